@@ -1,0 +1,1 @@
+"""What every layer may use: options, progress, safe file writes, compiled kernels and suggestions."""

@@ -1,0 +1,194 @@
+"""From text to a validated program."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rulec.language.limits import FORMAT_VERSION, MAX_FILE_BYTES, MAX_PROBLEMS, MAX_RULES
+from rulec.language.problems import LanguageError, Problem, Source
+from rulec.language.statements import parse_statement, split_statements
+from rulec.language.transformer import Header, Mistake, Note, RuleLine, Statement, Version
+from rulec.language.validator import find_mistakes
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Curve, Feature, Program, Rule, RuleList, Sum, Target, Vote
+from rulec_runtime.text import name_text, value_text
+
+_RULE_START = re.compile(r"(\w+|`.*?`)(\s*:|\s+(if|else)\b)")
+
+
+def parse(text: str) -> Program:
+    """Read a program from the text of a `.rules` file. Raises `LanguageError` with every mistake."""
+    return parse_source(Source(text.removeprefix("\ufeff"), "<text>"))
+
+
+def load(path: str | Path) -> Program:
+    """Read a program from a `.rules` file."""
+    return parse_source(read_source(Path(path)))
+
+
+def read_source(path: Path) -> Source:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise RulecError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB for a rules file")
+    try:
+        return Source(path.read_text(encoding="utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise RulecError(f"{path} is not a rules file in UTF-8; save it with that encoding") from None
+
+
+def parse_source(source: Source) -> Program:
+    assembly = _Assembly(source)
+    assembly.read_statements()
+    program = assembly.program() if not assembly.declarations_broken else None
+    problems = assembly.problems
+    if program is not None:
+        problems += map(source.locate, islice(find_mistakes(program), MAX_PROBLEMS))
+    if problems or program is None:
+        raise LanguageError(sorted(problems, key=lambda problem: (problem.line, problem.column))[:MAX_PROBLEMS])
+    return program
+
+
+@dataclass
+class _Block:
+    header: Header
+    offset: int
+    lines: list[tuple[int, RuleLine]] = field(default_factory=list)
+    broken: bool = False  # a rule did not parse, and it may have been the default
+
+
+class _Assembly:
+    """Collects statements, and reports the mistakes that concern their order and number."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.problems: list[Problem] = []
+        self.declarations_broken = False
+        self._features: list[Feature] = []
+        self._blocks: list[_Block] = []
+        self._notes: list[str] = []
+        self._single: dict[type, Any] = {}
+
+    def read_statements(self) -> None:
+        text = self.source.text
+        if len(text) > MAX_FILE_BYTES:
+            raise self._fatal(f"the text is longer than the limit of {MAX_FILE_BYTES // 2**20} MB", 0)
+        statements = list(islice(split_statements(text), 2 * MAX_RULES + 1))
+        if sum(1 for _, words in statements if _RULE_START.match(words)) > MAX_RULES or len(statements) > 2 * MAX_RULES:
+            raise self._fatal(f"the file has more than the limit of {MAX_RULES:,} rules", 0)
+        self._read_version(*(statements[0] if statements else (0, "")))
+        for offset, words in statements[1:]:
+            try:
+                self._add(parse_statement(words), offset)
+            except Mistake as mistake:
+                self._report(mistake.message, offset + mistake.offset)
+                if self._blocks and _RULE_START.match(words):
+                    self._blocks[-1].broken = True
+                else:
+                    self.declarations_broken = True
+
+    def program(self) -> Program | None:
+        end = len(self.source.text.rstrip())
+        if Target not in self._single:
+            self._report('there is no target; declare one, such as: target risk class "bad", "good"', end)
+        if not self._blocks:
+            self._report("there are no rules; start a list of them with: list main", end)
+        if Target not in self._single or not self._blocks:
+            return None
+        combine = self._single.get(Sum)
+        for block in self._blocks:
+            if block.header.ties is not None:
+                if combine is not None:
+                    self._report("a vote stands alone: it cannot be joined by a sum or another vote", block.offset)
+                    return None
+                combine = Vote(block.header.ties)  # type: ignore[arg-type]  # the validator checks the types
+                self.source.mark(combine, block.offset)
+        lists = tuple(map(self._rule_list, self._blocks))
+        target, curve = self._single[Target], self._single.get(Curve)
+        return Program(tuple(self._features), target, lists, combine, tuple(self._notes), curve)
+
+    def _read_version(self, offset: int, words: str) -> None:
+        found = re.match(r"rules[ \t]+([0-9]{1,9})\b", words)
+        if found is None:
+            raise self._fatal(f"a rules file starts with its format version: rules {FORMAT_VERSION}", offset)
+        if int(found[1]) > FORMAT_VERSION:
+            message = f"format version {found[1]} is newer than this rulec reads ({FORMAT_VERSION}); upgrade rulec"
+            raise self._fatal(message, offset + found.start(1))
+        try:
+            if parse_statement(words) != Version(FORMAT_VERSION):
+                raise Mistake(f"there is no format version {found[1]}", found.start(1))
+        except Mistake as mistake:
+            raise self._fatal(mistake.message, offset + mistake.offset) from None
+
+    def _add(self, statement: Statement, offset: int) -> None:
+        if isinstance(statement, RuleLine):
+            if self._blocks:
+                self._blocks[-1].lines.append((offset, statement))
+            elif not self.declarations_broken:
+                raise Mistake("a rule must stand in a list; put a line such as 'list main' above it", 0)
+            return
+        self.source.mark(statement, offset)
+        if isinstance(statement, Header):
+            self._blocks.append(_Block(statement, offset))
+        elif isinstance(statement, Feature):
+            self._features.append(statement)
+        elif isinstance(statement, Note):
+            self._notes.append(statement.text)
+        elif isinstance(statement, Version) or type(statement) in self._single:
+            self._report(f"a file has only one {type(statement).__name__.lower()}", offset)
+        else:
+            self._single[type(statement)] = statement
+
+    def _rule_list(self, block: _Block) -> RuleList:
+        rules = [self._rule(offset, line) for offset, line in block.lines]
+        defaults = [rule for rule in rules if not rule.tests]
+        if not defaults and not block.broken:
+            name = name_text(block.header.name)
+            self._report(f"list {name} has no default; end it with a line such as: default: else ...", block.offset)
+        elif defaults and defaults[0] is not rules[-1]:
+            self._report("the default must be the last rule of its list", self.source.offset_of(defaults[0]))
+        # Without a default, a stand-in is made so that the other rules can still be checked.
+        default = defaults[0] if defaults else self._stand_in(rules)
+        rule_list = RuleList(block.header.name, tuple(rule for rule in rules if rule.tests), default, block.header.slot)
+        self.source.mark(rule_list, block.offset)
+        return rule_list
+
+    def _stand_in(self, rules: list[Rule]) -> Rule:
+        target, total = self._single[Target], self._single.get(Sum)
+        if total:
+            return Rule("\0default", (), rules[0].outcome if rules else total.start)
+        shares = next((rule.probabilities for rule in rules), None)
+        return Rule("\0default", (), target.classes[0] if target.classes else 0.0, probabilities=shares)
+
+    def _rule(self, offset: int, line: RuleLine) -> Rule:
+        in_sum, classes = Sum in self._single, self._single[Target].classes
+        values: list[Any] = line.outcome
+        if in_sum or not classes:
+            values = [float(value) if type(value) is int else value for value in values]
+        outcome = tuple(values) if in_sum or len(values) > 1 else values[0]
+        tests = tuple(test for test, _ in line.tests)
+        rule = Rule(line.id, tests, outcome, line.reason, line.rows, self._probabilities(offset, line))
+        self.source.mark(rule, offset)
+        self.source.mark(rule, offset + line.outcome_offset, "outcome")
+        for test, test_offset in line.tests:
+            self.source.mark(test, offset + test_offset)
+        return rule
+
+    def _probabilities(self, offset: int, line: RuleLine) -> tuple[float, ...] | None:
+        if not line.shares:
+            return None
+        classes = [value_text(label) for label in self._single[Target].classes]
+        shares = {value_text(label): share for label, share in line.shares}
+        if len(line.shares) != len(classes) or set(shares) != set(classes):
+            wanted = f"must name each class once: {', '.join(classes)}" if classes else "need a class target"
+            self._report(f"probabilities {wanted}", offset + line.outcome_offset)
+            return tuple(1 / len(classes) for _ in classes) or None
+        return tuple(shares[label] for label in classes)
+
+    def _report(self, message: str, offset: int) -> None:
+        self.problems.append(self.source.problem(message, offset))
+        if len(self.problems) >= MAX_PROBLEMS:
+            raise LanguageError(self.problems)
+
+    def _fatal(self, message: str, offset: int) -> LanguageError:
+        return LanguageError([self.source.problem(message, offset)])

@@ -1,0 +1,106 @@
+"""From a program to its text. Parsing that text gives the same program."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rulec.language.limits import FORMAT_VERSION
+from rulec_runtime.ir import Feature, Link, Program, Rule, RuleList, Sum, Target, Vote
+from rulec_runtime.text import format_condition, format_test, name_text, number_text, string_text, value_text
+
+_LINE_WIDTH = 110
+
+
+def dumps(program: Program) -> str:
+    """The text of a `.rules` file."""
+    return "\n".join(_lines(program)) + "\n"
+
+
+def fingerprint(program: Program) -> str:
+    """A hash of everything that reaches generated code. Layout, comments, notes and the curve do not count."""
+    text = dumps(replace(program, notes=(), curve=None))
+    statements = (line.strip() for line in text.split("\n"))
+    canonical = " ".join(line for line in statements if line and not line.startswith("#"))
+    return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+
+def rule_text(rule: Rule) -> str:
+    """A rule on one line, without its reason and statistics."""
+    start = f"if {format_condition(rule.tests)} then" if rule.tests else "else"
+    return f"{name_text(rule.id)}: {start} {value_text(rule.outcome)}"
+
+
+def list_lines(program: Program, rule_list: RuleList) -> Iterator[str]:
+    if isinstance(program.combine, Vote):
+        yield "# Every rule that matches casts one vote. The default decides when none does."
+        yield f"vote {name_text(rule_list.name)} ties {', '.join(map(value_text, program.combine.ties))}"
+    else:
+        if program.combine is None:
+            yield "# The first rule that matches decides."
+        yield f"list {name_text(rule_list.name)}" + ("" if rule_list.slot is None else f" score {rule_list.slot + 1}")
+    for rule in rule_list.all_rules:
+        yield from _rule_lines(rule, program.target, wrap=not isinstance(program.combine, Sum))
+
+
+def _lines(program: Program) -> Iterator[str]:
+    yield from (f"rules {FORMAT_VERSION}", "")
+    yield from map(_feature_text, program.features)
+    classes = ", ".join(map(value_text, program.target.classes))
+    yield f"target {name_text(program.target.name)} " + (f"class {classes}" if classes else "number")
+    if isinstance(program.combine, Sum):
+        yield ""
+        yield from _sum_lines(program.combine, program.target)
+    for rule_list in program.lists:
+        yield ""
+        yield from list_lines(program, rule_list)
+    if program.notes or program.curve:
+        yield ""
+    yield from (f"note {string_text(note)}" for note in program.notes)
+    if program.curve:
+        points = ", ".join(f"{rules} {number_text(quality)}" for rules, quality in program.curve.points)
+        yield f"curve {string_text(program.curve.measure)} {points}"
+
+
+def _feature_text(feature: Feature) -> str:
+    missing = [
+        number_text(low) if low == high else f"{number_text(low)} to {number_text(high)}"
+        for low, high in feature.missing_ranges
+    ]
+    missing += map(value_text, feature.missing_members)
+    return f"feature {name_text(feature.name)} {feature.kind}" + (f" missing {', '.join(missing)}" if missing else "")
+
+
+def _sum_lines(total: Sum, target: Target) -> Iterator[str]:
+    yield "# In each list the first rule that matches adds its numbers to the scores."
+    yield "sum"
+    yield f"  start {value_text(total.start)}"
+    yield f"  precision {'float32' if total.float32 else 'float64'}"
+    if total.divisor != 1:
+        yield f"  divide {number_text(total.divisor)}"
+    if total.scale != 1:
+        yield f"  scale {number_text(total.scale)}"
+    if total.bias:
+        yield f"  bias {value_text(total.bias)}"
+    sloped = total.link is Link.LOGISTIC and total.slope != 1
+    yield f"  link {total.link}" + (f" {number_text(total.slope)}" if sloped else "")
+    if total.cutoff:
+        yield f"  label cutoff {'>=' if total.cutoff.closed else '>'} {number_text(total.cutoff.value)}"
+    elif target.classes:
+        yield "  label largest"
+
+
+def _rule_lines(rule: Rule, target: Target, wrap: bool) -> Iterator[str]:
+    line = f"  {rule_text(rule)}"
+    if wrap and len(line) > _LINE_WIDTH and len(rule.tests) > 1:
+        yield f"  {name_text(rule.id)}: if {format_test(rule.tests[0])}"
+        yield from (f"      and {format_test(test)}" for test in rule.tests[1:])
+        line = f"      then {value_text(rule.outcome)}"
+    yield line
+    if rule.reason is not None:
+        yield f"      because {string_text(rule.reason)}"
+    statistics = [] if rule.rows is None else [f"rows {rule.rows}"]
+    if rule.probabilities is not None:
+        shares = zip(target.classes, rule.probabilities, strict=True)
+        statistics.append("probabilities " + ", ".join(f"{value_text(c)} {number_text(p)}" for c, p in shares))
+    if statistics:
+        yield f"      [{', '.join(statistics)}]"

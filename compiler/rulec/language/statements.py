@@ -1,0 +1,102 @@
+"""Cut text into statements, and parse each with the Lark grammar."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+
+from rulec.base.names import suggestion
+from rulec.language.transformer import Mistake, Statement, ToStatement
+
+_OPENERS = ("rules", "feature", "target", "list", "vote", "sum", "note", "curve")
+_LINE = re.compile(r"^([^\S\n]*)([^\s#][^\n]*)", re.MULTILINE)
+_SURE_START = re.compile(
+    rf"(\w+|`[^`\\]*(\\.[^`\\]*)*`)(\s*:|\s+(if|else)\b)|({'|'.join(_OPENERS)})\b(?!\s*([<>]|(not\s+in|in|is)\b))"
+)
+_CONTINUATION = re.compile(r"""(and|or|then|because|start|precision|divide|scale|bias|link|label)\b|[]\[})"]""")
+_WORDS = {
+    "NUMBER": "a number",
+    "STRING": "text in double quotes",
+    "NAME": "a name",
+    "QUOTED_NAME": "a name",
+    "BOOLEAN": "true or false",
+    "KIND": "number, category, integer category or boolean",
+    "LESS": "'<', '<='",
+    "GREATER": "'>', '>='",
+    "PRECISION_NAME": "float32 or float64",
+    "LINK_NAME": "identity, logistic, softmax, exp, square or none",
+    "$END": "the end of the line",
+}
+_HINTS = {
+    "=": 'write equality as a set, such as: colour in {"red"}',
+    "!": 'write inequality as a set, such as: colour not in {"red"}',
+    "'": "text takes double quotes",
+    "“": "text takes plain double quotes",
+    "&": "join tests with 'and'",
+    "|": "write each alternative as a rule of its own",
+    '"': "this text has no closing quote",
+    "`": "this name has no closing backtick",
+}
+
+
+def split_statements(text: str) -> Iterator[tuple[int, str]]:
+    """Each statement with its offset. One goes on over lines that are indented deeper."""
+    start, end, indent = -1, 0, 0
+    for line in _LINE.finditer(text):
+        depth, words = len(line[1]), line[2]
+        if start < 0 or _SURE_START.match(words) or (depth <= indent and not _CONTINUATION.match(words)):
+            if start >= 0:
+                yield start, text[start:end]
+            start, indent = line.start(2), depth
+        end = line.end()
+    if start >= 0:
+        yield start, text[start:end]
+
+
+def parse_statement(text: str) -> Statement:
+    """Raises `Mistake`, with an offset into `text`."""
+    try:
+        statement: Statement = _parser().parse(text)  # type: ignore[assignment]
+    except UnexpectedInput as error:
+        raise _explain(error, text) from None
+    return statement
+
+
+@cache
+def _parser() -> Lark:
+    grammar = files("rulec_grammar").joinpath("rules.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", transformer=ToStatement())
+
+
+def _explain(error: UnexpectedInput, text: str) -> Mistake:
+    assert isinstance(error, UnexpectedToken | UnexpectedCharacters)
+    token: Token | None = error.token if isinstance(error, UnexpectedToken) else None
+    accepted = error.interactive_parser.accepts()
+    expected = _listing(sorted({_describe(terminal) for terminal in accepted}))
+    if token is not None and token.type == "$END":
+        return Mistake(f"the line ends too early: expected {expected}", token.end_pos or 0)
+    offset = error.pos_in_stream or 0
+    word = re.match(r"\w{1,40}|.", text[offset:], re.DOTALL)
+    found = token[:40] if token is not None else word[0] if word else ""
+    first_word = text.split(maxsplit=1)[0]
+    if accepted == {"COLON"} and found not in ("if", "else"):
+        if first_word in ("if", "else"):
+            return Mistake(f"a rule starts with an id and a colon, such as: r1: {first_word} ...", 0)
+        return Mistake(f"{first_word[:40]!r} does not start a statement{suggestion(first_word[:40], _OPENERS)}", 0)
+    hint = _HINTS["|"] if accepted == {"_MISSING"} and text[:offset].rstrip().endswith(" or") else None
+    if token is None:
+        hint = _HINTS.get(found)
+    return Mistake(f"expected {expected}, but found {found!r}" + (f"; {hint}" if hint else ""), offset)
+
+
+def _describe(terminal: str) -> str:
+    if terminal in _WORDS:
+        return _WORDS[terminal]
+    pattern = _parser().get_terminal(terminal).pattern
+    return repr(pattern.value if pattern.type == "str" else terminal.strip("_").lower())
+
+
+def _listing(items: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

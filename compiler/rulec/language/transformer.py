@@ -1,0 +1,213 @@
+"""From Lark's tokens to statements that hold IR. Nothing after this module touches Lark's types."""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lark import Token, Transformer
+
+from rulec_runtime.ir import Bound, Curve, Feature, Kind, Link, Members, Missing, Range, Sum, Target, Test
+
+Value = str | int | float | bool
+PlacedTest = tuple[Test, int]
+Shares = list[tuple[Value, float]]
+
+_WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
+_NAME_ESCAPE = re.compile(r'\\.|"')
+
+
+class Mistake(Exception):
+    """A mistake at an offset into the statement."""
+
+    def __init__(self, message: str, offset: int) -> None:
+        self.message, self.offset = message, offset
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+@dataclass(frozen=True)
+class Header:
+    """Opens a list or, with `ties`, a vote."""
+
+    name: str
+    slot: int | None = None
+    ties: tuple[Value, ...] | None = None
+
+
+@dataclass
+class RuleLine:
+    """A rule whose outcome and probabilities wait for the target to give them meaning."""
+
+    id: str
+    tests: list[PlacedTest]
+    outcome: list[Value]
+    outcome_offset: int
+    reason: str | None
+    rows: int | None = None
+    shares: Shares = field(default_factory=list)
+
+
+Statement = Version | Note | Curve | Feature | Target | Header | Sum | RuleLine
+
+
+class ToStatement(Transformer[Token, Statement]):
+    """One method per grammar rule, given the rule's children."""
+
+    def version(self, children: list[Token]) -> Version:
+        return Version(_count(children[1]))
+
+    def note(self, children: list[Token]) -> Note:
+        return Note(_string(children[1]))
+
+    def curve(self, children: list[Any]) -> Curve:
+        return Curve(_string(children[1]), tuple(children[2:]))
+
+    def point(self, children: list[Token]) -> tuple[int, float]:
+        return _count(children[0]), float(children[1])
+
+    def feature(self, children: list[Any]) -> Feature:
+        name, kind, listed = _name(children[0]), Kind(" ".join(children[1].split())), children[2] or []
+        ranges, members = [], []
+        for item in listed:
+            if isinstance(item, tuple):
+                ranges.append(item)
+            elif kind is Kind.NUMBER and item.type == "NUMBER":
+                ranges.append((float(item), float(item)))
+            else:
+                members.append(_value(item))
+        return Feature(name, kind, tuple(ranges), tuple(members))
+
+    def span(self, children: list[Token]) -> tuple[float, float]:
+        return float(children[0]), float(children[1])
+
+    def class_target(self, children: list[Any]) -> Target:
+        return Target(_name(children[0]), tuple(map(_value, children[1])))
+
+    def number_target(self, children: list[Token]) -> Target:
+        return Target(_name(children[0]))
+
+    def vote(self, children: list[Any]) -> Header:
+        return Header(_name(children[0]), ties=tuple(map(_value, children[1])))
+
+    def rule(self, children: list[Any]) -> RuleLine:
+        name, tests, outcome, reason, statistics = children
+        values = [_value(token) for token in outcome]
+        because = None if reason is None else _string(reason)
+        return RuleLine(_name(name), tests, values, outcome[0].start_pos, because, *(statistics or ()))
+
+    def default(self, children: list[Any]) -> RuleLine:
+        return self.rule([children[0], [], *children[1:]])
+
+    def counted_statistics(self, children: list[Any]) -> tuple[int, Shares]:
+        return _count(children[0]), children[1] or []
+
+    def bare_statistics(self, children: list[Shares]) -> tuple[None, Shares]:
+        return None, children[0]
+
+    def share(self, children: list[Token]) -> tuple[Value, float]:
+        return _value(children[0]), float(children[1])
+
+    def below(self, children: list[Token]) -> PlacedTest:
+        name, operator, number = children
+        return Range(_name(name), upper=_bound(operator, number)), _offset(name)
+
+    def above(self, children: list[Token]) -> PlacedTest:
+        name, operator, number = children
+        return Range(_name(name), lower=_bound(operator, number)), _offset(name)
+
+    def between(self, children: list[Token]) -> PlacedTest:
+        low, low_operator, name, high_operator, high = children
+        return Range(_name(name), _bound(low_operator, low), _bound(high_operator, high)), _offset(name)
+
+    def members(self, children: list[Any]) -> PlacedTest:
+        name, negation, listed = children
+        return Members(_name(name), tuple(map(_value, listed or ())), negation is not None), _offset(name)
+
+    def missing(self, children: list[Any]) -> PlacedTest:
+        return Missing(_name(children[0]), children[1] is not None), _offset(children[0])
+
+    def or_missing(self, children: list[PlacedTest]) -> PlacedTest:
+        test, offset = children[0]
+        if isinstance(test, Missing):
+            raise Mistake("'or missing' goes with a comparison or a set, not with a test for missing", offset)
+        return replace(test, or_missing=True), offset
+
+    def sum(self, children: list[Any]) -> Sum:
+        settings: dict[str, Any] = {}
+        seen = set()
+        for word, *arguments in children[1:]:
+            if word.value in seen:
+                raise Mistake(f"'{word}' is given twice", _offset(word))
+            seen.add(word.value)
+            settings |= _sum_setting(word, arguments)
+        if "start" not in settings:
+            raise Mistake("a sum needs a 'start' line, with one number per score", 0)
+        return Sum(**settings)
+
+    def _children(self, children: list[Any]) -> list[Any]:
+        return children
+
+    missing_values = values = condition = probabilities = setting = _children
+
+    def list(self, children: Any) -> Header:
+        # Scores count from 1 in the text.
+        return Header(_name(children[0]), None if children[1] is None else _count(children[1]) - 1)
+
+
+def _sum_setting(word: Token, arguments: list[Any]) -> dict[str, Any]:
+    if word.type in ("START", "BIAS"):
+        if stray := [token for token in arguments[0] if token.type != "NUMBER"]:
+            raise Mistake(f"'{word}' takes numbers", _offset(stray[0]))
+        return {word.value: tuple(map(float, arguments[0]))}
+    if word.type == "PRECISION":
+        return {"float32": arguments[0] == "float32"}
+    if word.type == "LINK":
+        return {"link": Link(arguments[0]), "slope": float(arguments[1] or 1)}
+    if word.type == "LABEL":
+        return {"cutoff": _bound(*arguments) if len(arguments) == 2 else None}
+    return {"divisor" if word.type == "DIVIDE" else "scale": float(arguments[0])}
+
+
+def _offset(token: Token) -> int:
+    return token.start_pos or 0
+
+
+def _bound(operator: Token, number: Token) -> Bound:
+    return Bound(float(number), closed=len(operator) == 2)
+
+
+def _count(token: Token) -> int:
+    if not _WHOLE.fullmatch(token) or int(token) < 0:
+        raise Mistake(f"expected a whole number, but found {token[:40]}", _offset(token))
+    return int(token)
+
+
+def _value(token: Token) -> Any:
+    if token.type == "STRING":
+        return _string(token)
+    if token.type == "BOOLEAN":
+        return token == "true"
+    return int(token) if _WHOLE.fullmatch(token) else float(token)
+
+
+def _string(token: Token, text: str | None = None) -> str:
+    try:
+        return str(json.loads(text or token, strict=False))
+    except json.JSONDecodeError:
+        raise Mistake(r"unknown escape; a backslash is written \\", _offset(token)) from None
+
+
+def _name(token: Token) -> str:
+    if token.type == "NAME":
+        return str(token.value)
+    as_json = _NAME_ESCAPE.sub(lambda found: {"\\`": "`", '"': '\\"'}.get(found[0], found[0]), token[1:-1])
+    return _string(token, f'"{as_json}"')

@@ -1,0 +1,1 @@
+"""The rule IR and its two evaluators. Needs only NumPy."""

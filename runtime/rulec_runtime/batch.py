@@ -1,0 +1,204 @@
+"""The batch evaluator: the reference interpreter's answers, a column at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec_runtime.branches import Chain, factor
+from rulec_runtime.columns import Coded, Column, read_columns
+from rulec_runtime.ir import (
+    Members,
+    Missing,
+    Outcome,
+    Program,
+    Range,
+    Rule,
+    RuleList,
+    Sum,
+    Test,
+    Vote,
+    has_probabilities,
+)
+from rulec_runtime.scores import class_codes, final_scores, linked, probabilities_of
+
+_BLOCK = 32_768  # rows at a time, so that the masks stay in the processor's cache
+
+Mask = NDArray[np.bool_]
+Rows = slice | NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A program's outputs on many rows; each is worked out when first asked for.
+
+    `chosen` is the deciding rule's position for a first-match list (the default comes last),
+    and the class's position for a vote. A sum has `scores`, one column per score.
+    """
+
+    program: Program
+    chosen: NDArray[np.integer[Any]] | None = None
+    scores: NDArray[np.float64] | None = None
+
+    @cached_property
+    def predictions(self) -> NDArray[Any]:
+        combine, classes = self.program.combine, self.program.target.classes
+        if isinstance(combine, Sum):
+            assert self.scores is not None
+            if not classes:
+                return linked(combine, self.scores)[:, 0]
+            return outcome_array(classes)[class_codes(combine, self.scores)]
+        assert self.chosen is not None
+        outcomes = classes if combine else [rule.outcome for rule in self.program.lists[0].all_rules]
+        return outcome_array(outcomes).take(self.chosen)
+
+    @cached_property
+    def rule_ids(self) -> NDArray[np.object_] | None:
+        return self._of_rule([rule.id for rule in self.program.lists[0].all_rules], object)
+
+    @cached_property
+    def reasons(self) -> NDArray[np.object_] | None:
+        return self._of_rule([rule.reason for rule in self.program.lists[0].all_rules], object)
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float64] | None:
+        if not has_probabilities(self.program):
+            return None
+        if isinstance(self.program.combine, Sum):
+            assert self.scores is not None
+            return probabilities_of(self.program.combine, self.scores)
+        return self._of_rule([rule.probabilities for rule in self.program.lists[0].all_rules], np.float64)
+
+    def _of_rule(self, values: list[Any], dtype: type) -> NDArray[Any] | None:
+        if self.program.combine or self.chosen is None:
+            return None
+        return np.array(values, dtype=dtype).take(self.chosen, axis=0)
+
+
+def evaluate(program: Program, data: Any) -> Answers:
+    columns, count = read_columns(program, data)
+    if isinstance(program.combine, Sum):
+        return Answers(program, scores=_sum(program, program.combine, columns, count))
+    if isinstance(program.combine, Vote):
+        return Answers(program, chosen=_vote(program, program.combine, columns, count))
+    return Answers(program, chosen=_first_match(program.lists[0], columns, count))
+
+
+def rule_masks(program: Program, data: Any) -> Iterator[Mask]:
+    """For each of `program.rules`, the rows on which it holds, whatever the rules before it do."""
+    columns, _ = read_columns(program, data)
+    for rule in program.rules:
+        yield _condition_mask(rule.tests, columns, slice(None))
+
+
+def outcome_array(outcomes: Sequence[Outcome]) -> NDArray[Any]:
+    """Text is kept as objects: NumPy's own strings lose trailing NULs and are slow to copy."""
+    return np.array(outcomes, dtype=object if isinstance(outcomes[0], str) else None)
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
+
+
+def _first_match(rule_list: RuleList, columns: dict[str, Column], count: int) -> NDArray[np.integer[Any]]:
+    chosen = np.zeros(count, np.min_scalar_type(len(rule_list.rules)))
+    for block in _blocks(count):
+        # The deciding rule's position is the number of rules that a row passes undecided.
+        passed, undecided = chosen[block], np.ones(block.stop - block.start, np.bool_)
+        for rule in rule_list.rules:
+            np.greater(undecided, _condition_mask(rule.tests, columns, block), out=undecided)
+            if not undecided.any():
+                break
+            passed += undecided.view(np.uint8)
+    return chosen
+
+
+def _vote(program: Program, vote: Vote, columns: dict[str, Column], count: int) -> NDArray[np.intp]:
+    voters, classes = program.lists[0], list[Outcome](program.target.classes)
+    place: dict[Outcome, int] = {label: position for position, label in enumerate(vote.ties)}
+    class_of_place = np.array([classes.index(label) for label in vote.ties])
+    chosen = np.empty(count, np.intp)
+    for block in _blocks(count):
+        votes = np.zeros((len(place), block.stop - block.start), np.int32)
+        for rule in voters.rules:
+            votes[place[rule.outcome]] += _condition_mask(rule.tests, columns, block)
+        winner = class_of_place[votes.argmax(axis=0)]
+        chosen[block] = np.where(votes.any(axis=0), winner, classes.index(voters.default.outcome))
+    return chosen
+
+
+def _sum(program: Program, total: Sum, columns: dict[str, Column], count: int) -> NDArray[np.float64]:
+    precision = np.float32 if total.float32 else np.float64
+    sums = np.tile(np.array(total.start, precision), (count, 1))
+    every_row, reached = np.arange(count), np.empty(count, np.intp)
+    for rule_list in program.lists:
+        position = {rule.id: index for index, rule in enumerate(rule_list.all_rules)}
+        for rule, rows in _partition(factor(rule_list), columns, every_row):
+            reached[rows] = position[rule.id]
+        addends = np.array([rule.outcome for rule in rule_list.all_rules], precision)
+        first = rule_list.slot or 0
+        sums[:, first : first + addends.shape[1]] += addends.take(reached, axis=0)
+    return final_scores(total, sums.astype(np.float64))
+
+
+def _partition(
+    chain: Chain, columns: dict[str, Column], rows: NDArray[np.intp]
+) -> Iterator[tuple[Rule, NDArray[np.intp]]]:
+    for arm in chain.arms:
+        if not len(rows):
+            return
+        mask = _condition_mask(arm.tests, columns, rows)
+        if isinstance(arm.then, Chain):
+            yield from _partition(arm.then, columns, rows.compress(mask))
+        else:
+            yield arm.then, rows.compress(mask)
+        rows = rows.compress(~mask)
+    yield chain.otherwise, rows
+
+
+def _condition_mask(tests: tuple[Test, ...], columns: dict[str, Column], rows: Rows) -> Mask:
+    mask = _test_mask(tests[0], columns[tests[0].feature], rows)
+    for test in tests[1:]:
+        mask &= _test_mask(test, columns[test.feature], rows)
+    return mask
+
+
+def _test_mask(test: Test, column: Column, rows: Rows) -> Mask:
+    if isinstance(column, Coded):
+        assert not isinstance(test, Range)
+        return _text_mask(test, column, rows)
+    values = column[rows]
+    if isinstance(test, Missing):
+        return np.isnan(values) != test.negated  # type: ignore[no-any-return]
+    if isinstance(test, Members):
+        listed = np.isin(values, np.array(test.members, np.float64))
+        return np.where(np.isnan(values), test.or_missing, listed != test.negated)
+    mask = _range_mask(test, values)
+    if test.or_missing:
+        mask |= np.isnan(values)
+    return mask
+
+
+def _range_mask(test: Range, values: NDArray[np.float64]) -> Mask:
+    lower, upper = test.lower, test.upper
+    if lower is None:
+        assert upper is not None
+        return values <= upper.value if upper.closed else values < upper.value
+    mask = values >= lower.value if lower.closed else values > lower.value
+    if upper is not None:
+        mask &= values <= upper.value if upper.closed else values < upper.value
+    return mask
+
+
+def _text_mask(test: Members | Missing, column: Coded, rows: Rows) -> Mask:
+    by_code = np.full(len(column.levels) + 1, test.negated)  # code -1, missing, reads the last entry
+    if isinstance(test, Missing):
+        by_code[-1] = not test.negated
+    else:
+        codes = [column.code_of[member] for member in map(str, test.members) if member in column.code_of]
+        by_code[codes] = not test.negated
+        by_code[-1] = test.or_missing
+    return by_code[column.codes[rows]]
