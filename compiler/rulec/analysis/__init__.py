@@ -1,0 +1,1 @@
+"""Rules as boxes: overlap, reachability and witness rows."""

@@ -1,0 +1,244 @@
+"""Conditions as boxes.
+
+The tests in play cut each feature into finitely many cells, on each of which every test is constant.
+A set of cells is an int used as a bit mask, and a box is one such set for each feature that it restricts.
+All reasoning is therefore exact: over doubles, unseen categories and missing values.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Bound, Feature, Kind, Label, Members, Missing, Range, Test
+
+Box = dict[str, int]
+"""Feature name to its allowed cells. A feature that is absent is unrestricted. Never mutated once made."""
+
+Value = Label | float | None
+
+MISSING_CELL = 1
+"""Bit 0 of every axis. The bits above it are the cells of present values, in ascending order for a number."""
+
+
+class Axis:
+    """One feature's cells. `values[i]` is a value in cell i, and `values[0]` is None."""
+
+    values: list[Value]
+    full: int  # the cells that some input falls in
+
+    def cells(self, test: Test) -> int:
+        raise NotImplementedError
+
+    def tests(self, cells: int) -> list[Test]:
+        """Alternative tests whose union is `cells`: one, unless the cells are several runs of numbers."""
+        raise NotImplementedError
+
+    def example(self, cells: int) -> Value:
+        """A value in the cells; a present one, if there is any."""
+        present = cells & ~MISSING_CELL
+        return self.values[(present & -present).bit_length() - 1] if present else None
+
+
+class NumberAxis(Axis):
+    """Cell i, from 1, holds the doubles above `cuts[i - 2]` and at most `cuts[i - 1]`."""
+
+    def __init__(self, feature: Feature, tests: Iterable[Test], extra: Iterable[tuple[float, float]]) -> None:
+        self.feature = feature
+        self._bounds: dict[float, tuple[float, bool]] = {}  # cut -> (threshold as written, is it at most the cut)
+        for low, high in (*feature.missing_ranges, *extra):
+            self._bounds |= {_before(low): (low, False), high: (high, True)}
+        for test in tests:
+            if isinstance(test, Range) and test.lower:
+                self._bounds[_lower_cut(test.lower)] = (test.lower.value, not test.lower.closed)
+            if isinstance(test, Range) and test.upper:
+                self._bounds[_upper_cut(test.upper)] = (test.upper.value, test.upper.closed)
+        self.cuts = sorted(self._bounds)
+        edges = [-math.inf, *self.cuts, math.inf]
+        self.values = [None, *map(_plain_value, edges, edges[1:])]
+        self._all = (1 << len(self.values)) - 1
+        self._declared_missing = 0
+        for low, high in feature.missing_ranges:
+            self._declared_missing |= self._above(_before(low)) & ~self._above(high)
+        self.full = self._all
+
+    def cells(self, test: Test) -> int:
+        absent = MISSING_CELL | self._declared_missing
+        if isinstance(test, Missing):
+            return self._all & ~absent if test.negated else absent
+        assert isinstance(test, Range)
+        cells = self._above(_lower_cut(test.lower)) if test.lower else self._all
+        if test.upper:
+            cells &= ~self._above(_upper_cut(test.upper))
+        return cells | absent if test.or_missing else cells & ~absent
+
+    def tests(self, cells: int) -> list[Test]:
+        name, or_missing = self.feature.name, bool(cells & MISSING_CELL)
+        absent = MISSING_CELL | self._declared_missing
+        present = cells & ~absent
+        if present in (0, self._all & ~absent):
+            return _presence_tests(name, or_missing, bool(present))
+        tests: list[Test] = []
+        passable = present | self._declared_missing  # a range may run across values that mean missing
+        while present:
+            first = (present & -present).bit_length() - 1
+            run = ((passable + (1 << first)) ^ passable) & present
+            last = run.bit_length() - 1
+            lower = self._bound(first - 2, upper=False) if first > 1 else None
+            upper = self._bound(last - 1, upper=True) if last <= len(self.cuts) else None
+            tests.append(Range(name, lower, upper, or_missing and not tests))
+            present &= ~run
+        return tests
+
+    def _above(self, cut: float) -> int:
+        return self._all & -(1 << bisect_left(self.cuts, cut) + 2)
+
+    def _bound(self, cut: int, upper: bool) -> Bound:
+        threshold, at_most = self._bounds[self.cuts[cut]]
+        return Bound(threshold, closed=at_most == upper)
+
+
+class CategoryAxis(Axis):
+    """A cell for each member that is named anywhere and, last, one for all other values (except for a boolean)."""
+
+    def __init__(self, feature: Feature, tests: Iterable[Test], extra: Iterable[Label]) -> None:
+        self.feature = feature
+        named = {member for test in tests if isinstance(test, Members) for member in test.members}
+        members: list[Label] = sorted({*named, *feature.missing_members, *extra})
+        if feature.kind is Kind.BOOLEAN:
+            self.values, self._unseen = [None, False, True], 0
+        else:
+            self.values, self._unseen = (
+                [None, *members, _unseen_value(feature, members)],
+                1 << len(members) + 1,
+            )
+        self._cell = {value: 1 << position for position, value in enumerate(self.values)}
+        self.full = (1 << len(self.values)) - 1
+        self._absent = MISSING_CELL | self._listed(feature.missing_members)
+
+    def cells(self, test: Test) -> int:
+        if isinstance(test, Missing):
+            return self.full & ~self._absent if test.negated else self._absent
+        assert isinstance(test, Members)
+        cells = self.full & ~self._listed(test.members) if test.negated else self._listed(test.members)
+        return cells | self._absent if test.or_missing else cells & ~self._absent
+
+    def tests(self, cells: int) -> list[Test]:
+        name, or_missing, present = self.feature.name, bool(cells & MISSING_CELL), cells & ~self._absent
+        if present in (0, self.full & ~self._absent):
+            return _presence_tests(name, or_missing, bool(present))
+        negated = bool(present & self._unseen)
+        listed = self.full & ~self._absent & ~present if negated else present
+        members = tuple(value for value, cell in self._cell.items() if cell & listed)
+        return [Members(name, members, negated, or_missing)]  # type: ignore[arg-type]
+
+    def _listed(self, members: Iterable[Label]) -> int:
+        return sum({self._cell[member] for member in members})
+
+
+class Grid:
+    """The cells that some tests cut the features into.
+
+    `aligned_with` are other declarations of the same features; two grids that are aligned with each other,
+    over the same tests, number their cells alike, even if they disagree on which values mean missing.
+    """
+
+    def __init__(
+        self, features: Sequence[Feature], tests: Iterable[Test], aligned_with: Sequence[Feature] = ()
+    ) -> None:
+        by_feature: dict[str, list[Test]] = {feature.name: [] for feature in features}
+        for test in tests:
+            by_feature[test.feature].append(test)
+        twins = {feature.name: feature for feature in aligned_with}
+        self.axes: dict[str, Axis] = {}
+        for feature in features:
+            own, twin = by_feature[feature.name], twins.get(feature.name, feature)
+            if twin.kind is not feature.kind:
+                raise RulecError(
+                    f"feature {feature.name!r} is a {feature.kind} in one file and a {twin.kind} in another"
+                )
+            if feature.kind is Kind.NUMBER:
+                self.axes[feature.name] = NumberAxis(feature, own, twin.missing_ranges)
+            else:
+                self.axes[feature.name] = CategoryAxis(feature, own, twin.missing_members)
+
+    def box(self, tests: Iterable[Test]) -> Box | None:
+        """The rows on which all the tests hold; None if there is no such row."""
+        box: Box = {}
+        for test in tests:
+            box[test.feature] = box.get(test.feature, -1) & self.axes[test.feature].cells(test)
+        return box if all(box.values()) else None
+
+    def conditions(self, box: Box) -> list[tuple[Test, ...]]:
+        """Disjoint conditions whose union is the box: one, unless some number's cells are not one run."""
+        conditions: list[tuple[Test, ...]] = [()]
+        for name, axis in self.axes.items():
+            if box.get(name, axis.full) != axis.full:
+                conditions = [(*condition, test) for condition in conditions for test in axis.tests(box[name])]
+        return conditions
+
+    def contains(self, outer: Box, inner: Box) -> bool:
+        return all(not inner.get(name, self.axes[name].full) & ~cells for name, cells in outer.items())
+
+    def subtract(self, box: Box, hole: Box) -> Iterator[Box]:
+        """Disjoint boxes whose union is `box` without `hole`."""
+        if not overlap(box, hole):
+            yield box
+            return
+        for name, cells in hole.items():
+            own = box.get(name, self.axes[name].full)
+            if own & ~cells:
+                yield {**box, name: own & ~cells}
+                box = {**box, name: own & cells}
+
+    def example(self, box: Box) -> dict[str, Value]:
+        """A row in the box, with a value for every feature."""
+        return {name: axis.example(box.get(name, axis.full)) for name, axis in self.axes.items()}
+
+
+def overlap(first: Box, second: Box) -> bool:
+    return all(first.get(name, -1) & cells for name, cells in second.items())
+
+
+def intersection(first: Box, second: Box) -> Box | None:
+    if not overlap(first, second):
+        return None
+    return first | {name: first.get(name, -1) & cells for name, cells in second.items()}
+
+
+def _presence_tests(name: str, missing: bool, present: bool) -> list[Test]:
+    return [Missing(name, negated) for negated, wanted in ((False, missing), (True, present)) if wanted]
+
+
+def _before(value: float) -> float:
+    return math.nextafter(value, -math.inf)
+
+
+def _lower_cut(bound: Bound) -> float:
+    return _before(bound.value) if bound.closed else bound.value
+
+
+def _upper_cut(bound: Bound) -> float:
+    return bound.value if bound.closed else _before(bound.value)
+
+
+def _plain_value(above: float, at_most: float) -> float:
+    """A double in the cell, as easy to read as is cheap to find."""
+    candidates = [0.0]
+    if math.isfinite(at_most):
+        candidates += [
+            float(math.floor(at_most)),
+            float(f"{at_most:.12g}"),
+            float(f"{above / 2 + at_most / 2:.6g}"),
+        ]
+    if math.isfinite(above):
+        candidates += [math.floor(above) + 1.0, above + abs(above), math.nextafter(above, math.inf)]
+    return next((value for value in candidates if above < value <= at_most and math.isfinite(value)), at_most)
+
+
+def _unseen_value(feature: Feature, members: Sequence[Label]) -> Label:
+    named = set(members)
+    candidates = range(len(named) + 1)
+    if feature.kind is Kind.INTEGER:
+        return next(number for number in candidates if number not in named)
+    return next(text for number in candidates if (text := f"unseen{number or ''}") not in named)

@@ -1,0 +1,1 @@
+"""The functions that `rulec` exports, one module for each job."""

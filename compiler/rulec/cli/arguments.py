@@ -1,0 +1,12 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+RulesFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .rules file.", show_default=False)]
+DataFile = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A table: CSV, TSV, Parquet or xlsx.", show_default=False)
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")]

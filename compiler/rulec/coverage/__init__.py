@@ -1,0 +1,1 @@
+"""Candidate conditions as arrays, and the rows they cover as bitsets."""

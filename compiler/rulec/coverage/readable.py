@@ -1,0 +1,93 @@
+"""Restate terms as people would write them, without changing which of a table's rows they cover."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.coverage.conditions import AMONG, AT_MOST, EMPTY, Conditions, Terms
+from rulec.coverage.tighten import tighten
+from rulec.tables.table import Table
+from rulec_runtime.ir import Kind
+
+_EXACT_POWERS = 22  # 10^22 is the largest power of ten that a double holds exactly
+_BITSET_BYTES = 768 * 2**20
+
+
+def readable(conditions: Conditions, table: Table) -> Conditions:
+    """Tightened conditions with short thresholds, short sets, and `or missing` only where the table has gaps.
+
+    If the terms' bitsets would pass a memory budget, neighbouring thresholds are first merged.
+    """
+    conditions = tighten(conditions)
+    terms = _restated(conditions.terms, table)
+    ids = np.where(np.append(_holds_for_all(terms, table), False)[conditions.ids], EMPTY, conditions.ids)
+    return tighten(Conditions(terms, ids))
+
+
+def shortest_decimals(
+    low: NDArray[np.float64], high: NDArray[np.float64], near: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """In each gap `low <= t < high`, the decimal with the fewest digits; of several, the nearest to `near`."""
+    best, pending = near.copy(), np.arange(len(near))
+    with np.errstate(all="ignore"):
+        largest = np.maximum(np.abs(low), np.abs(high)).max(initial=1.0)
+        for power in range(int(min(np.log10(largest) + 1, _EXACT_POWERS)), -_EXACT_POWERS - 1, -1):
+            unit, wanted = 10.0 ** abs(power), near[pending]
+            digits = np.round(wanted / unit if power >= 0 else wanted * unit)[:, None] + np.array([0, -1, 1])
+            candidates = digits * unit if power >= 0 else digits / unit
+            fits = (candidates >= low[pending, None]) & (candidates < high[pending, None])
+            found = fits.any(axis=1)
+            best[pending[found]] = candidates[found, fits[found].argmax(axis=1)] + 0.0  # no negative zero
+            pending = pending[~found]
+            if not len(pending):
+                break
+    return best
+
+
+def _restated(terms: Terms, table: Table) -> Terms:
+    threshold, members = terms.threshold.copy(), terms.members.copy()
+    width = max(terms.sets.shape[1], max(map(len, table.levels)) + 1)
+    sets, set_count = [np.zeros((0, width), np.bool_)], 0
+    kept_share = min(1.0, _BITSET_BYTES / max(len(terms) * table.row_count / 8, 1))
+    features, starts = np.unique(terms.feature, return_index=True)
+    for feature, start, end in zip(features.tolist(), starts, [*starts[1:], len(terms)], strict=False):
+        if table.is_categorical[feature]:
+            own = np.pad(terms.sets[members[start:end]], ((0, 0), (0, width - terms.sets.shape[1])), mode="edge")
+            sets.append(_short_sets(own, table, feature))
+            members[start:end] = set_count + np.arange(end - start)
+            set_count += end - start
+        else:
+            threshold[start:end] = _short_thresholds(threshold[start:end], table.values[feature], kept_share)
+    missing = terms.missing & table.has_missing[terms.feature]
+    return replace(terms, threshold=threshold, members=members, missing=missing, sets=np.vstack(sets))
+
+
+def _short_thresholds(
+    thresholds: NDArray[np.float64], column: NDArray[np.float64], kept_share: float
+) -> NDArray[np.float64]:
+    values = np.unique(column[~np.isnan(column)])
+    gaps, first, which = np.unique(np.searchsorted(values, thresholds, "right"), return_index=True, return_inverse=True)
+    short = np.where(gaps == 0, -np.inf, np.inf)
+    inner = np.flatnonzero((gaps > 0) & (gaps < len(values)))
+    short[inner] = shortest_decimals(values[gaps[inner] - 1], values[gaps[inner]], thresholds[first[inner]])
+    if kept_share < 1 and len(inner):
+        step = int(np.ceil(2 / kept_share))  # a kept threshold serves both sides
+        short[inner] = short[inner[np.minimum(np.arange(len(inner)) // step * step + step // 2, len(inner) - 1)]]
+    return short[which]
+
+
+def _short_sets(sets: NDArray[np.bool_], table: Table, feature: int) -> NDArray[np.bool_]:
+    """Levels that the table lacks side with the majority, so the shorter of `in` and `not in` is printed."""
+    codes = table.codes(feature)
+    seen = np.bincount(codes[codes >= 0], minlength=sets.shape[1]) > 0
+    negated = 2 * sets[:, seen].sum(axis=1) > seen.sum()
+    if table.features[feature].kind is Kind.BOOLEAN:
+        negated &= seen.sum() > 1
+    return np.where(seen, sets, negated[:, None])
+
+
+def _holds_for_all(terms: Terms, table: Table) -> NDArray[np.bool_]:
+    unbounded = terms.threshold == np.where(terms.kind == AT_MOST, np.inf, -np.inf)
+    every_level = (terms.kind == AMONG) & np.append(terms.sets.all(axis=1), False)[terms.members]
+    return np.asarray((unbounded | every_level) & (terms.missing | ~table.has_missing[terms.feature]))

@@ -1,0 +1,1 @@
+"""Tree ensembles: one type, and one reader per library."""

@@ -1,0 +1,107 @@
+"""The random forest that is trained when the user brings no model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from rulec.base import progress
+from rulec.base.jit import thread_count
+from rulec.ensembles.ensemble import LEAF, Ensemble, join_trees
+from rulec.ensembles.sklearn_trees import tree_nodes
+from rulec.tables.labels import Labels
+from rulec.tables.table import Table
+from rulec_runtime.ir import Sum
+
+_MANY_LEVELS = 16
+_RARE_ROWS = 5
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_MOST_ROWS_PER_TREE = 100_000  # unpruned trees grow with the rows; this bounds the forest's memory
+
+
+def train_forest(
+    table: Table, labels: Labels, seed: int, trees: int = 100, weights: NDArray[np.float64] | None = None
+) -> Ensemble:
+    """Unpruned trees. Categories are ranked by their effect on the target, so that one split tests a set."""
+    with progress.stage(f"training a forest of {trees} trees"):
+        ranks = level_ranks(table, labels)
+        sample = _MOST_ROWS_PER_TREE if table.row_count > _MOST_ROWS_PER_TREE else None
+        settings = {
+            "n_estimators": trees,
+            "random_state": seed,
+            "n_jobs": thread_count(),
+            "max_samples": sample,
+        }
+        if labels.target.classes:
+            forest = RandomForestClassifier(**settings)
+        else:
+            forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, **settings)
+        forest.fit(ranked_matrix(table, ranks), labels.values, sample_weight=weights)
+        return forest_ensemble(forest, table, labels, ranks)
+
+
+def level_ranks(table: Table, labels: Labels) -> dict[int, NDArray[np.intp]]:
+    """For each categorical feature, the rank of each level and, last, of an unseen one."""
+    return {feature: _ranks(table, feature, labels) for feature in np.flatnonzero(table.is_categorical).tolist()}
+
+
+def ranked_matrix(table: Table, ranks: dict[int, NDArray[np.intp]]) -> NDArray[np.float32]:
+    matrix = np.empty(table.values.shape, np.float32)
+    for feature, values in enumerate(table.values):
+        if feature in ranks:
+            values = np.append(ranks[feature][:-1], np.nan)[table.codes(feature)]
+        matrix[feature] = np.clip(values, -_FLOAT32_MAX / table.values.size, _FLOAT32_MAX / table.values.size)
+    return matrix.T
+
+
+def forest_ensemble(forest: Any, table: Table, labels: Labels, ranks: dict[int, NDArray[np.intp]]) -> Ensemble:
+    """Read a forest that was fitted on `ranked_matrix`, turning cuts of ranks back into sets of levels."""
+    nodes, roots = join_trees([tree_nodes(tree.tree_) for tree in forest.estimators_])
+    width = max(map(len, table.levels)) + 1
+    sets, set_count = [np.zeros((0, width), np.bool_)], 0
+    for feature, rank in ranks.items():
+        splits = np.flatnonzero((nodes.feature == feature) & (nodes.left != LEAF))
+        cuts, which = np.unique(np.minimum(nodes.threshold[splits], len(rank)).astype(np.intp), return_inverse=True)
+        sets.append(np.pad(rank, (0, width - len(rank)), mode="edge") <= cuts[:, None])
+        nodes.members[splits] = set_count + which
+        set_count += len(cuts)
+    if labels.target.classes:  # a class with no training row still needs its score
+        value = np.zeros((len(nodes.left), len(labels.target.classes)))
+        value[:, forest.classes_] = nodes.value
+        nodes = replace(nodes, value=value)
+    total = Sum((0.0,) * nodes.value.shape[1], divisor=float(len(roots)))
+    slots = np.zeros(len(roots), np.int32)
+    return Ensemble(
+        "random forest",
+        table.features,
+        table.levels,
+        labels.target,
+        total,
+        nodes,
+        roots,
+        slots,
+        np.vstack(sets),
+    )
+
+
+def _ranks(table: Table, feature: int, labels: Labels) -> NDArray[np.intp]:
+    count, codes = len(table.levels[feature]), table.codes(feature)
+    present = codes >= 0
+    codes, values = codes[present], labels.values[present]
+    sizes = np.bincount(codes, minlength=count + 1)
+    if feature in table.ordered:
+        return np.append(np.arange(count), sizes.argmax())
+    if classes := len(labels.target.classes):
+        totals = np.bincount(codes * classes + values, minlength=(count + 1) * classes).reshape(-1, classes)
+    else:
+        totals = np.bincount(codes, values, minlength=count + 1)[:, None]
+    deviation = totals / np.maximum(sizes, 1)[:, None] - totals.sum(axis=0) / max(len(codes), 1)
+    # Unseen levels rank as average, and so do the rare ones of a wide column, whose own rate is noise.
+    deviation[sizes < (_RARE_ROWS if count > _MANY_LEVELS else 1)] = 0
+    component = np.linalg.eigh((deviation * sizes[:, None]).T @ deviation)[1][:, -1]
+    effect = deviation @ (component * np.sign(component[np.abs(component).round(9).argmax()]))
+    if count > _MANY_LEVELS:
+        return np.unique(effect.round(12), return_inverse=True)[1]
+    return np.argsort(np.argsort(effect.round(12), kind="stable"))

@@ -1,0 +1,1 @@
+"""Rules learned on disjoint parts, merged with conflict resolution."""

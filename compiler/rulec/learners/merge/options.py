@@ -1,0 +1,8 @@
+"""The options of `--method merge`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class MergeOptions:
+    pass

@@ -1,0 +1,1 @@
+"""The best list for a given number of rules."""

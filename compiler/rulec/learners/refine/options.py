@@ -1,0 +1,8 @@
+"""The options of `--method refine`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class RefineOptions:
+    pass

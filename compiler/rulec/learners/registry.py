@@ -1,0 +1,64 @@
+"""The methods. A method is a folder with an `options` module, which loads no numerical library, and a `method`
+module with `learn(task, options) -> Learned`."""
+
+from dataclasses import dataclass, fields
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rulec.base.names import suggestion
+from rulec.base.options import require_choice
+from rulec.learners.hill_climb.options import HillClimbOptions
+from rulec.learners.merge.options import MergeOptions
+from rulec.learners.refine.options import RefineOptions
+from rulec.learners.stel.options import StelOptions
+from rulec.learners.te2rules.options import Te2RulesOptions
+from rulec.learners.tree.options import TreeOptions
+from rulec_runtime.errors import RulecError
+
+if TYPE_CHECKING:
+    from rulec.learners.task import Learned, Task
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    options: type
+    module: str
+    regression: bool = True
+    weights: bool = False
+
+    def configure(self, given: dict[str, Any]) -> Any:
+        known = [option.name for option in fields(self.options)]
+        for name in given:
+            if name not in known:
+                advice = suggestion(name, known) or f"; its options are {', '.join(known)}"
+                raise RulecError(f"method {self.name} has no option {name!r}{advice}")
+        return self.options(**given)
+
+    def learn(self, task: "Task", options: Any) -> "Learned":
+        if not task.target.classes and not self.regression:
+            raise RulecError(f"method {self.name} needs classes, but target {task.target.name!r} is a number")
+        if task.weights is not None and not self.weights:
+            able = ", ".join(method.name for method in METHODS.values() if method.weights)
+            raise RulecError(f"method {self.name} takes no case weights; these do: {able}")
+        learned: Learned = import_module(self.module).learn(task, options)
+        return learned
+
+
+METHODS = {
+    method.name: method
+    for method in [
+        Method("stel", StelOptions, "rulec.learners.stel.method"),
+        Method("te2rules", Te2RulesOptions, "rulec.learners.te2rules.method", regression=False),
+        Method("hill-climb", HillClimbOptions, "rulec.learners.hill_climb.method", regression=False),
+        Method("merge", MergeOptions, "rulec.learners.merge.method", regression=False),
+        Method("tree", TreeOptions, "rulec.learners.tree.method", regression=False, weights=True),
+        Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True),
+    ]
+}
+DEFAULT_METHOD = "stel"
+
+
+def find_method(name: str) -> Method:
+    require_choice("method", name, METHODS)
+    return METHODS[name]

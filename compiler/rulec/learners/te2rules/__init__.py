@@ -1,0 +1,1 @@
+"""TE2Rules: rules that explain one class of a tree ensemble."""

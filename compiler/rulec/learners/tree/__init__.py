@@ -1,0 +1,1 @@
+"""ImbTree: trees grown by entropy or AUC."""

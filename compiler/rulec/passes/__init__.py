@@ -1,0 +1,1 @@
+"""Pure simplifications from program to program."""

@@ -1,0 +1,98 @@
+"""From data frames, mappings and arrays in memory to a `Table`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulec.base.names import suggestion
+from rulec.tables.table import Table
+from rulec_runtime.columns import Coded, read_column
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Feature, Kind, Label
+from rulec_runtime.values import absent_columns
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas frame with distinct text names. An array's columns are called x0, x1 and so on."""
+    if isinstance(data, pd.DataFrame):
+        frame = data
+    elif isinstance(data, Mapping):
+        frame = pd.DataFrame(dict(data))
+    elif hasattr(data, "to_pandas"):
+        frame = data.to_pandas()
+    else:
+        array = np.asarray(data)
+        if array.ndim != 2:
+            raise RulecError(f"expected a table of rows and columns, but the data has shape {array.shape}")
+        frame = pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise RulecError(f"the data has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}")
+    return frame
+
+
+def as_table(data: Any, categorical: Collection[str] = ()) -> Table:
+    """Infer each column's kind from its type. Columns named in `categorical` hold categories, even if numeric."""
+    if isinstance(data, Table):
+        return data
+    frame = as_frame(data)
+    for name in categorical:
+        if name not in frame.columns:
+            raise RulecError(f"there is no column {name!r}{suggestion(name, frame.columns)}")
+    features = [Feature(name, _infer_kind(frame[name], name in categorical)) for name in frame.columns]
+    return declared_table(frame, features)
+
+
+def declared_table(data: Any, features: Sequence[Feature]) -> Table:
+    """Read the given features, as their declarations say, and no other column."""
+    frame = data if isinstance(data, Table) else as_frame(data)
+    if absent := [feature.name for feature in features if feature.name not in frame]:
+        raise absent_columns(absent)
+    values = np.empty((len(features), len(frame)))
+    levels, ordered = [], set()
+    for position, feature in enumerate(features):
+        column = frame[feature.name]
+        order = _declared_order(column)
+        values[position], found = _encode(feature, column, order)
+        levels.append(found)
+        if order and feature.kind is not Kind.NUMBER:
+            ordered.add(position)
+    return Table(tuple(features), values, tuple(levels), frozenset(ordered))
+
+
+def _declared_order(column: Any) -> list[Any]:
+    dtype = getattr(column, "dtype", None)
+    return list(dtype.categories) if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else []
+
+
+def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np.float64], tuple[Label, ...]]:
+    read = read_column(feature, column)
+    if isinstance(read, Coded):
+        codes, found = read.codes, list[Label](read.levels)
+    elif feature.kind is Kind.NUMBER:
+        return read, ()
+    else:
+        codes, numbers = pd.factorize(read)
+        if stray := [number for number in numbers.tolist() if not number.is_integer()]:
+            raise RulecError(f"column {feature.name!r} is an integer category, but holds {stray[0]!r}")
+        found = [bool(number) if feature.kind is Kind.BOOLEAN else int(number) for number in numbers]
+    rank = {level: position for position, level in enumerate(order or sorted(found))}
+    levels = sorted(found, key=rank.__getitem__)
+    code_of = {level: code for code, level in enumerate(levels)}
+    return np.array([*(code_of[level] for level in found), np.nan])[codes], tuple(levels)
+
+
+def _infer_kind(column: "pd.Series[Any]", categorical: bool) -> Kind:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _infer_kind(pd.Series(column.dtype.categories, name=column.name), categorical=True)
+    holds = pd.api.types.infer_dtype(column, skipna=True)
+    if holds == "boolean":
+        return Kind.BOOLEAN
+    if holds == "string":
+        return Kind.CATEGORY
+    if holds in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+        return Kind.INTEGER if categorical else Kind.NUMBER
+    raise RulecError(f"column {column.name!r} holds {holds} values; rules can test numbers, text and booleans")

@@ -1,0 +1,84 @@
+"""The target column."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Label, Target
+from rulec_runtime.text import value_text
+
+TASKS = ("classification", "regression")
+_MOST_INTEGER_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`values` holds positions in `target.classes` (int64) or, for a regression, the numbers (float64)."""
+
+    target: Target
+    values: NDArray[Any]
+
+    def take(self, rows: NDArray[Any]) -> "Labels":
+        return Labels(self.target, self.values[rows])
+
+
+def as_labels(column: Any, task: str | None = None, name: str | None = None) -> Labels:
+    """Without a `task`, fractions or more than 20 distinct integers make a regression."""
+    if isinstance(column, Labels):
+        return column
+    if task not in (None, *TASKS):
+        raise RulecError(f"task must be one of {', '.join(TASKS)}; got {task!r}")
+    own_name = getattr(column, "name", None)
+    name = name or (own_name if isinstance(own_name, str) and own_name else "target")
+    codes, distinct = _factorize(column, name)
+    numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in distinct)
+    whole = numeric and all(float(value).is_integer() for value in distinct)
+    if task == "regression" or (task is None and numeric and not (whole and len(distinct) <= _MOST_INTEGER_CLASSES)):
+        return Labels(Target(name), _numbers(distinct, name)[codes])
+    if numeric and not whole:
+        raise RulecError(f"target {name!r} holds fractions, which cannot be classes; use text, or a regression")
+    classes = [int(value) for value in distinct] if numeric else distinct
+    if len(set(map(type, classes))) > 1 or not all(isinstance(label, str | int) for label in classes):
+        raise RulecError(f"the classes of target {name!r} must be all text, all integers or all booleans")
+    target = Target(name, tuple(sorted(classes)))
+    return Labels(target, _positions(target, classes)[codes])
+
+
+def labels_for(target: Target, column: Any) -> Labels:
+    """Read a column as the values of a target that is already declared."""
+    if isinstance(column, Labels):
+        known = column.target.classes
+        column = np.array(known, dtype=object)[column.values] if known else column.values
+    codes, distinct = _factorize(column, target.name)
+    return Labels(target, (_positions(target, distinct) if target.classes else _numbers(distinct, target.name))[codes])
+
+
+def _factorize(column: Any, name: str) -> tuple[NDArray[np.intp], list[Any]]:
+    array = np.asarray(column)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise RulecError(f"the target must be one column, but it has shape {array.shape}")
+    codes, distinct = pd.factorize(array)
+    if missing := int((codes < 0).sum()):
+        raise RulecError(f"target {name!r} is missing in {missing:,} of {len(codes):,} rows; leave those rows out")
+    return codes, [value.item() if isinstance(value, np.generic) else value for value in distinct]
+
+
+def _numbers(distinct: list[Any], name: str) -> NDArray[np.float64]:
+    for value in distinct:
+        if not isinstance(value, int | float) or not np.isfinite(value):
+            raise RulecError(f"a regression needs finite numbers, but target {name!r} holds {value!r}")
+    return np.array(distinct, np.float64)
+
+
+def _positions(target: Target, distinct: list[Label]) -> NDArray[np.int64]:
+    position = {label: index for index, label in enumerate(target.classes)}
+    if unknown := [label for label in distinct if label not in position]:
+        known = ", ".join(map(value_text, target.classes))
+        raise RulecError(f"target {target.name!r} holds {unknown[0]!r}, which is not among the classes {known}")
+    return np.array([position[label] for label in distinct], np.int64)

@@ -1,0 +1,97 @@
+"""The one form in which learners see data."""
+
+from collections.abc import Iterator, KeysView, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec_runtime.columns import Coded, Column
+from rulec_runtime.ir import Feature, Kind, Label
+
+Levels = tuple[tuple[Label, ...], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Typed columns. It gives them by name as a data frame does, so a program can score it.
+
+    `values[f]` is feature f: its numbers or, for the other kinds, positions in `levels[f]`. NaN is missing.
+    `ordered` holds the positions of the categorical features whose levels have a meaningful order.
+    """
+
+    features: tuple[Feature, ...]
+    values: NDArray[np.float64]
+    levels: Levels
+    ordered: frozenset[int] = frozenset()
+
+    @property
+    def row_count(self) -> int:
+        return int(self.values.shape[1])
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {feature.name: position for position, feature in enumerate(self.features)}
+
+    @cached_property
+    def is_categorical(self) -> NDArray[np.bool_]:
+        return np.array([feature.kind is not Kind.NUMBER for feature in self.features], np.bool_)
+
+    @cached_property
+    def has_missing(self) -> NDArray[np.bool_]:
+        return np.asarray(np.isnan(self.values).any(axis=1))
+
+    def codes(self, feature: int) -> NDArray[np.intp]:
+        """A categorical feature's positions in its levels, with -1 for missing."""
+        return np.fmax(self.values[feature], -1).astype(np.intp)  # type: ignore[no-any-return]
+
+    def take(self, rows: NDArray[Any]) -> "Table":
+        return replace(self, values=np.ascontiguousarray(self.values[:, rows]))
+
+    def select(self, names: Sequence[str]) -> "Table":
+        kept = [self.position[name] for name in names]
+        ordered = frozenset(new for new, old in enumerate(kept) if old in self.ordered)
+        features, levels = tuple(self.features[old] for old in kept), tuple(self.levels[old] for old in kept)
+        return Table(features, self.values[kept], levels, ordered)
+
+    def with_levels(self, leading: Levels) -> "Table":
+        """The same data, recoded so that each feature's levels start with the given ones."""
+        values, levels, ordered = self.values.copy(), [], set(self.ordered)
+        for feature, (first, own) in enumerate(zip(leading, self.levels, strict=True)):
+            code_of = {level: code for code, level in enumerate(dict.fromkeys((*first, *own)))}
+            levels.append(tuple(code_of))
+            if levels[-1] != own:
+                values[feature] = np.array([*(code_of[level] for level in own), np.nan])[self.codes(feature)]
+                ordered.discard(feature)
+        return Table(self.features, values, tuple(levels), frozenset(ordered))
+
+    def row(self, index: int) -> dict[str, Label | float | None]:
+        """One row as plain Python values."""
+        cells = zip(self.features, self.levels, self.values[:, index].tolist(), strict=True)
+        return {
+            feature.name: None if value != value else value if feature.kind is Kind.NUMBER else levels[int(value)]
+            for feature, levels, value in cells
+        }
+
+    def __getitem__(self, name: str) -> Column:
+        feature = self.position[name]
+        kind = self.features[feature].kind
+        if kind is Kind.NUMBER:
+            return np.asarray(self.values[feature])
+        if kind is Kind.CATEGORY:
+            return Coded(self.codes(feature), [str(level) for level in self.levels[feature]])
+        return np.array([*self.levels[feature], np.nan], np.float64)[self.codes(feature)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.position)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.position
+
+    def __len__(self) -> int:
+        return self.row_count
+
+    def keys(self) -> KeysView[str]:
+        return self.position.keys()

@@ -1,0 +1,1 @@
+"""Run generated code in real engines, and compare it with the reference interpreter."""
