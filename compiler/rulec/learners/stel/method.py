@@ -1,35 +1,47 @@
-"""`--method stel`: inTrees' main path."""
+"""`--method stel`: inTrees' stages, one after another."""
 
-import numpy as np
+from dataclasses import replace
 
 from rulec.base import progress
-from rulec.coverage.paths import walk
-from rulec.coverage.readable import readable
-from rulec.coverage.to_tests import to_tests
-from rulec.learners.assembly import first_match_program
-from rulec.learners.stel.measuring import Meter
+from rulec.learners.stel.extracting import extract_conditions
+from rulec.learners.stel.levels import as_levels, equal_frequency_cuts, with_cuts
+from rulec.learners.stel.measuring import Meter, measured
 from rulec.learners.stel.options import StelOptions
-from rulec.learners.stel.ordering import order_within_limit
-from rulec.learners.stel.pruning import prune
+from rulec.learners.stel.ordering import ordered_list
+from rulec.learners.stel.pruning import pruned
+from rulec.learners.stel.rule_set import RuleSet
+from rulec.learners.stel.selecting import selected
 from rulec.learners.task import Learned, Task
+from rulec.tables.splitting import held_out_rows
+from rulec_runtime.ir import Program
+
+_VALIDATION_SHARE = 1 / 3
 
 
 def learn(task: Task, options: StelOptions) -> Learned:
-    ensemble, table = task.ensemble, task.table
+    cuts = equal_frequency_cuts(task.goal, options.discretize) if options.discretize else ()
+    held = held_out_rows(task.goal, _VALIDATION_SHARE, task.seed) if options.prune_on == "validation" else None
+    # The validation rows must be new to the trees. Thresholds are still fitted to all the rows.
+    ensemble = (task if held is None else task.take(~held)).ensemble
     with progress.stage("extracting conditions"):
-        nodes = walk(ensemble, min(options.max_depth, task.max_conditions or options.max_depth), options.max_trees)
-        ends = np.flatnonzero(nodes.is_end)
-        if len(ends) > options.max_candidates:
-            ends = np.sort(np.random.default_rng(task.seed).choice(ends, options.max_candidates, replace=False))
-        conditions = readable(nodes.conditions(ends), table)
-        conditions = conditions.take(conditions.first_of_each())
-    with progress.stage(f"pruning {len(conditions):,} conditions"):
-        meter = Meter(conditions.terms, table, task.goal)
-        conditions = conditions.take(meter.measure(conditions.ids).rows > 0)
-        # An absolute decay would depend on the unit of a regression's target.
-        conditions = prune(conditions, meter, options.max_decay, relative=not task.target.classes)
-        conditions = conditions.take(conditions.first_of_each())
+        conditions = extract_conditions(replace(task, model=ensemble), options)
+    if cuts:
+        task = replace(task, goal=as_levels(task.goal, cuts))
+    validation = task.take(held) if held is not None and held.any() else None
+    program = _summarised(conditions, task, validation, options)
+    return Learned(with_cuts(program, cuts) if cuts else program, ensemble)
+
+
+def _summarised(rules: RuleSet, task: Task, validation: Task | None, options: StelOptions) -> Program:
+    terms = rules.conditions.terms
+    with progress.stage(f"pruning {len(rules):,} conditions"):
+        meter = Meter(terms, task.table, task.goal)
+        if options.prune_on == "none":
+            rules = measured(rules, meter)
+        else:
+            rules = pruned(rules, meter, options, validation and Meter(terms, validation.table, validation.goal))
+    if options.select:
+        with progress.stage(f"selecting among {len(rules):,} rules"):
+            rules = selected(rules, meter, options, task.seed)
     with progress.stage("ordering rules"):
-        chosen, outcomes = order_within_limit(conditions, meter, options.min_frequency, task.max_rules)
-    tests = to_tests(conditions.take(chosen), table.features, table.levels)
-    return Learned(first_match_program(task, tests, outcomes.tolist()), ensemble)
+        return ordered_list(rules, meter, task, options.min_frequency)

@@ -5,27 +5,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.coverage.conditions import EMPTY, Conditions
+from rulec.coverage.conditions import Conditions
 from rulec.coverage.counting import cover
+from rulec.learners.assembly import first_match_program
 from rulec.learners.shrinking import losses, refit_outcomes, shrink
-from rulec.learners.stel.measuring import Meter
+from rulec.learners.stel.measuring import NO_CONDITION, Meter
+from rulec.learners.stel.rule_set import RuleSet, tests_of
+from rulec.learners.task import Task
+from rulec_runtime.ir import Program
 
 _HIGHER_FLOORS = (0.02, 0.05, 0.1)
-_NO_CONDITION = np.full((1, 1), EMPTY, np.int32)
 
 Order = tuple[NDArray[np.intp], NDArray[Any]]
 """The chosen conditions' positions, and their outcomes followed by the default's."""
 
 
-def order_rules(conditions: Conditions, meter: Meter, min_frequency: float) -> Order:
+def ordered_list(rules: RuleSet, meter: Meter, task: Task, min_frequency: float) -> Program:
+    chosen, outcomes = order_within_limit(rules.conditions, meter, min_frequency, task.max_rules, rules.outcomes)
+    return first_match_program(task, tests_of(rules[chosen]), outcomes.tolist())
+
+
+def order_rules(
+    conditions: Conditions, meter: Meter, min_frequency: float, classes: NDArray[Any] | None = None
+) -> Order:
     """Lowest error first; ties go to the more frequent rule, then the shorter, then the earlier."""
     ids, lengths = conditions.ids, conditions.lengths
-    classes = meter.measure(ids).outcome
-    min_rows = max(min_frequency * len(meter.goal.values), 1)
+    classes = meter.measure(ids).outcome if classes is None else classes
+    min_rows = max(round(min_frequency * len(meter.goal.values), 6), 1)  # 0.07 * 100 is above 7 in doubles
     remaining, live = meter.every_row.copy(), np.arange(len(ids))
     chosen, outcomes = [], []
     while True:
-        default = meter.measure(_NO_CONDITION, within=remaining if remaining.any() else None)
+        default = meter.measure(NO_CONDITION, within=remaining if remaining.any() else None)
         measured = meter.measure(ids[live], classes[live], remaining)
         frequent = np.flatnonzero(measured.rows >= min_rows)
         if not len(frequent):
@@ -40,16 +50,20 @@ def order_rules(conditions: Conditions, meter: Meter, min_frequency: float) -> O
     return np.array(chosen, np.intp), np.array([*outcomes, default.outcome[0]])
 
 
-def order_within_limit(conditions: Conditions, meter: Meter, min_frequency: float, max_rules: int | None) -> Order:
+def order_within_limit(
+    conditions: Conditions,
+    meter: Meter,
+    min_frequency: float,
+    max_rules: int | None,
+    classes: NDArray[Any] | None = None,
+) -> Order:
     """STEL, cut down if it is too long. Its first rules are pure but small, so larger floors are tried too."""
-    whole = order_rules(conditions, meter, min_frequency)
+    whole = order_rules(conditions, meter, min_frequency, classes)
     if max_rules is None or len(whole[0]) <= max_rules:
         return whole
+    coarser = [order_rules(conditions, meter, floor, classes) for floor in _HIGHER_FLOORS if floor > min_frequency]
     trials = []
-    for chosen, outcomes in [
-        whole,
-        *(order_rules(conditions, meter, f) for f in _HIGHER_FLOORS if f > min_frequency),
-    ]:
+    for chosen, outcomes in [whole, *coarser]:
         covered = cover(meter.bits, conditions.ids[chosen], meter.every_row)
         kept = shrink(covered, outcomes, meter.goal, max_rules)
         refitted, deciding = refit_outcomes(covered[kept], meter.goal)
