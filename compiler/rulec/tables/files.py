@@ -1,25 +1,45 @@
-"""Reading table files. Every command goes through the functions here."""
+"""Reading table files. Every command goes through the functions here; a path may also be a folder or a pattern."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import duckdb
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
-from rulec.base.names import suggestion
-from rulec.tables.frames import as_table, declared_table
+from rulec.tables.cells import Cells, TableFile
+from rulec.tables.frames import table_of
+from rulec.tables.header import find_columns, listed
+from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind, warn_of_dates
 from rulec.tables.labels import Labels, as_labels, labels_for
+from rulec.tables.parts import open_part, part_paths
 from rulec.tables.reading import Reading
-from rulec.tables.table import Table
-from rulec_runtime.errors import RulecError
+from rulec.tables.spelling import NOT_A_NUMBER, read_numbers
+from rulec.tables.table import Table, stacked
+from rulec_runtime.columns import Coded, Column
+from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Target
+from rulec_runtime.text import counted
+
+__all__ = ["Dataset", "column_names", "part_paths", "read_declared", "read_training", "stream_declared"]
+
+_TOTAL = re.compile(r"(?:grand )?totals?:?|sum", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """`kept` holds the columns that were asked for as they stand in the file, under the file's names."""
+
     table: Table
     labels: Labels | None
+    kept: Mapping[str, Coded] = field(default_factory=dict)
+
+
+def column_names(path: Path, reading: Reading, expected: Sequence[str] = ()) -> list[str]:
+    """The `expected` names help to find the header."""
+    return [name for name in open_part(part_paths(path)[0], reading, expected).names if name]
 
 
 def read_training(
@@ -31,55 +51,174 @@ def read_training(
     categorical: Sequence[str] = (),
     ignore: Sequence[str] = (),
 ) -> Dataset:
-    """Read a table whose types are yet to be inferred."""
-    frame = _read_frame(path, reading, text=[])
-    for name in [*ignore, *([] if target is None else [target])]:
-        if name not in frame.columns:
-            raise RulecError(f"{path} has no column {name!r}{suggestion(name, frame.columns)}")
-    if frame.empty:
-        raise RulecError(f"{path} has no rows")
-    labels = None
-    if target is not None:
-        frame = frame[frame[target].notna()]
-        labels = as_labels(frame[target], task)
-    return Dataset(as_table(frame.drop(columns=[*ignore, *([target] if target else [])]), categorical), labels)
+    """Read a table whose types are yet to be inferred. Only the rows that have the `target` count."""
+    first, *others = part_paths(path)
+    named = [*categorical, *ignore, *([] if target is None else [target])]
+    file = open_part(first, reading, named)
+    own_name = {name: file.names[position] for name, position in find_columns(first, file.names, named).items()}
+    target = None if target is None else own_name[target]
+    left_out, forced = {"", *(own_name[name] for name in ignore)} - {target}, {own_name[name] for name in categorical}
+    if target is not None and task == "classification":
+        forced.add(target)
+    if "" in file.names:
+        message = f"{first}: column {file.names.index('') + 1} has no name, and is left out"
+        warnings.warn(message, RulecWarning, stacklevel=2)
+    features = _infer_features(file, [name for name in file.names if name not in left_out], target, forced)
+    goal = next((feature for feature in features if feature.name == target), None)
+    files = (file, *(open_part(part, reading, file.names) for part in others))
+    table = stacked([batch.table for batch in _batches(path, files, features, reading, goal, inferred=True)])
+    if not table.row_count:
+        raise RulecError(f"{path} has no rows" + ("" if target is None else f" with a value of {target!r}"))
+    _warn_of_suspects(path, table)
+    if goal is None:
+        return Dataset(table.take(~np.isnan(table.values).all(axis=0)) if features else table, None)
+    labels = as_labels(_values(table, goal.name), task or ("classification" if target in forced else None), goal.name)
+    return Dataset(table.select([name for name in table if name != target]), labels)
 
 
 def read_declared(path: Path, features: Sequence[Feature], reading: Reading, target: Target | None = None) -> Dataset:
     """Read the given features as declared. With a `target`, read that too, and only the rows that have it."""
-    frame = _read_frame(path, reading, text=[feature.name for feature in features if feature.kind is Kind.CATEGORY])
-    if target is None:
-        return Dataset(declared_table(frame, features), None)
-    if target.name not in frame.columns:
-        raise RulecError(f"{path} has no column {target.name!r}{suggestion(target.name, frame.columns)}")
-    frame = frame[frame[target.name].notna()]
-    return Dataset(declared_table(frame, features), labels_for(target, frame[target.name]))
+    tables, labels = [], []
+    for batch in stream_declared(path, features, reading, target):
+        tables.append(batch.table)
+        labels += [batch.labels.values] if batch.labels else []
+    return Dataset(stacked(tables), None if target is None else Labels(target, np.concatenate(labels)))
 
 
 def stream_declared(
-    path: Path, features: Sequence[Feature], reading: Reading, target: Target | None = None
+    path: Path, features: Sequence[Feature], reading: Reading, target: Target | None = None, keep: Sequence[str] = ()
 ) -> Iterator[Dataset]:
-    """As `read_declared`, in batches of rows."""
-    yield read_declared(path, features, reading, target)
+    """As `read_declared`, in batches that each have their own levels. A table with no rows gives one empty batch."""
+    goal = None if target is None else Feature(target.name, _kind_of(target))
+    if goal is not None and goal.name in (feature.name for feature in features):
+        raise RulecError(f"{goal.name!r} is both the target and a feature")
+    columns = [*features, *([] if goal is None else [goal])]
+    names = [column.name for column in columns]
+    files = (open_part(part, reading, [*names, *keep]) for part in part_paths(path))
+    for batch in _batches(path, files, columns, reading, goal, keep=keep):
+        if target is None:
+            yield batch
+        else:
+            labels = labels_for(target, _values(batch.table, target.name))
+            yield Dataset(batch.table.select(names[:-1]), labels, batch.kept)
 
 
-def column_names(path: Path, reading: Reading) -> list[str]:
-    return list(_read_frame(path, reading, text=[]).columns)
+def _batches(
+    path: Path,
+    files: Iterable[TableFile],
+    features: Sequence[Feature],
+    reading: Reading,
+    goal: Feature | None,
+    *,
+    keep: Sequence[str] = (),
+    inferred: bool = False,
+) -> Iterator[Dataset]:
+    """Typed batches, without the rows in which `goal`, one of the features, is missing."""
+    unlabelled = 0
+    for file in files:
+        position = find_columns(file.path, file.names, [feature.name for feature in features])
+        kept = find_columns(file.path, file.names, keep).values()
+        numbers = {position[feature.name] for feature in features if feature.kind in (Kind.NUMBER, Kind.INTEGER)}
+        text = {*position.values()} - numbers | {*kept}
+        if not inferred:
+            _check_types(file, features, position)
+        for cells in _at_least_one(file.batches(text, numbers), text | numbers):
+            if goal is not None:
+                values = _column(file, cells, position[goal.name], goal.kind, reading, inferred)
+                present = values.codes >= 0 if isinstance(values, Coded) else ~np.isnan(values)
+                cells, unlabelled = cells.take(present), unlabelled + int((~present).sum())
+            columns = {f.name: _column(file, cells, position[f.name], f.kind, reading, inferred) for f in features}
+            verbatim = {file.names[place]: cells.text[place] for place in kept}
+            yield Dataset(table_of(columns, features, len(cells.rows)), None, verbatim)
+    if goal is not None and unlabelled:
+        message = f"{path}: left out {counted(unlabelled, 'row')} with no value of {goal.name!r}"
+        warnings.warn(message, RulecWarning, stacklevel=3)
 
 
-def _read_frame(path: Path, reading: Reading, text: list[str]) -> pd.DataFrame:
-    if not path.is_file():
-        raise RulecError(f"there is no file {path}")
-    try:
-        with duckdb.connect() as connection:
-            if path.suffix == ".parquet":
-                return connection.read_parquet(str(path)).df()
-            options = {"header": True, "na_values": ["", *reading.missing], "encoding": reading.encoding}
-            types = ["BIGINT", "DOUBLE", "VARCHAR"]
-            names = connection.read_csv(str(path), **options).columns  # type: ignore[arg-type]
-            as_text = {name: "VARCHAR" for name in text if name in names} or None
-            return connection.read_csv(
-                str(path), auto_type_candidates=types, dtype=as_text, sample_size=-1, **options
-            ).df()  # type: ignore[arg-type]
-    except duckdb.Error as error:
-        raise RulecError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+def _at_least_one(batches: Iterator[Cells], positions: set[int]) -> Iterator[Cells]:
+    nothing = np.empty(0, np.intp)
+    yield next(batches, Cells(nothing, dict.fromkeys(positions, Coded(nothing, []))))
+    yield from batches
+
+
+def _check_types(file: TableFile, features: Sequence[Feature], position: Mapping[str, int]) -> None:
+    """A typed file's 1234 may have been 01234, so it is not taken for text."""
+    for feature in features:
+        if feature.kind is Kind.CATEGORY and file.kinds.get(position[feature.name]) is Kind.NUMBER:
+            for cells in file.batches([position[feature.name]]):
+                if cells.text[position[feature.name]].levels:
+                    raise RulecError(f"{file.path}: column {feature.name!r} holds numbers, but the rules need text")
+
+
+def _column(file: TableFile, cells: Cells, position: int, kind: Kind, reading: Reading, inferred: bool) -> Column:
+    if kind is Kind.CATEGORY:
+        return cells.text[position]
+    if position in cells.numbers:
+        numbers = cells.numbers[position]
+    else:
+        numbers = numbers_of(_text_column(file, cells, position), kind, inferred)
+    if reading.missing and kind is not Kind.BOOLEAN:  # so that -999 also stands for -999.0
+        return np.where(np.isin(numbers, read_numbers(reading.missing, file.decimal)[0]), np.nan, numbers)
+    return numbers
+
+
+def _text_column(file: TableFile, cells: Cells, position: int) -> TextColumn:
+    decimal = "." if file.kinds.get(position) is Kind.NUMBER else file.decimal
+    return TextColumn(str(file.path), file.names[position], cells.text[position], cells.rows, decimal)
+
+
+def _infer_features(file: TableFile, names: Sequence[str], target: str | None, categorical: set[str]) -> list[Feature]:
+    """Each column is judged by the first batch in which it has a value. Later cells must fit."""
+    position = find_columns(file.path, file.names, names)
+    kinds: dict[str, Kind | None] = {
+        name: Kind.NUMBER for name in names if file.kinds.get(position[name]) is Kind.NUMBER and name not in categorical
+    }
+    undecided = [name for name in names if name not in kinds]
+    for cells in file.batches({position[name] for name in undecided}):
+        if target is not None and position[target] in cells.text:
+            cells = cells.take(cells.text[position[target]].codes >= 0)
+        for name in undecided:
+            column = _text_column(file, cells, position[name])
+            if any(level not in NOT_A_NUMBER for level in column.cells.levels):
+                kinds[name] = _kind(column, file.kinds.get(position[name]), name in categorical, name == target)
+        if not (undecided := [name for name in undecided if name not in kinds]):
+            break
+    kinds |= {name: Kind.CATEGORY if name in categorical else Kind.NUMBER for name in undecided}
+    if target is not None and kinds[target] is None:
+        raise RulecError(f"target {target!r} holds dates; derive a number, or give --task classification")
+    warn_of_dates([name for name in names if kinds[name] is None])
+    return [Feature(name, kind) for name in names if (kind := kinds[name])]
+
+
+def _kind(column: TextColumn, declared: Kind | None, categorical: bool, is_target: bool) -> Kind | None:
+    if declared is not Kind.CATEGORY:
+        return infer_kind(column, categorical, is_target)
+    return Kind.CATEGORY if categorical else text_kind(column, is_target)
+
+
+def _kind_of(target: Target) -> Kind:
+    if not target.classes:
+        return Kind.NUMBER
+    return {str: Kind.CATEGORY, bool: Kind.BOOLEAN}.get(type(target.classes[0]), Kind.NUMBER)
+
+
+def _values(table: Table, name: str) -> NDArray[np.generic]:
+    """A column with no missing values, as plain labels or numbers."""
+    position = table.position[name]
+    if not table.is_categorical[position]:
+        return np.asarray(table.values[position])
+    return np.array(table.levels[position], object)[table.codes(position)]
+
+
+def _warn_of_suspects(path: Path, table: Table) -> None:
+    """Point out what was read as it stands, but may not have been meant so."""
+    for spelling in NOT_A_NUMBER:
+        names = [name for name, levels in zip(table, table.levels, strict=True) if spelling in levels]
+        if names and spelling != "None":
+            message = f"{spelling!r} is read as a category in {listed(names)}; if it means missing, give --missing"
+            warnings.warn(f"{message} {spelling!r}", RulecWarning, stacklevel=3)
+    for position, value in enumerate(table.row(-1).values()):
+        is_total = isinstance(value, str) and _TOTAL.fullmatch(value)
+        if is_total and (table.values[position] == table.values[position, -1]).sum() == 1:
+            message = f"{path}: the last row, {value!r}, is read as data; if it holds totals, remove it"
+            warnings.warn(message, RulecWarning, stacklevel=3)

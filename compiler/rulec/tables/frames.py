@@ -8,11 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.base.names import suggestion
+from rulec.tables.cells import coded
+from rulec.tables.inference import TextColumn, text_kind, warn_of_dates
 from rulec.tables.table import Table
 from rulec_runtime.columns import Coded, read_column
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind, Label
 from rulec_runtime.values import absent_columns
+
+# As pandas' infer_dtype names them.
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "empty")
+_TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -21,8 +27,12 @@ def as_frame(data: Any) -> pd.DataFrame:
         frame = data
     elif isinstance(data, Mapping):
         frame = pd.DataFrame(dict(data))
+    elif hasattr(data, "get_columns"):  # Polars, whose own to_pandas needs pyarrow
+        frame = pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
     elif hasattr(data, "to_pandas"):
         frame = data.to_pandas()
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        frame = pd.DataFrame(data)
     else:
         array = np.asarray(data)
         if array.ndim != 2:
@@ -42,8 +52,9 @@ def as_table(data: Any, categorical: Collection[str] = ()) -> Table:
     for name in categorical:
         if name not in frame.columns:
             raise RulecError(f"there is no column {name!r}{suggestion(name, frame.columns)}")
-    features = [Feature(name, _infer_kind(frame[name], name in categorical)) for name in frame.columns]
-    return declared_table(frame, features)
+    kinds = {name: _infer_kind(frame[name], name in categorical) for name in frame.columns}
+    warn_of_dates([name for name, kind in kinds.items() if kind is None])
+    return declared_table(frame, [Feature(name, kind) for name, kind in kinds.items() if kind])
 
 
 def declared_table(data: Any, features: Sequence[Feature]) -> Table:
@@ -51,16 +62,28 @@ def declared_table(data: Any, features: Sequence[Feature]) -> Table:
     frame = data if isinstance(data, Table) else as_frame(data)
     if absent := [feature.name for feature in features if feature.name not in frame]:
         raise absent_columns(absent)
-    values = np.empty((len(features), len(frame)))
+    return table_of(frame, features, len(frame))
+
+
+def table_of(columns: Any, features: Sequence[Feature], row_count: int) -> Table:
+    """`columns` gives each feature's values by name."""
+    values = np.empty((len(features), row_count))
     levels, ordered = [], set()
     for position, feature in enumerate(features):
-        column = frame[feature.name]
+        column = columns[feature.name]
         order = _declared_order(column)
         values[position], found = _encode(feature, column, order)
         levels.append(found)
         if order and feature.kind is not Kind.NUMBER:
             ordered.add(position)
     return Table(tuple(features), values, tuple(levels), frozenset(ordered))
+
+
+def _from_polars(column: Any) -> Any:
+    type_name = column.dtype.base_type().__name__
+    if type_name == "Enum":
+        return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
+    return pd.Categorical(column.to_list()) if type_name == "Categorical" else column.to_numpy()
 
 
 def _declared_order(column: Any) -> list[Any]:
@@ -85,14 +108,32 @@ def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np
     return np.array([*(code_of[level] for level in found), np.nan])[codes], tuple(levels)
 
 
-def _infer_kind(column: "pd.Series[Any]", categorical: bool) -> Kind:
+def _infer_kind(column: "pd.Series[Any]", categorical: bool) -> Kind | None:
+    """None for dates and times."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _infer_kind(pd.Series(column.dtype.categories, name=column.name), categorical=True)
     holds = pd.api.types.infer_dtype(column, skipna=True)
+    if holds in _TIMES:
+        return None
     if holds == "boolean":
         return Kind.BOOLEAN
-    if holds == "string":
-        return Kind.CATEGORY
-    if holds in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+    if holds in _NUMBERS:
         return Kind.INTEGER if categorical else Kind.NUMBER
-    raise RulecError(f"column {column.name!r} holds {holds} values; rules can test numbers, text and booleans")
+    if holds != "string":
+        raise _mixed(column, holds)
+    if categorical:
+        return Kind.CATEGORY
+    cells = coded(column.to_numpy(object, na_value=None).tolist())
+    return text_kind(TextColumn("", str(column.name), cells, np.arange(len(column))))
+
+
+def _mixed(column: "pd.Series[Any]", holds: str) -> RulecError:
+    is_text = np.array([isinstance(value, str) for value in column])
+    others = ~is_text & column.notna().to_numpy()
+    if not is_text.any():
+        return RulecError(f"column {column.name!r} holds {holds} values; rules can test numbers, text and booleans")
+    row = int(min(is_text, others, key=np.count_nonzero).argmax())
+    return RulecError(
+        f"column {column.name!r}, row {row}: {column.iloc[row]!r} differs in type from the rest; "
+        "make the column all numbers or all text"
+    )

@@ -3,9 +3,25 @@
 from dataclasses import dataclass
 
 from rulec.base.options import option
+from rulec_runtime.errors import RulecError
 
 
 @dataclass(frozen=True)
 class Reading:
-    encoding: str = option("utf-8", "The text encoding of a CSV file.")
-    missing: tuple[str, ...] = option((), "A spelling that means missing, beside the empty cell. Repeatable.")
+    encoding: str = option("utf-8", "The text encoding of a CSV file, such as cp1252 or utf-16.")
+    separator: str | None = option(None, "The character between the cells of a CSV file, or 'tab'.")
+    decimal: str | None = option(None, "The decimal mark, '.' or ',', where the file leaves it open.")
+    missing: tuple[str, ...] = option((), "A spelling that means missing in every column. Repeatable.")
+    sheet: str | None = option(None, "The sheet of an xlsx file, if not the first.")
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise RulecError(f"--decimal must be '.' or ','; got {self.decimal!r}")
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise RulecError(f"--separator must be one character, or 'tab'; got {self.separator!r}")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise RulecError(f"--encoding {self.encoding!r} is not known; try utf-8, cp1252 or utf-16") from None

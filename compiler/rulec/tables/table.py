@@ -95,3 +95,17 @@ class Table:
 
     def keys(self) -> KeysView[str]:
         return self.position.keys()
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """The rows of tables that have the same features, with their levels merged and sorted."""
+    if len(tables) == 1:
+        return tables[0]
+    by_feature = zip(*(table.levels for table in tables), strict=True)
+    levels = tuple(tuple(sorted(set().union(*own))) for own in by_feature)
+    values = np.empty((len(levels), sum(table.row_count for table in tables)))
+    start = 0
+    for table in tables:
+        values[:, start : start + table.row_count] = table.with_levels(levels).values
+        start += table.row_count
+    return Table(tables[0].features, values, levels)

@@ -1,0 +1,63 @@
+"""Parquet files, whose columns have types of their own."""
+
+import glob
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from rulec.tables.cells import Cells, coded
+from rulec.tables.database import connect
+from rulec.tables.reading import Reading
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Kind
+
+_BATCH_CELLS = 2**21
+_VECTOR_ROWS = 2048  # DuckDB hands rows over in multiples of this
+_INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
+_NUMBERS = ("float", "double", "decimal", *_INTEGERS, *(f"u{name}" for name in _INTEGERS))
+_KINDS = {"varchar": Kind.CATEGORY, "boolean": Kind.BOOLEAN} | dict.fromkeys(_NUMBERS, Kind.NUMBER)
+
+
+class ParquetFile:
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self.decimal, self._missing = path, reading.decimal or ".", reading.missing
+        with self._opened() as relation:
+            self.names = list(relation.columns)
+            self._types = [column_type.id for column_type in relation.types]
+        self.kinds: Mapping[int, Kind] = {
+            position: _KINDS[name] for position, name in enumerate(self._types) if name in _KINDS
+        }
+
+    def batches(self, text: Collection[int], numbers: Collection[int] = ()) -> Iterator[Cells]:
+        numeric = [position for position in numbers if self.kinds.get(position) is Kind.NUMBER]
+        textual = {*text, *set(numbers).difference(numeric)}
+        columns = [f"#{position + 1}::VARCHAR AS t{position}" for position in textual]
+        columns += [f"{self._exactly(position)}::DOUBLE AS n{position}" for position in numeric]
+        vectors = max(1, _BATCH_CELLS // (_VECTOR_ROWS * max(len(columns), 8)))
+        rows_above = 0
+        with self._opened() as relation:
+            selected = relation.project(", ".join(columns) or "1")
+            while len(frame := selected.fetch_df_chunk(vectors)):
+                texts = {position: frame[f"t{position}"].to_numpy(object, na_value=None) for position in textual}
+                yield Cells(
+                    np.arange(1, len(frame) + 1) + rows_above,
+                    {position: coded(column.tolist(), self._missing) for position, column in texts.items()},
+                    {position: frame[f"n{position}"].to_numpy(np.float64) for position in numeric},
+                )
+                rows_above += len(frame)
+
+    def _exactly(self, position: int) -> str:
+        """A decimal goes through its digits, which gives the nearest double; DuckDB's direct cast may not."""
+        return f"#{position + 1}" + ("::VARCHAR" if self._types[position] == "decimal" else "")
+
+    @contextmanager
+    def _opened(self) -> Iterator[duckdb.DuckDBPyRelation]:
+        try:
+            with connect() as connection:
+                # An absolute path is never taken for a URL, and an escaped one never for a pattern.
+                yield connection.read_parquet(glob.escape(str(self.path.resolve())), hive_partitioning=False)
+        except duckdb.Error as error:
+            raise RulecError(f"cannot read {self.path} as Parquet: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,74 @@
+"""Counting the categories in scored rows that the rules do not know."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from rulec.tables.header import loosely, shown
+from rulec.tables.table import Table
+from rulec_runtime.errors import RulecWarning
+from rulec_runtime.ir import Kind, Label, Members, Program
+from rulec_runtime.text import counted, value_text
+
+_EXAMPLES = 3
+_VALUES_KEPT = 1000  # per column, so that a column of ids does not fill the memory
+
+
+class UnseenCategories:
+    """Add each batch of rows, then warn once."""
+
+    def __init__(self, program: Program) -> None:
+        self._known = _known_categories(program)
+        self._lookalikes = {name: _by_loose_spelling(known) for name, known in self._known.items()}
+        self._rows: Counter[str] = Counter()
+        self._values: dict[str, Counter[Label]] = {name: Counter() for name in self._known}
+
+    def add(self, table: Table) -> None:
+        for name, known in self._known.items():
+            position, values = table.position[name], self._values[name]
+            counts = np.bincount(table.codes(position) + 1, minlength=len(table.levels[position]) + 1)[1:]
+            for level, count in zip(table.levels[position], counts.tolist(), strict=True):
+                if count and level not in known:
+                    self._rows[name] += count
+                    if level in values or len(values) < _VALUES_KEPT or self._lookalike(name, level):
+                        values[level] += count
+
+    def warn(self) -> None:
+        for name, rows in self._rows.items():
+            values = [value for value, _ in self._values[name].most_common()]
+            values.sort(key=lambda value: self._lookalike(name, value) is None)
+            examples = "; ".join(self._example(name, value) for value in values[:_EXAMPLES])
+            more = "; and others" if len(values) > _EXAMPLES else ""
+            message = f"column {name!r} has an unseen category in {counted(rows, 'row')}: {examples}{more}"
+            warnings.warn(message, RulecWarning, stacklevel=2)
+
+    def _lookalike(self, name: str, value: Label) -> str | None:
+        return self._lookalikes[name].get(_spelling(value)) if isinstance(value, str) else None
+
+    def _example(self, name: str, value: Label) -> str:
+        text = f"{shown(value) if isinstance(value, str) else value_text(value)} ({self._values[name][value]:,})"
+        if (lookalike := self._lookalike(name, value)) is None:
+            return text
+        same_letters = "".join(str(value).split()).casefold() == "".join(lookalike.split()).casefold()
+        return f"{text}, which differs from {shown(lookalike)} only by {'case or spaces' if same_letters else 'Unicode form'}"
+
+
+def _known_categories(program: Program) -> dict[str, set[Label]]:
+    known: dict[str, set[Label]] = {
+        feature.name: set() for feature in program.inputs if feature.kind in (Kind.CATEGORY, Kind.INTEGER)
+    }
+    for rule in program.rules:
+        for test in rule.tests:
+            if isinstance(test, Members) and test.feature in known:
+                known[test.feature].update(test.members)
+    return {name: members for name, members in known.items() if members}
+
+
+def _by_loose_spelling(categories: Iterable[Label]) -> dict[str, str]:
+    return {_spelling(text): text for text in sorted(text for text in categories if isinstance(text, str))}
+
+
+def _spelling(text: str) -> str:
+    return loosely(text).replace(" ", "")
