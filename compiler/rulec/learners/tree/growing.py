@@ -1,0 +1,97 @@
+"""The one grower: a tree in progress, which an expert or the criterion takes a step further."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from rulec.learners.tree.nodes import ROOT, Node, Tree, children, depth
+from rulec.learners.tree.pruning import cut_to_size, pruned
+from rulec.learners.tree.search import Rows
+from rulec.learners.tree.splitting import Cut, Splitter
+from rulec.learners.tree.thresholds import tuned_favour
+from rulec_runtime.ir import Test
+
+
+@dataclass(frozen=True)
+class Growth:
+    """`waiting` has the rows of the leaves that may yet be split; its last entry is the leftmost."""
+
+    splitter: Splitter
+    tree: Tree
+    waiting: dict[int, Rows]
+
+    @classmethod
+    def start(cls, splitter: Splitter) -> "Growth":
+        waiting = {ROOT: splitter.all_rows} if splitter.can_split(splitter.root) else {}
+        return cls(splitter, Tree({ROOT: splitter.root}, splitter.favour), waiting)
+
+    def copy(self) -> "Growth":
+        return Growth(self.splitter, replace(self.tree, nodes=dict(self.tree.nodes)), dict(self.waiting))
+
+    def next_node(self) -> int:
+        """The leftmost waiting leaf or, under the global AUC, the one that holds the best split of all."""
+        leftmost_first = reversed(self.waiting)
+        if self.splitter.options.criterion != "auc-global":
+            return next(leftmost_first)
+        return max(leftmost_first, key=lambda number: [(cut.score, cut.balance) for cut in self.cuts(number)])
+
+    def cuts(self, number: int, top: int = 1, per_column: int = 1, within_cp: bool = False) -> list[Cut]:
+        others = []
+        if self.splitter.options.criterion in ("auc-semi-global", "auc-global"):
+            others = [node for own, node in self.tree.nodes.items() if own != number and self.tree.is_leaf(own)]
+        max_errors = self._max_errors(number) if within_cp else math.inf
+        return self.splitter.cuts(self.tree.nodes[number], self.waiting[number], others, per_column, top, max_errors)
+
+    def test(self, number: int, cut: Cut) -> Test:
+        return self.splitter.test(cut, self.waiting[number])
+
+    def children(self, number: int, test: Test) -> tuple[Node, Node]:
+        """What a split would give, without making it."""
+        return self.splitter.children(test, self.waiting[number])
+
+    def settle(self, number: int, test: Test | None, pinned: bool = False) -> None:
+        """Split a waiting leaf or, given no test, leave it a leaf for good."""
+        rows = self.waiting.pop(number)
+        if test is None:
+            return
+        pair = children(number)
+        self.tree.nodes.update(zip(pair, self.splitter.children(test, rows, pinned), strict=True))
+        if any(map(self._may_grow, pair)):
+            for child, own in zip(pair[::-1], self.splitter.divide(test, rows)[::-1], strict=True):
+                if self._may_grow(child):
+                    self.waiting[child] = own
+
+    def automatic_steps(self) -> Iterator[tuple[int, Test | None]]:
+        """Settle every waiting leaf by the criterion, and tell what became of each."""
+        while self.waiting:
+            number = self.next_node()
+            best = self.cuts(number)
+            # As in the authors' code, a best split that fails cp ends the branch; the next best is not tried.
+            if best and self.splitter.options.cp and best != self.cuts(number, within_cp=True):
+                best = []
+            test = self.test(number, best[0]) if best else None
+            self.settle(number, test)
+            yield number, test
+
+    def finished(self) -> Tree:
+        """The tree grown to its end, labelled, pruned and cut to the limit on rules. This growth is not changed."""
+        rest, splitter = self.copy(), self.splitter
+        for _ in rest.automatic_steps():
+            pass
+        tree = rest.tree
+        if splitter.options.class_thresholds == "tuned" and splitter.costs is not None:
+            tree = replace(tree, favour=tuned_favour(tree, splitter.costs))
+        tree = pruned(tree, splitter.options, splitter.class_weights)
+        if splitter.task.max_rules is not None:  # one leaf is the default
+            tree = cut_to_size(tree, splitter.task.max_rules + 1, splitter.class_weights)
+        return tree
+
+    def _may_grow(self, number: int) -> bool:
+        limits = (self.splitter.options.max_depth, self.splitter.task.max_conditions)
+        has_room = all(limit is None or depth(number) < limit for limit in limits)
+        return has_room and self.splitter.can_split(self.tree.nodes[number])
+
+    def _max_errors(self, number: int) -> float:
+        """The children must make fewer errors than this."""
+        cp, weights = self.splitter.options.cp, self.splitter.class_weights
+        return self.tree.errors(number, weights) - cp * self.tree.errors(ROOT, weights) if cp else math.inf

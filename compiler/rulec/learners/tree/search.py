@@ -1,0 +1,211 @@
+"""The compiled split search.
+
+A node keeps its rows once per column, sorted by that column with missing values last. Rows with equal values form
+a group; the groups are put in a sequence, and a cut sends a prefix of the sequence to the left.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.base.jit import kernel
+from rulec.learners.tree.auc import Floats
+from rulec.learners.tree.criteria import Criterion, score_cuts
+
+Rows = NDArray[np.uint32]
+
+SCORE, BALANCE, MISSING_FIRST, CUT = range(4)
+"""The numbers that describe a cut that was found."""
+
+_SCORE_STEPS = 1e12  # scores that agree to this many parts are tied, whatever rounding did to them
+_POWER_ITERATIONS = 60
+
+
+class Cases(NamedTuple):
+    """Each row's class and case weight (empty if all are 1), and what the costs make each class weigh."""
+
+    classes: NDArray[np.int32]
+    weights: Floats
+    class_weights: Floats
+    heavy_rows_repeat: bool  # a row of weight 3 adds 3 to the size of its leaf, not 1
+
+
+class Demands(NamedTuple):
+    """What a cut must meet. A node's class is the one with the largest weight x `favour`."""
+
+    min_size: float
+    favour: Floats
+    distinct_classes: bool
+    max_errors: float
+
+
+@kernel
+def best_cuts(
+    rows: Rows,
+    values: Floats,
+    is_ordered: NDArray[np.bool_],
+    cases: Cases,
+    criterion: Criterion,
+    demands: Demands,
+    found: Floats,
+) -> None:
+    """Fill `found[column]`, which starts as zeros, with the column's best cuts, the best first."""
+    size, classes = rows.shape[1], len(cases.class_weights)
+    group_values, totals = np.empty(size), np.empty((size, classes + 1))
+    running, masses, scores = np.empty((size, classes + 1)), np.empty((size, classes)), np.empty(size)
+    for column in range(len(rows)):
+        count = tally(rows[column], values[column], cases, group_values, totals)
+        if count < 2:
+            continue
+        best = found[column]
+        for missing_first in range(2 if is_ordered[column] and math.isnan(group_values[count - 1]) else 1):
+            sequence = arrange(totals[:count], is_ordered[column], missing_first == 1)
+            _accumulate(totals, sequence, cases.class_weights, running, masses)
+            score_cuts(criterion, masses, masses[count - 1], running[count - 1, classes], scores[: count - 1])
+            for cut in range(missing_first, count - 1):  # missing against present is tried once
+                score = np.rint(scores[cut] * _SCORE_STEPS) / _SCORE_STEPS
+                if score > 0 and score >= best[-1, SCORE]:
+                    balance = _balance(running, masses, cut, count - 1, demands)
+                    if balance > 0:
+                        _insert(best, score, balance, missing_first, cut)
+
+
+@kernel
+def tally(rows: Rows, values: Floats, cases: Cases, group_values: Floats, totals: Floats) -> int:
+    """Write each group's value, and its class weights followed by its size. Returns the number of groups."""
+    classes, weights, last = cases.classes, cases.weights, totals.shape[1] - 1
+    group, previous = -1, -math.inf
+    for row in rows:
+        value = values[row]
+        if value != previous and not math.isnan(previous):
+            group, previous = group + 1, value
+            group_values[group] = value
+            for own in range(last + 1):
+                totals[group, own] = 0.0
+        weight = weights[row] if len(weights) else 1.0
+        totals[group, classes[row]] += weight
+        totals[group, last] += max(weight, 1.0) if cases.heavy_rows_repeat else 1.0
+    return group + 1
+
+
+@kernel
+def arrange(totals: Floats, is_ordered: bool, missing_first: bool) -> NDArray[np.intp]:
+    """The sequence of the groups. Among unordered categories, missing is one more."""
+    if not is_ordered:
+        return np.argsort(_category_keys(totals), kind="mergesort")
+    sequence = np.empty(len(totals), np.intp)
+    for place in range(len(totals)):
+        sequence[place] = place - missing_first
+    if missing_first:
+        sequence[0] = len(totals) - 1
+    return sequence
+
+
+@kernel
+def partition(rows: Rows, goes_left: NDArray[np.bool_], left: Rows, right: Rows) -> None:
+    """Deal each column's rows to the children, keeping their order."""
+    for column in range(len(rows)):
+        lefts = rights = 0
+        for row in rows[column]:
+            if goes_left[row]:
+                left[column, lefts] = row
+                lefts += 1
+            else:
+                right[column, rights] = row
+                rights += 1
+
+
+@kernel
+def _category_keys(totals: Floats) -> Floats:
+    """The second class's share or, with more classes, the first principal component of the shares."""
+    count, classes = len(totals), totals.shape[1] - 1
+    keys, weights, shares = np.zeros(count), np.zeros(count), np.empty((count, classes))
+    for group in range(count):
+        weights[group] = totals[group, :classes].sum()
+        for own in range(classes):
+            shares[group, own] = totals[group, own] / weights[group]
+        keys[group] = shares[group, 1]
+    if classes == 2:
+        return keys
+    weight = weights.sum()
+    for own in range(classes):
+        mean = totals[:, own].sum() / weight
+        for group in range(count):
+            shares[group, own] -= mean
+    _project_on_first_component(shares, weights, keys)
+    return keys
+
+
+@kernel
+def _project_on_first_component(centred: Floats, weights: Floats, keys: Floats) -> None:
+    """By power iteration, which needs no LAPACK and gives the same sign on every machine."""
+    count, classes = centred.shape
+    axis = np.empty(classes)
+    for own in range(classes):
+        axis[own] = math.sqrt(own + 2)  # irrational, so that no symmetry in the counts hides the component
+    for _ in range(_POWER_ITERATIONS):
+        length = 0.0
+        for own in range(classes):
+            length = math.hypot(length, axis[own])
+        if length == 0:
+            return
+        for group in range(count):
+            keys[group] = 0.0
+            for own in range(classes):
+                keys[group] += centred[group, own] * axis[own] / length
+        for own in range(classes):
+            axis[own] = 0.0
+            for group in range(count):
+                axis[own] += weights[group] * keys[group] * centred[group, own]
+
+
+@kernel
+def _accumulate(
+    totals: Floats, sequence: NDArray[np.intp], class_weights: Floats, running: Floats, masses: Floats
+) -> None:
+    """Running totals along the sequence, and the same weighted by the costs."""
+    for own in range(totals.shape[1]):
+        total = 0.0
+        for place in range(len(sequence)):
+            total += totals[sequence[place], own]
+            running[place, own] = total
+            if own < len(class_weights):
+                masses[place, own] = total * class_weights[own]
+
+
+@kernel
+def _balance(running: Floats, masses: Floats, cut: int, last: int, demands: Demands) -> float:
+    """The mass of the lighter child, or 0 if the cut does not meet the demands."""
+    classes, favour = masses.shape[1], demands.favour
+    if min(running[cut, classes], running[last, classes] - running[cut, classes]) < demands.min_size:
+        return 0.0
+    left = right = 0.0
+    left_class = right_class = 0
+    for own in range(classes):
+        left += masses[cut, own]
+        right += masses[last, own] - masses[cut, own]
+        if running[cut, own] * favour[own] > running[cut, left_class] * favour[left_class]:
+            left_class = own
+        leader = (running[last, right_class] - running[cut, right_class]) * favour[right_class]
+        if (running[last, own] - running[cut, own]) * favour[own] > leader:
+            right_class = own
+    errors = left - masses[cut, left_class] + right - (masses[last, right_class] - masses[cut, right_class])
+    if errors >= demands.max_errors or (demands.distinct_classes and left_class == right_class):
+        return 0.0
+    return min(left, right)
+
+
+@kernel
+def _insert(best: Floats, score: float, balance: float, missing_first: int, cut: int) -> None:
+    """Of equal scores the more even cut ranks higher, and then the one that was found first."""
+    place = len(best)
+    while place > 0 and (score, balance) > (best[place - 1, SCORE], best[place - 1, BALANCE]):
+        place -= 1
+        if place + 1 < len(best):
+            for part in range(best.shape[1]):
+                best[place + 1, part] = best[place, part]
+    if place < len(best):
+        best[place, SCORE], best[place, BALANCE] = score, balance
+        best[place, MISSING_FIRST], best[place, CUT] = missing_first, cut

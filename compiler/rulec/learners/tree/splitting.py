@@ -1,0 +1,149 @@
+"""Finding and making the splits of one task's nodes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rulec.base.jit import in_threads
+from rulec.learners.costs import cost_matrix
+from rulec.learners.task import Task
+from rulec.learners.tree import auc, search
+from rulec.learners.tree.auc import Floats
+from rulec.learners.tree.columns import cut_test, holds, opposite, sorted_rows, with_orders
+from rulec.learners.tree.criteria import AUC_GAIN, GAIN_RATIO, PENALISED_GAIN, Criterion
+from rulec.learners.tree.entropies import FAMILIES, SHANNON
+from rulec.learners.tree.nodes import Node
+from rulec.learners.tree.options import AUC_CRITERIA, DEFAULT_LEAF_SIZE, TreeOptions
+from rulec.learners.tree.search import BALANCE, SCORE, Cases, Demands, Rows
+from rulec_runtime.ir import Test
+
+_SEARCH_STEPS = 4  # per row and column
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A place in a column's sequence of groups. `Splitter.test` spells it out."""
+
+    score: float
+    balance: float
+    feature: int
+    missing_first: bool
+    place: int
+
+
+class Splitter:
+    """A task made ready for the search. Rows that weigh nothing are left out, as if they were not there."""
+
+    def __init__(self, task: Task, options: TreeOptions) -> None:
+        if task.weights is not None and not task.weights.all():
+            task = task.take(task.weights > 0)
+        self.task, self.options = task, options
+        self.table = with_orders(task.table, options.ordered)
+        self.costs = None if options.costs is None else cost_matrix(options.costs, task.target)
+        ones = np.ones(len(task.target.classes))
+        self.class_weights: Floats = ones if self.costs is None else self.costs.sum(axis=1)
+        # Costs count once: the theoretical thresholds are applied to shares that they have not weighted.
+        self.favour = ones if options.class_thresholds == "equal" else self.class_weights
+        self.min_size = float(options.min_samples_leaf or DEFAULT_LEAF_SIZE)
+        weights = np.empty(0) if task.weights is None else np.array(task.weights)
+        classes = task.goal.values.astype(np.int32)
+        self._cases = Cases(classes, weights, self.class_weights, options.min_samples_leaf is None)
+        self._values = np.require(self.table.values, requirements=["C", "W"])
+        self._is_ordered = ~self.table.is_categorical
+        self._is_ordered[list(self.table.ordered)] = True
+        self.all_rows = sorted_rows(self.table)
+        self.root = self._node(None, self.all_rows[0])
+
+    def can_split(self, node: Node) -> bool:
+        size = node.size if self._cases.heavy_rows_repeat else node.counts.sum()
+        return bool(size >= 2 * self.min_size) and np.count_nonzero(node.weights * self.class_weights) > 1
+
+    def cuts(
+        self, node: Node, rows: Rows, others: Sequence[Node], per_column: int, top: int, max_errors: float = math.inf
+    ) -> list[Cut]:
+        """The `top` cuts, best first. An AUC over the whole tree is taken with the `others` as its other leaves."""
+        criterion = self._criterion(node, others)
+        demands = Demands(self.min_size, self.favour, self.options.overfit == "avoid", max_errors)
+        found = np.zeros((len(rows), per_column, 4))
+
+        def scan(part: slice) -> None:
+            values, is_ordered = self._values[part], self._is_ordered[part]
+            search.best_cuts(rows[part], values, is_ordered, self._cases, criterion, demands, found[part])
+
+        in_threads(scan, len(rows), rows.shape[1] * _SEARCH_STEPS)
+        flat = found.reshape(-1, 4)
+        best = np.lexsort((-flat[:, BALANCE], -flat[:, SCORE]))[:top]
+        return [
+            Cut(score, balance, index // per_column, bool(missing_first), int(place))
+            for index, (score, balance, missing_first, place) in zip(best.tolist(), flat[best].tolist(), strict=True)
+            if score > 0
+        ]
+
+    def test(self, cut: Cut, rows: Rows) -> Test:
+        """The test that sends rows to the cut's left."""
+        values, totals = np.empty(rows.shape[1]), np.empty((rows.shape[1], len(self.favour) + 1))
+        count = search.tally(rows[cut.feature], self._values[cut.feature], self._cases, values, totals)
+        sequence = search.arrange(totals[:count], self._is_ordered[cut.feature], cut.missing_first)
+        left, right = sequence[: cut.place + 1], sequence[cut.place + 1 :]
+        left_is_larger = bool(totals[left, :-1].sum() > totals[right, :-1].sum())
+        midpoint = self.options.criterion == "c45"
+        return cut_test(self.table, cut.feature, values[left], values[right], left_is_larger, midpoint)
+
+    def children(self, test: Test, rows: Rows, pinned: bool = False) -> tuple[Node, Node]:
+        inside = holds(self.table, test, rows[0])
+        return (
+            self._node(test, rows[0].compress(inside), pinned),
+            self._node(opposite(self.table, test), rows[0].compress(~inside), pinned),
+        )
+
+    def divide(self, test: Test, rows: Rows) -> tuple[Rows, Rows]:
+        """The rows of the two children."""
+        goes_left = np.empty(self.table.row_count, np.bool_)
+        goes_left[rows[0]] = inside = holds(self.table, test, rows[0])
+        count = np.count_nonzero(inside)
+        left, right = (np.empty((len(rows), size), np.uint32) for size in (count, len(inside) - count))
+        in_threads(lambda part: search.partition(rows[part], goes_left, left[part], right[part]), *rows.shape)
+        return left, right
+
+    def _node(self, test: Test | None, rows: Rows, pinned: bool = False) -> Node:
+        classes = self._cases.classes.take(rows)
+        counts = np.bincount(classes, minlength=len(self.favour))
+        if self.task.weights is None:
+            return Node(test, counts, counts.astype(np.float64), len(rows), pinned)
+        weights = self.task.weights.take(rows)
+        by_class = np.bincount(classes, weights, len(counts)).astype(np.float64)
+        return Node(test, counts, by_class, float(np.maximum(weights, 1).sum()), pinned)
+
+    def _criterion(self, node: Node, others: Sequence[Node]) -> Criterion:
+        if self.options.criterion not in AUC_CRITERIA:
+            return self._plain_criterion
+        scope = (node if self.options.criterion == "auc-local" else self.root).weights
+        weights = auc.pair_weights(scope * self.class_weights, self._pair_importance(scope))
+        masses = np.array([other.weights for other in others]).reshape(-1, len(scope)) * self.class_weights
+        masses = masses[masses.any(axis=1)]
+        ranking = auc.rank(weights, masses, masses / masses.sum(axis=1, keepdims=True))
+        return self._plain_criterion._replace(kind=AUC_GAIN, others=ranking)
+
+    def _pair_importance(self, sizes: Floats) -> Floats:
+        one_way = np.ones((len(sizes), len(sizes)))
+        if self.options.auc_weighting != "none":
+            one_way *= sizes[:, None]
+        if self.options.auc_weighting == "cost" and self.costs is not None:
+            one_way *= self.costs
+        return one_way + one_way.T
+
+    @cached_property
+    def _plain_criterion(self) -> Criterion:
+        options, nothing = self.options, np.empty((0, 0))
+        counts = np.arange(self.table.row_count + 1.0 if self.task.weights is None and self.costs is None else 0)
+        return Criterion(
+            PENALISED_GAIN if options.criterion == "c45" else GAIN_RATIO,
+            FAMILIES.get(options.criterion, SHANNON),
+            float(options.entropy_order),
+            float(options.entropy_degree),
+            auc.Ranking(nothing, nothing, nothing, nothing),
+            counts * np.log2(np.maximum(counts, 1)),
+        )
