@@ -1,0 +1,62 @@
+"""Local explanations: the rules that hold for each row."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulec.tables.table import Table
+from rulec_runtime.batch import evaluate, outcome_array, rule_masks
+from rulec_runtime.ir import Program, Sum, Vote, every_rule
+from rulec_runtime.text import format_condition, value_text
+
+_CELLS = 20_000_000  # rules times rows at a time, which bounds the memory
+
+
+def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
+    """A line for each row and each rule that holds for it, in blocks of rows. `row` counts from 0.
+
+    A default is listed where no rule of its list holds. Of each list of a sum, only the rule that adds is.
+    """
+    about = _rule_columns(program)
+    step = max(_CELLS // len(about), 1)
+    for start in range(0, max(table.row_count, 1), step):
+        block = table.take(np.arange(start, min(start + step, table.row_count)))
+        holds, decides = _holding(program, block)
+        rows, rules = np.nonzero((decides if isinstance(program.combine, Sum) else holds).T)
+        lines = about.take(rules).reset_index(drop=True)
+        lines.insert(0, "row", rows + start)
+        lines.insert(1, "prediction", evaluate(program, block).predictions[rows])
+        lines.insert(lines.columns.tolist().index("condition"), "decides", decides[rules, rows])
+        yield lines
+
+
+def _rule_columns(program: Program) -> pd.DataFrame:
+    rules = list(every_rule(program))
+    columns: dict[str, Any] = {}
+    outcomes = [rule.outcome for rule in rules]
+    if isinstance(program.combine, Sum):
+        columns["list"] = [rule_list.name for rule_list in program.lists for _ in rule_list.all_rules]
+        outcomes = list(map(value_text, outcomes))
+    columns["rule_id"] = [rule.id for rule in rules]
+    columns["outcome"] = outcome_array(outcomes)
+    columns["condition"] = [f"if {format_condition(rule.tests)}" if rule.tests else "else" for rule in rules]
+    if any(rule.reason for rule in rules):
+        columns["reason"] = [rule.reason for rule in rules]
+    return pd.DataFrame(columns)
+
+
+def _holding(program: Program, table: Table) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """By rule and row: whether the rule holds, and whether it has a part in the prediction."""
+    masks, holds, decides = rule_masks(program, table), [], []
+    for rule_list in program.lists:
+        undecided = np.ones(table.row_count, np.bool_)
+        for _ in rule_list.rules:
+            holds.append(next(masks))
+            decides.append(holds[-1] if isinstance(program.combine, Vote) else holds[-1] & undecided)
+            undecided &= ~holds[-1]
+        holds.append(undecided)
+        decides.append(undecided)
+    return np.array(holds), np.array(decides)

@@ -1,0 +1,174 @@
+"""`rulec.RulePool`."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from rulec.api.explaining import explanations
+from rulec.base.files import write_files
+from rulec.base.jit import limited_threads
+from rulec.base.options import require_count
+from rulec.language.parser import load
+from rulec.language.printer import dumps
+from rulec.learners.preparing import prepare_task
+from rulec.learners.registry import find_method
+from rulec.learners.task import Task
+from rulec.learners.te2rules.fidelity import Fidelity, measure_fidelity, rule_frame
+from rulec.learners.te2rules.mining import mine
+from rulec.learners.te2rules.pool import pool_program, require_pool, stored_counts
+from rulec.learners.te2rules.weighting import Favours, Names, rule_weights, weighted_cover
+from rulec.tables.frames import declared_table
+from rulec.tables.labels import labels_for
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Program, Rule, Sum
+from rulec_runtime.text import counted
+
+
+class RulePool:
+    """Every rule that TE2Rules accepts, before a few are chosen. Make one with `mine` or `load`.
+
+    Where a method takes `X`, `y` and `model`, the rules are held against the model's predictions on `X` or,
+    without a model, against `y`. A pool that was mined, not loaded, remembers its rows and its model, and
+    uses those that are not given.
+    """
+
+    def __init__(self, program: Program, mined_from: Task | None = None) -> None:
+        self._program, self._mined_from = program, mined_from
+
+    @classmethod
+    def mine(
+        cls,
+        X: Any,
+        y: Any = None,
+        *,
+        model: Any = None,
+        max_conditions: int | None = None,
+        random_state: int = 0,
+        fit_to: str | None = None,
+        task: str | None = None,
+        categorical: Collection[str] = (),
+        n_jobs: int | None = None,
+        **options: Any,
+    ) -> Self:
+        """The arguments are those of `rulec.learn(..., method="te2rules")`."""
+        settings = find_method("te2rules").configure(options)
+        with limited_threads(n_jobs):
+            prepared = prepare_task(
+                X,
+                y,
+                model=model,
+                fit_to=fit_to,
+                task=task,
+                categorical=categorical,
+                max_conditions=max_conditions,
+                seed=random_state,
+            )
+            if not prepared.target.classes:
+                raise RulecError(f"a pool needs classes, but target {prepared.target.name!r} is a number")
+            pool = cls(pool_program(prepared, mine(prepared, settings, keep_pool=True)), prepared)
+        if settings.save_pool is not None:
+            pool.save(settings.save_pool)
+        return pool
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        program = load(path)
+        require_pool(program, path)
+        return cls(program)
+
+    def save(self, path: str | Path) -> None:
+        """Write the pool as a `.rules` file."""
+        write_files({Path(path): dumps(self._program)})
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self._program.rules
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Among them, each cap that was reached."""
+        return self._program.notes
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per rule, with its precision and recall on the mining rows."""
+        return rule_frame(self._program, stored_counts(self._program))
+
+    def explain(self, X: Any, program: Program | None = None) -> pd.DataFrame:
+        """The rules that hold for one row (a Series, or a mapping of values), or for each row of a table.
+
+        They come from the pool or, if one is given, from `program`. No model is consulted.
+        `row` is the label in a frame's index, or else the position.
+        """
+        program = program or self._program
+        if isinstance(X, pd.Series) or (isinstance(X, Mapping) and all(np.ndim(cell) == 0 for cell in X.values())):
+            X = pd.DataFrame([dict(X)], index=[getattr(X, "name", None) or 0])
+        table = declared_table(X, program.features if isinstance(X, np.ndarray) else program.inputs)
+        lines = pd.concat(explanations(program, table), ignore_index=True)
+        if isinstance(X, pd.DataFrame):
+            lines["row"] = X.index.to_flat_index()[lines["row"].to_numpy()]
+        lines = lines[lines["rule_id"] != program.lists[0].default.id]
+        return lines.drop(columns=["prediction", "decides"]).reset_index(drop=True)
+
+    def cover(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        model: Any = None,
+        favour: Favours = (),
+        ban: Names = (),
+        favour_rules: Favours = (),
+        ban_rules: Names = (),
+        max_rules: int | None = None,
+        max_conditions: int | None = None,
+    ) -> Program:
+        """Choose a list from the pool by weighted set cover. The rules keep their ids.
+
+        `favour` and `ban` name features, and `favour_rules` and `ban_rules` name rule ids. What is favoured
+        counts ten times, or as many times as a mapping from name to weight says.
+        """
+        require_count("max_rules", max_rules)
+        require_count("max_conditions", max_conditions)
+        weights = rule_weights(self._program, favour, ban, favour_rules, ban_rules)
+        task = replace(self._task(X, y, model), max_rules=max_rules, max_conditions=max_conditions)
+        return weighted_cover(self._program, weights, task)
+
+    def fidelity(self, program: Program, X: Any = None, y: Any = None, *, model: Any = None) -> Fidelity:
+        """How well `program` explains the pool's classes.
+
+        The result has the shares `overall`, `positives` and `negatives`, and `rules`, a frame of each rule's
+        precision and recall.
+        """
+        if program.target.classes != self._program.target.classes or isinstance(program.combine, Sum):
+            raise RulecError("fidelity needs a list or a vote with the same classes as the pool")
+        task = self._task(X, y, model)
+        explained = {rule.outcome for rule in (*self.rules, *program.rules)}
+        return measure_fidelity(program, task.table, task.goal, explained)
+
+    def _task(self, X: Any, y: Any, model: Any) -> Task:
+        known = self._mined_from
+        if X is None and known is None:
+            raise RulecError("a loaded pool holds no rows; give X, and a model or y")
+        if known is not None and y is None and model is None:
+            if X is None:
+                return known
+            model = known.model if known.imitates else None
+        table = declared_table(known.table if known and X is None else X, self._program.features)
+        if model is not None:
+            y = prepare_task(table, model=model).goal
+        elif y is None:
+            raise RulecError("the rules need something to be held against; give a model or y")
+        goal = labels_for(self._program.target, y)
+        if len(goal.values) != table.row_count or not table.row_count:
+            raise RulecError(f"the table has {counted(table.row_count, 'row')}, and the target {len(goal.values):,}")
+        return Task(table, goal)
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __repr__(self) -> str:
+        return f"<RulePool for {self._program.target.name!r} with {counted(len(self), 'rule')}>"

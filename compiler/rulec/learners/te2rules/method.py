@@ -1,0 +1,39 @@
+"""`--method te2rules`."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from rulec.coverage.to_tests import to_tests
+from rulec.language.printer import dumps
+from rulec.learners.assembly import first_match_program
+from rulec.learners.task import Learned, Task
+from rulec.learners.te2rules.aim import Aim
+from rulec.learners.te2rules.fidelity import fidelity_text, measure_fidelity
+from rulec.learners.te2rules.mining import mine
+from rulec.learners.te2rules.options import Te2RulesOptions
+from rulec.learners.te2rules.pool import pool_program
+from rulec.tables.labels import Labels
+from rulec.tables.table import Table
+from rulec_runtime.ir import Program
+from rulec_runtime.text import value_text
+
+
+def learn(task: Task, options: Te2RulesOptions) -> Learned:
+    mined = mine(task, options, keep_pool=options.save_pool is not None)
+    tests = to_tests(mined.chosen.conditions, task.table.features, task.table.levels)
+    program = first_match_program(task, tests, [*mined.chosen.outcomes, mined.aim.default])
+    program = replace(program, notes=mined.notes)
+    files = {} if options.save_pool is None else {Path(options.save_pool): dumps(pool_program(task, mined))}
+    return Learned(program, task.ensemble, files, partial(_describe, task, mined.aim, program))
+
+
+def _describe(task: Task, aim: Aim, program: Program, held_out: Table | None) -> str:
+    explained = [task.target.classes[position] for position in aim.explained]
+    tables = {"mining": task.table} | ({} if held_out is None else {"held-out": held_out})
+    measured = {
+        name: measure_fidelity(program, table, Labels(task.target, task.ensemble.predict(table)), explained)
+        for name, table in tables.items()
+    }
+    positives = ", ".join(value_text(task.target.classes[c]) for c in aim.explained if c != aim.default)
+    return fidelity_text(f"the {task.ensemble.name} (positive: {positives})", measured)

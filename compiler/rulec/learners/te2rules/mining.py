@@ -1,0 +1,101 @@
+"""The five steps in order, for each class that is explained."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.base import progress
+from rulec.coverage.conditions import Conditions, distinct_rows
+from rulec.coverage.counting import Ids
+from rulec.coverage.readable import readable
+from rulec.learners.task import Task
+from rulec.learners.te2rules.accepted import Accepted, printed_lengths, stacked
+from rulec.learners.te2rules.aim import Aim, choose_aim
+from rulec.learners.te2rules.covering import cover_side, cover_task
+from rulec.learners.te2rules.dropping import drop_terms
+from rulec.learners.te2rules.items import node_items
+from rulec.learners.te2rules.options import Te2RulesOptions
+from rulec.learners.te2rules.search import Search
+from rulec_runtime.errors import RulecWarning
+from rulec_runtime.text import value_text
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Conditions, each with its class's position."""
+
+    conditions: Conditions
+    outcomes: NDArray[np.intp]
+
+    def take(self, index: NDArray[np.intp]) -> "Rules":
+        return Rules(self.conditions.take(index), self.outcomes[index])
+
+
+@dataclass(frozen=True)
+class Mined:
+    """`pool`, if it was asked for, has every accepted rule once, and starts with the `chosen` ones."""
+
+    aim: Aim
+    chosen: Rules
+    pool: Rules | None
+    notes: tuple[str, ...]
+
+
+def mine(task: Task, options: Te2RulesOptions, keep_pool: bool) -> Mined:
+    aim, ensemble = choose_aim(task, options), task.ensemble
+    with progress.stage("stage 1"):
+        items = node_items(ensemble, task.table, options.max_depth)
+    terms, notes = items.conditions.terms, [*_about_default(task, aim), *items.notes]
+    picked, pooled = {}, {}
+    for outcome in (outcome for outcome in aim.explained if keep_pool or outcome != aim.default):
+        label = value_text(task.target.classes[outcome])
+        with progress.stage(f"class {label}"):
+            accepted = Search(items, task.table, task.goal.values == outcome, options, task.max_conditions).run()
+            if keep_pool:
+                with progress.stage(f"pooling {len(accepted.ids):,} rules"):
+                    pooled[outcome] = _shortened(accepted.ids, accepted, options)
+            if outcome != aim.default:
+                # Shortening only after the cover keeps the better fidelity: a pool of short rules hugs the limit.
+                picks = cover_side(accepted.ids, printed_lengths(terms, accepted.ids), accepted.positive)
+                picked[outcome] = _shortened(accepted.ids[picks], accepted, options)
+        notes += (f"{note} (class {label})" if options.all_classes else note for note in accepted.notes)
+        if not len(accepted.ids):
+            advice = "lower min_precision or min_support, or raise num_stages or jaccard_threshold"
+            warnings.warn(f"no rule for class {label} is precise enough; {advice}", RulecWarning, stacklevel=2)
+
+    candidates = _rules(items.conditions, list(picked.items()))
+    printable = _readable(candidates, task)
+    order = cover_task(printable.conditions, printable.outcomes, np.ones(len(printable.outcomes)), task)
+    if not keep_pool:
+        return Mined(aim, printable.take(order), None, tuple(notes))
+    leading = [(candidates.outcomes[rule], candidates.conditions.ids[rule : rule + 1]) for rule in order]
+    pool = _readable(_rules(items.conditions, [*leading, *pooled.items()]), task)
+    return Mined(aim, printable.take(order), _distinct(pool), tuple(notes))
+
+
+def _about_default(task: Task, aim: Aim) -> list[str]:
+    if len(aim.explained) > 1 or len(task.target.classes) == 2:
+        return []
+    label = value_text(task.target.classes[aim.explained[0]])
+    return [f"The rules tell {label} from the rest: the default stands for every other class. See all_classes."]
+
+
+def _shortened(ids: Ids, accepted: Accepted, options: Te2RulesOptions) -> Ids:
+    if not options.drop_conditions:
+        return ids
+    return drop_terms(ids, accepted.positive, accepted.negative, options.min_precision)
+
+
+def _rules(paths: Conditions, parts: list[tuple[int, Ids]]) -> Rules:
+    outcomes = np.repeat([outcome for outcome, _ in parts], [len(ids) for _, ids in parts])
+    return Rules(replace(paths, ids=stacked([ids for _, ids in parts])), outcomes)
+
+
+def _readable(rules: Rules, task: Task) -> Rules:
+    return replace(rules, conditions=readable(rules.conditions, task.table))
+
+
+def _distinct(rules: Rules) -> Rules:
+    return rules.take(np.sort(distinct_rows(np.column_stack([rules.conditions.ids, rules.outcomes]))[0]))

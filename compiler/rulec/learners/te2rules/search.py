@@ -1,0 +1,143 @@
+"""Steps 2 to 4: Apriori over nodes of different trees, keeping the combinations that make precise rules."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.base import progress
+from rulec.coverage.bitsets import count
+from rulec.coverage.counting import Ids
+from rulec.learners.te2rules.accepted import Accepted, each_once, printed_lengths, stacked
+from rulec.learners.te2rules.dropping import drop_terms
+from rulec.learners.te2rules.items import Items
+from rulec.learners.te2rules.joining import COLUMNS, LEFT, POSITIVES, RIGHT, ROWS, UNEXPLAINED, Joiner, Level
+from rulec.learners.te2rules.options import Te2RulesOptions
+from rulec.learners.te2rules.sides import SLACK, split_sides
+from rulec.learners.te2rules.thinning import reached, widest
+from rulec.tables.table import Table
+
+MAX_ACCEPTED = 300_000  # combinations kept of those that a stage accepts
+MAX_OPEN = 2_000_000  # combinations that a stage hands to the next
+_MAX_PAIRS = 200_000_000
+_MAX_PAIRS_TIMES_ROWS = 10**12  # a pair costs a pass over the rows, so a larger table gets fewer
+
+
+class Search:
+    """The search for the rules of one class."""
+
+    def __init__(
+        self,
+        items: Items,
+        table: Table,
+        is_positive: NDArray[np.bool_],
+        options: Te2RulesOptions,
+        max_conditions: int | None,
+    ) -> None:
+        self._items, self._options, self._max_conditions = items, options, max_conditions
+        self._max_pairs = options.max_candidates or min(_MAX_PAIRS, _MAX_PAIRS_TIMES_ROWS // table.row_count)
+        self._term_sides = split_sides(items.conditions.terms, table, is_positive)
+        self._positive, self._negative = (side.combined(items.conditions.ids) for side in self._term_sides)
+        support = options.min_support * (int(is_positive.sum()) if options.min_support < 1 else 1) + SLACK
+        filters = (float(support), float(options.min_precision), float(options.jaccard_threshold))
+        self._joiner = Joiner(self._positive, self._negative, items.last_trees(), *filters)
+        self._unexplained = self._positive.every_row.copy()
+        self._found: list[Ids] = []
+        self._notes: list[str] = []
+
+    def run(self) -> Accepted:
+        stages = min(self._options.num_stages or self._items.tree_count, self._items.tree_count)
+        level = self._first_stage()
+        for stage in range(2, stages + 1):
+            if not self._unexplained.any() or not len(level):
+                break
+            with progress.stage(f"stage {stage} of {stages}, {int(count(self._unexplained)):,} rows unexplained"):
+                if stage > 2:
+                    level = self._open_pairs(level, stage - 1)
+                level = self._within_cap(level, stage)
+                self._accept(self._precise_pairs(level, stage))
+        return Accepted(stacked(self._found), *self._term_sides, tuple(self._notes))
+
+    def _first_stage(self) -> Level:
+        positives = count(self._positive.bits)
+        rows = positives + count(self._negative.bits)
+        frequent, precise = positives > self._joiner.support, positives + SLACK >= self._options.min_precision * rows
+        self._accept(np.flatnonzero(frequent & precise).astype(np.int32)[:, None])
+        unexplained = count(self._positive.bits & self._unexplained)
+        items = np.flatnonzero(frequent & ~precise & (unexplained > 0)).astype(np.int32)
+        nothing, rows = np.zeros_like(items), rows[items].astype(np.int32)
+        ends = self._items.tree_after(items, -1)
+        return Level(items[:, None], ends, nothing, nothing, rows, _merit(unexplained[items], positives[items], rows))
+
+    def _within_cap(self, level: Level, stage: int) -> Level:
+        """The level or, if it makes too many pairs, as many of its best combinations as do not."""
+        if level.pair_count <= self._max_pairs:
+            return level
+        rank = np.argsort(np.argsort(-level.merit, kind="stable"))
+        size = bisect_right(range(len(level)), self._max_pairs, key=lambda size: level.take(rank <= size).pair_count)
+        kept = level.take(rank < size)
+        self._notes.append(
+            f"A cap cut the search short: stage {stage} tried {kept.pair_count:,} of {level.pair_count:,} "
+            "combinations; max_candidates raises it."
+        )
+        return kept
+
+    def _precise_pairs(self, level: Level, stage: int) -> Ids:
+        def thinned(found: NDArray[np.int32]) -> NDArray[np.int32]:
+            return found[widest(level.joined_items(found), found[:, POSITIVES], self._positive, MAX_ACCEPTED // 2)]
+
+        kept, total = _gather(self._joiner.join(level, self._unexplained, precise=True), MAX_ACCEPTED, thinned)
+        if total > len(kept):
+            self._notes.append(f"A cap cut the search short: stage {stage} kept {len(kept):,} of {total:,} rules.")
+        return level.joined_items(kept)
+
+    def _open_pairs(self, level: Level, stage: int) -> Level:
+        """The next level. Joining a second time, once most positives are explained, beats storing every pair."""
+
+        def thinned(found: NDArray[np.int32]) -> NDArray[np.int32]:
+            return found[np.sort(np.argsort(-_pair_merit(found), kind="stable")[: MAX_OPEN // 2])]
+
+        kept, total = _gather(self._joiner.join(level, self._unexplained, precise=False), MAX_OPEN, thinned)
+        if total > len(kept):
+            self._notes.append(
+                f"A cap cut the search short: stage {stage} passed on {len(kept):,} of {total:,} combinations."
+            )
+        items, left, right = level.joined_items(kept), kept[:, LEFT], kept[:, RIGHT]
+        ends = self._items.tree_after(items[:, -1], level.end[left])
+        return Level(items, ends, left, right, np.ascontiguousarray(kept[:, ROWS]), _pair_merit(kept))
+
+    def _accept(self, combinations: Ids) -> None:
+        """Turn combinations into rules. One that stays too long to print explains nothing."""
+        paths, limit = self._items.conditions, self._max_conditions
+        ids = each_once(paths.ids[combinations].reshape(-1, combinations.shape[1] * paths.ids.shape[1]))
+        if limit is not None:
+            if self._options.drop_conditions:
+                long = printed_lengths(paths.terms, ids) > limit
+                ids[long] = drop_terms(ids[long], *self._term_sides, self._options.min_precision)
+            fits = printed_lengths(paths.terms, ids) <= limit
+            ids, combinations = ids[fits], combinations[fits]
+        self._unexplained &= ~reached(combinations, self._positive)
+        self._found.append(ids)
+
+
+def _gather(
+    chunks: Iterable[NDArray[np.int32]], limit: int, thinned: Callable[[NDArray[np.int32]], NDArray[np.int32]]
+) -> tuple[NDArray[np.int32], int]:
+    """What a join finds, thinned whenever it passes the limit, and how much there was."""
+    kept, total = np.zeros((0, COLUMNS), np.int32), 0
+    for found in chunks:
+        kept, total = np.concatenate([kept, found]), total + len(found)
+        if len(kept) > limit:
+            kept = thinned(kept)
+    return kept, total
+
+
+def _merit(unexplained: NDArray[Any], positives: NDArray[Any], rows: NDArray[Any]) -> NDArray[np.float64]:
+    """Under a cap, combinations that hold many unexplained positives and few negatives go first."""
+    return np.asarray(unexplained.astype(np.float64) ** 2 / (unexplained + rows - positives))
+
+
+def _pair_merit(found: NDArray[np.int32]) -> NDArray[np.float64]:
+    return _merit(found[:, UNEXPLAINED], found[:, POSITIVES], found[:, ROWS])
