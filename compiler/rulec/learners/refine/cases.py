@@ -1,0 +1,81 @@
+"""The rows to learn from, in a form that depends neither on their order nor on how repeats are written."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.learners.task import Task
+from rulec.tables.labels import Labels
+from rulec.tables.table import Table
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Distinct rows, in an order that is as good as random.
+
+    Each stands for `rows` of the user's, and is as much evidence as `repeats` rows. The two differ only under
+    frequency weights. `weights` add up to the same as `repeats`.
+    """
+
+    table: Table
+    goal: Labels
+    weights: NDArray[np.float64]
+    repeats: NDArray[np.float64]
+    rows: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, index: NDArray[Any]) -> "Cases":
+        amounts = (self.weights[index], self.repeats[index], self.rows[index])
+        return Cases(self.table.take(index), self.goal.take(index), *amounts)
+
+    def scaled(self, shares: NDArray[np.float64]) -> "Cases":
+        """Each case times its share. Those with no share are left out."""
+        scaled = replace(self, weights=self.weights * shares, repeats=self.repeats * shares, rows=self.rows * shares)
+        return scaled.take(shares > 0)
+
+    def sample(self, size: int, seed: int) -> "Cases":
+        """About `size` cases that stand for all. Heavy cases and those of rare classes are likelier to stay."""
+        if len(self) <= size:
+            return self
+        chance = self.weights / self.weights.sum()
+        if self.goal.target.classes:
+            chance += self.weights / np.bincount(self.goal.values, self.weights)[self.goal.values] / 4
+        chance = np.minimum(chance * size / chance.sum(), 1)
+        return self.scaled((np.random.default_rng(seed).random(len(self)) < chance) / chance)
+
+
+def distinct_cases(task: Task) -> Cases:
+    weights, repeats = scaled_weights(task)
+    kept = np.flatnonzero(weights)
+    _, first, which = np.unique(_fingerprints(task)[kept], return_index=True, return_inverse=True)
+    amounts = (np.bincount(which, amount) for amount in (weights[kept], repeats[kept], np.ones(len(kept))))
+    return Cases(task.table.take(kept[first]), task.goal.take(kept[first]), *amounts)
+
+
+def scaled_weights(task: Task) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each row's weight, and the number of rows that it is evidence for.
+
+    Whole numbers from 1 up are frequencies. Other weights say only how much rows matter, so their scale is dropped.
+    """
+    weights = np.ones(task.table.row_count) if task.weights is None else task.weights
+    counted = weights > 0
+    if weights[counted].min() == 1 and (weights % 1 == 0).all():
+        return weights, weights
+    weights = weights / weights.max()
+    return weights / weights[counted].mean(), counted.astype(np.float64)
+
+
+def _fingerprints(task: Task) -> NDArray[np.uint64]:
+    prints = np.zeros(task.table.row_count, np.uint64)
+    for column in (*task.table.values, task.goal.values):
+        prints += np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
+        for _ in range(2):
+            prints ^= prints >> np.uint64(32)
+            prints *= _MIXER
+    return prints

@@ -1,0 +1,100 @@
+"""From a draft to rules that stand on the real rows alone."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.coverage.bitsets import Bits, all_rows, term_bits, unpack
+from rulec.coverage.conditions import EMPTY, Conditions
+from rulec.coverage.counting import cover
+from rulec.coverage.readable import readable
+from rulec.learners.refine.cases import Cases
+from rulec.learners.refine.grid import Grid
+from rulec.learners.refine.posing import Brief, fewest_rows, row_counts
+from rulec.learners.refine.problem import Draft
+from rulec.learners.shrinking import first_two_matches
+from rulec.tables.table import Table
+
+_STRICT = True
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A list over raw columns. `outcomes` ends with the default's."""
+
+    conditions: Conditions
+    outcomes: NDArray[Any]
+
+    def predict(self, table: Table) -> NDArray[Any]:
+        covered = cover(term_bits(self.conditions.terms, table), self.conditions.ids, all_rows(table.row_count))
+        return np.asarray(self.outcomes[first_two_matches(covered, table.row_count)[0]])
+
+
+def as_rules(draft: Draft, grid: Grid, cases: Cases, brief: Brief) -> Rules:
+    """The draft's conditions, with the outcomes that the real cases ask for."""
+    conditions = grid.conditions(draft.feature[:-1], draft.allowed[:-1]).compacted()
+    deciding = Rules(conditions, np.arange(draft.size + 1)).predict(cases.table)
+    overall = np.repeat(brief.objective.best_constant(cases), draft.size + 1)
+    return Rules(conditions, brief.objective.best_outcomes(cases, deciding, overall))
+
+
+def finish(rules: Rules, cases: Cases, table: Table, brief: Brief) -> Rules:
+    """Restate the rules readably for `table`, and take out what is too small or makes no difference to the cases."""
+    editor = _Editor(replace(rules, conditions=readable(rules.conditions, table)), cases, brief)
+    while editor.drop_rule() or editor.drop_conditions():
+        pass
+    return Rules(editor.conditions, editor.outcomes)
+
+
+class _Editor:
+    def __init__(self, rules: Rules, cases: Cases, brief: Brief) -> None:
+        self.conditions, self.outcomes = rules.conditions, rules.outcomes
+        self._cases, self._brief = cases, brief
+        self._bits, self._every_row = term_bits(rules.conditions.terms, cases.table), all_rows(len(cases))
+        self._match()
+
+    def drop_rule(self) -> bool:
+        """Drop one rule that decides too few rows, or is no better than the rules after it."""
+        size, first = len(self.conditions), self._first
+        if not size:
+            return False
+        rows = np.bincount(first, row_counts(self._cases, self._brief), size + 1)
+        if not rows[-1]:  # the last rule is the real default
+            return self._without(size - 1, size)
+        worth = np.bincount(first, self._extra_loss(slice(None), self.outcomes[self._second]), size + 1)
+        unfit = np.flatnonzero(((rows < fewest_rows(self._cases, self._brief)) | (worth <= 0))[:-1])
+        if not len(unfit):
+            return False
+        rule = int(unfit[worth[unfit].argmin()])
+        return self._without(rule, rule)
+
+    def drop_conditions(self) -> bool:
+        """Drop the conditions without which their rules do no worse."""
+        ids, dropped = self.conditions.ids, False
+        for rule, slot in np.argwhere(ids != EMPTY).tolist():
+            shorter = np.where(np.arange(ids.shape[1]) == slot, EMPTY, ids[rule])
+            widened = cover(self._bits, shorter[None], self._every_row)[0] & ~self._covered[rule]
+            rows = np.flatnonzero(unpack(widened, len(self._cases)))
+            rows = rows[self._first[rows] > rule]
+            extra = self._extra_loss(rows, self.outcomes[rule])
+            if extra.sum() <= 0 if _STRICT else not extra.any():
+                ids[rule], dropped = shorter, True
+                self._match()
+        return dropped
+
+    def _without(self, rule: int, outcome: int) -> bool:
+        self.conditions = self.conditions.take(np.delete(np.arange(len(self.conditions)), rule))
+        self.outcomes = np.delete(self.outcomes, outcome)
+        self._match()
+        return True
+
+    def _match(self) -> None:
+        self._covered: Bits = cover(self._bits, self.conditions.ids, self._every_row)
+        self._first, self._second = first_two_matches(self._covered, len(self._cases))
+        self.outcomes = self._brief.objective.best_outcomes(self._cases, self._first, self.outcomes)
+
+    def _extra_loss(self, rows: Any, outcomes: Any) -> NDArray[np.float64]:
+        truth, losses = self._cases.goal.values[rows], self._brief.objective.losses
+        return self._cases.weights[rows] * (losses(truth, outcomes) - losses(truth, self.outcomes[self._first[rows]]))

@@ -1,0 +1,147 @@
+"""The bins into which each column is cut, and the translation of conditions to and from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.coverage.conditions import ABOVE, AMONG, AT_MOST, EMPTY, Conditions, Terms
+from rulec.coverage.readable import shortest_decimals
+from rulec.learners.refine.problem import UNUSED
+from rulec.tables.table import Table
+
+_MOST_LEVELS = 200
+_MOST_MODEL_CUTS = 48
+# Prices, in conditions. They buy short sets and round thresholds wherever those do about as well.
+_LEVEL_PRICE = 0.3
+_MISSING_PRICE = 0.3
+_DIGIT_PRICE = 0.1
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One feature's bins: between `cuts`, which also serve ordered levels, or one for each of the `listed` levels."""
+
+    feature: int
+    cuts: NDArray[np.float64] | None = None
+    listed: NDArray[np.intp] | None = None
+
+    @cached_property
+    def prices(self) -> NDArray[np.float64]:
+        if self.listed is not None:
+            return np.append(np.full(len(self.listed) + 1, _LEVEL_PRICE), _MISSING_PRICE)
+        assert self.cuts is not None
+        digits = [
+            len(np.format_float_scientific(abs(cut), trim="-").split("e")[0].replace(".", "")) for cut in self.cuts
+        ]
+        return np.append(_DIGIT_PRICE * np.array(digits), [0, _MISSING_PRICE])
+
+    @property
+    def size(self) -> int:
+        return len(self.prices)
+
+    def bins(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
+        if self.listed is None:
+            assert self.cuts is not None
+            found = np.searchsorted(self.cuts, values)
+        else:
+            found = np.searchsorted(self.listed, values)
+            found[np.append(self.listed, -1)[found] != values] = len(self.listed)
+        return np.where(np.isnan(values), self.size - 1, found)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The features that rules may test, with the table that declares them."""
+
+    table: Table
+    axes: tuple[Axis, ...]
+
+    @cached_property
+    def starts(self) -> NDArray[np.intp]:
+        return np.cumsum([0, *(axis.size for axis in self.axes)])
+
+    @cached_property
+    def width(self) -> int:
+        return max(axis.size for axis in self.axes)
+
+    def cells(self, table: Table) -> NDArray[np.uint16]:
+        cells = np.empty((table.row_count, len(self.axes)), np.uint16)
+        for place, axis in enumerate(self.axes):
+            cells[:, place] = self.starts[place] + axis.bins(table.values[axis.feature])
+        return cells
+
+    def conditions(self, feature: NDArray[np.int32], allowed: NDArray[np.bool_]) -> Conditions:
+        """A draft's rules over raw columns."""
+        used = feature != UNUSED
+        count, codes = int(used.sum()), np.arange(max(map(len, self.table.levels)) + 1.0)
+        whole, number = np.zeros(count, np.int32), np.zeros(count)
+        sets = np.zeros((count, len(codes)), np.bool_)
+        terms = Terms(whole, np.full(count, AMONG, np.int8), number, whole - 1, number > 0, sets)
+        for term, (place, passes) in enumerate(zip(feature[used], allowed[used], strict=True)):
+            axis = self.axes[place]
+            terms.feature[term], terms.missing[term] = axis.feature, passes[axis.size - 1]
+            if self.table.is_categorical[axis.feature]:
+                terms.members[term], sets[term] = term, passes[axis.bins(codes)]
+            else:
+                assert axis.cuts is not None
+                terms.kind[term] = AT_MOST if passes[0] else ABOVE
+                terms.threshold[term] = np.append(axis.cuts, np.inf)[(passes[: axis.size - 1] == passes[0]).sum() - 1]
+        return Conditions(terms, np.where(used, np.cumsum(used).reshape(used.shape) - 1, EMPTY).astype(np.int32))
+
+    def nearest(self, conditions: Conditions) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+        """A draft's `feature` and `allowed` for conditions over raw columns. Terms off the grid are left out."""
+        terms = conditions.terms
+        feature = np.full(len(terms) + 1, UNUSED, np.int32)
+        allowed = np.zeros((len(terms) + 1, self.width), np.bool_)
+        for place, axis in enumerate(self.axes):
+            own = np.flatnonzero(terms.feature == axis.feature)
+            if axis.listed is not None:
+                levels = np.append(np.minimum(axis.listed, terms.sets.shape[1] - 1), -1)
+                passes = terms.sets[terms.members[own]][:, levels]
+            elif self.table.is_categorical[axis.feature]:
+                continue  # a tree's set of ordered levels need not be a range
+            else:
+                below = np.arange(axis.size - 1) <= axis.bins(terms.threshold[own])[:, None]
+                passes = below == (terms.kind[own] == AT_MOST)[:, None]
+            feature[own], allowed[own, : axis.size - 1] = place, passes
+            allowed[own, axis.size - 1] = terms.missing[own] & self.table.has_missing[axis.feature]
+        return feature[conditions.ids], allowed[conditions.ids]
+
+
+def make_axis(table: Table, feature: int, cut_count: int, model_cuts: NDArray[np.float64]) -> Axis:
+    """`model_cuts` are the thresholds at which a model splits this feature, most important first."""
+    column = table.values[feature]
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    if feature in table.ordered and len(values) <= _MOST_LEVELS:
+        return Axis(feature, cuts=values[:-1])
+    if table.is_categorical[feature]:
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        return Axis(feature, listed=np.sort(values[commonest]).astype(np.intp))
+    # Gap g lies between values g and g + 1. A cut is the roundest number in a run of gaps.
+    first = last = np.arange(max(len(values) - 1, 0))
+    if len(first) > cut_count:
+        first = _run_starts(counts, cut_count)
+        last = np.append(first[1:], len(values) - 1) - 1
+        exact = np.searchsorted(values, model_cuts, "right") - 1
+        exact = exact[(exact >= 0) & (exact < len(values) - 1)]
+        exact = exact[np.sort(np.unique(exact, return_index=True)[1])[:_MOST_MODEL_CUTS]]
+        first, last = np.append(first, exact), np.append(last, exact)
+    low, high = values[first], values[last + 1]
+    middle = low / 2 + high / 2
+    cuts = shortest_decimals(low, high, np.where(middle < high, middle, low))
+    return Axis(feature, cuts=cuts[np.unique(np.searchsorted(values, cuts, "right"), return_index=True)[1]])
+
+
+def _run_starts(counts: NDArray[np.intp], run_count: int) -> NDArray[np.intp]:
+    """Runs with about equal shares of the rows, but finer in the tails, where rare classes live.
+
+    A very common value counts for little, and the gaps on both its sides are runs of their own.
+    """
+    common = counts > 2 * counts.sum() / run_count
+    mass = np.cumsum(np.minimum(counts, counts[~common].sum() / run_count + 1))
+    shares = (1 - np.cos(np.linspace(0, np.pi, run_count, endpoint=False))) / 2
+    beside_common = (np.flatnonzero(common)[:, None] + np.array([-1, 0, 1])).ravel()
+    starts = np.append(np.searchsorted(mass, shares * mass[-1]), beside_common)
+    return np.unique(np.clip(starts, 0, len(counts) - 2))

@@ -1,0 +1,148 @@
+"""From cases and an ensemble to the problem that the search solves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.coverage.bitsets import Bits, group_bits
+from rulec.coverage.conditions import distinct_rows
+from rulec.coverage.paths import Walk, walk
+from rulec.coverage.tighten import tighten
+from rulec.ensembles.ensemble import Ensemble
+from rulec.learners.refine.cases import Cases
+from rulec.learners.refine.fitting import fill_covers
+from rulec.learners.refine.grid import Grid, make_axis
+from rulec.learners.refine.objective import Objective
+from rulec.learners.refine.problem import UNUSED, Draft, Problem
+from rulec.learners.refine.teaching import Lesson, synthetic_row_count, teach
+
+SEARCHED_CASES = 100_000
+_MOST_FEATURES = 64
+_CUTS = 40
+_PATH_DEPTH = 8
+_CANDIDATES = 1000
+_PRICE = 0.025
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What is asked of a list, whichever cases it is learned from."""
+
+    objective: Objective
+    features: tuple[int, ...]
+    max_conditions: int
+    min_rows: int | None
+    has_model: bool
+    imitates: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class Posed:
+    """`candidates` are rules to start from; they form no list, and the last of them has no conditions."""
+
+    problem: Problem
+    grid: Grid
+    candidates: Draft
+
+
+def pose(cases: Cases, teacher: Ensemble, brief: Brief) -> Posed:
+    rng = np.random.default_rng(brief.seed)
+    paths = walk(teacher, _PATH_DEPTH, max_trees=100)
+    grid = _grid(cases, paths, brief)
+    lesson = teach(cases, teacher, brief.imitates, rng) if synthetic_row_count(cases) else None
+    cells = grid.cells(cases.table)
+    if lesson:
+        cells = np.vstack([cells, grid.cells(lesson.table)])
+    # Rows that fall in the same bins are one row to the search.
+    first, which = distinct_rows(cells)
+    sums = np.column_stack([np.bincount(which, column) for column in _sums(cases, lesson, brief).T])
+    price = _PRICE / np.sqrt(_evidence(cases))
+    problem = Problem(
+        cells=cells[first],
+        before=_rows_before(cells[first], grid),
+        starts=grid.starts,
+        is_set=np.array([axis.listed is not None for axis in grid.axes]),
+        sums=sums,
+        is_regression=brief.objective.costs is None,
+        price=float(price),
+        bin_price=price * np.concatenate([axis.prices for axis in grid.axes]),
+        min_rows=fewest_rows(cases, brief) - 1e-6,  # sums of shares of rows are not exact
+        counts_idle_rows=brief.min_rows is not None,
+    )
+    return Posed(problem, grid, _candidates(problem, grid, paths, brief.max_conditions, rng))
+
+
+def row_counts(cases: Cases, brief: Brief) -> NDArray[np.float64]:
+    """What each case adds towards `fewest_rows`. The user's limit is on actual rows."""
+    return cases.repeats if brief.min_rows is None else cases.rows
+
+
+def fewest_rows(cases: Cases, brief: Brief) -> int:
+    """Unless the user says: more on larger tables, but never so many that the rarest class could have no rule."""
+    if brief.min_rows is not None:
+        return brief.min_rows
+    fewest = max(np.sqrt(cases.repeats.sum()) / 5, 2)
+    if cases.goal.target.classes:
+        sizes = np.bincount(cases.goal.values, cases.repeats)
+        fewest = min(fewest, max(sizes[sizes > 0].min() / 2, 2) if sizes.max() > 2 else 1)
+    return round(fewest)
+
+
+def _evidence(cases: Cases) -> float:
+    """The rows that a list with no rules gets wrong. Chance gains grow with the root of their number."""
+    total = cases.repeats.sum()
+    return max(
+        total - np.bincount(cases.goal.values, cases.repeats).max() if cases.goal.target.classes else total / 2, 1
+    )
+
+
+def _grid(cases: Cases, paths: Walk, brief: Brief) -> Grid:
+    nodes, features = paths.ensemble.nodes, np.array(brief.features)
+    split_feature, importance = nodes.feature[paths.split], 0.5**paths.depth
+    use = np.bincount(split_feature, importance, len(cases.table.features))
+    axes = []
+    for feature in np.sort(features[np.argsort(-use[features], kind="stable")[:_MOST_FEATURES]]).tolist():
+        own = (split_feature == feature) & brief.imitates
+        cuts, which = np.unique(nodes.threshold[paths.split[own]], return_inverse=True)
+        ranked = cuts[np.argsort(-np.bincount(which, importance[own]), kind="stable")]
+        axes.append(make_axis(cases.table, feature, _CUTS, ranked))
+    return Grid(cases.table, tuple(axes))
+
+
+def _sums(cases: Cases, lesson: Lesson | None, brief: Brief) -> NDArray[np.float64]:
+    """`Problem.sums` for the real and then the synthetic rows, scaled so that a list with no rules loses 1."""
+    costs, weights, counts = brief.objective.costs, cases.weights, row_counts(cases, brief)
+    values = cases.goal.values if costs is None else costs[cases.goal.values]
+    if lesson:
+        weights, counts = np.append(weights, lesson.weights), np.append(counts, np.zeros(len(lesson.weights)))
+        values = np.concatenate([values, lesson.answers if costs is None else lesson.answers @ costs])
+    weights = weights / weights.sum()
+    if costs is None:
+        centred = values - np.average(values, weights=weights)
+        spread = np.sqrt(np.average(centred**2, weights=weights)) or 1
+        return np.column_stack([weights, weights * centred / spread, counts])
+    losses = weights[:, None] * values
+    return np.column_stack([losses / (losses.sum(axis=0).min() or 1), counts])
+
+
+def _rows_before(cells: NDArray[np.uint16], grid: Grid) -> Bits:
+    in_bin = [group_bits(cells[:, at] - np.int64(grid.starts[at]), axis.size) for at, axis in enumerate(grid.axes)]
+    return np.bitwise_xor.accumulate(np.vstack([np.zeros_like(in_bin[0][:1]), *in_bin]), axis=0)
+
+
+def _candidates(problem: Problem, grid: Grid, paths: Walk, slots: int, rng: np.random.Generator) -> Draft:
+    """A sample of the ensemble's paths."""
+    short = np.flatnonzero(paths.depth <= slots)
+    chosen = rng.choice(short, min(_CANDIDATES, len(short)), replace=False)
+    feature = np.full((len(chosen) + 1, slots), UNUSED, np.int32)
+    allowed = np.zeros((*feature.shape, grid.width), np.bool_)
+    if len(chosen):
+        found, passes = grid.nearest(tighten(paths.conditions(chosen)))
+        feature[:-1, : found.shape[1]], allowed[:-1, : found.shape[1]] = found, passes
+    candidates = Draft(
+        feature, allowed, np.empty((len(feature), problem.before.shape[1]), np.uint64), np.zeros(len(feature))
+    )
+    fill_covers(problem, candidates)
+    return candidates
