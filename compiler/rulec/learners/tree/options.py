@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -81,13 +81,10 @@ class Asking:
 
     ask: str = option("always", "When to ask: always, close (see --ask-gap) or classes (see --ask-classes).")
     ask_gap: float = option(0.2, "With close: ask if a child's two largest class shares differ by at most this.")
-    ask_classes: Mapping[Any, float] = field(
-        default_factory=dict,
-        metadata={
-            "help": "With classes, as CLASS=SHARE: ask if a node holds more than that share of the class. Repeatable.",
-            "typed_as": tuple[str, ...],
-            "flag": None,
-        },
+    ask_classes: Any = option(
+        (),
+        "With classes, as CLASS=SHARE: ask if a node holds more than that share of the class. Repeatable.",
+        typed_as=tuple[str, ...],
     )
     top_splits: int = option(3, "Offer this many splits.")
     offer: str = option("per-attribute", "Offer each attribute's best split (per-attribute), or the best overall.")

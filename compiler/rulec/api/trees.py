@@ -1,0 +1,121 @@
+"""`rulec.TreeClassifier` and `rulec.TreeSession`."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Self
+
+from rulec.estimators import ProgramClassifier
+from rulec.learners.preparing import prepare_task
+from rulec.learners.task import Task
+from rulec.learners.tree.decisions import Decisions, Settings, read_decisions
+from rulec.learners.tree.options import TreeOptions
+from rulec.learners.tree.session import Session
+from rulec.learners.tree.views import HeldOut
+from rulec.tables.frames import declared_table
+from rulec.tables.labels import labels_for
+from rulec_runtime.errors import RulecError
+from rulec_runtime.text import counted
+
+
+class TreeClassifier(ProgramClassifier):
+    """A tree grown by a generalised entropy or by AUC. After `fit`, its leaves are the rules in `program_`.
+
+    The parameters are those of `rulec.learn(method="tree")`.
+    """
+
+    random_state = 0  # growing involves no chance
+
+    def __init__(
+        self,
+        criterion: str = TreeOptions.criterion,
+        *,
+        max_depth: int | None = TreeOptions.max_depth,
+        min_samples_leaf: int | None = TreeOptions.min_samples_leaf,
+        entropy_order: float = TreeOptions.entropy_order,
+        entropy_degree: float = TreeOptions.entropy_degree,
+        auc_weighting: str = TreeOptions.auc_weighting,
+        costs: Any = None,
+        class_thresholds: str | None = None,
+        cp: float = TreeOptions.cp,
+        overfit: str = TreeOptions.overfit,
+        prune_confidence: float = TreeOptions.prune_confidence,
+        ordered: Collection[str] = (),
+        categorical: Collection[str] = (),
+        max_rules: int | None = None,
+        max_conditions: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.entropy_order = entropy_order
+        self.entropy_degree = entropy_degree
+        self.auc_weighting = auc_weighting
+        self.costs = costs
+        self.class_thresholds = class_thresholds
+        self.cp = cp
+        self.overfit = overfit
+        self.prune_confidence = prune_confidence
+        self.ordered = ordered
+        self.categorical = categorical
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._fit(X, y, "classification", sample_weight)
+        return self
+
+    def _learn_arguments(self) -> dict[str, Any]:
+        return {"method": "tree", **self.get_params()}
+
+
+class TreeSession(Session):
+    """Grow a tree one decision at a time: look at `tree` and `candidates`, then `choose`, until `done`.
+
+    `held_out` is a pair (X, y) of rows that are only measured. The `options` are those of `TreeClassifier`, and
+    `ask`, `ask_gap`, `ask_classes`, `top_splits` and `offer`.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        held_out: tuple[Any, Any] | None = None,
+        sample_weight: Any = None,
+        categorical: Collection[str] = (),
+        **options: Any,
+    ) -> None:
+        settings = Settings.named(options)
+        task = prepare_task(X, y, task="classification", categorical=categorical, sample_weight=sample_weight)
+        super().__init__(task, _held_out(task, held_out), Decisions(task.target, settings))
+
+    @classmethod
+    def load(
+        cls,
+        path: str | Path,
+        X: Any,
+        y: Any,
+        *,
+        held_out: tuple[Any, Any] | None = None,
+        sample_weight: Any = None,
+        categorical: Collection[str] = (),
+    ) -> Self:
+        """Replay the decisions that `save` wrote, on the same rows or on others, and go on from there."""
+        task = prepare_task(X, y, task="classification", categorical=categorical, sample_weight=sample_weight)
+        session = cls.__new__(cls)
+        Session.__init__(session, task, _held_out(task, held_out), read_decisions(Path(path), task.target))
+        return session
+
+
+def _held_out(task: Task, given: tuple[Any, Any] | None) -> HeldOut | None:
+    if given is None:
+        return None
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise RulecError("held_out must be a pair (X, y)")
+    table, labels = declared_table(given[0], task.table.features), labels_for(task.target, given[1])
+    if not 0 < table.row_count == len(labels.values):
+        sizes = f"{counted(table.row_count, 'row')} and {counted(len(labels.values), 'label')}"
+        raise RulecError(f"held_out needs a label for each row, and at least one row; got {sizes}")
+    return table, labels

@@ -1,0 +1,121 @@
+"""What a session is set to and what was decided in it, and the file that keeps both.
+
+Every release must open the files of every earlier one. A file lists the automatic steps beside the expert's, so
+that it gives the same tree even if the search changes.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from rulec.base.names import class_position, suggestion
+from rulec.base.options import require_choice, require_count
+from rulec.learners.costs import cost_matrix
+from rulec.learners.tree.options import Asking, TreeOptions
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Target
+from rulec_runtime.text import plain_text
+
+FORMAT, VERSION = "rulec tree decisions", 1
+
+CHOICE, OWN, FINISH, AUTOMATIC = "choice", "own", "finish", "automatic"
+"""Who made a step: the expert, from the offers or in their own words; the first of `finish`; or the criterion."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    tree: TreeOptions = TreeOptions()
+    asking: Asking = Asking()
+    max_rules: int | None = None
+    max_conditions: int | None = None
+
+    def __post_init__(self) -> None:
+        require_count("max_rules", self.max_rules)
+        require_count("max_conditions", self.max_conditions)
+
+    @classmethod
+    def named(cls, given: Mapping[str, Any]) -> "Settings":
+        """From options by name, as `by_name` gives them."""
+        known = cls().by_name()
+        for name in given:
+            if name not in known:
+                advice = suggestion(name, known) or f"; its options are {', '.join(known)}"
+                raise RulecError(f"a tree session has no option {name!r}{advice}")
+
+        def of(group: type) -> dict[str, Any]:
+            return {field.name: given[field.name] for field in fields(group) if field.name in given}
+
+        limits = given.get("max_rules"), given.get("max_conditions")
+        return cls(TreeOptions(**of(TreeOptions)), Asking(**of(Asking)), *limits)
+
+    def by_name(self) -> dict[str, Any]:
+        limits = {"max_rules": self.max_rules, "max_conditions": self.max_conditions}
+        return vars(self.tree) | vars(self.asking) | limits
+
+    def resolved(self, target: Target) -> "Settings":
+        """Checked against the classes, and made of plain values that need no other file."""
+        costs = None if self.tree.costs is None else cost_matrix(self.tree.costs, target).tolist()
+        shares = {
+            plain_text(target.classes[class_position(target, label)]): share
+            for label, share in self.asking.ask_classes.items()
+        }
+        tree = replace(self.tree, costs=costs, ordered=tuple(self.tree.ordered))
+        return replace(self, tree=tree, asking=replace(self.asking, ask_classes=shares))
+
+
+@dataclass(frozen=True)
+class Step:
+    """What became of a node that had so many `rows`: a split, or None for a leaf."""
+
+    node: int
+    rows: int
+    split: str | None
+    by: str
+
+    def __post_init__(self) -> None:
+        require_choice("'by'", self.by, (CHOICE, OWN, FINISH, AUTOMATIC))
+        if not (isinstance(self.node, int) and isinstance(self.split, str | None)):
+            raise RulecError("a step has a node's number and the text of a split")
+
+
+@dataclass(frozen=True)
+class Decisions:
+    target: Target
+    settings: Settings
+    steps: tuple[Step, ...] = ()
+
+    def text(self) -> str:
+        content = {
+            "format": FORMAT,
+            "version": VERSION,
+            "target": self.target.name,
+            "classes": self.target.classes,
+            "options": self.settings.by_name(),
+            "steps": [asdict(step) for step in self.steps],
+        }
+        # Options may be NumPy scalars.
+        return json.dumps(content, indent=2, ensure_ascii=False, default=lambda scalar: scalar.item()) + "\n"
+
+
+def read_decisions(path: Path, target: Target) -> Decisions:
+    """The decisions in a file, which must have been made for the classes of `target`."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise RulecError(f"{path} is not a file of tree decisions")
+    if content.get("version") != VERSION:
+        raise RulecError(f"{path} has version {content.get('version')!r}; this rulec reads {VERSION}, so upgrade it")
+    try:
+        classes, settings = tuple(content["classes"]), Settings.named(content["options"])
+        steps = tuple(Step(**step) for step in content["steps"])
+    except RulecError as error:
+        raise RulecError(f"{path} is damaged: {error}") from None
+    except (AttributeError, KeyError, TypeError):
+        raise RulecError(f"{path} is damaged: it must hold classes, options and steps as they were saved") from None
+    if classes != target.classes:
+        raise RulecError(f"{path} is for the classes {list(classes)}, but the data has {list(target.classes)}")
+    return Decisions(target, settings, steps)

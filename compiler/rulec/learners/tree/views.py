@@ -1,0 +1,121 @@
+"""A tree as a front end shows it: its nodes, its rules and how well they do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulec.learners.measures import class_measures
+from rulec.learners.tree.auc import Floats, area
+from rulec.learners.tree.nodes import ROOT, Tree, depth
+from rulec.learners.tree.rules import Leaf, listed_leaves, tree_program
+from rulec.learners.tree.splitting import Splitter
+from rulec.tables.labels import Labels
+from rulec.tables.table import Table
+from rulec_runtime.batch import evaluate
+from rulec_runtime.ir import Label, Program, Rule
+from rulec_runtime.text import format_condition, format_test, value_text
+
+HeldOut = tuple[Table, Labels]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """How a tree's rules do on some rows, each counted once. `recall` has an entry per class.
+
+    `cost` is the mean cost of a row, if there are costs. What the rows cannot tell is NaN.
+    """
+
+    rows: int
+    accuracy: float
+    auc: float
+    recall: tuple[float, ...]
+    cost: float | None
+
+
+@dataclass(frozen=True)
+class NodeView:
+    """`test` leads to the node from its parent, and `counts` are its training rows per class."""
+
+    number: int
+    depth: int
+    test: str
+    counts: tuple[int, ...]
+    label: Label
+    is_leaf: bool
+
+
+@dataclass(frozen=True)
+class TreeView:
+    """A tree, each node before its children, with the figures of its `program`. `str` draws it."""
+
+    nodes: tuple[NodeView, ...] = field(repr=False)
+    program: Program
+    training: Figures
+    held_out: Figures | None
+    _leaves: tuple[Leaf, ...] = field(repr=False, compare=False)
+
+    def measures(self) -> pd.DataFrame:
+        """A row per leaf, in the order of the rules: its whole condition, and the rule measures on the training rows."""
+        counts = np.array([leaf.counts for leaf in self._leaves])
+        outcomes = np.array([leaf.outcome for leaf in self._leaves])
+        correct = counts[np.arange(len(counts)), outcomes]
+        rules = self.program.lists[0].all_rules
+        columns = {
+            "rule_id": [rule.id for rule in rules],
+            "condition": [format_condition(leaf.tests) for leaf in self._leaves],
+            "prediction": [rule.outcome for rule in rules],
+            "rows": counts.sum(axis=1),
+            "length": [Rule("", leaf.tests, leaf.outcome).length for leaf in self._leaves],
+        }
+        of_class = counts.sum(axis=0)[outcomes]
+        measures = class_measures(int(counts.sum()), counts.sum(axis=1), of_class, correct, counts.shape[1])
+        return pd.DataFrame({**columns, **measures})
+
+    def __str__(self) -> str:
+        return "\n".join(map(_node_line, self.nodes))
+
+
+def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None) -> TreeView:
+    task = splitter.task
+    leaves = listed_leaves(tree, task)
+    program = tree_program(tree, leaves, task)
+    training = _figures(program, np.array([leaf.counts for leaf in leaves]), splitter.costs)
+    unseen = held_out and _figures(program, _counts_per_rule(program, *held_out), splitter.costs)
+    return TreeView(tuple(_node_views(tree, task.target.classes)), program, training, unseen, tuple(leaves))
+
+
+def _node_views(tree: Tree, classes: tuple[Label, ...]) -> Iterator[NodeView]:
+    for number in tree.walk():
+        node = tree.nodes[number]
+        test, label = format_test(node.test) if node.test else "", classes[tree.label(number)]
+        yield NodeView(number, depth(number), test, tuple(node.counts.tolist()), label, tree.is_leaf(number))
+
+
+def _node_line(node: NodeView) -> str:
+    test = "all rows" if node.number == ROOT else node.test
+    outcome = f" -> {value_text(node.label)}" if node.is_leaf else ""
+    return f"{'  ' * node.depth}{node.number}) {test}  [{' / '.join(map(str, node.counts))}]{outcome}"
+
+
+def _counts_per_rule(program: Program, table: Table, labels: Labels) -> NDArray[np.intp]:
+    chosen = evaluate(program, table).chosen
+    assert chosen is not None
+    rules, classes = len(program.rules) + 1, len(program.target.classes)
+    counts = np.bincount(chosen.astype(np.intp) * classes + labels.values, minlength=rules * classes)
+    return counts.reshape(rules, classes)
+
+
+def _figures(program: Program, counts: NDArray[np.intp], costs: Floats | None) -> Figures:
+    rules, classes = program.lists[0].all_rules, program.target.classes
+    confusion = counts.T @ np.array([[rule.outcome == label for label in classes] for rule in rules], np.float64)
+    rows, of_class = int(counts.sum()), confusion.sum(axis=1)
+    return Figures(
+        rows,
+        float(confusion.trace() / rows),
+        area(counts.astype(np.float64), np.array([rule.probabilities for rule in rules])),
+        tuple((confusion.diagonal() / np.where(of_class, of_class, np.nan)).tolist()),
+        None if costs is None else float((confusion * costs).sum() / rows),
+    )
