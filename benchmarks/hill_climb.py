@@ -1,14 +1,15 @@
 """RF+HC and RF+HC_CMPR on the data sets of the paper's Tables 2 and 3.
 
-Repeated 3-fold cross-validation with forests of 500 trees. Both scores draw on the same forest, and
-`initial_rules` is the published number of rules.
+Repeated stratified 3-fold cross-validation with forests of 500 trees. Both scores draw on the same forest, and
+`initial_rules` is the published number of rules. Each runs with the default climb and with the strict one.
 """
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from sklearn.model_selection import RepeatedKFold
+from sklearn.model_selection import RepeatedStratifiedKFold
 
 from benchmarks.support import arguments, load, print_table
 from rulec.base.jit import limited_threads
@@ -20,31 +21,36 @@ from rulec.learners.quality import predicted, quality
 
 SCORES = {"plain": "rfhc", "cmpr": "rfhc_cmpr"}  # and their prefixes in the published table
 FIGURES = ("accuracy", "rules", "max_length", "antecedents")
+STRICT = "strict_"
 
 
 def cross_validate(folder: Path, name: str, paper: "pd.Series[float]", repeats: int) -> "pd.Series[float]":
     """The mean figures, named as in the published table."""
     X, y = load(folder, name)
     whole, folds = prepare_task(X, y, task="classification"), []
-    for seed, (train, test) in enumerate(RepeatedKFold(n_splits=3, n_repeats=repeats, random_state=0).split(X)):
-        task, held_out = replace(whole.take(train), seed=seed), whole.take(test)
+    splits = RepeatedStratifiedKFold(n_splits=3, n_repeats=repeats, random_state=0).split(X, y)
+    for seed, (train, test) in enumerate(splits):
+        task, held_out = whole.take(train), whole.take(test)
         forest = train_forest(task.table, task.goal, seed, trees=500)
         found = {"rf_accuracy": 100 * quality(forest.predict(held_out.table), held_out.goal)}
-        for score, prefix in SCORES.items():
-            options = HillClimbOptions(initial_rules=int(paper[f"{prefix}_rules"]), rule_score=score)
-            program = learn(replace(task, model=forest), options).program
+        for (score, prefix), strict in product(SCORES.items(), [False, True]):
+            options = HillClimbOptions(initial_rules=int(paper[f"{prefix}_rules"]), rule_score=score, strict=strict)
+            program = learn(replace(task, model=forest, seed=seed), options).program
             accuracy = 100 * quality(predicted(program, held_out.table).values, held_out.goal)
             lengths = [rule.length for rule in program.rules]
-            figures = (accuracy, len(lengths), max(lengths), sum(lengths))
-            found |= {f"{prefix}_{figure}": value for figure, value in zip(FIGURES, figures, strict=True)}
+            figures = zip(FIGURES, (accuracy, len(lengths), max(lengths), sum(lengths)), strict=True)
+            found |= {f"{STRICT * strict}{prefix}_{figure}": value for figure, value in figures}
         folds.append(found)
     return pd.DataFrame(folds).mean()
 
 
 def print_beside(ours: pd.DataFrame, published: pd.DataFrame, columns: dict[str, str], digits: int) -> None:
     rows = [
-        [name, *(f"{ours.at[name, key]:.{digits}f} ({published.at[name, key]:.{digits}f})" for key in columns)]
-        for name in ours.index
+        [
+            name,
+            *(f"{own[key]:.{digits}f} ({published.at[name, key.removeprefix(STRICT)]:.{digits}f})" for key in columns),
+        ]
+        for name, own in ours.iterrows()
     ]
     print_table(["data (published in brackets)", *columns.values()], rows)
 
@@ -58,15 +64,17 @@ def main() -> None:
     names = given.sets or [name for name in published.index if (given.data / f"{name}.csv").exists()]
     with limited_threads(1):
         ours = pd.DataFrame({n: cross_validate(given.data, n, published.loc[n], given.repeats) for n in names}).T
-    published = published.loc[names]
+    published = published.loc[names].astype(float)
     for table in (ours, published):
         table.loc["mean"] = table.mean()
     accuracies = {"rfhc_accuracy": "RF+HC, %", "rfhc_cmpr_accuracy": "CMPR, %", "rf_accuracy": "forest, %"}
-    print_beside(ours, published, accuracies, digits=2)
+    strict = {"strict_rfhc_accuracy": "strict RF+HC, %", "strict_rfhc_cmpr_accuracy": "strict CMPR, %"}
+    print_beside(ours, published, accuracies | strict, digits=2)
     words = {"rules": "rules", "max_length": "longest", "antecedents": "conditions"}
     methods = {"rfhc": "RF+HC", "rfhc_cmpr": "CMPR"}
     sizes = {f"{prefix}_{key}": f"{methods[prefix]} {word}" for key, word in words.items() for prefix in methods}
     print_beside(ours, published, sizes, digits=0)
+    print_beside(ours.tail(1), published, {STRICT + key: f"strict {title}" for key, title in sizes.items()}, digits=0)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from rulec.base.jit import kernel, popcount
 from rulec.coverage.bitsets import Bits, all_rows
 from rulec.coverage.counting import Ids, intersect
 
+_MARGIN_UNIT = 2**24
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -34,78 +36,72 @@ class Draws:
 
 
 class Electorate:
-    """A set of rules, its votes on every row, and how many rows they get right."""
+    """A set of rules and its votes on every row.
+
+    `correct` counts the rows that they get right. `margin` adds up, with diminishing returns, by how many votes
+    each row's true class leads or trails.
+    """
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.members: list[int] = []
-        self.correct = int((pool.truth == 0).sum())
+        self.correct, self.margin = int((pool.truth == 0).sum()), 0
         self._votes = np.zeros((len(pool.truth), pool.class_count), np.int32)
-        self._is_right = pool.truth == 0
         self._every_row = all_rows(len(pool.truth))
 
-    def add(self, rule: int) -> None:
-        self.members.append(rule)
-        self._cast(rule, 1)
+    def move(self, added: int | None, removed: int | None) -> None:
+        if added is not None:
+            self.members.append(added)
+            self._cast(added, 1)
+        if removed is not None:
+            self.members.remove(removed)
+            self._cast(removed, -1)
 
-    def remove(self, rule: int) -> None:
-        self.members.remove(rule)
-        self._cast(rule, -1)
+    def merit(self, strict: bool) -> tuple[int, int]:
+        """Training accuracy soon stops telling sets apart, and the margin then does. The paper has only the first."""
+        return self.correct, 0 if strict else self.margin
 
-    def _cast(self, rule: int, votes: int) -> None:
+    def _cast(self, rule: int, change: int) -> None:
         pool = self.pool
-        self.correct += _cast(
-            pool.bits,
-            pool.ids[rule],
-            self._every_row,
-            pool.outcome[rule],
-            votes,
-            pool.truth,
-            self._votes,
-            self._is_right,
-        )
+        gains = _cast(pool.bits, pool.ids[rule], self._every_row, pool.outcome[rule], change, pool.truth, self._votes)
+        self.correct += gains[0]
+        self.margin += gains[1]
 
 
-def climb(pool: Pool, draws: Draws, max_rules: int) -> Electorate:
-    """Add or remove one rule at a time, and keep the move only if more rows come out right.
+def climb(pool: Pool, draws: Draws, max_rules: int, strict: bool) -> Electorate:
+    """Add or remove one rule at a time, and keep the move only if the set's merit rises.
 
     A full set could never gain a rule, so there an addition takes the place of a member.
     """
     voters = Electorate(pool)
     for rule in dict.fromkeys(draws.start.tolist()):
-        voters.add(rule)
+        voters.move(rule, None)
     for newcomer, adds, spin in zip(draws.additions.tolist(), draws.adds.tolist(), draws.spins.tolist(), strict=True):
-        size = len(voters.members)
-        if adds and newcomer not in voters.members:
-            _try_move(voters, newcomer, voters.members[int(spin * size)] if size == max_rules else None)
-        elif not adds and size > 1:
-            wheel = pool.score[voters.members].cumsum()
-            _try_move(voters, None, voters.members[wheel[:-1].searchsorted(spin * wheel[-1])])
+        members = voters.members
+        if adds and newcomer not in members:
+            added, removed = newcomer, members[int(spin * len(members))] if len(members) == max_rules else None
+        elif not adds and len(members) > 1:
+            wheel = pool.score[members].cumsum()
+            added, removed = None, members[wheel[:-1].searchsorted(spin * wheel[-1])]
+        else:
+            continue
+        before = voters.merit(strict)
+        voters.move(added, removed)
+        if voters.merit(strict) <= before:
+            voters.move(removed, added)
     return voters
 
 
 def sweep(voters: Electorate) -> None:
-    """Drop every rule that no training row needs, the lowest scores first. The paper has no such step."""
+    """Drop every rule that training accuracy does not need, the lowest scores first. The paper has no such step."""
     size = 0
     while size != len(voters.members):
         size = len(voters.members)
         for rule in sorted(voters.members, key=voters.pool.score.__getitem__):
-            if len(voters.members) > 1:
-                _try_move(voters, None, rule, least_gain=0)
-
-
-def _try_move(voters: Electorate, added: int | None, removed: int | None, least_gain: int = 1) -> None:
-    before = voters.correct
-    _move(voters, added, removed)
-    if voters.correct - before < least_gain:
-        _move(voters, removed, added)
-
-
-def _move(voters: Electorate, added: int | None, removed: int | None) -> None:
-    if added is not None:
-        voters.add(added)
-    if removed is not None:
-        voters.remove(removed)
+            before = voters.correct
+            voters.move(None, rule)
+            if voters.correct < before or not voters.members:
+                voters.move(rule, None)
 
 
 @kernel
@@ -117,21 +113,29 @@ def _cast(
     change: int,
     truth: NDArray[np.int64],
     votes: NDArray[np.int32],
-    is_right: NDArray[np.bool_],
-) -> int:
-    """Change one class's votes on a condition's rows. Returns the gain in rows that come out right."""
-    rows, one, gain = np.empty_like(every_row), np.uint64(1), 0
+) -> tuple[int, int]:
+    """Change one class's votes on a condition's rows. Returns the gains in right rows and in margin."""
+    rows, one, correct, margin = np.empty_like(every_row), np.uint64(1), 0, 0
     intersect(bits, condition, every_row, rows)
     for word in range(len(rows)):
         rest = rows[word]
         while rest:
             row = word * 64 + popcount(~rest & (rest - one))
+            was_right, old_margin = _standing(votes, row, truth[row])
             votes[row, outcome] += change
-            winner = 0
-            for other in range(1, votes.shape[1]):
-                if votes[row, other] > votes[row, winner]:
-                    winner = other
-            gain += int(winner == truth[row]) - int(is_right[row])
-            is_right[row] = winner == truth[row]
+            is_right, new_margin = _standing(votes, row, truth[row])
+            correct += is_right - was_right
+            margin += new_margin - old_margin
             rest &= rest - one
-    return gain
+    return correct, margin
+
+
+@kernel
+def _standing(votes: NDArray[np.int32], row: int, truth: int) -> tuple[int, int]:
+    """Whether the true class wins a row, and its lead as lead / (|lead| + 1), in whole units so that sums are exact."""
+    rival, most = 0, -1
+    for other in range(votes.shape[1]):
+        if other != truth and votes[row, other] > most:
+            rival, most = other, votes[row, other]
+    lead = votes[row, truth] - most
+    return int(lead > 0 or (lead == 0 and truth < rival)), int(_MARGIN_UNIT * lead / (abs(lead) + 1))

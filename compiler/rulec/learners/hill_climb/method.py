@@ -13,7 +13,7 @@ from rulec.coverage.readable import readable
 from rulec.coverage.to_tests import to_tests
 from rulec.ensembles.forest import train_forest
 from rulec.language.limits import MAX_LIST_RULES
-from rulec.learners.hill_climb.climbing import Draws, Pool, climb, sweep
+from rulec.learners.hill_climb.climbing import Draws, Electorate, Pool, climb, sweep
 from rulec.learners.hill_climb.leaves import distinct_leaves, rule_scores
 from rulec.learners.hill_climb.options import HillClimbOptions
 from rulec.learners.task import Learned, Task
@@ -23,7 +23,7 @@ from rulec_runtime.ir import Program
 
 def learn(task: Task, options: HillClimbOptions) -> Learned:
     ensemble = task.model or train_forest(task.table, task.goal, task.seed, options.max_trees)
-    max_rules = min(task.max_rules or MAX_LIST_RULES, MAX_LIST_RULES)
+    max_rules = min(task.max_rules or MAX_LIST_RULES, MAX_LIST_RULES if options.strict else options.initial_rules)
     with progress.stage("scoring the leaves"):
         nodes = walk(ensemble, task.max_conditions, options.max_trees)
         leaves = distinct_leaves(nodes, task.table, task.goal)
@@ -40,7 +40,7 @@ def learn(task: Task, options: HillClimbOptions) -> Learned:
         outcomes = leaves.outcome[candidates]
         pool = _pool(conditions, outcomes, scores[candidates], task)
         climbs = _renumbered(climbs, drawn, conditions, outcomes)
-    members = _best_set(pool, climbs, max_rules, options.sweep)
+    members = _best_set(pool, climbs, max_rules, options)
     return Learned(_program(task, conditions.take(members), outcomes[members]), ensemble)
 
 
@@ -76,14 +76,15 @@ def _renumbered(
     return [replace(draws, start=position[draws.start], additions=position[draws.additions]) for draws in climbs]
 
 
-def _best_set(pool: Pool, climbs: list[Draws], max_rules: int, sweeps: bool) -> NDArray[np.intp]:
-    """The most accurate climb's rules, by class and then by score. Ties go to fewer rules, then fewer tests."""
+def _best_set(pool: Pool, climbs: list[Draws], max_rules: int, options: HillClimbOptions) -> NDArray[np.intp]:
+    """The best climb's rules, by class and then by score. Ties go to fewer rules, then fewer tests."""
+
+    def standing(voters: Electorate) -> tuple[int, ...]:
+        return *voters.merit(options.strict), -len(voters.members), -int(pool.length[voters.members].sum())
+
     with progress.stage("climbing"):
-        summits = (climb(pool, draws, max_rules) for draws in climbs)
-        best = min(
-            summits, key=lambda voters: (-voters.correct, len(voters.members), pool.length[voters.members].sum())
-        )
-        if sweeps:
+        best = max((climb(pool, draws, max_rules, options.strict) for draws in climbs), key=standing)
+        if options.sweep:
             sweep(best)
     members = np.sort(best.members)
     return members[np.lexsort((-pool.score[members], pool.outcome[members]))]

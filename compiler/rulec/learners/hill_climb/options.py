@@ -10,11 +10,12 @@ _MOST_STEPS = 1_000_000  # over all the restarts
 
 @dataclass(frozen=True)
 class HillClimbOptions:
-    initial_rules: int = option(50, "Start each climb from this many rules; the result has about as many.")
+    initial_rules: int = option(50, "Start each climb from this many rules, and end with no more.")
     rule_score: str = option("plain", "plain (RF+HC), or cmpr (RF+HC_CMPR), which favours short rules.")
     max_trees: int = option(500, "Draw on the leaves of this many trees.")
     restarts: int = option(10, "Climb from this many random starts.")
     steps: int = option(500, "Try this many moves in each climb.")
+    strict: bool = option(False, "Climb as the paper does: by accuracy alone, and free to outgrow --initial-rules.")
     sweep: bool = option(False, "At the end, drop the rules that training accuracy does not need.")
 
     def __post_init__(self) -> None:

@@ -34,7 +34,7 @@ def extract_rules(task: Task, options: Extraction) -> RuleSet:
     measured = meter.measure(rules.conditions.ids)
     predicts, own = own_predictions(ensemble, nodes)
     outcomes = np.where(predicts, own, measured.outcome)
-    return merged(replace(rules, target=task.target, outcomes=outcomes)[predicts | (measured.rows > 0)])
+    return merged(replace(rules, outcomes=outcomes)[predicts | (measured.rows > 0)])
 
 
 def own_predictions(ensemble: Ensemble, nodes: NDArray[np.int32]) -> tuple[NDArray[np.bool_], NDArray[Any]]:
@@ -54,4 +54,5 @@ def _paths(task: Task, options: Extraction) -> tuple[RuleSet, NDArray[np.int32]]
     if most is not None and len(ends) > most:
         ends = np.sort(np.random.default_rng(task.seed).choice(ends, most, replace=False))
     conditions = readable(nodes.conditions(ends), task.table)
-    return RuleSet(task.table.features, task.table.levels, conditions, np.ones(len(ends), np.int64)), nodes.node[ends]
+    counts = np.ones(len(ends), np.int64)
+    return RuleSet(task.table.features, task.table.levels, conditions, counts, task.target), nodes.node[ends]

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from rulec.base.options import option, require_between, require_choice, require_count
 from rulec_runtime.errors import RulecError
 
-MOST_LEVELS = 100
+_MOST_LEVELS = 100
+
+
+def require_levels(levels: int) -> None:
+    require_count("the number of levels", levels, minimum=2)
+    require_between("the number of levels", levels, 2, _MOST_LEVELS)
 
 
 @dataclass(frozen=True)
@@ -60,8 +65,7 @@ class Discretizing:
 
     def __post_init__(self) -> None:
         if self.discretize is not None:
-            require_count("the number of levels", self.discretize, minimum=2)
-            require_between("the number of levels", self.discretize, 2, MOST_LEVELS)
+            require_levels(self.discretize)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,40 @@
+"""`rulec measure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulec.cli.arguments import DataFile
+from rulec.cli.outputs import TableOutput, refuse_overwriting
+from rulec.cli.terminal import notice
+from rulec.tables.reading import Reading
+from rulec_runtime.text import counted
+
+AnyRules = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A .rules file, or a table of rules (CSV).", show_default=False)
+]
+
+
+def run(
+    file: AnyRules,
+    path: DataFile,
+    reading: Reading,
+    target: Annotated[str | None, typer.Option(help="The column of true values, if not the rules' target.")] = None,
+    task: Annotated[str | None, typer.Option(help="For a table of rules: classification or regression.")] = None,
+    alone: Annotated[bool, typer.Option("--alone", help="Measure each rule as if none stood before it.")] = False,
+    output: TableOutput = None,
+) -> None:
+    """Measure each rule on a table: frequency, error, support, confidence, lift and more."""
+    from rulec.api.measuring import measure_files
+    from rulec.cli.rule_tables import read_rules, write_rules
+
+    refuse_overwriting(output, file, path)
+    frame = measure_files(read_rules(file), path, target, reading, alone=alone, task=task)
+    write_rules(frame, output)
+    overall = "".join(
+        f"; {words} {frame.attrs[name]:.4g}"
+        for name, words in [("accuracy", "accuracy"), ("rmse", "RMSE")]
+        if name in frame.attrs
+    )
+    notice(f"Measured on {counted(frame.attrs['rows'], 'row')}{overall}.")
