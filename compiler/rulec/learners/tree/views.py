@@ -57,8 +57,12 @@ class TreeView:
     held_out: Figures | None
     _leaves: tuple[Leaf, ...] = field(repr=False, compare=False)
 
+    @property
+    def leaf_count(self) -> int:
+        return len(self._leaves)
+
     def measures(self) -> pd.DataFrame:
-        """A row per leaf, in the order of the rules: its whole condition, and the rule measures on the training rows."""
+        """A row per leaf, in the order of the rules: its whole condition, and its measures on the training rows."""
         counts = np.array([leaf.counts for leaf in self._leaves])
         outcomes = np.array([leaf.outcome for leaf in self._leaves])
         correct = counts[np.arange(len(counts)), outcomes]
@@ -85,6 +89,10 @@ def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None) -> TreeView:
     training = _figures(program, np.array([leaf.counts for leaf in leaves]), splitter.costs)
     unseen = held_out and _figures(program, _counts_per_rule(program, *held_out), splitter.costs)
     return TreeView(tuple(_node_views(tree, task.target.classes)), program, training, unseen, tuple(leaves))
+
+
+def figure_text(value: float, style: str = ".3f") -> str:
+    return "-" if np.isnan(value) else format(value, style)
 
 
 def _node_views(tree: Tree, classes: tuple[Label, ...]) -> Iterator[NodeView]:
