@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
+from rulec.base import progress
 from rulec.language.limits import FORMAT_VERSION, MAX_FILE_BYTES, MAX_PROBLEMS, MAX_RULES
+from rulec.language.printer import dumps
 from rulec.language.problems import LanguageError, Problem, Source
 from rulec.language.statements import parse_statement, split_statements
 from rulec.language.transformer import Header, Mistake, Note, RuleLine, Statement, Version
@@ -17,6 +20,8 @@ from rulec_runtime.text import name_text, value_text
 
 _RULE_START = re.compile(r"(\w+|`.*?`)(\s*:|\s+(if|else)\b)")
 
+_parsed: WeakValueDictionary[int, Program] = WeakValueDictionary()
+
 
 def parse(text: str) -> Program:
     """Read a program from the text of a `.rules` file. Raises `LanguageError` with every mistake."""
@@ -25,7 +30,15 @@ def parse(text: str) -> Program:
 
 def load(path: str | Path) -> Program:
     """Read a program from a `.rules` file."""
-    return parse_source(read_source(Path(path)))
+    with progress.stage(f"reading {Path(path).name}"):
+        return parse_source(read_source(Path(path)))
+
+
+def validated(program: Program) -> Program:
+    """The program as its own text reads back, so that what is compiled is what a person can read."""
+    if not isinstance(program, Program):
+        raise RulecError(f"expected a Program, not {type(program).__name__}; see rulec.load and rulec.from_model")
+    return program if _parsed.get(id(program)) is program else parse(dumps(program))
 
 
 def read_source(path: Path) -> Source:
@@ -46,6 +59,7 @@ def parse_source(source: Source) -> Program:
         problems += map(source.locate, islice(find_mistakes(program), MAX_PROBLEMS))
     if problems or program is None:
         raise LanguageError(sorted(problems, key=lambda problem: (problem.line, problem.column))[:MAX_PROBLEMS])
+    _parsed[id(program)] = program
     return program
 
 

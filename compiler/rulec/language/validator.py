@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from rulec.base.names import nearest
-from rulec.language.limits import MAX_INTEGER, MAX_LIST_RULES, MAX_TESTS
+from rulec.language.limits import MAX_INTEGER, MAX_LIST_RULES, MAX_TESTS, MAX_TEXT
 from rulec.language.problems import Finding
 from rulec_runtime.ir import (
     Feature,
@@ -66,8 +66,11 @@ def _repeated(subjects: Iterable[object], names: Iterable[str], what: str) -> It
 
 
 def _check_texts(subject: object, values: Iterable[object]) -> Iterator[Finding]:
-    if any(isinstance(value, str) and _SURROGATE.search(value) for value in values):
-        yield Finding("this text holds half of a surrogate pair, which is not a character", subject)
+    for value in values:
+        if isinstance(value, str) and len(value) > MAX_TEXT:
+            yield Finding(f"this text has {len(value):,} characters; the limit is {MAX_TEXT:,}", subject)
+        elif isinstance(value, str) and _SURROGATE.search(value):
+            yield Finding("this text holds half of a surrogate pair, which is not a character", subject)
 
 
 def _check_members(subject: object, feature: Feature, members: tuple[object, ...]) -> Iterator[Finding]:

@@ -1,0 +1,1 @@
+"""The Java target: one class with no dependency, for Java 8 and later."""

@@ -1,0 +1,173 @@
+"""From a program to the members of the Java class."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from rulec.targets.java.layout import Layout, Line, Method, statement
+from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, numbers, single, string
+from rulec.targets.rendering import render
+from rulec.targets.settings import Code
+from rulec.targets.spelling import addends, comment, rule_comment
+from rulec_runtime.branches import Chain, factor
+from rulec_runtime.errors import RulecError
+from rulec_runtime.interpreter import EXP_LIMIT
+from rulec_runtime.ir import Feature, Kind, Outcome, Program, Rule, RuleList, Sum, Vote
+
+_MOST_CLASSES = 250
+_MOST_FEATURES = 10_000
+_LARGEST_INT = 2**31 - 1
+_RETURN_BYTES = 5
+_STATEMENT_BYTES = 20
+_FIELD_TYPES = {Kind.CATEGORY: "String", Kind.BOOLEAN: "Boolean"}
+_BOXED = {"int": "Integer", "long": "Long", "boolean": "Boolean", "double": "Double", "String": "String"}
+
+
+def generate(program: Program, code: Code) -> str:
+    for count, limit, what in (
+        (len(program.target.classes), _MOST_CLASSES, "classes"),
+        (len(program.features), _MOST_FEATURES, "features"),
+    ):
+        if count > limit:
+            raise RulecError(f"the Java target takes at most {limit:,} {what}; these rules declare {count:,}")
+    context = _Generator(program).context()
+    return render(
+        "java/Model.java.j2", program, name=class_name(code.name), package=checked_package(code.package), **context
+    )
+
+
+def outcome_type(program: Program) -> str:
+    classes = program.target.classes
+    if not classes:
+        return "double"
+    if isinstance(classes[0], str | bool):
+        return "String" if isinstance(classes[0], str) else "boolean"
+    return "int" if all(abs(int(label)) <= _LARGEST_INT for label in classes) else "long"
+
+
+class _Generator:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._layout = Layout()
+        self._spelling = Spelling(program, self._layout)
+        self._type = outcome_type(program)
+
+    def context(self) -> dict[str, Any]:
+        program, combine, layout = self._program, self._program.combine, self._layout
+        if isinstance(combine, Sum):
+            context = self._sum(combine)
+        elif isinstance(combine, Vote):
+            context = self._vote(program.lists[0], combine)
+        else:
+            chain = factor(program.lists[0], nesting=0)
+            context = {"entry": self._branches(chain, "Explanation", "firstMatch", self._explanation, commented=True)}
+        fields = list(map(self._field, program.features))
+        tested = {feature.name for feature in program.inputs}
+        reads = [
+            field["read"] for field, feature in zip(fields, program.features, strict=True) if feature.name in tested
+        ]
+        return context | {
+            "type": self._type,
+            "boxed": _BOXED[self._type],
+            "classes": ", ".join(map(self._literal, program.target.classes)),
+            "fields": fields,
+            "read": layout.procedure("read", (([statement(text)], _STATEMENT_BYTES) for text in reads)),
+            "clear": layout.procedure("clear", (([statement(field["clear"])], _STATEMENT_BYTES) for field in fields)),
+            "layout": layout,
+        }
+
+    def _field(self, feature: Feature) -> dict[str, Any]:
+        name, java_type = self._spelling.field[feature.name], _FIELD_TYPES.get(feature.kind, "double")
+        missing = "Double.NaN" if java_type == "double" else "null"
+        also_missing = [f"{name} >= {low!r} && {name} <= {high!r}" for low, high in feature.missing_ranges]
+        if feature.missing_members:
+            also_missing.append(self._spelling.among(f"this.{name}", feature.kind, feature.missing_members))
+        return {
+            "name": name,
+            "type": java_type,
+            "comment": comment(feature.name) if feature.name != name else None,
+            "missing": missing,
+            "also_missing": " || ".join(also_missing),
+            "read": f"row.{name} = as{java_type.capitalize()}(row.$source, {string(feature.name)})",
+            "clear": f"row.{name} = {missing}",
+        }
+
+    def _literal(self, value: Outcome) -> str:
+        if isinstance(value, str):
+            return string(value)
+        return repr(value).lower() + ("L" if self._type == "long" else "")
+
+    def _explanation(self, rule: Rule) -> str:
+        shares = numbers(rule.probabilities) if rule.probabilities else "null"
+        value = (
+            f"new Explanation({self._literal(rule.outcome)}, {string(rule.id)}, {string(rule.reason)}, {shares}, null)"
+        )
+        return self._layout.constant("Explanation", "RULE", value, 8 * min(len(rule.probabilities or ()), 16) + 10)
+
+    def _vote(self, voters: RuleList, vote: Vote) -> dict[str, Any]:
+        def block(rule: Rule) -> tuple[list[Line], int]:
+            lines = [
+                Line("comment", 0, [rule_comment(rule)]),
+                Line("open", 0, [self._spelling.test(test) for test in rule.tests]),
+                statement(f"row.$votes[{vote.ties.index(rule.outcome)}]++", 1),
+                Line("close", 0, []),
+            ]
+            return lines, bytecode_size(rule.tests) + _STATEMENT_BYTES
+
+        return {
+            "entry": self._layout.procedure("vote", map(block, voters.rules)),
+            "ties": ", ".join(map(self._literal, vote.ties)),
+            "default": self._literal(voters.default.outcome),
+        }
+
+    def _sum(self, total: Sum) -> dict[str, Any]:
+        precision = "float" if total.float32 else "double"
+        additions = (([statement(self._addition(own, total))], _STATEMENT_BYTES) for own in self._program.lists)
+        return {
+            "entry": self._layout.procedure("add", additions),
+            "total": total,
+            "precision": precision,
+            "start": numbers(addends(total, total.start)),
+            "bias": numbers(total.bias),
+            "exp_limit": EXP_LIMIT,
+        }
+
+    def _addition(self, rule_list: RuleList, total: Sum) -> str:
+        chain = factor(rule_list)
+        if rule_list.slot is not None or len(total.start) == 1:
+            returns, literal = ("float", single) if total.float32 else ("double", repr)
+            call = self._branches(chain, returns, "list", lambda rule: literal(addends(total, rule.outcome)[0]))
+            return f"row.$totals[{rule_list.slot or 0}] += {call}"
+        # A list that adds to every score gives its rule's position in a table of addends.
+        table = [number for rule in rule_list.all_rules for number in addends(total, rule.outcome)]
+        name = self._layout.constant("double[]", "ADDENDS", numbers(table, listed=False), len(table) // 20)
+        position = {rule.id: index for index, rule in enumerate(rule_list.all_rules)}
+        call = self._branches(chain, "int", "list", lambda rule: str(position[rule.id]))
+        return f"addAll(row.$totals, {name}, {call})"
+
+    def _branches(
+        self, chain: Chain, returns: str, stem: str, leaf: Callable[[Rule], str], commented: bool = False
+    ) -> str:
+        """Early returns. What does not fit a method is left to another one. Gives the call that starts it."""
+        first = self._layout.method(returns, stem)
+        waiting = deque([(first, chain)])
+
+        def fill(method: Method, node: Chain | Rule, depth: int) -> None:
+            arms, last = (node.arms, node.otherwise) if isinstance(node, Chain) else ((), node)
+            for position, arm in enumerate(arms):
+                size = bytecode_size(arm.tests) + _RETURN_BYTES
+                if not method.has_room(size):
+                    rest = self._layout.method(returns, stem)
+                    waiting.append((rest, Chain(arms[position:], last)))
+                    method.add("statement", depth, f"return {rest.call}")
+                    return
+                if commented and isinstance(arm.then, Rule):
+                    method.add("comment", depth, rule_comment(arm.then))
+                method.add("open", depth, *map(self._spelling.test, arm.tests), size=size)
+                fill(method, arm.then, depth + 1)
+                method.add("close", depth)
+            method.add("statement", depth, f"return {leaf(last)}")
+
+        while waiting:
+            fill(*waiting.popleft(), 0)
+        return first.call

@@ -1,0 +1,87 @@
+"""Spreads methods and constants over nested classes, within the limits of the JVM.
+
+The JIT leaves a method of over 8,000 bytes of bytecode uncompiled, and a class holds 65,535 constants.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+METHOD_BYTES = 7_000
+_CONSTANT_BYTES = 3_000  # per class: these share the static initialiser with the template's own constants
+_METHODS_PER_CLASS = 20
+
+
+class Line(NamedTuple):
+    kind: str  # "comment", "statement", "open" (an if) or "close"
+    depth: int
+    parts: list[str]  # of an "open": the tests
+
+
+@dataclass
+class Method:
+    returns: str
+    name: str
+    call: str
+    lines: list[Line] = field(default_factory=list)
+    size: int = 0
+
+    def has_room(self, size: int) -> bool:
+        return not self.size or self.size + size <= METHOD_BYTES
+
+    def add(self, kind: str, depth: int, *parts: str, size: int = 0) -> None:
+        self.lines.append(Line(kind, depth, list(parts)))
+        self.size += size
+
+
+class Layout:
+    """Members by the name of their class, where "" is the generated class itself."""
+
+    def __init__(self) -> None:
+        self.constants: dict[str, list[str]] = defaultdict(list)
+        self.methods: dict[str, list[Method]] = defaultdict(list)
+        self._uses: Counter[str] = Counter()
+        self._holder, self._holder_bytes, self._method_count = 0, 0, 0
+
+    def constant(self, java_type: str, stem: str, value: str, size: int) -> str:
+        """Declare a constant whose initialiser takes `size` bytes, and give the expression that reads it."""
+        size += 20
+        if self._holder_bytes and self._holder_bytes + size > _CONSTANT_BYTES:
+            self._holder, self._holder_bytes = self._holder + 1, 0
+        self._holder_bytes += size
+        owner, name = f"Constants{self._holder}" if self._holder else "", f"{stem}_{self._number(stem)}"
+        self.constants[owner].append(f"{java_type} {name} = {value}")
+        return _qualified(owner, name)
+
+    def method(self, returns: str, stem: str) -> Method:
+        """Declare an empty static method that takes the row."""
+        group, self._method_count = self._method_count // _METHODS_PER_CLASS, self._method_count + 1
+        owner, name = f"Rules{group}" if group else "", f"{stem}{self._number(stem)}"
+        method = Method(returns, name, _qualified(owner, name) + "(row)")
+        self.methods[owner].append(method)
+        return method
+
+    def procedure(self, stem: str, blocks: Iterable[tuple[list[Line], int]]) -> str:
+        """Run blocks of lines, each given with its size, in methods that call the next. Gives the first call."""
+        first = method = self.method("void", stem)
+        for lines, size in blocks:
+            if not method.has_room(size):
+                following = self.method("void", stem)
+                method.add("statement", 0, following.call)
+                method = following
+            method.lines += lines
+            method.size += size
+        return first.call
+
+    def _number(self, stem: str) -> int:
+        self._uses[stem] += 1
+        return self._uses[stem]
+
+
+def statement(text: str, depth: int = 0) -> Line:
+    return Line("statement", depth, [text])
+
+
+def _qualified(owner: str, name: str) -> str:
+    return f"{owner}.{name}" if owner else name

@@ -1,0 +1,136 @@
+"""Names, literals and tests in Java. The source is ASCII, since `\\u` escapes act before lexing."""
+
+import re
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from rulec.targets.java.layout import Layout
+from rulec.targets.spelling import comparisons, identifiers, name_words, opposite_comparison
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Program, Range, Sum, Test
+
+_KEYWORDS = frozenset(
+    """abstract assert boolean break byte case catch char class const continue default do double else enum extends
+    false final finally float for goto if implements import instanceof int interface long native new null package
+    private protected public return short static strictfp super switch synchronized this throw throws transient true
+    try void volatile while""".split()  # noqa: SIM905
+)
+_CLASSES_IN_USE = re.compile(
+    r"Arrays|Boolean|Collections|Double|Explanation|HashSet|IllegalArgumentException|Integer|LinkedHashMap|List|Long"
+    r"|Map|Math|Number|Object|Override|Pattern|Row|Set|String|(Constants|Rules)\d+"
+)
+_ESCAPES = {"\n": "\\n", "\r": "\\r", '"': '\\"', "\\": "\\\\"}
+_MOST_INLINE_MEMBERS = 2
+_MOST_LISTED_VALUES = 16  # a longer array costs too much bytecode, and is read from text when the class loads
+_PACKED_CHARACTERS = 5_000  # per string constant, which holds at most 65,535 bytes
+_COMPARISON_BYTES = 13
+
+
+def class_name(name: str) -> str:
+    joined = "".join(word[0].upper() + word[1:] for word in name_words(name, "Java"))
+    if _CLASSES_IN_USE.fullmatch(joined):
+        raise RulecError(f"the generated Java uses a class named {joined} itself; choose another name")
+    return joined
+
+
+def checked_package(package: str | None) -> str | None:
+    parts = [] if package is None else package.split(".")
+    if not all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", part) and part not in _KEYWORDS for part in parts):
+        raise RulecError(f"{package!r} is not a Java package name, such as com.example.risk")
+    return package
+
+
+def string(text: str | None) -> str:
+    if text is None:
+        return "null"
+    units = memoryview(text.encode("utf-16")[2:]).cast("H")
+    return '"' + "".join(_ESCAPES.get(chr(u)) or (chr(u) if 32 <= u < 127 else f"\\u{u:04x}") for u in units) + '"'
+
+
+def single(value: float) -> str:
+    return f"{np.float32(value)!s}f"
+
+
+def numbers(values: Sequence[float], listed: bool = True) -> str:
+    """An expression of type double[]."""
+    if listed and len(values) <= _MOST_LISTED_VALUES:
+        return "new double[] {" + ", ".join(map(repr, values)) + "}"
+    return f"numbers({_packed(' '.join(map(repr, values)))})"
+
+
+def _packed(text: str) -> str:
+    return ", ".join(string(text[at : at + _PACKED_CHARACTERS]) for at in range(0, len(text), _PACKED_CHARACTERS))
+
+
+class Spelling:
+    """Spells tests over a `Row` named `row`, and declares the constants that they need."""
+
+    def __init__(self, program: Program, layout: Layout) -> None:
+        self.field = identifiers((feature.name for feature in program.features), reserved=_KEYWORDS)
+        self._features = {feature.name: feature for feature in program.features}
+        self._terse = isinstance(program.combine, Sum)
+        self._layout = layout
+        self._sets: dict[tuple[Kind, tuple[Label, ...]], str] = {}
+
+    def value(self, feature: Feature) -> str:
+        """A feature with further values that mean missing is read through a method that maps them."""
+        has_more = feature.missing_ranges or feature.missing_members
+        return f"row.{self.field[feature.name]}" + ("OrMissing()" if has_more else "")
+
+    def test(self, test: Test) -> str:
+        feature = self._features[test.feature]
+        x = self.value(feature)
+        is_double = feature.kind in (Kind.NUMBER, Kind.INTEGER)
+        missing, present = (
+            (f"Double.isNaN({x})", f"!Double.isNaN({x})") if is_double else (f"{x} == null", f"{x} != null")
+        )
+        if isinstance(test, Missing):
+            return present if test.negated else missing
+        if isinstance(test, Members):
+            holds = self.among(x, feature.kind, test.members)
+            if test.negated:
+                return f"!{holds}" if test.or_missing else f"{present} && !{holds}"
+        elif self._terse and (opposite := opposite_comparison(test, repr)):
+            return f"!({x} {opposite})"
+        else:
+            holds = " && ".join(f"{x} {comparison}" for comparison in comparisons(test, repr))
+        return f"({holds} || {missing})" if test.or_missing else holds
+
+    def among(self, x: str, kind: Kind, members: tuple[Label, ...]) -> str:
+        """False for a missing value."""
+        members = tuple(dict.fromkeys(members))
+        if len(members) > _MOST_INLINE_MEMBERS:
+            if (kind, members) not in self._sets:
+                self._sets[kind, members] = self._declare_set(kind, members)
+            name = self._sets[kind, members]
+            return f"{name}.contains({x})" if kind is Kind.CATEGORY else f"among({name}, {x})"
+        if kind is Kind.INTEGER:
+            return "(" + (" || ".join(f"{x} == {float(member)!r}" for member in members) or "false") + ")"
+        texts = (string(m) if isinstance(m, str) else f"Boolean.{str(m).upper()}" for m in members)
+        checks = [f"{text}.equals({x})" for text in texts]
+        return checks[0] if len(checks) == 1 else f"({' || '.join(checks) or 'false'})"
+
+    def _declare_set(self, kind: Kind, members: tuple[Label, ...]) -> str:
+        size = 8 * min(len(members), _MOST_LISTED_VALUES) + sum(len(str(m)) + 3 for m in members) // 500
+        if kind is Kind.INTEGER:
+            return self._layout.constant("double[]", "CODES", numbers(sorted(map(float, members))), size)
+        texts = list(map(str, members))
+        if len(texts) <= _MOST_LISTED_VALUES:
+            return self._layout.constant("Set<String>", "SET", f"setOf({', '.join(map(string, texts))})", size)
+        used = set("".join(texts))
+        separator = next(char for code in count(ord("|")) if (char := chr(code)) not in used)
+        packed = f"packedSet({string(separator)}, {_packed(separator.join(texts))})"
+        return self._layout.constant("Set<String>", "SET", packed, size)
+
+
+def bytecode_size(tests: Sequence[Test]) -> int:
+    """An upper bound on the bytecode of a condition."""
+
+    def comparison_count(test: Test) -> int:
+        if isinstance(test, Range):
+            return bool(test.lower) + bool(test.upper) + test.or_missing
+        return 1 if isinstance(test, Missing) else _MOST_INLINE_MEMBERS + 1
+
+    return _COMPARISON_BYTES * sum(map(comparison_count, tests))

@@ -1,0 +1,56 @@
+"""Literals and tests in R, for both R targets. The source is ASCII, so it reads alike in every locale."""
+
+from collections.abc import Iterable
+
+from rulec.targets.spelling import comparisons, is_short_exact_decimal
+from rulec_runtime.ir import Members, Missing, Test
+from rulec_runtime.text import number_text
+
+_MEMBERS_PER_LINE = 50  # R's console cuts lines at 4,096 bytes
+
+
+def number(value: float) -> str:
+    """R reads about one decimal in 10,000 one ulp off, so a value that needs rounding is written in hex."""
+    return number_text(value) if is_short_exact_decimal(value) else value.hex()
+
+
+def string(text: str, quote: str = '"') -> str:
+    def escaped(char: str) -> str:
+        if " " <= char <= "~":
+            return "\\" + char if char in (quote, "\\") else char
+        return f"\\u{{{ord(char):04x}}}" if ord(char) <= 0xFFFF else f"\\U{{{ord(char):08x}}}"
+
+    return quote + "".join(map(escaped, text)) + quote
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NA_character_"
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, str):
+        return string(value)
+    return number(value) if isinstance(value, float) else str(value)
+
+
+def vector(literals: Iterable[str], wrap: bool = True) -> str:
+    items = list(literals)
+    lines = (", ".join(items[at : at + _MEMBERS_PER_LINE]) for at in range(0, len(items), _MEMBERS_PER_LINE))
+    return "c(" + (",\n      " if wrap else ", ").join(lines) + ")"
+
+
+def spell_test(test: Test, x: str, missing: str, members: str, never_na: bool) -> str:
+    """`missing` is the expression for a missing `x`, and `members` the test's set, if it has one.
+
+    Unless `never_na`, a comparison is left to give NA for NA, which the caller takes as false.
+    """
+    if isinstance(test, Missing):
+        return f"!{missing}" if test.negated else missing
+    if isinstance(test, Members):
+        holds = f"!({x} %in% {members})" if test.negated else f"{x} %in% {members}"
+        guarded = never_na or test.negated
+    else:
+        holds, guarded = " & ".join(f"{x} {comparison}" for comparison in comparisons(test, number)), never_na
+    if test.or_missing:
+        return f"({holds} | {missing})"
+    return f"!{missing} & {holds}" if guarded else holds

@@ -1,0 +1,83 @@
+"""The targets, and `rulec.compile`."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+from rulec.base import progress
+from rulec.base.names import suggestion
+from rulec.base.options import require_choice
+from rulec.language.parser import validated
+from rulec.targets import python, r, r_conditions
+from rulec.targets.java import generator as java
+from rulec.targets.java.spelling import class_name
+from rulec.targets.settings import Code
+from rulec.targets.spelling import name_words
+from rulec.targets.sql import generator as sql
+from rulec.targets.sql.dialects import DIALECTS
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Program
+
+
+@dataclass(frozen=True)
+class Language:
+    generate: Callable[[Program, Code], str]
+    extension: str
+    first_match_only: bool = False
+
+
+TARGETS = {
+    "python": Language(python.generate, ".py"),
+    "java": Language(java.generate, ".java"),
+    "r": Language(r.generate, ".R"),
+    "r-conditions": Language(r_conditions.generate, ".conditions.csv", first_match_only=True),
+    **{name: Language(partial(sql.generate, dialect), f".{name}.sql") for name, dialect in DIALECTS.items()},
+}
+
+
+def compile(program: Program, target: str, **options: Any) -> str:
+    """The source text of a program in a target language.
+
+    The options are `name`, `table`, `form`, `keep`, `prefix` and `package`, as for `rulec compile`.
+    """
+    known = [option.name for option in fields(Code)]
+    if unknown := [name for name in options if name not in known]:
+        raise RulecError(f"compile has no option {unknown[0]!r}{suggestion(unknown[0], known)}")
+    return generate(program, target, Code(**options))
+
+
+def generate(program: Program, target: str, code: Code) -> str:
+    require_choice("the target", target, TARGETS)
+    with progress.stage(f"compiling to {target}"):
+        return TARGETS[target].generate(validated(program), code)
+
+
+def targets_for(program: Program) -> list[str]:
+    return [name for name, language in TARGETS.items() if program.combine is None or not language.first_match_only]
+
+
+def file_name(target: str, code: Code) -> str:
+    stem = class_name(code.name) if target == "java" else file_stem(code)
+    return stem + TARGETS[target].extension
+
+
+def file_stem(code: Code) -> str:
+    return "_".join(name_words(code.name, "a file name"))
+
+
+def generate_each(program: Program, targets: Iterable[str], code: Code) -> tuple[dict[str, str], dict[str, str]]:
+    """By target: the source of those that can express the program, and why the others cannot."""
+    program, sources, refusals = validated(program), {}, {}
+    for target in targets:
+        try:
+            sources[target] = generate(program, target, code)
+        except RulecError as error:
+            refusals[target] = str(error)
+    return sources, refusals
+
+
+def compile_all(program: Program) -> dict[str, str]:
+    """By file name, the source for every target that can express the program."""
+    sources, _ = generate_each(program, targets_for(program), Code())
+    return {file_name(target, Code()): source for target, source in sources.items()}

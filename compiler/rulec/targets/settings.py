@@ -1,0 +1,23 @@
+"""The user's choices about generated code. Each field is a keyword of `rulec.compile`, and a flag."""
+
+from dataclasses import dataclass
+
+from rulec.base.options import option, require_choice
+from rulec_runtime.errors import RulecError
+
+FORMS = ("select", "view", "case")
+
+
+@dataclass(frozen=True)
+class Code:
+    name: str = option("model", "Names the files, the Java class, the R functions and the SQL view.")
+    table: str = option("data", "SQL: the table to score; may be schema.table.")
+    form: str = option("select", "SQL: a 'select', a 'view', or the bare 'case' expression.")
+    keep: tuple[str, ...] | None = option(None, "SQL: pass this column through, not all. Repeatable.")
+    prefix: str = option("", "SQL: put this before the names of the output columns.")
+    package: str | None = option(None, "Java: the package of the class.")
+
+    def __post_init__(self) -> None:
+        require_choice("form", self.form, FORMS)
+        if isinstance(self.keep, str):
+            raise RulecError(f"keep takes a list of names, such as [{self.keep!r}]")

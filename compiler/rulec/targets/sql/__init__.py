@@ -1,0 +1,1 @@
+"""The SQL targets: one back end, with each dialect as data."""

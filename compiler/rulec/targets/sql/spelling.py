@@ -1,0 +1,86 @@
+"""Values and tests in SQL. A test gives NULL or false where it fails, and nothing ever negates one."""
+
+from collections.abc import Sequence
+
+from rulec.targets.spelling import comparisons
+from rulec.targets.sql.dialects import Dialect
+from rulec.targets.sql.names import quoted
+from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Program, Range, Test
+
+
+class Spelling:
+    """Spells tests on the columns of the table that has the given qualifier, such as `t.`."""
+
+    def __init__(self, program: Program, dialect: Dialect, qualifier: str) -> None:
+        self.dialect = dialect
+        self.features = {feature.name: feature for feature in program.inputs}
+        self._values = {feature.name: self._value(feature, qualifier) for feature in program.inputs}
+
+    def outcome(self, value: object) -> str:
+        if value is None:
+            return "NULL"
+        if isinstance(value, bool):
+            return self.dialect.booleans[value]
+        if isinstance(value, str):
+            return self.dialect.text(value)
+        return self.dialect.number(value) if isinstance(value, float) else str(value)
+
+    def condition(self, tests: Sequence[Test]) -> list[str]:
+        """The parts of a conjunction. The guards against NaN come last, where few rows reach them."""
+        spelled = [self._test(test) for test in tests]
+        return [holds for holds, _ in spelled] + list(dict.fromkeys(guard for _, guard in spelled if guard))
+
+    def _test(self, test: Test) -> tuple[str, str | None]:
+        x, kind = self._values[test.feature], self.features[test.feature].kind
+        nan = self.dialect.nan if kind in (Kind.NUMBER, Kind.INTEGER) else None
+        missing, not_nan = f"{x} IS NULL" + (f" OR {x} = {nan}" if nan else ""), f"{x} <> {nan}" if nan else None
+        if isinstance(test, Missing):
+            return (not_nan or f"{x} IS NOT NULL") if test.negated else f"({missing})", None
+        if isinstance(test, Members):
+            holds, passes_nan = self._among(x, kind, test.members, test.negated), test.negated
+        else:
+            holds = " AND ".join(f"{x} {comparison}" for comparison in comparisons(test, self.dialect.number))
+            passes_nan = test.upper is None
+        if test.or_missing:
+            return f"({holds} OR {f'{x} IS NULL' if passes_nan else missing})", None
+        return holds, not_nan if passes_nan else None
+
+    def _among(self, x: str, kind: Kind, members: tuple[Label, ...], negated: bool = False) -> str:
+        if not members:
+            return f"{x} IS NOT NULL" if negated else "1 = 0"
+        literals = (self.dialect.member(m) if isinstance(m, str) else self._code(kind, m) for m in members)
+        return f"{x} {'NOT IN' if negated else 'IN'} ({', '.join(literals)})"
+
+    def _code(self, kind: Kind, member: int) -> str:
+        return str(int(member)) if kind is Kind.BOOLEAN else self.dialect.number(float(member))
+
+    def _value(self, feature: Feature, qualifier: str) -> str:
+        x, number = (
+            self.dialect.read[feature.kind].format(qualifier + quoted(feature.name, self.dialect)),
+            self.dialect.number,
+        )
+        missing = [f"{x} BETWEEN {number(low)} AND {number(high)}" for low, high in feature.missing_ranges]
+        missing += [self._among(x, feature.kind, feature.missing_members)] if feature.missing_members else []
+        return f"CASE WHEN {' OR '.join(missing)} THEN NULL ELSE {x} END" if missing else x
+
+
+class PreparedSpelling(Spelling):
+    """For a sum, where a column is compared thousands of times: missing values are dealt with once, beforehand.
+
+    Each bound becomes one comparison with a working column that has minus or plus infinity for missing.
+    """
+
+    def __init__(self, program: Program, dialect: Dialect, qualifier: str, working: str) -> None:
+        super().__init__(program, dialect, qualifier)
+        self.prepared: dict[str, str] = {}  # working column -> its expression
+        self._stems = {name: f"{working}input_{position + 1}" for position, name in enumerate(self.features)}
+        self._qualifier = qualifier
+
+    def _test(self, test: Test) -> tuple[str, str | None]:
+        if not isinstance(test, Range) or (test.lower and test.upper):
+            return super()._test(test)
+        high = bool(test.lower) == test.or_missing
+        name = f"{self._stems[test.feature]}_{'high' if high else 'low'}"
+        stand_in = f"CAST('{'' if high else '-'}Infinity' AS {self.dialect.double})"
+        self.prepared[name] = f"COALESCE(NULLIF({self._values[test.feature]}, {self.dialect.nan}), {stand_in})"
+        return f"{self._qualifier}{quoted(name, self.dialect)} {comparisons(test, self.dialect.number)[0]}", None
