@@ -25,6 +25,7 @@ from rulec_runtime.ir import (
 )
 from rulec_runtime.scores import class_codes, final_scores, linked, probabilities_of
 
+_LONG_LIST = 200  # rules; past this, setting decided rows aside beats testing whole blocks
 _BLOCK = 32_768  # rows at a time, so that the masks stay in the processor's cache
 
 Mask = NDArray[np.bool_]
@@ -105,6 +106,9 @@ def _blocks(count: int) -> Iterator[slice]:
 
 def _first_match(rule_list: RuleList, columns: dict[str, Column], count: int) -> NDArray[np.integer[Any]]:
     chosen = np.zeros(count, np.min_scalar_type(len(rule_list.rules)))
+    if len(rule_list.rules) > _LONG_LIST:
+        _reach_rules(rule_list, columns, chosen)
+        return chosen
     for block in _blocks(count):
         # The deciding rule's position is the number of rules that a row passes undecided.
         passed, undecided = chosen[block], np.ones(block.stop - block.start, np.bool_)
@@ -133,15 +137,20 @@ def _vote(program: Program, vote: Vote, columns: dict[str, Column], count: int) 
 def _sum(program: Program, total: Sum, columns: dict[str, Column], count: int) -> NDArray[np.float64]:
     precision = np.float32 if total.float32 else np.float64
     sums = np.tile(np.array(total.start, precision), (count, 1))
-    every_row, reached = np.arange(count), np.empty(count, np.intp)
+    reached = np.empty(count, np.intp)
     for rule_list in program.lists:
-        position = {rule.id: index for index, rule in enumerate(rule_list.all_rules)}
-        for rule, rows in _partition(factor(rule_list), columns, every_row):
-            reached[rows] = position[rule.id]
+        _reach_rules(rule_list, columns, reached)
         addends = np.array([rule.outcome for rule in rule_list.all_rules], precision)
         first = rule_list.slot or 0
         sums[:, first : first + addends.shape[1]] += addends.take(reached, axis=0)
     return final_scores(total, sums.astype(np.float64))
+
+
+def _reach_rules(rule_list: RuleList, columns: dict[str, Column], reached: NDArray[np.integer[Any]]) -> None:
+    """Fill in each row's deciding rule. A row meets only the tests on its way, so a tree costs its depth."""
+    position = {id(rule): index for index, rule in enumerate(rule_list.all_rules)}
+    for rule, rows in _partition(factor(rule_list), columns, np.arange(len(reached))):
+        reached[rows] = position[id(rule)]
 
 
 def _partition(

@@ -159,6 +159,14 @@ class Curve:
     points: tuple[tuple[int, float], ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """The categories of a feature in the rows that were learned from. They change no answer."""
+
+    feature: str
+    members: tuple[Label, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class Program:
     """A model: one first-match list, a vote of one list's rules, or a sum of lists."""
@@ -169,6 +177,7 @@ class Program:
     combine: Vote | Sum | None = None
     notes: tuple[str, ...] = ()
     curve: Curve | None = None
+    seen: tuple[Seen, ...] = ()
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:

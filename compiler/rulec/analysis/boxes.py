@@ -90,6 +90,9 @@ class NumberAxis(Axis):
             present &= ~run
         return tests
 
+    def cell(self, value: float) -> int:
+        return 2 << bisect_left(self.cuts, value)
+
     def _above(self, cut: float) -> int:
         return self._all & -(1 << bisect_left(self.cuts, cut) + 2)
 

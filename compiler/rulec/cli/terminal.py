@@ -3,13 +3,15 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 from rulec.base import progress
 from rulec.base.files import write_files
+from rulec_runtime.text import name_text, value_text
 
 _QUIET_SECONDS = 1.0  # work that ends sooner shows no progress
 _TICK_SECONDS = 0.25
@@ -47,6 +49,14 @@ def columns_text(rows: Sequence[Sequence[str]], left: int = 1) -> str:
         for row in rows
     )
     return "\n".join(line.rstrip() for line in lines)
+
+
+def row_text(row: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name_text(name)} = {cell_text(value)}" for name, value in row.items()) or "any row"
+
+
+def cell_text(value: Any) -> str:
+    return "missing" if value is None else value_text(value) if isinstance(value, str | int | float) else str(value)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from rulec.language.statements import parse_statement, split_statements
 from rulec.language.transformer import Header, Mistake, Note, RuleLine, Statement, Version
 from rulec.language.validator import find_mistakes
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Curve, Feature, Program, Rule, RuleList, Sum, Target, Vote
+from rulec_runtime.ir import Curve, Feature, Program, Rule, RuleList, Seen, Sum, Target, Vote
 from rulec_runtime.text import name_text, value_text
 
 _RULE_START = re.compile(r"(\w+|`.*?`)(\s*:|\s+(if|else)\b)")
@@ -81,6 +81,7 @@ class _Assembly:
         self._features: list[Feature] = []
         self._blocks: list[_Block] = []
         self._notes: list[str] = []
+        self._seen: list[Seen] = []
         self._single: dict[type, Any] = {}
 
     def read_statements(self) -> None:
@@ -119,7 +120,7 @@ class _Assembly:
                 self.source.mark(combine, block.offset)
         lists = tuple(map(self._rule_list, self._blocks))
         target, curve = self._single[Target], self._single.get(Curve)
-        return Program(tuple(self._features), target, lists, combine, tuple(self._notes), curve)
+        return Program(tuple(self._features), target, lists, combine, tuple(self._notes), curve, tuple(self._seen))
 
     def _read_version(self, offset: int, words: str) -> None:
         found = re.match(r"rules[ \t]+([0-9]{1,9})\b", words)
@@ -146,6 +147,8 @@ class _Assembly:
             self._blocks.append(_Block(statement, offset))
         elif isinstance(statement, Feature):
             self._features.append(statement)
+        elif isinstance(statement, Seen):
+            self._seen.append(statement)
         elif isinstance(statement, Note):
             self._notes.append(statement.text)
         elif isinstance(statement, Version) or type(statement) in self._single:

@@ -17,8 +17,8 @@ def dumps(program: Program) -> str:
 
 
 def fingerprint(program: Program) -> str:
-    """A hash of everything that reaches generated code. Layout, comments, notes and the curve do not count."""
-    text = dumps(replace(program, notes=(), curve=None))
+    """A hash of everything that reaches generated code. Layout, comments and closing records do not count."""
+    text = dumps(replace(program, notes=(), curve=None, seen=()))
     statements = (line.strip() for line in text.split("\n"))
     canonical = " ".join(line for line in statements if line and not line.startswith("#"))
     return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()[:16]
@@ -53,9 +53,10 @@ def _lines(program: Program) -> Iterator[str]:
     for rule_list in program.lists:
         yield ""
         yield from list_lines(program, rule_list)
-    if program.notes or program.curve:
+    if program.notes or program.curve or program.seen:
         yield ""
     yield from (f"note {string_text(note)}" for note in program.notes)
+    yield from (f"seen {name_text(own.feature)} {', '.join(map(value_text, own.members))}" for own in program.seen)
     if program.curve:
         points = ", ".join(f"{rules} {number_text(quality)}" for rules, quality in program.curve.points)
         yield f"curve {string_text(program.curve.measure)} {points}"

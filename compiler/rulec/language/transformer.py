@@ -7,7 +7,7 @@ from typing import Any
 
 from lark import Token, Transformer
 
-from rulec_runtime.ir import Bound, Curve, Feature, Kind, Link, Members, Missing, Range, Sum, Target, Test
+from rulec_runtime.ir import Bound, Curve, Feature, Kind, Link, Members, Missing, Range, Seen, Sum, Target, Test
 
 Value = str | int | float | bool
 PlacedTest = tuple[Test, int]
@@ -56,7 +56,7 @@ class RuleLine:
     shares: Shares = field(default_factory=list)
 
 
-Statement = Version | Note | Curve | Feature | Target | Header | Sum | RuleLine
+Statement = Version | Note | Curve | Seen | Feature | Target | Header | Sum | RuleLine
 
 
 class ToStatement(Transformer[Token, Statement]):
@@ -73,6 +73,9 @@ class ToStatement(Transformer[Token, Statement]):
 
     def point(self, children: list[Token]) -> tuple[int, float]:
         return _count(children[0]), float(children[1])
+
+    def seen(self, children: list[Any]) -> Seen:
+        return Seen(_name(children[0]), tuple(map(_value, children[1])))
 
     def feature(self, children: list[Any]) -> Feature:
         name, kind, listed = _name(children[0]), Kind(" ".join(children[1].split())), children[2] or []

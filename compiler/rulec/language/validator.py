@@ -43,6 +43,11 @@ def find_mistakes(program: Program) -> Iterator[Finding]:
         yield Finding("the curve's numbers must be finite", program.curve)
     yield from _check_combination(program)
     features = {feature.name: feature for feature in program.features}
+    for seen in program.seen:
+        if seen.feature in features and features[seen.feature].kind is not Kind.NUMBER:
+            yield from _check_members(seen, features[seen.feature], seen.members)
+        else:
+            yield Finding(f"{name_text(seen.feature)} is not declared as a category; remove this line", seen)
     classes = {(type(label), label) for label in program.target.classes}
     yield from _repeated(program.lists, (rule_list.name for rule_list in program.lists), "list")
     for rule_list in program.lists:

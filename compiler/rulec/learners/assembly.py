@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.learners.task import Task
+from rulec.tables.labels import Labels
+from rulec.tables.table import Table
 from rulec_runtime.batch import evaluate
-from rulec_runtime.ir import Outcome, Program, Rule, RuleList, Target, Test
+from rulec_runtime.ir import Kind, Outcome, Program, Rule, RuleList, Seen, Target, Test
 
 _PROBABILITY_DIGITS = 4
+_MOST_SEEN = 200  # a longer list of categories would swamp the file
 _SPREAD_DIGITS = 4  # a regression outcome is rounded to this many digits of the target's spread
 
 
@@ -31,22 +34,37 @@ def readable_outcome(task: Task, outcome: Any) -> Outcome:
     return round(float(outcome), digits) + 0.0
 
 
-def annotated(program: Program, task: Task) -> Program:
+def annotated(program: Program, task: Task, weights: NDArray[np.float64] | None = None) -> Program:
     """Give each rule of a first-match list the rows that it decides and their smoothed class shares."""
-    rule_list, classes = program.lists[0], len(task.target.classes)
     chosen = evaluate(program, task.table).chosen
     assert chosen is not None
-    size, place = len(rule_list.all_rules), chosen.astype(np.intp)
-    rows = np.bincount(place, minlength=size).tolist()
-    shares: list[Any] = [None] * size
-    if classes:
-        counts = np.bincount(place * classes + task.goal.values, minlength=size * classes).reshape(size, classes)
-        shares = [_smoothed(own, task.target) for own in counts]
-    rules = [replace(rule, rows=rows[i], probabilities=shares[i]) for i, rule in enumerate(rule_list.all_rules)]
+    size, classes = len(program.rules) + 1, max(len(task.target.classes), 1)
+    cells = chosen.astype(np.int64) * classes + task.goal.values if task.target.classes else chosen
+    counts, weighted = (np.bincount(cells, own, size * classes).reshape(size, classes) for own in (None, weights))
+    return with_counts(program, counts, weighted)
+
+
+def with_counts(program: Program, counts: NDArray[Any], weighted: NDArray[Any] | None = None) -> Program:
+    """`counts` has a row per rule, the default last, and a column per class. Shares follow `weighted`, if given."""
+    rule_list, target = program.lists[0], program.target
+    rules = [
+        replace(rule, rows=int(own.sum()), probabilities=smoothed(shares, target) if target.classes else None)
+        for rule, own, shares in zip(rule_list.all_rules, counts, counts if weighted is None else weighted, strict=True)
+    ]
     return replace(program, lists=(replace(rule_list, rules=tuple(rules[:-1]), default=rules[-1]),))
 
 
-def _smoothed(counts: NDArray[np.intp], target: Target) -> tuple[float, ...]:
+def with_seen_categories(program: Program, table: Table) -> Program:
+    """Record the categories of the tested features, so that scoring can tell a new one from one no rule names."""
+    seen = (
+        Seen(feature.name, table.levels[table.position[feature.name]])
+        for feature in program.inputs
+        if feature.kind in (Kind.CATEGORY, Kind.INTEGER)
+    )
+    return replace(program, seen=tuple(own for own in seen if 0 < len(own.members) <= _MOST_SEEN))
+
+
+def smoothed(counts: NDArray[Any], target: Target) -> tuple[float, ...]:
     """Shares after adding two rows spread evenly over the classes: Laplace's rule when there are two."""
     unit = 10**_PROBABILITY_DIGITS
     exact = (counts + 2 / len(target.classes)) / (counts.sum() + 2) * unit
@@ -54,3 +72,6 @@ def _smoothed(counts: NDArray[np.intp], target: Target) -> tuple[float, ...]:
     # The largest remainders are rounded up, so that the printed shares add up to 1.
     parts[np.argsort(parts - exact, kind="stable")[: int(unit - parts.sum())]] += 1
     return tuple((parts / unit).tolist())
+
+
+_smoothed = smoothed

@@ -1,7 +1,7 @@
 """The methods. A method is a folder with an `options` module, which loads no numerical library, and a `method`
 module with `learn(task, options) -> Learned`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -41,8 +41,10 @@ class Method:
         if task.weights is not None and not self.weights:
             able = ", ".join(method.name for method in METHODS.values() if method.weights)
             raise RulecError(f"method {self.name} takes no case weights; these do: {able}")
+        from rulec.learners.assembly import with_seen_categories
+
         learned: Learned = import_module(self.module).learn(task, options)
-        return learned
+        return replace(learned, program=with_seen_categories(learned.program, task.table))
 
 
 METHODS = {
@@ -56,7 +58,7 @@ METHODS = {
         Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True),
     ]
 }
-DEFAULT_METHOD = "stel"
+DEFAULT_METHOD = "refine"
 
 
 def find_method(name: str) -> Method:

@@ -1,0 +1,53 @@
+"""Warnings about a valid program: rules that never apply, and tests that change nothing."""
+
+from collections.abc import Iterator
+
+from rulec.analysis.reach import Reach
+from rulec.analysis.search import UNDECIDED, positions
+from rulec.language.problems import Finding
+from rulec_runtime.ir import Program, Sum
+from rulec_runtime.text import counted, format_test, name_text
+
+_IDS_SHOWN = 5
+
+
+def find_warnings(program: Program) -> Iterator[Finding]:
+    """A sum gets none: it copies a model's trees, dead branches and all."""
+    if isinstance(program.combine, Sum):
+        return
+    reach, undecided = Reach.of(program), []
+    for position, rule in enumerate(program.rules):
+        name = name_text(rule.id)
+        if reach.boxes[position] is None:
+            yield Finding(f"rule {name} never holds: its tests contradict each other", rule)
+        elif (found := reach.reaching(position, reach.boxes[position])) is None:
+            yield Finding(f"rule {name} never applies: it is shadowed by {_shadowing(reach, position)}", rule)
+        elif found is UNDECIDED:
+            undecided.append(rule)
+        else:
+            yield from _redundant_tests(reach, position)
+    if undecided:
+        message = f"undecided whether any row reaches this rule ({counted(len(undecided), 'such rule')} in all)"
+        yield Finding(f"{message}: the search hit its cap", undecided[0])
+
+
+def _shadowing(reach: Reach, position: int) -> str:
+    box, earlier = reach.boxes[position] or {}, (1 << position) - 1
+    if alone := reach.obstacles.covering(box) & earlier:
+        return name_text(reach.rules[next(positions(alone))].id)
+    together = reach.obstacles.touching(box) & earlier
+    if together.bit_count() > _IDS_SHOWN:
+        return "earlier rules together"
+    return ", ".join(name_text(reach.rules[other].id) for other in positions(together)) + " together"
+
+
+def _redundant_tests(reach: Reach, position: int) -> Iterator[Finding]:
+    needed = reach.needed_tests(position)
+    for test in reach.rules[position].tests:
+        if not any(test is kept for kept in needed):
+            why = (
+                "the rule's other tests imply it"
+                if reach.only_failing(test, needed) is None
+                else "earlier rules take the rows that fail it"
+            )
+            yield Finding(f"the test {format_test(test)} is redundant: {why}", test)

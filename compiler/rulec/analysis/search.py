@@ -1,0 +1,141 @@
+"""Find a row in one box that lies outside many others: the question behind all the analyses.
+
+It is NP-hard, so a search has a cap, and past it the answer is UNDECIDED, never a guess.
+Sets of boxes are ints used as bit masks.
+"""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from functools import reduce
+from itertools import accumulate
+from operator import or_, xor
+
+from rulec.analysis.boxes import Box, Grid
+
+_TOTAL_STEPS = 1_000_000
+_FEWEST_STEPS, _MOST_STEPS = 100, 200_000
+
+
+class Undecided(Enum):
+    UNDECIDED = "undecided"
+
+
+UNDECIDED = Undecided.UNDECIDED
+
+
+def steps_each(searches: int) -> int:
+    """The cap for one of this many searches, so that a long list is still analysed in bounded time."""
+    return min(max(_TOTAL_STEPS // max(searches, 1), _FEWEST_STEPS), _MOST_STEPS)
+
+
+def positions(mask: int) -> Iterator[int]:
+    while mask:
+        yield (mask & -mask).bit_length() - 1
+        mask &= mask - 1
+
+
+class Obstacles:
+    """Boxes to stay out of, indexed by the cells that they allow. None stands for an empty box."""
+
+    def __init__(self, grid: Grid, boxes: Sequence[Box | None], steps: int) -> None:
+        self.grid, self.boxes, self.steps = grid, boxes, steps
+        self._nonempty = sum(1 << position for position, box in enumerate(boxes) if box is not None)
+        by_feature: dict[str, list[tuple[int, int]]] = {}
+        for position, box in enumerate(boxes):
+            for name, cells in (box or {}).items():
+                by_feature.setdefault(name, []).append((position, cells))
+        self._index = {name: _CellIndex(own, len(grid.axes[name].values)) for name, own in by_feature.items()}
+        self._narrower = {name: index.of(grid.axes[name].full)[1] for name, index in self._index.items()}
+
+    def touching(self, box: Box) -> int:
+        """The obstacles that overlap the box."""
+        live = self._nonempty
+        for name, cells in box.items():
+            if name in self._index:
+                live &= self._index[name].of(cells)[0]
+        return live
+
+    def covering(self, box: Box) -> int:
+        """The obstacles that contain the box."""
+        return self._nonempty & ~reduce(or_, self._narrower_than(box).values(), 0)
+
+    def escape(self, box: Box, obstacles: int) -> Box | Undecided | None:
+        """A part of the box that none of the given obstacles touches, or None if they cover it."""
+        pending = [(box, obstacles & self.touching(box), self._narrower_than(box))]
+        for _ in range(self.steps):
+            if not pending:
+                return None
+            box, live, narrower = pending.pop()
+            if not live:
+                return box
+            chosen = _hardest_to_avoid(live, narrower)
+            if chosen is None:
+                continue
+            name, blocked = next(item for item in (self.boxes[chosen] or {}).items() if narrower[item[0]] >> chosen & 1)
+            own = box.get(name, self.grid.axes[name].full)
+            for cells in (own & blocked, own & ~blocked):  # the way out is tried first
+                touched, narrow = self._index[name].of(cells)
+                pending.append(({**box, name: cells}, live & touched, {**narrower, name: narrow}))
+        return UNDECIDED if pending else None
+
+    def _narrower_than(self, box: Box) -> dict[str, int]:
+        """By feature, the obstacles that leave out some of the box's cells there."""
+        return self._narrower | {
+            name: self._index[name].of(cells)[1] for name, cells in box.items() if name in self._index
+        }
+
+
+def _hardest_to_avoid(live: int, narrower: dict[str, int]) -> int | None:
+    """A live obstacle that can be escaped through the fewest features; None if one cannot be escaped at all."""
+    once = twice = thrice = 0
+    for obstacles in narrower.values():
+        thrice |= twice & obstacles
+        twice |= once & obstacles
+        once |= obstacles
+    if live & ~once:
+        return None
+    return next(positions(live & ~twice or live & ~thrice or live))
+
+
+class _CellIndex:
+    """One feature's segment trees, over its cells, of the obstacles that allow a cell and of those that do not."""
+
+    _MOST_CACHED = 2_000
+
+    def __init__(self, restrictions: list[tuple[int, int]], cell_count: int) -> None:
+        toggles = [0] * (cell_count + 1)
+        for position, cells in restrictions:
+            for edge in positions(cells ^ cells << 1):
+                toggles[edge] ^= 1 << position
+        self._restricting = sum(1 << position for position, _ in restrictions)
+        allowing = list(accumulate(toggles[:-1], xor))
+        self._trees = _or_tree(allowing), _or_tree([self._restricting ^ own for own in allowing])
+        self._cache: dict[int, tuple[int, int]] = {}
+
+    def of(self, cells: int) -> tuple[int, int]:
+        """The obstacles that allow some of these cells, and those that leave some out."""
+        if cells not in self._cache:
+            if len(self._cache) >= self._MOST_CACHED:
+                self._cache.clear()
+            edges = list(positions(cells ^ cells << 1))
+            nodes = [node for run in zip(edges[::2], edges[1::2], strict=True) for node in self._nodes(*run)]
+            allow, leave_out = (reduce(or_, (tree[node] for node in nodes), 0) for tree in self._trees)
+            self._cache[cells] = allow | ~self._restricting, leave_out
+        return self._cache[cells]
+
+    def _nodes(self, start: int, end: int) -> Iterator[int]:
+        leaves = len(self._trees[0]) // 2
+        start, end = start + leaves, end + leaves
+        while start < end:
+            if start & 1:
+                yield start
+            if end & 1:
+                yield end - 1
+            start, end = (start + 1) // 2, end // 2
+
+
+def _or_tree(leaves: list[int]) -> list[int]:
+    tree = [0] * len(leaves) + leaves
+    for node in reversed(range(1, len(leaves))):
+        tree[node] = tree[2 * node] | tree[2 * node + 1]
+    return tree

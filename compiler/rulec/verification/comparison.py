@@ -1,0 +1,67 @@
+"""The answers that are expected on some rows, and where an engine's differ."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rulec.verification.jobs import CodeFailed, Outputs, Row, numbered
+from rulec_runtime.batch import evaluate
+from rulec_runtime.interpreter import interpret
+from rulec_runtime.ir import Link, Program, Sum
+
+EXP_ULPS = 16
+"""How far a value that passes through `exp` may differ; for a probability, in units in the last place of 1."""
+
+_MOST_INTERPRETED = 10_000_000  # rows x rules
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The first output that differs on a row."""
+
+    row: Row
+    output: str
+    expected: Any
+    found: Any
+
+
+def expected_outputs(program: Program, rows: Sequence[Row]) -> Outputs:
+    """From the reference interpreter. Rows past what it can do in seconds go to the batch evaluator."""
+    count = _MOST_INTERPRETED // (len(program.rules) + 1)
+    answers = [interpret(program, row) for row in rows[:count]]
+    columns: Outputs = {
+        "prediction": [answer.prediction for answer in answers],
+        "rule_id": [answer.rule_id for answer in answers],
+        "reason": [answer.reason for answer in answers],
+        "probability": [answer.probabilities for answer in answers],
+        "score": [answer.scores for answer in answers],
+    }
+    if rest := rows[count:]:
+        batch = evaluate(program, {own.name: [row[own.name] for row in rest] for own in program.inputs} or {"": rest})
+        arrays = (batch.predictions, batch.rule_ids, batch.reasons, batch.probabilities, batch.scores)
+        for column, array in zip(columns.values(), arrays, strict=True):
+            column += [None] * len(rest) if array is None else array.tolist()
+    shares, scores = columns.pop("probability"), columns.pop("score")
+    return columns | numbered("probability", shares) | numbered("score", scores)
+
+
+def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, found: Outputs) -> list[Mismatch]:
+    through_exp = isinstance(program.combine, Sum) and program.combine.link in (Link.LOGISTIC, Link.SOFTMAX, Link.EXP)
+    mismatches: dict[int, Mismatch] = {}
+    for output, values in found.items():
+        name = output.partition("/")[0]
+        if len(values) != len(rows):
+            raise CodeFailed(f"the code gave {len(values):,} answers for {len(rows):,} rows")
+        if name not in expected:
+            raise CodeFailed(f"the code gives {name}, which these rules do not have")
+        is_share = name.startswith("probability")
+        approximate = through_exp and (is_share or (name == "prediction" and not program.target.classes))
+        for index, (wanted, value) in enumerate(zip(expected[name], values, strict=True)):
+            if wanted != value and not (approximate and _close(wanted, value, is_share)):
+                mismatches.setdefault(index, Mismatch(rows[index], output, wanted, value))
+    return [mismatches[index] for index in sorted(mismatches)]
+
+
+def _close(wanted: float, value: Any, is_share: bool) -> bool:
+    return isinstance(value, float) and abs(value - wanted) <= EXP_ULPS * math.ulp(1.0 if is_share else wanted)

@@ -1,0 +1,120 @@
+"""SQLite, DuckDB and Spark, which run inside this process or as its child."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import pandas as pd
+
+from rulec.verification.exchange import program_path
+from rulec.verification.jobs import EngineAbsent
+from rulec.verification.sql_engine import SqlEngine
+from rulec_runtime.ir import Feature, Kind
+
+_DUCKDB_TYPES = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+_SILENT_LOG = "appender.none.type = Null\nappender.none.name = none\nrootLogger.appenderRef.none.ref = none\n"
+_SPARK_SETTINGS = {
+    "spark.master": "local[1]",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.memory": "4g",
+    "spark.sql.codegen.wholeStage": "false",  # it gives up on a long CASE anyway, after a long try
+    "spark.sql.catalogImplementation": "in-memory",
+}
+
+
+class SqliteEngine(SqlEngine):
+    target = "sqlite"
+    version = f"SQLite {sqlite3.sqlite_version}"
+    errors = sqlite3.Error
+
+    def __init__(self) -> None:
+        self.types = _DUCKDB_TYPES | {Kind.CATEGORY: "TEXT COLLATE NOCASE"}
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        with closing(sqlite3.connect(":memory:")) as connection:
+            connection.execute(self.declaration(table, columns))
+            connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows)
+            cursor = connection.execute(sql)
+            return [column[0] for column in cursor.description], cursor.fetchall()
+
+
+class DuckdbEngine(SqlEngine):
+    target = "duckdb"
+    version = f"DuckDB {duckdb.__version__}"
+    errors = duckdb.Error
+
+    def __init__(self) -> None:
+        self.types = _DUCKDB_TYPES | {Kind.CATEGORY: "VARCHAR COLLATE NOCASE"}
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        with duckdb.connect(config=_OFFLINE) as connection:
+            connection.execute(self.declaration(table, columns))
+            connection.execute(f"INSERT INTO {table} {_register(connection, columns, rows)}")
+            cursor = connection.execute(sql)
+            return [column[0] for column in cursor.description], cursor.fetchall()
+
+
+class SparkEngine(SqlEngine):
+    target = "spark"
+
+    def __init__(self, session: Any) -> None:
+        from py4j.protocol import Py4JError
+        from pyspark.errors import PySparkException
+
+        self.session, self.version, self.errors = session, f"Spark {session.version}", (PySparkException, Py4JError)
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        # By way of Parquet, Spark needs no Python workers.
+        with TemporaryDirectory() as folder, duckdb.connect(config=_OFFLINE) as connection:
+            path = str(Path(folder, "rows.parquet"))
+            connection.sql(_register(connection, columns, rows)).write_parquet(path)
+            self.session.read.parquet(path).toDF(*(column.name for column in columns)).createOrReplaceTempView(table)
+            result = self.session.sql(sql)
+            return result.columns, result.collect()
+
+
+@contextmanager
+def local_spark() -> Iterator[SparkEngine]:
+    try:
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise EngineAbsent("pyspark is not installed; install rulec[spark]") from None
+    program_path("java", "Spark needs Java 17 or later")
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    with TemporaryDirectory() as folder:
+        silent = Path(folder, "log4j2.properties")
+        silent.write_text(_SILENT_LOG)
+        java_options = f"-Dlog4j2.configurationFile={silent.as_uri()} -XX:TieredStopAtLevel=1"
+        settings = _SPARK_SETTINGS | {"spark.sql.warehouse.dir": folder, "spark.driver.extraJavaOptions": java_options}
+        try:
+            session = SparkSession.builder.config(map=settings).getOrCreate()
+        except RuntimeError as error:
+            raise EngineAbsent(f"Spark did not start: {error}") from None
+        try:
+            yield SparkEngine(session)
+        finally:
+            session.stop()
+
+
+def _register(connection: duckdb.DuckDBPyConnection, columns: Sequence[Feature], rows: list[list[Any]]) -> str:
+    """Make the rows known to DuckDB, and give the query that reads them. A data frame alone would turn NaN to NULL."""
+    frame, selected = {}, []
+    for place, column in enumerate(columns):
+        values = [row[place] for row in rows]
+        is_number = column.kind in (Kind.NUMBER, Kind.INTEGER)
+        frame[f"value{place}"] = pd.Series(values, dtype=float if is_number else object)
+        selected.append(f"value{place}::{_DUCKDB_TYPES[column.kind]}")
+        if is_number:
+            frame[f"nan{place}"] = pd.Series([value != value for value in values], dtype=bool)
+            selected[-1] = f"CASE WHEN nan{place} THEN 'NaN'::DOUBLE ELSE {selected[-1]} END"
+    connection.register("rulec_frame", pd.DataFrame(frame))
+    return f"SELECT {', '.join(f'{value} AS c{place}' for place, value in enumerate(selected))} FROM rulec_frame"

@@ -1,0 +1,24 @@
+"""The engine of each target."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from rulec.verification.embedded_databases import DuckdbEngine, SqliteEngine, local_spark
+from rulec.verification.java_engine import JavaEngine
+from rulec.verification.jobs import Engine
+from rulec.verification.python_engine import PythonEngine
+from rulec.verification.r_engine import REngine
+from rulec.verification.server_databases import mysql, postgres
+
+ENGINES: dict[str, Callable[[str | None], AbstractContextManager[Engine]]] = {
+    "python": lambda _dsn: nullcontext(PythonEngine()),
+    "java": lambda _dsn: nullcontext(JavaEngine()),
+    "r": lambda _dsn: nullcontext(REngine("r")),
+    "r-conditions": lambda _dsn: nullcontext(REngine("r-conditions")),
+    "sqlite": lambda _dsn: nullcontext(SqliteEngine()),
+    "duckdb": lambda _dsn: nullcontext(DuckdbEngine()),
+    "postgres": postgres,
+    "mysql": mysql,
+    "spark": lambda _dsn: local_spark(),
+}
+"""Given a DSN or None, each starts its engine, or raises `EngineAbsent`."""

@@ -1,0 +1,78 @@
+"""Running a harness in another process, with rows and answers passed bit for bit.
+
+Rows go in as big-endian binary, a column at a time. Answers come back as text: a line per output, with its name
+and then one tab-separated token per row.
+"""
+
+import shutil
+import struct
+import subprocess
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs
+from rulec_runtime.ir import Kind
+
+_TIMEOUT_SECONDS = 1_800
+
+
+def program_path(name: str, remedy: str) -> str:
+    path = shutil.which(name)
+    if path is None:
+        raise EngineAbsent(f"{name} is not on the PATH; {remedy}")
+    return path
+
+
+def execute(command: Sequence[str], folder: Path | None = None) -> str:
+    """What the command prints, on either stream."""
+    try:
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise CodeFailed(f"{Path(command[0]).name} did not finish in {_TIMEOUT_SECONDS} s") from None
+    if done.returncode:
+        raise CodeFailed(done.stderr or done.stdout or f"exit status {done.returncode}")
+    return done.stdout + done.stderr
+
+
+def place_harness(name: str, folder: Path) -> None:
+    (folder / name).write_bytes(files("rulec_templates").joinpath("harness", name).read_bytes())
+
+
+def encode_rows(job: Job) -> bytes:
+    """All declared features, in order. One that is not tested is wholly missing."""
+    parts = [struct.pack(">ii", len(job.rows), len(job.program.features))]
+    tested = set(job.program.inputs)
+    for feature in job.program.features:
+        values = [row[feature.name] if feature in tested else None for row in job.rows]
+        parts += [_text(feature.name if feature in tested else ""), _text(feature.kind)]
+        parts.append(np.array([value is None for value in values], np.uint8).tobytes())
+        if feature.kind is Kind.CATEGORY:
+            code_of = {level: code for code, level in enumerate(dict.fromkeys(value or "" for value in values))}
+            parts += [struct.pack(">i", len(code_of)), *map(_text, code_of)]
+            values = [code_of[value or ""] for value in values]
+        parts.append(np.array([0.0 if value is None else value for value in values], ">f8").tobytes())
+    return b"".join(parts)
+
+
+def decode_outputs(path: Path) -> Outputs:
+    lines = (line.split("\t") for line in path.read_text(encoding="ascii").splitlines())
+    return {name: list(map(_token, tokens)) for name, *tokens in lines}
+
+
+def _text(text: str) -> bytes:
+    return struct.pack(">i", len(text.encode())) + text.encode()
+
+
+def _token(token: str) -> Any:
+    kind, rest = token[0], token[1:]
+    if kind == "S":
+        return bytes.fromhex(rest).decode(errors="replace")
+    if kind == "D":
+        return float.fromhex(rest)
+    return None if kind == "N" else rest == "1" if kind == "B" else int(rest)

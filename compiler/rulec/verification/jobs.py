@@ -1,0 +1,52 @@
+"""What an engine is asked to run, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from rulec.targets.settings import Code
+from rulec_runtime.ir import Program
+
+Row = Mapping[str, Any]
+
+Outputs = dict[str, list[Any]]
+"""A value per row for `prediction`, `rule_id`, `reason`, `probability_1` ... and `score_1` ...
+
+A further way to the same output follows a slash, as in `prediction/batch`.
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    program: Program
+    source: str
+    rows: Sequence[Row]
+    code: Code = field(default_factory=Code)
+
+
+class Engine(Protocol):
+    """A real engine that has been started."""
+
+    version: str
+    holds_infinity: bool
+
+    def run(self, jobs: Sequence[Job]) -> list[Outputs]:
+        """Run all the jobs in one start of the engine. Raises `CodeFailed`."""
+
+
+class EngineAbsent(Exception):
+    """The engine is not installed, or did not start. The message says what to do."""
+
+
+class CodeFailed(Exception):
+    """The code did not compile or run. The message is the engine's."""
+
+    def __init__(self, message: object) -> None:
+        lines = [line.strip() for line in str(message).splitlines() if line.strip()]
+        super().__init__(" ".join(lines[:3])[:400])
+
+
+def numbered(name: str, per_row: Sequence[Sequence[Any] | None]) -> Outputs:
+    """One output for each place in the rows' sequences, such as `score_1` and `score_2`."""
+    columns = zip(*(own or () for own in per_row), strict=False)
+    return {f"{name}_{place + 1}": list(column) for place, column in enumerate(columns)}

@@ -1,0 +1,53 @@
+"""Runs generated R, or a table of R conditions, with Rscript."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rulec.targets.r import function_suffix
+from rulec.verification.exchange import decode_outputs, encode_rows, execute, place_harness, program_path
+from rulec.verification.jobs import CodeFailed, Job, Outputs
+from rulec_runtime.text import plain_text
+
+_PREDICT = re.compile(r"^predict_(\w+) <- ", re.MULTILINE)
+
+
+class REngine:
+    holds_infinity = True
+
+    def __init__(self, target: str) -> None:
+        self._target, self._rscript = target, program_path("Rscript", "install R")
+        self.version = "R " + "".join(re.findall(r"\d+\.\d+\.\d+", execute([self._rscript, "--version"]))[:1])
+
+    def run(self, jobs: Sequence[Job]) -> list[Outputs]:
+        with TemporaryDirectory() as name:
+            folder = Path(name)
+            place_harness("harness.R", folder)
+            for number, job in enumerate(jobs):
+                (folder / f"{number}.code").write_text(job.source, encoding="utf-8", newline="")
+                (folder / f"{number}.rows").write_bytes(encode_rows(job))
+            execute([self._rscript, "--vanilla", "harness.R", self._target, *map(_suffix, jobs)], folder)
+            outputs = [decode_outputs(folder / f"{number}.out") for number in range(len(jobs))]
+        return outputs if self._target == "r" else list(map(_from_table, jobs, outputs))
+
+
+def _suffix(job: Job) -> str:
+    declared = _PREDICT.search(job.source)
+    return declared[1] if declared else function_suffix(job.code.name)
+
+
+def _from_table(job: Job, outputs: Outputs) -> Outputs:
+    """R says which line of the table matched first; the answers are that line's cells."""
+    table = list(csv.DictReader(io.StringIO(job.source, newline="")))
+    outcome_of = {plain_text(rule.outcome): rule.outcome for rule in job.program.lists[0].all_rules}
+    if 0 in outputs["position"] or not {"pred", "rule_id"} <= set(table[0]):
+        raise CodeFailed("the table needs the columns rule_id and pred, and a last condition that always holds")
+    lines = [table[position - 1] for position in outputs["position"]]
+    return {
+        "prediction": [outcome_of.get(line["pred"], line["pred"]) for line in lines],
+        "rule_id": [line["rule_id"] for line in lines],
+        "rule_id/factors": [table[position - 1]["rule_id"] for position in outputs["position/factors"]],
+    }

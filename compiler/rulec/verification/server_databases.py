@@ -1,0 +1,110 @@
+"""PostgreSQL and MySQL: the user's own database, or a throw-away server."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from rulec.verification.jobs import EngineAbsent
+from rulec.verification.private_servers import private_mariadb, private_postgres
+from rulec.verification.sql_engine import SqlEngine, without_nan
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Feature, Kind
+
+_CONNECT_SECONDS = 15
+_SCHEMES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
+
+
+class PostgresEngine(SqlEngine):
+    target = "postgres"
+
+    def __init__(self, connection: Any, errors: type[Exception]) -> None:
+        self.connection, self.errors = connection, errors
+        self.types = {Kind.NUMBER: "float8", Kind.INTEGER: "float8", Kind.BOOLEAN: "boolean", Kind.CATEGORY: "text"}
+        self.version = "PostgreSQL " + connection.execute("SHOW server_version").fetchone()[0].split()[0]
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        with self.connection.transaction(force_rollback=True), self.connection.cursor() as cursor:
+            cursor.execute(self.declaration(table, columns))
+            with cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+            # Compiling a long CASE takes the JIT far longer than running it.
+            cursor.execute("SET LOCAL jit = off; SET TRANSACTION READ ONLY")
+            cursor.execute(sql, binary=True)
+            return [column.name for column in cursor.description], cursor.fetchall()
+
+
+class MysqlEngine(SqlEngine):
+    target = "mysql"
+    holds_infinity = False
+
+    def __init__(self, connection: Any, errors: type[Exception]) -> None:
+        self.connection, self.errors = connection, errors
+        text = "TEXT CHARACTER SET utf8mb4"
+        self.types = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: text}
+        version = connection.get_server_info().removeprefix("5.5.5-")
+        self.version = f"{'MariaDB' if 'MariaDB' in version else 'MySQL'} {version.split('-')[0]}"
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        with self.connection.cursor() as cursor:
+            cursor.execute(self.declaration(table, columns))
+            try:
+                places = ", ".join(["%s"] * len(columns))
+                cursor.executemany(f"INSERT INTO {table.replace('%', '%%')} VALUES ({places})", without_nan(rows))
+                cursor.execute("START TRANSACTION READ ONLY")
+                cursor.execute(sql)
+                return [column[0] for column in cursor.description], cursor.fetchall()
+            finally:
+                self.connection.rollback()
+                cursor.execute(f"DROP TEMPORARY TABLE {table}")
+
+
+def target_of(dsn: str) -> str:
+    scheme = dsn.partition("://")[0].lower()
+    if scheme not in _SCHEMES:
+        raise RulecError("--dsn takes a URL that starts with postgresql:// or mysql://")
+    return _SCHEMES[scheme]
+
+
+@contextmanager
+def postgres(dsn: str | None) -> Iterator[PostgresEngine]:
+    psycopg = _driver("psycopg", "postgres")
+    with ExitStack() as stack:
+        address = dsn or stack.enter_context(private_postgres())
+        try:
+            settings = {"autocommit": True, "connect_timeout": _CONNECT_SECONDS, "client_encoding": "UTF8"}
+            connection = stack.enter_context(psycopg.connect(address, prepare_threshold=None, **settings))
+        except psycopg.Error as error:
+            raise EngineAbsent(f"cannot connect to PostgreSQL: {str(error).splitlines()[0]}") from None
+        yield PostgresEngine(connection, psycopg.Error)
+
+
+@contextmanager
+def mysql(dsn: str | None) -> Iterator[MysqlEngine]:
+    pymysql = _driver("pymysql", "mysql")
+    with ExitStack() as stack:
+        url = urlsplit(dsn or stack.enter_context(private_mariadb()))
+        try:
+            connection = pymysql.connect(
+                host=url.hostname,
+                port=url.port or 3306,
+                user=unquote(url.username or "") or None,
+                password=unquote(url.password or ""),
+                database=unquote(url.path.lstrip("/")) or None,
+                unix_socket=dict(parse_qsl(url.query)).get("unix_socket"),
+                connect_timeout=_CONNECT_SECONDS,
+                charset="utf8mb4",
+                autocommit=True,
+            )
+        except (pymysql.Error, ValueError) as error:
+            raise EngineAbsent(f"cannot connect to MySQL: {error}") from None
+        yield MysqlEngine(stack.enter_context(connection), pymysql.Error)
+
+
+def _driver(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise EngineAbsent(f"{module} is not installed; install rulec[{extra}]") from None

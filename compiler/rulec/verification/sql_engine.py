@@ -1,0 +1,81 @@
+"""Runs generated SQL on a temporary table. A subclass says how one database is spoken to."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rulec.targets.sql.dialects import DIALECTS
+from rulec.targets.sql.names import output_names, qualified, quoted
+from rulec.verification.jobs import CodeFailed, Job, Outputs
+from rulec_runtime.ir import Feature, Kind
+
+ROW_NUMBER = "rulec_row"
+_TABLE = "rulec_rows"
+_COMMENTS = r"(?:\s|--[^\n]*\n)*+"
+_VIEW = re.compile(rf"\A({_COMMENTS})CREATE VIEW .*? AS\n", re.DOTALL)
+_QUERY = re.compile(rf"{_COMMENTS}(SELECT|WITH)\b", re.IGNORECASE)
+_SOURCE = re.compile(r"^FROM (?!rulec_stage_).+? AS t\b", re.MULTILINE)
+
+
+class SqlEngine:
+    """Text columns are given a collation that ignores case where the engine has one, as real ones often do."""
+
+    target: str
+    version: str
+    types: dict[Kind, str]
+    errors: type[Exception] | tuple[type[Exception], ...]
+    holds_infinity = True
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        """Put the rows in a temporary table, run `sql`, and drop the table. Gives the result's names and rows."""
+        raise NotImplementedError
+
+    def declaration(self, table: str, columns: Sequence[Feature]) -> str:
+        dialect = DIALECTS[self.target]
+        typed = ", ".join(f"{quoted(column.name, dialect)} {self.types[column.kind]}" for column in columns)
+        return f"CREATE TEMPORARY TABLE {table} ({typed})"
+
+    def run(self, jobs: Sequence[Job]) -> list[Outputs]:
+        return list(map(self._run, jobs))
+
+    def _run(self, job: Job) -> Outputs:
+        inputs = job.program.inputs
+        tested = {feature.name for feature in inputs}
+        kept = [Feature(name, Kind.NUMBER) for name in dict.fromkeys(job.code.keep or ()) if name not in tested]
+        rows = [
+            [number, *(row[own.name] for own in inputs), *[None] * len(kept)] for number, row in enumerate(job.rows)
+        ]
+        sql, table, is_bare = self._on_temporary_table(job)
+        try:
+            names, result = self.query(table, [Feature(ROW_NUMBER, Kind.NUMBER), *inputs, *kept], rows, sql)
+        except self.errors as error:
+            raise CodeFailed(error) from error
+        if ROW_NUMBER in names:
+            result = sorted(result, key=lambda row: row[names.index(ROW_NUMBER)])
+        columns = {name: [row[place] for row in result] for place, name in enumerate(names)}
+        return {"prediction": columns["prediction"]} if is_bare else _outputs(job, columns)
+
+    def _on_temporary_table(self, job: Job) -> tuple[str, str, bool]:
+        """The code as a query, the table that it then reads, and whether it was a bare expression."""
+        sql, dialect = _VIEW.sub(r"\1", job.source).rstrip().removesuffix(";"), DIALECTS[self.target]
+        if not _QUERY.match(sql):
+            return f"SELECT {ROW_NUMBER}, (\n{sql}\n) AS prediction FROM {_TABLE}", _TABLE, True
+        declared = f"\nFROM {qualified(job.code.table, dialect)} AS t"
+        if declared in sql:
+            return sql.replace(declared, f"\nFROM {_TABLE} AS t"), _TABLE, False
+        sql, found = _SOURCE.subn(f"FROM {_TABLE} AS t", sql, count=1)
+        return sql, _TABLE if found else quoted(job.code.table, dialect), False
+
+
+def _outputs(job: Job, columns: dict[str, list[Any]]) -> Outputs:
+    names = output_names(job.program, job.code)
+    wanted = {"prediction": names.prediction, "rule_id": names.rule_id, "reason": names.reason}
+    wanted |= {f"probability_{place + 1}": name for place, name in enumerate(names.probabilities)}
+    wanted |= {f"score_{place + 1}": name for place, name in enumerate(names.scores)}
+    if absent := [name for name in wanted.values() if name and name not in columns]:
+        raise CodeFailed(f"the query gives no column {absent[0]}; pass the --prefix that it was compiled with")
+    return {output: columns[name] for output, name in wanted.items() if name}
+
+
+def without_nan(rows: list[list[Any]]) -> list[list[Any]]:
+    return [[None if value != value else value for value in row] for row in rows]

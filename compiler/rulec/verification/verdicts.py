@@ -1,0 +1,95 @@
+"""Run compiled code in its real engine, and say whether it gives the rules' answers."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from rulec.analysis.witnesses import find_witnesses
+from rulec.base import progress
+from rulec.targets.registry import generate_each
+from rulec.targets.settings import Code
+from rulec.verification.comparison import Mismatch, expected_outputs, find_mismatches
+from rulec.verification.engines import ENGINES
+from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs, Row
+from rulec_runtime.ir import Program
+from rulec_runtime.text import counted
+
+_ENGINES_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`absent` says why the target was not run, and `failure` why its code did not run."""
+
+    target: str
+    engine: str = ""
+    rows: int = 0
+    mismatches: tuple[Mismatch, ...] = ()
+    absent: str | None = None
+    failure: str | None = None
+
+    @property
+    def agreed(self) -> bool:
+        return not (self.absent or self.failure or self.mismatches)
+
+    @property
+    def summary(self) -> str:
+        if self.absent:
+            return f"not checked: {self.absent}"
+        if self.failure:
+            return f"FAILED to run: {self.failure}"
+        if self.mismatches:
+            return f"DIFFERS on {len(self.mismatches):,} of {counted(self.rows, 'row')}"
+        return f"agrees on {counted(self.rows, 'row')}"
+
+
+def verify(program: Program, targets: Iterable[str], rows: Sequence[Row] = ()) -> list[Verdict]:
+    """Compile for each target, and check the code on the program's witness rows and on `rows`."""
+    sources, refusals = generate_each(program, targets, Code())
+    verdicts = verify_sources(program, sources, [*find_witnesses(program).rows, *rows], Code())
+    return verdicts + refused(refusals)
+
+
+def refused(refusals: Mapping[str, str]) -> list[Verdict]:
+    return [Verdict(target, absent=why) for target, why in refusals.items()]
+
+
+def verify_sources(
+    program: Program, sources: Mapping[str, str], rows: Sequence[Row], code: Code, dsn: str | None = None
+) -> list[Verdict]:
+    """Check source code, given by target, on exactly these rows."""
+    with progress.stage("working out the expected answers"):
+        expected = expected_outputs(program, rows)
+    with progress.stage("verifying") as describe, ThreadPoolExecutor(_ENGINES_AT_ONCE) as pool:
+        # The last targets' engines take longest to start, so they go first.
+        pending = {
+            target: pool.submit(_check, target, Job(program, sources[target], rows, code), expected, dsn)
+            for target in reversed(list(sources))
+        }
+        for target, verdict in pending.items():
+            describe(f"verifying in {target}")
+            verdict.result()
+    return [pending[target].result() for target in sources]
+
+
+def storable(job: Job, expected: Outputs) -> tuple[Job, Outputs]:
+    """Without the rows that hold an infinity, for an engine that cannot store one."""
+    kept = [index for index, row in enumerate(job.rows) if not {math.inf, -math.inf} & set(row.values())]
+    narrowed = {name: [values[index] for index in kept] for name, values in expected.items()}
+    return replace(job, rows=[job.rows[index] for index in kept]), narrowed
+
+
+def _check(target: str, job: Job, expected: Outputs, dsn: str | None) -> Verdict:
+    verdict = Verdict(target)
+    try:
+        with ENGINES[target](dsn) as engine:
+            if not engine.holds_infinity:
+                job, expected = storable(job, expected)
+            verdict = Verdict(target, engine.version, len(job.rows))
+            found = engine.run([job])[0]
+        return replace(verdict, mismatches=tuple(find_mismatches(job.program, job.rows, expected, found)))
+    except EngineAbsent as absent:
+        return replace(verdict, absent=str(absent))
+    except CodeFailed as failure:
+        return replace(verdict, failure=str(failure))
