@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from rulec.base.files import write_files
 from rulec.base.jit import limited_threads
 from rulec.learners.preparing import prepare_task
 from rulec.learners.registry import DEFAULT_METHOD, find_method
@@ -19,6 +20,8 @@ def learn(
     max_conditions: int | None = None,
     random_state: int = 0,
     fit_to: str | None = None,
+    cutoff: float | None = None,
+    xgboost_missing: float | None = None,
     task: str | None = None,
     categorical: Collection[str] = (),
     sample_weight: Any = None,
@@ -27,7 +30,10 @@ def learn(
 ) -> Program:
     """Learn rules from all the rows of `X`.
 
-    Given a fitted `model`, the rules imitate it, unless `fit_to="labels"`. Given none, they predict `y`.
+    Given a fitted `model`, or the path of its file, the rules imitate it, unless `fit_to="labels"`. Given none,
+    they predict `y`. Loading a joblib or pickle file runs the code in it. With a `cutoff`, a model of two classes
+    gives its second from that probability on; `xgboost_missing` is as in `rulec.from_model`.
+
     `max_rules` (without the default) and `max_conditions` (per rule) are hard limits. `task` is
     "classification" or "regression" where `y` leaves it open, and `categorical` names numeric columns that
     hold codes. `n_jobs` limits the threads, which never changes the result. Other keywords are the
@@ -41,6 +47,8 @@ def learn(
             y,
             model=model,
             fit_to=fit_to,
+            cutoff=cutoff,
+            xgboost_missing=xgboost_missing,
             task=task,
             categorical=categorical,
             sample_weight=sample_weight,
@@ -48,4 +56,6 @@ def learn(
             max_conditions=max_conditions,
             seed=random_state,
         )
-        return chosen.learn(prepared, settings).program
+        learned = chosen.learn(prepared, settings)
+    write_files(learned.files)
+    return learned.program

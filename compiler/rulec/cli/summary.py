@@ -1,5 +1,6 @@
 """What `learn` and `build` print: the rules, and how they do on held-out rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from rulec.cli.training import Run
 from rulec.language.printer import rule_text
 from rulec.learners.quality import predicted, quality, quality_per_class
 from rulec.learners.shrinking import best_outcome
+from rulec.learners.stel.levels import as_levels, recorded_cuts
+from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec_runtime.ir import Program, Rule, Vote
 from rulec_runtime.text import counted, plain_text
@@ -39,33 +42,36 @@ def quality_text(run: Run) -> str:
 def _held_out_text(run: Run) -> str:
     if run.held_out is None:
         return "No rows were held out, so there is no figure for new data."
-    table, labels, ensemble = run.held_out.table, run.held_out.labels, run.learned.ensemble or run.task.model
-    rules = predicted(run.learned.program, table).values
-    source = ensemble and Labels(run.task.target, ensemble.predict(table))
-    is_class = bool(run.task.target.classes)
-    lines: list[tuple[str, NDArray[Any], Labels]] = []
-    if labels and run.task.labels:
-        measure = "accuracy" if is_class else "RMSE"
-        lines.append((f"{measure} of the rules", rules, labels))
-        if ensemble and source:
-            lines.append((f"{measure} of the {ensemble.name}", source.values, labels))
-        guess = np.full(table.row_count, best_outcome(run.task.labels))
-        lines.append((f"{measure} of the {'majority guess' if is_class else 'mean'}", guess, labels))
-    if run.task.model and source:
-        lines.append(("fidelity to the model" if is_class else "RMSE from the model", rules, source))
-    classes = run.task.target.classes if len(run.task.target.classes) <= _CLASSES_SHOWN or run.task.model else ()
-    rows = [
-        [
-            f"On {counted(table.row_count, 'held-out row')}",
-            "all",
-            *(f"class {plain_text(c)}" for c in classes),
-        ]
-    ]
-    for name, predictions, truth in lines:
-        per_class = quality_per_class(predictions, truth).tolist() if classes else []
-        rows.append([f"  {name}", *(_figure(value, is_class) for value in [quality(predictions, truth), *per_class])])
+    classes = run.learned.program.target.classes
+    shown = classes if len(classes) <= _CLASSES_SHOWN or run.task.model else ()
+    heading = f"On {counted(run.held_out.table.row_count, 'held-out row')}"
+    rows = [[heading, "all", *(f"class {plain_text(label)}" for label in shown)]]
+    for name, predictions, truth in _comparisons(run, run.held_out):
+        figures = [quality(predictions, truth), *(quality_per_class(predictions, truth).tolist() if shown else [])]
+        rows.append([f"  {name}", *(_figure(value, bool(classes)) for value in figures)])
     caveat = "\nThe model may have seen these rows in its training." if run.task.model else ""
     return columns_text(rows) + caveat
+
+
+def _comparisons(run: Run, held_out: Dataset) -> Iterator[tuple[str, NDArray[Any], Labels]]:
+    """Each line of the table: its name, some predictions, and what they are held against."""
+    program, table, ensemble = run.learned.program, held_out.table, run.learned.ensemble or run.task.model
+    is_class, cuts = bool(program.target.classes), recorded_cuts(program)
+
+    def as_in_rules(labels: Labels) -> Labels:
+        return as_levels(labels, cuts) if cuts else labels
+
+    rules = predicted(program, table).values
+    source = ensemble and as_in_rules(Labels(run.task.target, ensemble.predict(table)))
+    if held_out.labels and run.task.labels:
+        measure, labels = "accuracy" if is_class else "RMSE", as_in_rules(held_out.labels)
+        yield f"{measure} of the rules", rules, labels
+        if ensemble and source:
+            yield f"{measure} of the {ensemble.name}", source.values, labels
+        guess = np.full(table.row_count, best_outcome(as_in_rules(run.task.labels)))
+        yield f"{measure} of the {'majority guess' if is_class else 'mean'}", guess, labels
+    if run.task.model and source:
+        yield "fidelity to the model" if is_class else "RMSE from the model", rules, source
 
 
 def _figure(value: float, is_share: bool) -> str:

@@ -1,7 +1,7 @@
 """The run that `learn` and `build` share: read, hold rows out, learn."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from rulec.base.jit import limited_threads
 from rulec.cli.flags import MethodOptions
 from rulec.cli.learning_flags import Data, Learning, Source
 from rulec.cli.terminal import notice
+from rulec.ensembles.ensemble import Ensemble
 from rulec.learners.preparing import prepare_task
 from rulec.learners.registry import find_method
 from rulec.learners.task import Learned, Task
@@ -20,7 +21,7 @@ from rulec.tables.reading import Reading
 from rulec.tables.splitting import held_out_rows
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Kind
+from rulec_runtime.ir import Feature, Kind
 from rulec_runtime.text import counted, name_text
 
 _NAMES_SHOWN = 40
@@ -48,16 +49,19 @@ def read_task(path: Path, data: Data, source: Source, learning: Learning, readin
     """A task on all the rows of a file."""
     if data.target is None and source.model is None:
         raise RulecError("say what to learn: --target COLUMN, or --model FILE")
+    model = None if source.model is None else _read_model(path, data, source, reading)
     with progress.stage(f"reading {path.name}"):
-        read = read_training(
-            path, data.target, reading, task=data.task, categorical=data.categorical, ignore=data.ignore
-        )
+        read = _read_rows(path, data, model, reading)
     table, weights = _without_weights(read.table, data.weights)
     task = prepare_task(
         table,
         read.labels,
-        model=source.model,
+        model=model,
         fit_to=source.fit_to,
+        cutoff=source.cutoff,
+        xgboost_missing=source.xgboost_missing,
+        task=data.task,
+        categorical=data.categorical,
         sample_weight=weights,
         max_rules=learning.max_rules,
         max_conditions=learning.max_conditions,
@@ -65,6 +69,29 @@ def read_task(path: Path, data: Data, source: Source, learning: Learning, readin
     )
     notice(_types_text(task))
     return task
+
+
+def _read_model(path: Path, data: Data, source: Source, reading: Reading) -> Ensemble:
+    """The model, in the file's names for its columns and classes."""
+    from rulec.cli.model_data import file_sample, target_in_file
+    from rulec.ensembles.sources import read_model
+
+    left_out = [name for name in (*data.ignore, data.target, data.weights) if name is not None]
+    with progress.stage("reading the model"):
+        model = read_model(source.model, file_sample(path, reading, left_out), source.xgboost_missing)
+    if data.target is None:
+        return model
+    return replace(model, target=target_in_file(replace(model.target, name=data.target), path, reading))
+
+
+def _read_rows(path: Path, data: Data, model: Ensemble | None, reading: Reading) -> Dataset:
+    """A model declares the types of its columns; without one, they are inferred."""
+    if model is None:
+        return read_training(
+            path, data.target, reading, task=data.task, categorical=data.categorical, ignore=data.ignore
+        )
+    weights = [] if data.weights is None else [Feature(data.weights, Kind.NUMBER)]
+    return read_declared(path, [*model.features, *weights], reading, None if data.target is None else model.target)
 
 
 def _without_weights(table: Table, column: str | None) -> tuple[Table, NDArray[np.float64] | None]:

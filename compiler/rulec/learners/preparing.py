@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from rulec.base.options import require_between, require_choice, require_count
 from rulec.ensembles.ensemble import Ensemble
 from rulec.learners.task import Task
-from rulec.tables.frames import as_table, declared_table
+from rulec.tables.frames import as_table
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.screening import learnable
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Kind
 from rulec_runtime.text import counted, value_text
 
 
@@ -24,6 +25,8 @@ def prepare_task(
     *,
     model: Any = None,
     fit_to: str | None = None,
+    cutoff: float | None = None,
+    xgboost_missing: float | None = None,
     task: str | None = None,
     categorical: Collection[str] = (),
     sample_weight: Any = None,
@@ -41,31 +44,53 @@ def prepare_task(
         raise RulecError("there is nothing to learn: give a target, or a model to imitate")
     if fit_to == "model" and model is None:
         raise RulecError("fit_to is 'model', but no model is given")
+    if cutoff is not None and fit_to != "model":
+        raise RulecError("a cutoff says how a model's probabilities become classes, so it needs a model to imitate")
+    if xgboost_missing is not None and model is None:
+        raise RulecError("xgboost_missing (--xgboost-missing) describes a model, but no model is given")
 
+    labels: Labels | None
     if model is None:
-        ensemble, table, labels = None, _checked(as_table(X, categorical)), as_labels(y, task)
-        table, goal = learnable(table), labels
-        _check_labels(labels, table)
+        ensemble, table, goal = None, _checked(as_table(X, categorical)), as_labels(y, task)
+        table, labels = learnable(table), goal
+        _check_labels(goal, table)
     else:
-        ensemble, table, labels, goal = _with_model(X, y, model, fit_to)
+        ensemble, table, labels = _with_model(X, y, model, cutoff, xgboost_missing)
+        _check_against_model(ensemble, task, categorical)
+        if labels:
+            _check_labels(labels, table, varied=fit_to == "labels")
+        goal = labels if labels and fit_to == "labels" else Labels(ensemble.target, ensemble.predict(table))
     return Task(table, goal, labels, ensemble, _weights(sample_weight, table), max_rules, max_conditions, int(seed))
 
 
-def _with_model(X: Any, y: Any, model: Any, fit_to: str) -> tuple[Ensemble, Table, Any, Labels]:
-    from rulec.ensembles.sources import read_model
+def _with_model(
+    X: Any, y: Any, model: Any, cutoff: float | None, xgboost_missing: float | None
+) -> tuple[Ensemble, Table, Labels | None]:
+    from rulec.ensembles.adapting import with_classes_of, with_cutoff
+    from rulec.ensembles.sources import read_with_rows
 
-    ensemble = read_model(model)
-    table = _checked(declared_table(X, ensemble.features).with_levels(ensemble.levels))
-    labels = None
-    if y is not None:
-        name = y.target.name if isinstance(y, Labels) else getattr(y, "name", None)
-        if isinstance(name, str) and name:
-            ensemble = replace(ensemble, target=replace(ensemble.target, name=name))
-        labels = labels_for(ensemble.target, y)
-        _check_labels(labels, table, varied=fit_to == "labels")
-    if labels is not None and fit_to == "labels":
-        return ensemble, table, labels, labels
-    return ensemble, table, labels, Labels(ensemble.target, ensemble.predict(table))
+    ensemble, table = read_with_rows(model, X, xgboost_missing)
+    if cutoff is not None:
+        ensemble = with_cutoff(ensemble, cutoff)
+    if y is None:
+        return ensemble, _checked(table), None
+    target = ensemble.target
+    name = y.target.name if isinstance(y, Labels) else getattr(y, "name", None)
+    if isinstance(name, str) and name:
+        target = replace(target, name=name)
+    if target.classes:
+        target = with_classes_of(target, as_labels(y, "classification", target.name).target.classes)
+    return replace(ensemble, target=target), _checked(table), labels_for(target, y)
+
+
+def _check_against_model(ensemble: Ensemble, task: str | None, categorical: Collection[str]) -> None:
+    """A model has settled its task and the types of its columns, so these options can only agree with it."""
+    own_task = "classification" if ensemble.target.classes else "regression"
+    if task not in (None, own_task):
+        raise RulecError(f"task is {task!r}, but the {ensemble.name} does {own_task}; leave the task out")
+    for feature in ensemble.features:
+        if feature.name in categorical and feature.kind is Kind.NUMBER:
+            raise RulecError(f"the {ensemble.name} reads {feature.name!r} as a number, so it cannot be categorical")
 
 
 def _checked(table: Table) -> Table:

@@ -1,0 +1,77 @@
+"""`rulec.from_model`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from rulec.api.exact_program import exact_program
+from rulec.base import progress
+from rulec.ensembles.adapting import renamed_classes
+from rulec.ensembles.sample import Sample, sample_of
+from rulec.ensembles.sources import import_model, without_sparsity
+from rulec.language.validator import find_mistakes
+from rulec.tables.frames import as_frame
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Program, Target
+
+
+def from_model(
+    model: Any,
+    X: Any = None,
+    *,
+    target: str = "target",
+    classes: Sequence[str | int | bool] | None = None,
+    feature_names: Sequence[str] | None = None,
+    xgboost_missing: float | None = None,
+) -> Program:
+    """The whole of a fitted model as a program with the same labels and raw scores, bit for bit.
+
+    `model` is an estimator, a Booster, a pipeline, a search, or the path of a model file. Loading a joblib or
+    pickle file runs the code in it. The program is checked against the model's own `predict`.
+
+    `X`, rows of the training table, supplies what a model leaves out: the names of columns and of categories,
+    and which columns are boolean. `feature_names` names the columns of a model that was fitted on an array.
+    `target` names the prediction, and `classes` renames the model's classes, in their order.
+    `xgboost_missing` is the value that meant missing in training, which a Booster or a file does not record:
+    0 for a sparse matrix.
+    """
+    X = without_sparsity(X, model, xgboost_missing)
+    if feature_names is not None:
+        X = _renamed(X, feature_names)
+    program = import_program(model, None if X is None else sample_of(X), xgboost_missing)
+    named = replace(program.target, name=target)
+    return with_target(program, named if classes is None else renamed_classes(named, classes))
+
+
+def import_program(model: Any, sample: Sample | None, xgboost_missing: float | None) -> Program:
+    """The program, in the model's own words for its target, once it has given the model's answers."""
+    with progress.stage("reading the model"):
+        imported = import_model(model, sample, xgboost_missing)
+        program = exact_program(imported.ensemble)
+    with progress.stage("checking the rules against the model"):
+        imported.evidence.confirm_program(program)
+    return program
+
+
+def with_target(program: Program, target: Target) -> Program:
+    """The program with other names for its target and classes, and valid."""
+    lists = program.lists
+    if program.combine is None and target.classes:
+        name_of = dict(zip(program.target.classes, target.classes, strict=True))
+        *rules, default = (replace(rule, outcome=name_of[rule.outcome]) for rule in lists[0].all_rules)  # type: ignore[index]
+        lists = (replace(lists[0], rules=tuple(rules), default=default),)
+    program = replace(program, target=target, lists=lists)
+    if mistake := next(find_mistakes(program), None):
+        raise RulecError(f"this model cannot be written as rules: {mistake.message}")
+    return program
+
+
+def _renamed(X: Any, names: Sequence[str]) -> pd.DataFrame:
+    if X is None:
+        return pd.DataFrame(columns=list(names))
+    frame = as_frame(X)
+    if len(names) != frame.shape[1]:
+        raise RulecError(f"feature_names has {len(names):,} names, but X has {frame.shape[1]:,} columns")
+    return frame.set_axis(list(names), axis="columns")

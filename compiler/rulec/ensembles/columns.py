@@ -1,0 +1,146 @@
+"""The columns that an estimator sees, each as a function of one raw column."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulec.ensembles.sample import Sample
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Kind, Label
+from rulec_runtime.values import is_missing
+
+Step = Callable[[NDArray[Any]], NDArray[Any]]
+"""From each value of a column to its value after a transform."""
+
+_NAN = object()  # NaN as a key, as it does not equal itself
+
+
+@dataclass(eq=False)
+class RawColumn:
+    """What the steps and the estimator reveal of a column of the user's table.
+
+    `name_in_sample` is its name in the user's rows, and `blank` is how the model wants a missing value written.
+    """
+
+    name: str
+    name_in_sample: str | None = None
+    levels: list[Label] = field(default_factory=list)
+    is_categorical: bool = False
+    holds_objects: bool = False
+    blank: Any = np.nan
+    takes_missing: bool = True
+    takes_unseen: bool = True
+
+    @property
+    def kind(self) -> Kind:
+        if not self.is_categorical:
+            return Kind.NUMBER
+        return {bool: Kind.BOOLEAN, int: Kind.INTEGER}.get(type(next(iter(self.levels), "")), Kind.CATEGORY)
+
+    def add_levels(self, values: Iterable[Any]) -> None:
+        found = plain_labels([*self.levels, *values], f"the categories of column {self.name!r}")
+        self.is_categorical, self.levels = True, list(dict.fromkeys(found))
+        if self.kind is Kind.BOOLEAN and self.takes_unseen:
+            self.levels = [False, True]
+
+    def cases(self) -> NDArray[Any]:
+        """Every case of a categorical column: its levels, then an unseen value, then a missing one."""
+        unseen = self.levels[0] if self.kind is Kind.BOOLEAN else unseen_value([*self.levels, self.blank])
+        as_objects = self.holds_objects or self.kind is Kind.CATEGORY
+        return np.array([*self.levels, unseen, self.blank], object if as_objects else np.float64)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """`steps` lead from the raw column to this one. Until one encodes it, they keep the order of numbers."""
+
+    raw: RawColumn
+    steps: tuple[Step, ...] = ()
+    is_encoded: bool = False
+    is_scaled: bool = False
+
+    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
+        for step in self.steps:
+            values = step(values)
+        return values
+
+    def then(self, step: Step, **changes: bool) -> "Derived":
+        return replace(self, steps=(*self.steps, step), **changes)  # type: ignore[arg-type]
+
+    def declare(self, categories: Sequence[Any], closed: bool = False) -> None:
+        """Record that this column is read as categories. A `closed` reader refuses any other value."""
+        raw = self.raw
+        if not self.is_encoded:
+            if self.is_scaled:
+                raise RulecError(f"column {raw.name!r} is scaled and then read as categories; leave it unscaled")
+            blanks = [value for value in categories if is_missing(value)]
+            if len(blanks) > 1:
+                raise RulecError(
+                    f"the model tells None from NaN in column {raw.name!r}, and rules cannot; "
+                    "write every missing value as NaN, and fit it again"
+                )
+            if blanks and is_missing(raw.blank):
+                raw.blank = blanks[0]
+            raw.takes_unseen &= not closed
+            raw.add_levels(value for value in categories if not is_missing(value))
+        if closed:
+            *_, unseen, blank = positions_in(categories)(self(raw.cases())) < len(categories)
+            raw.takes_unseen &= bool(unseen)
+            raw.takes_missing &= bool(blank)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns that reach a step or the estimator, and whether they come as a sparse matrix."""
+
+    columns: Sequence[Derived]
+    is_sparse: bool = False
+    sample: Sample | None = None
+    is_transformed: bool = False
+
+    def examples(self, positions: Iterable[int]) -> "list[pd.Series[Any]] | None":
+        """The user's rows of some of the columns, if there are any."""
+        columns = [self.columns[position] for position in positions]
+        names = [column.raw.name_in_sample for column in columns]
+        if self.sample is None or None in names:
+            return None
+        frame = self.sample.read(list(dict.fromkeys(map(str, names))))
+        return [
+            pd.Series(column(frame[name].to_numpy(object))).infer_objects() if column.steps else frame[name]
+            for column, name in zip(columns, names, strict=True)
+        ]
+
+
+def positions_in(categories: Sequence[Any]) -> Step:
+    """The step that gives each value's position among the categories, or their count if it is not one of them."""
+    position = {_key(value): index for index, value in enumerate(categories)}
+    return lambda values: np.array([position.get(_key(value), len(categories)) for value in values.tolist()], np.intp)
+
+
+def unseen_value(known: Sequence[Any]) -> Label:
+    present = [value for value in known if not is_missing(value)]
+    if all(isinstance(value, str) for value in present):
+        return "?" * (max(map(len, present), default=0) + 1)
+    return int(max(value for value in present if not isinstance(value, str))) + 1
+
+
+def plain_labels(values: Iterable[Any], what: str) -> list[Label]:
+    """Classes or categories as Python's own text, integers or booleans."""
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    labels = [int(value) if isinstance(value, float) and value.is_integer() else value for value in plain]
+    for label in labels:
+        if type(label) not in (str, int, bool) or type(label) is not type(labels[0]):
+            raise RulecError(
+                f"{what} must be all text, all whole numbers or all booleans, but one is {label!r}; "
+                "turn them into text, and fit the model again"
+            )
+    return labels
+
+
+def _key(value: Any) -> Any:
+    """scikit-learn's encoders take None for a category of its own."""
+    return _NAN if value is not None and is_missing(value) else value

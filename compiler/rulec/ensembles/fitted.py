@@ -1,0 +1,86 @@
+"""What a library's reader gives: trees over the estimator's own columns, and a way to ask the estimator itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulec.ensembles.columns import plain_labels
+from rulec.ensembles.ensemble import Nodes
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Label, Sum
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A model's answers on some rows. `scores` are raw, and None where the library does not show them."""
+
+    predictions: NDArray[Any]
+    scores: NDArray[Any] | None = None
+    probabilities: NDArray[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Band:
+    """Values above `low` and at most `high` count as missing, at the nodes that `nodes` marks."""
+
+    low: float
+    high: float
+    nodes: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Each of `trees` numbers its nodes from 0. A node's `members` is a position in `code_sets`: codes that go left.
+
+    `categories` gives, for some columns, the value that each code stands for; any other value has `unseen_code`.
+    A column that is split by sets but has no `categories` holds the codes themselves.
+    Without `slots`, trees with one number in a leaf take the scores in turn.
+    """
+
+    trees: Sequence[Nodes]
+    total: Sum
+    classes: tuple[Label, ...]
+    ask: Callable[[Any], Outputs]
+    slots: Sequence[int] | None = None
+    code_sets: Sequence[Sequence[int]] = ()
+    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    unseen_code: float = np.nan
+    band: Band | None = None
+    takes_missing: bool = True
+    takes_missing_categories: bool = True
+    takes_unseen: bool = True
+
+
+def classes_of(estimator: Any) -> tuple[Label, ...]:
+    """An estimator's classes; none for a regression."""
+    return tuple(plain_labels(getattr(estimator, "classes_", ()), "the model's classes"))
+
+
+def with_columns(rows: Any, converters: Mapping[int, Callable[["pd.Series[Any]"], Any]]) -> Any:
+    """The rows with some columns converted to the types that an estimator asks for."""
+    if not converters:
+        return rows
+    frame = pd.DataFrame(rows).infer_objects()
+    for position, convert in converters.items():
+        frame.isetitem(position, convert(frame.iloc[:, position]))
+    return frame
+
+
+def set_bits(words: NDArray[Any]) -> list[int]:
+    """The members of a bitset that is held in 32-bit words."""
+    bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
+    return np.flatnonzero(bits).tolist()
+
+
+def not_fitted(model: Any) -> RulecError:
+    return RulecError(f"this {type(model).__name__} is not fitted; call its fit first")
+
+
+def several_targets(model: Any) -> RulecError:
+    return RulecError(
+        f"this {type(model).__name__} predicts several targets, and rules predict one; fit a model for each"
+    )

@@ -1,0 +1,189 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+)
+
+import rulec
+from rulec.ensembles.bisection import last_at_most
+from rulec_runtime.ir import Kind
+from tests.models.support import NUMBERS, TEXT, as_categories, data, edge_rows
+
+pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories", "ignore:X does not have valid feature")
+
+
+def forest():
+    return RandomForestRegressor(4, max_depth=6, random_state=0)
+
+
+def booster(library):
+    if library == "xgboost":
+        return pytest.importorskip("xgboost").XGBRegressor(n_estimators=5, max_depth=4, n_jobs=1)
+    if library == "lightgbm":
+        return pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=5, n_jobs=1, verbose=-1)
+    return forest()
+
+
+def assert_folds(model, X, y, **edges):
+    program = rulec.parse(rulec.dumps(rulec.from_model(model.fit(X, y))))
+    rows = edge_rows(program, X, **edges)
+    np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+    return program
+
+
+def test_bisection_finds_the_last_double():
+    limits = np.array([-1e300, -0.1, 0.0, 5e-324, 0.3, 1e300])
+    found = last_at_most(lambda x: (x - 0.1) / 3, limits)
+    assert ((found - 0.1) / 3 <= limits).all()
+    assert ((np.nextafter(found, np.inf) - 0.1) / 3 > limits).all()
+    assert last_at_most(np.tanh, np.array([-2.0, 1.0])).tolist() == [-np.inf, np.inf]
+
+
+@pytest.mark.parametrize("library", ["sklearn", "xgboost", "lightgbm"])
+@pytest.mark.parametrize(
+    "scalers", [[StandardScaler()], [RobustScaler()], [MinMaxScaler(clip=True)], [StandardScaler(), MinMaxScaler()]]
+)
+def test_scalers(library, scalers):
+    assert_folds(make_pipeline(*scalers, booster(library)), *data("regression", gaps=True))
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        OneHotEncoder(handle_unknown="ignore"),
+        OneHotEncoder(handle_unknown="ignore", drop="first", sparse_output=False),
+        OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3),
+        OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
+        OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, encoded_missing_value=-2),
+        make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")),
+        make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore")),
+        make_pipeline(
+            OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan), SimpleImputer(), StandardScaler()
+        ),
+    ],
+)
+def test_encoders_give_rules_on_category_names(encoder):
+    X, y = data("regression", NUMBERS + TEXT, gaps=True)
+    columns = make_column_transformer((encoder, TEXT), remainder="passthrough")
+    program = assert_folds(make_pipeline(columns, forest()), X, y)
+    assert [feature.name for feature in program.features] == NUMBERS + TEXT
+    assert '"Lima"' in rulec.dumps(program)
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(), OrdinalEncoder(dtype=np.int64)])
+def test_a_model_that_refuses_unseen_and_missing_values_is_not_asked_about_them(encoder):
+    X, y = data("regression", NUMBERS + TEXT)
+    columns = make_column_transformer((encoder, [*TEXT, "visits"]), (StandardScaler(), ["age"]))
+    model = make_pipeline(columns, GradientBoostingRegressor(n_estimators=5, random_state=0))
+    program = assert_folds(model, X, y, missing=False, unseen=False)
+    kinds = {feature.name: feature.kind for feature in program.features}
+    assert kinds == {"age": Kind.NUMBER, "visits": Kind.INTEGER, "city": Kind.CATEGORY, "plan": Kind.CATEGORY}
+
+
+def test_a_missing_category_is_not_scored_as_the_first():
+    X, y = data("regression", ["city"])
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), forest())
+    first, missing = assert_folds(model, X, y).predict({"city": ["Baku", None]})
+    assert first != missing
+
+
+def test_imputers_flags_and_empty_columns():
+    X, y = data("regression", gaps=True)
+    X.insert(1, "empty", np.nan)
+    model = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler(), forest())
+    with pytest.warns(UserWarning, match="Skipping features"):
+        assert_folds(model, X, y)
+
+
+def test_an_imputer_of_another_value_declares_it_missing():
+    X, y = data("regression", NUMBERS + TEXT, gaps=True)
+    X = X.fillna(dict.fromkeys(NUMBERS, -99) | dict.fromkeys(TEXT, "?"))
+    text = make_pipeline(SimpleImputer(missing_values="?", strategy="most_frequent"), OneHotEncoder())
+    columns = make_column_transformer((SimpleImputer(missing_values=-99), NUMBERS), (text, TEXT))
+    rules = rulec.dumps(assert_folds(make_pipeline(columns, forest()), X, y, missing=False, unseen=False))
+    assert "feature age number missing -99" in rules
+    assert 'feature city category missing "?"' in rules
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+@pytest.mark.parametrize(
+    "numbers",
+    ["passthrough", RobustScaler(), make_pipeline(SimpleImputer(), "passthrough"), SimpleImputer(strategy="median")],
+)
+def test_a_sparse_pipeline_whose_zeros_xgboost_reads_as_missing(library, numbers):
+    X, y = data("regression", NUMBERS + TEXT, gaps=True)
+    one_hot = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((numbers, NUMBERS), (one_hot, TEXT), sparse_threshold=1.0)
+    model = make_pipeline(columns, booster(library))
+    assert_folds(model, X, y)
+    assert columns.sparse_output_
+    assert np.corrcoef(rulec.learn(X, model=model).predict(X), model.predict(X))[0, 1] > 0.7
+
+
+def test_native_categories_behind_a_transformer():
+    X, y = data("regression", NUMBERS + TEXT, gaps=True)
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
+    columns = make_column_transformer((encoder, TEXT), remainder="passthrough")
+    assert_folds(make_pipeline(columns, HistGradientBoostingRegressor(max_iter=4, categorical_features=[0, 1])), X, y)
+    X = as_categories(X)
+    columns = make_column_transformer((StandardScaler(), NUMBERS), remainder="passthrough")
+    model = make_pipeline(columns.set_output(transform="pandas"), booster("lightgbm")).fit(X, y)
+    np.testing.assert_array_equal(rulec.from_model(model).predict(X), model.predict(X))
+
+
+def test_selectors_dropped_columns_booleans_and_a_search_inside():
+    X, y = data("regression", NUMBERS + TEXT)
+    X = X.assign(adult=X["age"] > 35, new=X["visits"] == 0, note="free text", day=pd.Timestamp(0))
+    columns = make_column_transformer(
+        (OneHotEncoder(drop="if_binary"), ["city", "adult"]),
+        ("passthrough", make_column_selector("^inc|^new")),
+        ("drop", ["note"]),
+    )
+    model = make_pipeline(columns, "passthrough", GridSearchCV(forest(), {"max_depth": [2, 4]}, cv=2)).fit(X, y)
+    program = rulec.from_model(model, X)
+    assert {feature.name: feature.kind for feature in program.features} == {
+        "income": Kind.NUMBER,
+        "city": Kind.CATEGORY,
+        "adult": Kind.BOOLEAN,
+        "new": Kind.BOOLEAN,
+    }
+    np.testing.assert_array_equal(program.predict(X), model.predict(X))
+
+
+def test_a_pipeline_fitted_on_an_array_keeps_its_columns_in_place():
+    X, y = data("regression", ["age", "visits", "city"])
+    columns = make_column_transformer((StandardScaler(), [0]), (OneHotEncoder(), [2]))
+    model = make_pipeline(columns, forest()).fit(X.to_numpy(), y)
+    np.testing.assert_array_equal(rulec.from_model(model).predict(X.to_numpy()), model.predict(X.to_numpy()))
+
+
+class OwnScaler(StandardScaler):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([PCA(2)], "step PCA"),
+        ([StandardScaler(), FunctionTransformer(np.abs)], "step FunctionTransformer"),
+        ([make_column_transformer((OwnScaler(), ["age"]))], "step OwnScaler"),
+        ([make_column_transformer((OneHotEncoder(), ["visits"]), ("passthrough", ["visits"]))], "both as categories"),
+        ([make_column_transformer((OrdinalEncoder(), ["age"]))], "categories of column 'age' must be"),
+        ([StandardScaler(), OrdinalEncoder()], "scaled and then read as categories"),
+    ],
+)
+def test_what_cannot_be_folded_is_refused_by_name(steps, message):
+    with pytest.raises(rulec.RulecError, match=message):
+        rulec.from_model(make_pipeline(*steps, forest()).fit(*data("regression")))
