@@ -1,0 +1,172 @@
+"""Learning from many files. Each is a part that is read where its steps run; only rules and counts leave it."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.base import progress
+from rulec.base.jit import limited_threads
+from rulec.base.options import require_between
+from rulec.ensembles.sources import read_model
+from rulec.learners.merge.claims import RuleSet
+from rulec.learners.merge.counting import Counts, Part, count_listed
+from rulec.learners.merge.listing import Limits, with_counts
+from rulec.learners.merge.options import MergeOptions
+from rulec.learners.merge.parts import joined, learn_part, part_learner
+from rulec.learners.merge.runners import Runner
+from rulec.learners.merge.survey import Columns, Survey, classes_as_text, shared_features, survey_file, working_on
+from rulec.learners.preparing import prepare_task
+from rulec.learners.task import Task
+from rulec.tables.files import read_declared
+from rulec.tables.reading import Reading
+from rulec.tables.splitting import held_out_rows
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Feature, Program, Target
+from rulec_runtime.text import counted, value_text
+
+ROWS_KEPT = 50_000  # of the average part, in memory, to count on while merging
+_WARNINGS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    """With `imitate`, the rules aim at the predictions of `model`. Paths are absolute."""
+
+    columns: Columns
+    reading: Reading
+    options: MergeOptions
+    limits: Limits
+    seed: int = 0
+    holdout: float = 0.0
+    model: Path | None = None
+    imitate: bool = False
+
+    def __post_init__(self) -> None:
+        require_between("the seed", self.seed, 0, 2**32 - 1)
+        part_learner(self.options)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """For each rule and the default, the rows that it decides, by their class."""
+
+    goal: Counts
+    labels: Counts
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.goal + other.goal, self.labels + other.labels)
+
+
+@dataclass(frozen=True)
+class Scaled:
+    program: Program
+    learned_from: Tally
+    held_out: Tally
+
+
+def learn_from_files(runner: Runner, paths: Sequence[Path], job: Job, test_paths: Sequence[Path] = ()) -> Scaled:
+    """Three passes over the files: to agree on the columns, to learn, and to count what the merged rules decide."""
+    with progress.stage(f"reading {counted(len(paths), 'file')}"):
+        surveys = _surveyed(runner, paths, job)
+        features, target = _declarations(runner, surveys, job)
+    with progress.stage(f"learning on {counted(len(surveys), 'part')} and merging"):
+        share = min(1.0, ROWS_KEPT * len(surveys) / (sum(survey.rows for survey in surveys) * (1 - job.holdout)))
+        learned = [runner.submit(_learn_file, survey.path, job, features, target, share) for survey in surveys]
+        sets, parts = ([runner.submit(itemgetter(half), both) for both in learned] for half in (0, 1))
+        (program,) = runner.gather([joined(runner, sets, parts, job.options, target, job.limits)])
+    with progress.stage("counting the rows of each rule"):
+        own = [runner.submit(_tally_file, survey.path, job, program) for survey in surveys]
+        tests = [runner.submit(_tally_file, path, replace(job, holdout=0), program) for path in test_paths]
+        learned_from, held_out = zip(*runner.gather(own), strict=True)
+        first, *others = [*held_out, *(tally for tally, _ in runner.gather(tests))]
+    total = sum(learned_from[1:], learned_from[0])
+    return Scaled(with_counts(program, total.goal), total, sum(others, first))
+
+
+def _surveyed(runner: Runner, paths: Sequence[Path], job: Job) -> list[Survey]:
+    """The files that have rows."""
+    surveys = runner.gather([runner.submit(survey_file, path, job.columns, job.reading) for path in paths])
+    messages = list(dict.fromkeys(message for survey in surveys for message in survey.warnings))
+    if len(messages) > _WARNINGS_SHOWN:
+        messages[_WARNINGS_SHOWN:] = [f"and {counted(len(messages) - _WARNINGS_SHOWN, 'more warning')} from the files"]
+    for message in messages:
+        warnings.warn(message, RulecWarning, stacklevel=2)
+    if not any(survey.rows for survey in surveys):
+        raise RulecError("none of the files has a row")
+    return [survey for survey in surveys if survey.rows]
+
+
+def _declarations(runner: Runner, surveys: Sequence[Survey], job: Job) -> tuple[tuple[Feature, ...], Target]:
+    if job.model is None:
+        return shared_features(surveys), _shared_target(runner, surveys, job.reading)
+    model = read_model(job.model)
+    if not model.target.classes:
+        raise RulecError(_needs_classes("the model is a regression"))
+    return model.features, replace(model.target, name=(surveys[0].target or model.target).name)
+
+
+def _shared_target(runner: Runner, surveys: Sequence[Survey], reading: Reading) -> Target:
+    targets = {survey.path: survey.target for survey in surveys if survey.target}
+    name = targets[surveys[0].path].name
+    for path, target in targets.items():
+        if not target.classes:
+            raise RulecError(_needs_classes(f"target {name!r} is a number in {path}"))
+    found = [target.classes for target in targets.values()]
+    if len({type(classes[0]) for classes in found}) > 1:
+        found = runner.gather([runner.submit(classes_as_text, path, name, reading) for path in targets])
+    classes = tuple(sorted({label for own in found for label in own}))
+    if len(classes) == 1:
+        raise RulecError(f"target {name!r} has only one class, {value_text(classes[0])}; there is nothing to tell apart")
+    if 2 * sum(len(own) == 1 for own in found) > len(found):
+        message = "most files have only one class, and so teach nothing of how the classes differ; shuffle the rows"
+        warnings.warn(message, RulecWarning, stacklevel=2)
+    return Target(name, classes)
+
+
+def _needs_classes(cause: str) -> str:
+    return f"merging needs classes, but {cause}; give --task regression to read the files as one table"
+
+
+def _learn_file(
+    path: Path, job: Job, features: Sequence[Feature], target: Target, share: float
+) -> tuple[RuleSet, Part]:
+    """The part's rules, and the share of its rows that stays in memory."""
+    with working_on(path), limited_threads(1):
+        task = _read_task(path, job, features, target)
+        task = task.take(~_held_out(task, job))
+        kept = np.random.default_rng(job.seed).permutation(task.table.row_count)
+        kept = np.sort(kept[: int(np.ceil(share * len(kept)))])
+        return learn_part(task, job.options), Part(task.table, task.goal).take(kept)
+
+
+def _tally_file(path: Path, job: Job, program: Program) -> tuple[Tally, Tally]:
+    """Of the rows that were learned from, and of those that were held out."""
+    with working_on(path), limited_threads(1):
+        task = _read_task(path, job, program.features if job.model else program.inputs, program.target)
+        held = _held_out(task, job)
+        return _tally(program, task.take(~held)), _tally(program, task.take(held))
+
+
+def _tally(program: Program, task: Task) -> Tally:
+    goal = count_listed(Part(task.table, task.goal), program)
+    return Tally(goal, count_listed(Part(task.table, task.labels), program) if task.imitates and task.labels else goal)
+
+
+def _read_task(path: Path, job: Job, features: Sequence[Feature], target: Target) -> Task:
+    read = read_declared(path, features, job.reading, None if job.columns.target is None else target)
+    if job.model is None:
+        assert read.labels is not None
+        task = Task(read.table, read.labels, read.labels)
+    else:
+        task = prepare_task(read.table, read.labels, model=job.model)
+        task = replace(task, goal=task.labels if task.labels and not job.imitate else task.goal)
+    return replace(task, max_conditions=job.limits.max_conditions, seed=job.seed)
+
+
+def _held_out(task: Task, job: Job) -> NDArray[np.bool_]:
+    return held_out_rows(task.labels or task.goal, job.holdout, job.seed)
