@@ -23,6 +23,7 @@ from rulec.learners.te2rules.pool import pool_program, require_pool, stored_coun
 from rulec.learners.te2rules.weighting import Favours, Names, rule_weights, weighted_cover
 from rulec.tables.frames import declared_table
 from rulec.tables.labels import labels_for
+from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Rule, Sum
 from rulec_runtime.text import counted
@@ -98,7 +99,7 @@ class RulePool:
         return rule_frame(self._program, stored_counts(self._program))
 
     def explain(self, X: Any, program: Program | None = None) -> pd.DataFrame:
-        """The rules that hold for one row (a Series, or a mapping of values), or for each row of a table.
+        """The rules that hold for one row (a Series, a mapping or an array of values), or for each row of a table.
 
         They come from the pool or, if one is given, from `program`. No model is consulted.
         `row` is the label in a frame's index, or else the position.
@@ -106,11 +107,13 @@ class RulePool:
         program = program or self._program
         if isinstance(X, pd.Series) or (isinstance(X, Mapping) and all(np.ndim(cell) == 0 for cell in X.values())):
             X = pd.DataFrame([dict(X)], index=[getattr(X, "name", None) or 0])
-        table = declared_table(X, program.features if isinstance(X, np.ndarray) else program.inputs)
-        lines = pd.concat(explanations(program, table), ignore_index=True)
+        elif isinstance(X, np.ndarray) and X.dtype.names is None:
+            X = np.atleast_2d(X)
+        lines = pd.concat(explanations(program, _table(X, program)), ignore_index=True)
         if isinstance(X, pd.DataFrame):
             lines["row"] = X.index.to_flat_index()[lines["row"].to_numpy()]
-        lines = lines[lines["rule_id"] != program.lists[0].default.id]
+        if not isinstance(program.combine, Sum):
+            lines = lines[lines["rule_id"] != program.lists[0].default.id]
         return lines.drop(columns=["prediction", "decides"]).reset_index(drop=True)
 
     def cover(
@@ -134,7 +137,7 @@ class RulePool:
         require_count("max_rules", max_rules)
         require_count("max_conditions", max_conditions)
         weights = rule_weights(self._program, favour, ban, favour_rules, ban_rules)
-        task = replace(self._task(X, y, model), max_rules=max_rules, max_conditions=max_conditions)
+        task = replace(self._task(self._program, X, y, model), max_rules=max_rules, max_conditions=max_conditions)
         return weighted_cover(self._program, weights, task)
 
     def fidelity(self, program: Program, X: Any = None, y: Any = None, *, model: Any = None) -> Fidelity:
@@ -145,11 +148,12 @@ class RulePool:
         """
         if program.target.classes != self._program.target.classes or isinstance(program.combine, Sum):
             raise RulecError("fidelity needs a list or a vote with the same classes as the pool")
-        task = self._task(X, y, model)
+        task = self._task(program, X, y, model)
         explained = {rule.outcome for rule in (*self.rules, *program.rules)}
         return measure_fidelity(program, task.table, task.goal, explained)
 
-    def _task(self, X: Any, y: Any, model: Any) -> Task:
+    def _task(self, program: Program, X: Any, y: Any, model: Any) -> Task:
+        """The rows as `program` reads them, and the classes to hold it against."""
         known = self._mined_from
         if X is None and known is None:
             raise RulecError("a loaded pool holds no rows; give X, and a model or y")
@@ -157,14 +161,16 @@ class RulePool:
             if X is None:
                 return known
             model = known.model if known.imitates else None
-        table = declared_table(known.table if known and X is None else X, self._program.features)
+        X = known.table if known is not None and X is None else X
         if model is not None:
-            y = prepare_task(table, model=model).goal
+            y = prepare_task(X, model=model).goal
         elif y is None:
             raise RulecError("the rules need something to be held against; give a model or y")
-        goal = labels_for(self._program.target, y)
-        if len(goal.values) != table.row_count or not table.row_count:
-            raise RulecError(f"the table has {counted(table.row_count, 'row')}, and the target {len(goal.values):,}")
+        table, goal = _table(X, program), labels_for(self._program.target, y)
+        if not table.row_count:
+            raise RulecError("the table has no rows")
+        if len(goal.values) != table.row_count:
+            raise RulecError(f"the table has {counted(table.row_count, 'row')}, but y has {len(goal.values):,}")
         return Task(table, goal)
 
     def __len__(self) -> int:
@@ -172,3 +178,10 @@ class RulePool:
 
     def __repr__(self) -> str:
         return f"<RulePool for {self._program.target.name!r} with {counted(len(self), 'rule')}>"
+
+
+def _table(X: Any, program: Program) -> Table:
+    """The tested columns. A plain array has every declared feature, in order."""
+    if isinstance(X, np.ndarray) and X.shape[1:] == (len(program.features),):
+        X = pd.DataFrame(X, columns=[feature.name for feature in program.features])
+    return declared_table(X, program.inputs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,8 @@ def measure_fidelity(program: Program, table: Table, goal: Labels, explained: Co
     is_explained = np.array([label in explained and label != default for label in classes])
     merged = np.where(is_explained, np.arange(len(classes)), -1)
     agrees, is_positive = merged[predicted(program, table).values] == merged[goal.values], is_explained[goal.values]
-    counts = [np.bincount(goal.values[rows], minlength=len(classes)) for rows in (*rule_masks(program, table), ...)]
+    covered = chain((goal.values[rows] for rows in rule_masks(program, table)), [goal.values])
+    counts = [np.bincount(values, minlength=len(classes)) for values in covered]
     shares = (_share(agrees), _share(agrees[is_positive]), _share(agrees[~is_positive]))
     return Fidelity(*shares, table.row_count, rule_frame(program, np.array(counts, np.float64)))
 

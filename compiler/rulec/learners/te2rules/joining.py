@@ -20,7 +20,6 @@ LEFT, RIGHT, POSITIVES, ROWS, UNEXPLAINED = range(COLUMNS)
 """The columns of what a join finds: the two combinations, and counts of the rows that both cover."""
 
 _CHUNK = 1_000_000  # pairs at a time, which bounds the memory of a join
-_BLOCK = 64  # words that are counted between looks at a limit
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Level:
 
     def take(self, index: NDArray[Any]) -> "Level":
         parts = (self.items, self.end, self.head, self.tail, self.rows, self.merit)
-        return Level(*(part[index] for part in parts))  # type: ignore[arg-type]
+        return Level(*(part[index] for part in parts))
 
     @cached_property
     def partners(self) -> NDArray[np.intp]:
@@ -146,15 +145,13 @@ def _join(
                     break
             if not shared:
                 continue
-            # Each filter is a most that the rows in both may number, so counting can stop there.
+            # The most rows that the two may share before their Jaccard similarity passes the threshold.
             unlike = jaccard_threshold * (rows[left] + rows[right]) / (1 + jaccard_threshold) + SLACK
-            positives = _common(left_positive, positive, item, unlike)
+            positives = _common(left_positive, positive, item)
             if positives <= support or positives > unlike:
                 continue
-            pure = positives / min_precision + SLACK
-            most = min(unlike, pure) if precise else unlike
-            both = positives + _common(left_negative, negative, item, most - positives)
-            if both <= most and (precise or both > pure):
+            both = positives + _common(left_negative, negative, item)
+            if both <= unlike and (positives + SLACK >= min_precision * both) == precise:
                 found[count, LEFT], found[count, RIGHT] = left, right
                 found[count, POSITIVES], found[count, ROWS], found[count, UNEXPLAINED] = positives, both, shared
                 count += 1
@@ -162,13 +159,9 @@ def _join(
 
 
 @kernel
-def _common(rows: Bits, bits: Bits, item: int, limit: float) -> int:
-    """The number of `rows` that an item covers or, if that is above `limit`, some number above it."""
+def _common(rows: Bits, bits: Bits, item: int) -> int:
+    """One plain loop: with an early exit, numba counts references on each call, and the join takes thrice as long."""
     found = 0
-    for start in range(0, len(rows), _BLOCK):
-        # Unsigned, the index needs no test for wrapping around, and the loop is vectorised.
-        for word in range(np.uint64(start), np.uint64(min(start + _BLOCK, len(rows)))):
-            found += popcount(rows[word] & bits[item, word])
-        if found > limit:
-            break
+    for word in range(len(rows)):
+        found += popcount(rows[word] & bits[item, word])
     return found

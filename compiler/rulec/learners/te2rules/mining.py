@@ -10,6 +10,7 @@ from rulec.base import progress
 from rulec.coverage.conditions import Conditions, distinct_rows
 from rulec.coverage.counting import Ids
 from rulec.coverage.readable import readable
+from rulec.coverage.tighten import tighten
 from rulec.learners.task import Task
 from rulec.learners.te2rules.accepted import Accepted, printed_lengths, stacked
 from rulec.learners.te2rules.aim import Aim, choose_aim
@@ -20,6 +21,8 @@ from rulec.learners.te2rules.options import Te2RulesOptions
 from rulec.learners.te2rules.search import Search
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.text import value_text
+
+_FOREST_DEPTH = 6  # the forest that stands in for a model is unpruned, and its deeper nodes fit noise
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,13 @@ class Mined:
 def mine(task: Task, options: Te2RulesOptions, keep_pool: bool) -> Mined:
     aim, ensemble = choose_aim(task, options), task.ensemble
     with progress.stage("stage 1"):
-        items = node_items(ensemble, task.table, options.max_depth)
+        items = node_items(ensemble, task.table, options.max_depth or (None if task.model else _FOREST_DEPTH))
     terms, notes = items.conditions.terms, [*_about_default(task, aim), *items.notes]
     picked, pooled = {}, {}
     for outcome in (outcome for outcome in aim.explained if keep_pool or outcome != aim.default):
         label = value_text(task.target.classes[outcome])
         with progress.stage(f"class {label}"):
-            accepted = Search(items, task.table, task.goal.values == outcome, options, task.max_conditions).run()
+            accepted = Search(items, task, outcome, options).run()
             if keep_pool:
                 with progress.stage(f"pooling {len(accepted.ids):,} rules"):
                     pooled[outcome] = _shortened(accepted.ids, accepted, options)
@@ -60,7 +63,7 @@ def mine(task: Task, options: Te2RulesOptions, keep_pool: bool) -> Mined:
                 # Shortening only after the cover keeps the better fidelity: a pool of short rules hugs the limit.
                 picks = cover_side(accepted.ids, printed_lengths(terms, accepted.ids), accepted.positive)
                 picked[outcome] = _shortened(accepted.ids[picks], accepted, options)
-        notes += (f"{note} (class {label})" if options.all_classes else note for note in accepted.notes)
+        notes += (f"Class {label}: {note}" if options.all_classes else note for note in accepted.notes)
         if not len(accepted.ids):
             advice = "lower min_precision or min_support, or raise num_stages or jaccard_threshold"
             warnings.warn(f"no rule for class {label} is precise enough; {advice}", RulecWarning, stacklevel=2)
@@ -94,7 +97,9 @@ def _rules(paths: Conditions, parts: list[tuple[int, Ids]]) -> Rules:
 
 
 def _readable(rules: Rules, task: Task) -> Rules:
-    return replace(rules, conditions=readable(rules.conditions, task.table))
+    """Bounds come from paths that are readable already; only an intersection of sets needs restating."""
+    has_sets = task.table.is_categorical.any()
+    return replace(rules, conditions=readable(rules.conditions, task.table) if has_sets else tighten(rules.conditions))
 
 
 def _distinct(rules: Rules) -> Rules:

@@ -58,7 +58,8 @@ def stored_counts(pool: Program) -> NDArray[np.float64]:
     unknown = (np.nan,) * len(pool.target.classes)
     rules = pool.lists[0].all_rules
     rows = np.array([rule.rows for rule in rules], np.float64)
-    return np.round(np.array([rule.probabilities or unknown for rule in rules]) * rows[:, None])
+    shares = np.array([rule.probabilities or unknown for rule in rules], np.float64)
+    return np.asarray(np.round(shares * rows[:, None]))
 
 
 def _rule(task: Task, name: str, tests: tuple[Test, ...], outcome: int, counts: NDArray[Any]) -> Rule:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rulec.base import progress
 from rulec.coverage.bitsets import count
 from rulec.coverage.counting import Ids
+from rulec.learners.task import Task
 from rulec.learners.te2rules.accepted import Accepted, each_once, printed_lengths, stacked
 from rulec.learners.te2rules.dropping import drop_terms
 from rulec.learners.te2rules.items import Items
@@ -17,27 +18,22 @@ from rulec.learners.te2rules.joining import COLUMNS, LEFT, POSITIVES, RIGHT, ROW
 from rulec.learners.te2rules.options import Te2RulesOptions
 from rulec.learners.te2rules.sides import SLACK, split_sides
 from rulec.learners.te2rules.thinning import reached, widest
-from rulec.tables.table import Table
 
 MAX_ACCEPTED = 300_000  # combinations kept of those that a stage accepts
 MAX_OPEN = 2_000_000  # combinations that a stage hands to the next
 _MAX_PAIRS = 200_000_000
+_MAX_PAIRS_OF_FOREST = 20_000_000  # with no model the aim is noisy labels, which more search only overfits
 _MAX_PAIRS_TIMES_ROWS = 10**12  # a pair costs a pass over the rows, so a larger table gets fewer
 
 
 class Search:
     """The search for the rules of one class."""
 
-    def __init__(
-        self,
-        items: Items,
-        table: Table,
-        is_positive: NDArray[np.bool_],
-        options: Te2RulesOptions,
-        max_conditions: int | None,
-    ) -> None:
-        self._items, self._options, self._max_conditions = items, options, max_conditions
-        self._max_pairs = options.max_candidates or min(_MAX_PAIRS, _MAX_PAIRS_TIMES_ROWS // table.row_count)
+    def __init__(self, items: Items, task: Task, outcome: int, options: Te2RulesOptions) -> None:
+        table, is_positive = task.table, task.goal.values == outcome
+        self._items, self._options, self._max_conditions = items, options, task.max_conditions
+        most = _MAX_PAIRS if task.model else _MAX_PAIRS_OF_FOREST
+        self._max_pairs = options.max_candidates or min(most, _MAX_PAIRS_TIMES_ROWS // table.row_count)
         self._term_sides = split_sides(items.conditions.terms, table, is_positive)
         self._positive, self._negative = (side.combined(items.conditions.ids) for side in self._term_sides)
         support = options.min_support * (int(is_positive.sum()) if options.min_support < 1 else 1) + SLACK
@@ -80,7 +76,7 @@ class Search:
         kept = level.take(rank < size)
         self._notes.append(
             f"A cap cut the search short: stage {stage} tried {kept.pair_count:,} of {level.pair_count:,} "
-            "combinations; max_candidates raises it."
+            "combinations (see max_candidates)."
         )
         return kept
 

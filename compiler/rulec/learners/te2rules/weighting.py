@@ -16,7 +16,7 @@ from rulec.learners.task import Task
 from rulec.learners.te2rules.covering import cover_task
 from rulec.learners.te2rules.pool import cap_notes
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Program, RuleList
+from rulec_runtime.ir import Program, Rule, RuleList
 
 FAVOUR = 10.0
 _MOST_WEIGHT = 1e9
@@ -31,9 +31,12 @@ def rule_weights(
     """A rule's weight is its own times those of the features that it tests. A ban is a weight of 0."""
     of_feature = _weights(favour, ban, [feature.name for feature in pool.features], "feature")
     of_rule = _weights(favour_rules, ban_rules, [rule.id for rule in pool.rules], "rule")
-    tested = (sorted({test.feature for test in rule.tests}) for rule in pool.rules)
-    from_features = [math.prod(of_feature.get(name, 1.0) for name in names) for names in tested]
-    return np.array([of_rule.get(rule.id, 1.0) for rule in pool.rules]) * np.array(from_features)
+
+    def weight(rule: Rule) -> float:
+        tested = dict.fromkeys(test.feature for test in rule.tests)
+        return of_rule.get(rule.id, 1.0) * math.prod(of_feature.get(name, 1.0) for name in tested)
+
+    return np.array([weight(rule) for rule in pool.rules], np.float64)
 
 
 def weighted_cover(pool: Program, weights: NDArray[np.float64], task: Task) -> Program:
