@@ -20,13 +20,15 @@ def merge(
     y: Any,
     *,
     scope_limit: float = SCOPE_LIMIT,
+    disjoint: bool = False,
     on_conflict: Callable[[str], object] | None = None,
 ) -> Program:
     """Merge first-match lists into one. Where two disagree, the rows of `X` and their labels `y` decide.
 
     Like rules take the wider of two thresholds that differ by at most `scope_limit` of the lower; 0 turns that
-    off. `on_conflict`, such as `print`, is told of each conflict and how it was settled. It names a list by its
-    key in a mapping, or else by its position.
+    off. With `disjoint`, no two rules of different classes overlap, which takes more rules. `on_conflict`, such as
+    `print`, is told of each conflict and how it was settled; it names a list by its key in a mapping, or else by
+    its position.
     """
     require_scope_limit(scope_limit)
     given = list(programs.values() if isinstance(programs, Mapping) else programs)
@@ -39,7 +41,7 @@ def merge(
     if data.table.row_count != len(data.goal.values):
         rows = counted(data.table.row_count, "row")
         raise RulecError(f"the table has {rows}, but the target has {len(data.goal.values):,}")
-    merged = merge_lists(lists, declared, data, scope_limit)
+    merged = merge_lists(lists, declared, data, scope_limit, disjoint)
     if on_conflict:
         for conflict in merged.conflicts:
             on_conflict(conflict)

@@ -19,6 +19,9 @@ def run(
     data: Annotated[Path, typer.Option(help="A table with the target, on which conflicts are settled.")],
     reading: Reading,
     scope_limit: Annotated[float, typer.Option(help=SCOPE_HELP)] = SCOPE_LIMIT,
+    disjoint: Annotated[
+        bool, typer.Option("--disjoint", help="Write rules that overlap none of another class; it takes more rules.")
+    ] = False,
     output: Output = None,
 ) -> None:
     """Merge rule lists into one, and say how each conflict between them was settled."""
@@ -35,7 +38,7 @@ def run(
     read = read_declared(data, declared.inputs, reading, declared.target)
     assert read.labels is not None
     rows = Part(read.table, read.labels)
-    merged = merge_lists(lists, declared, rows, scope_limit)
+    merged = merge_lists(lists, declared, rows, scope_limit, disjoint)
     emit(dumps(merged.program), output)
 
     figures = [[f"On the {counted(rows.table.row_count, 'row')} of the data", "rules", "accuracy"]]
@@ -43,4 +46,4 @@ def run(
         accuracy = quality(labels_for(declared.target, program.predict(rows.table)).values, rows.goal)
         figures.append([f"  {name}", f"{len(program.rules):,}", f"{accuracy:.3f}"])
     settled = f"{counted(len(merged.conflicts), 'conflict')}."
-    (notice if output is None else print)("\n".join([*merged.conflicts, settled, columns_text(figures)]))
+    (notice if output is None else print)("\n".join([*merged.widenings, *merged.conflicts, settled, columns_text(figures)]))

@@ -1,103 +1,99 @@
-"""Rules without an order: each claims a region, made of boxes, for its class."""
+"""Rules as boxes: each claims one box for its class."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from rulec.analysis.boxes import Box
 from rulec.learners.merge.shapes import BoxIndex, Space, Tangled
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Program, Target, Test
+from rulec_runtime.ir import Feature, Rule, Target, Test
 
-MAX_BOXES = 50_000  # in one expanded list, and in the result of merging two
-MAX_STEPS = 10 * MAX_BOXES  # in cutting up one box
+MAX_BOXES = 20_000  # in one expanded list
+_STEPS_PER_RULE = 10 * MAX_BOXES
 
 
 @dataclass(frozen=True)
 class Claim:
-    """`label` is a position in the classes. `name` says which rule the claim came from."""
+    """`label` is a position in the classes. `rule` and `source` say which rule of which list it stems from."""
 
-    name: str
     label: int
-    boxes: tuple[Box, ...]
-    reason: str | None = None
+    box: Box
+    rule: Rule | None = None
+    source: str = ""
+
+    def with_box(self, box: Box) -> "Claim":
+        return Claim(self.label, box, self.rule, self.source)
 
 
 @dataclass(frozen=True)
 class RuleSet:
+    """Every box is plain: it is one condition, and names only the features that it restricts."""
+
     space: Space
     claims: tuple[Claim, ...]
 
-    def holding(self, claims: Iterable[Claim]) -> "RuleSet":
-        return RuleSet(self.space, tuple(claim for claim in claims if claim.boxes))
-
-    def one_box_each(self) -> "RuleSet":
-        """Every claim cut into claims that are one condition each."""
-        return self.holding(
-            replace(claim, boxes=(piece,))
-            for claim in self.claims
-            for box in claim.boxes
-            for piece in self.space.plain(box)
-        )
-
+    @property
     def boxes(self) -> list[Box]:
-        return [box for claim in self.claims for box in claim.boxes]
+        return [claim.box for claim in self.claims]
+
+    @property
+    def labels(self) -> list[int]:
+        return [claim.label for claim in self.claims]
+
+    def holding(self, claims: Iterable[Claim]) -> "RuleSet":
+        return RuleSet(self.space, tuple(claims))
+
+    def take(self, places: Iterable[int]) -> "RuleSet":
+        return self.holding(self.claims[place] for place in places)
 
 
-def space_of(program: Program, features: Sequence[Feature]) -> Space:
-    return Space(features, (test for rule in program.rules for test in rule.tests))
+def claims_of(rules: Sequence[Rule], features: Sequence[Feature], target: Target, source: str = "") -> RuleSet:
+    """The rules in their order, without those that contradict themselves."""
+    space = Space(features, (test for rule in rules for test in rule.tests))
+    label_of: dict[object, int] = {label: position for position, label in enumerate(target.classes)}
+    boxes = ((rule, box) for rule in rules if (box := space.box(rule.tests)) is not None)
+    return RuleSet(
+        space, tuple(Claim(label_of[rule.outcome], own, rule, source) for rule, box in boxes for own in space.plain(box))
+    )
 
 
-def expand(
-    program: Program, source: str, space: Space, target: Target, wanted: Callable[[Box], bool] | None = None
-) -> RuleSet:
-    """A first-match list as disjoint claims: each rule, and the default, has what the earlier ones leave."""
-    earlier, claims, room = BoxIndex(), [], MAX_BOXES
-    for rule in program.lists[0].all_rules:
-        if (box := space.box(rule.tests)) is None:
-            continue
-        holes = earlier.pick(earlier.meeting(box))
-        boxes = within_limit(space.carve(box, holes, MAX_STEPS, wanted), room, f"expanding {source}")
-        label = list[object](target.classes).index(rule.outcome)
-        claims.append(Claim(f"{source}:{rule.id}", label, boxes, rule.reason))
-        earlier.add(box)
-        room -= len(boxes)
-    return RuleSet(space, ()).holding(claims)
-
-
-def within_limit(boxes: Iterable[Box], room: int, work: str) -> tuple[Box, ...]:
-    kept: list[Box] = []
+def expand(ordered: RuleSet, wanted: Callable[[Box], bool] | None = None) -> RuleSet:
+    """A first-match list as disjoint boxes: each rule has what the earlier ones leave, as far as it is `wanted`."""
+    pieces = []
     try:
-        for box in boxes:
-            kept.append(box)
-            if len(kept) > room:
+        for piece in _pieces(ordered, wanted):
+            pieces.append(piece)
+            if len(pieces) > MAX_BOXES:
                 raise Tangled
     except Tangled:
         raise RulecError(
-            f"{work} takes more than the limit of {MAX_BOXES:,} boxes; "
-            "use lists with fewer rules, or with fewer conditions in a rule"
+            f"expanding a list of {len(ordered.claims) - 1:,} rules takes more than the limit of {MAX_BOXES:,} boxes; "
+            "use fewer rules, or fewer conditions in a rule"
         ) from None
-    return tuple(kept)
+    return ordered.holding(pieces)
+
+
+def _pieces(ordered: RuleSet, wanted: Callable[[Box], bool] | None) -> Iterator[Claim]:
+    space, earlier = ordered.space, BoxIndex()
+    for claim in ordered.claims:
+        for box in space.carve(claim.box, earlier.pick(earlier.meeting(claim.box)), _STEPS_PER_RULE, wanted):
+            yield from (claim.with_box(piece) for piece in space.plain(box) if wanted is None or wanted(piece))
+        earlier.add(claim.box)
 
 
 def aligned(sets: Sequence[RuleSet]) -> list[RuleSet]:
     """The same sets in one space, which has only the cuts that they use."""
     spelled = [_spelling(rules) for rules in sets]
-    space = Space(sets[0].space.features, (test for own in spelled for tests in own.values() for test in tests))
-    return [_moved(rules, own, space) for rules, own in zip(sets, spelled, strict=True)]
+    space = Space(sets[0].space.features, (test for tests in spelled for test in tests.values()))
+    return [_moved(rules, tests, space) for rules, tests in zip(sets, spelled, strict=True)]
 
 
-def _spelling(rules: RuleSet) -> dict[tuple[str, int], list[Test]]:
-    sides = dict.fromkeys(side for box in rules.boxes() for side in box.items())
-    return {(name, cells): rules.space.axes[name].tests(cells) for name, cells in sides}
+def _spelling(rules: RuleSet) -> dict[tuple[str, int], Test]:
+    sides = dict.fromkeys(side for box in rules.boxes for side in box.items())
+    return {(name, cells): rules.space.axes[name].tests(cells)[0] for name, cells in sides}
 
 
-def _moved(rules: RuleSet, spelled: dict[tuple[str, int], list[Test]], space: Space) -> RuleSet:
-    moved = dict.fromkeys(spelled, 0)
-    for side, tests in spelled.items():
-        for test in tests:
-            moved[side] |= space.axes[test.feature].cells(test)
-    claims = (
-        replace(claim, boxes=tuple({side[0]: moved[side] for side in box.items()} for box in claim.boxes))
-        for claim in rules.claims
-    )
-    return RuleSet(space, tuple(claims))
+def _moved(rules: RuleSet, spelled: dict[tuple[str, int], Test], space: Space) -> RuleSet:
+    cells = {side: space.axes[test.feature].cells(test) for side, test in spelled.items()}
+    boxes = ({name: cells[name, own] for name, own in box.items()} for box in rules.boxes)
+    return RuleSet(space, tuple(map(Claim.with_box, rules.claims, boxes)))

@@ -1,17 +1,20 @@
 """Step 2: find the rules of different classes that overlap, and give each overlap to one of them."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
 
 from rulec.analysis.boxes import Box
-from rulec.learners.merge.claims import MAX_BOXES, MAX_STEPS, RuleSet, aligned, within_limit
+from rulec.analysis.search import positions
+from rulec.learners.merge.claims import RuleSet, aligned
 from rulec.learners.merge.counting import Counts, Part, Rows
-from rulec.learners.merge.scoping import scoped
-from rulec.learners.merge.shapes import BoxIndex, Space, positions
+from rulec.learners.merge.scoping import like_pairs
+from rulec.learners.merge.shapes import BoxIndex, Tangled, by_class
+
+_STEPS_PER_MERGE = 400_000  # of cutting, shared evenly among the claims
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Dispute:
     """Two rule sets in one, and the positions of the claims that conflict."""
 
     rules: RuleSet
-    pairs: tuple[tuple[int, int], ...]
+    pairs: Sequence[tuple[int, int]]
 
 
 class Ground(Enum):
@@ -42,65 +45,57 @@ class Ruling:
 
 
 def find_conflicts(left: RuleSet, right: RuleSet, scope_limit: float) -> Dispute:
+    """Scoping comes first, so it can also bring rules of the same set into conflict."""
     left, right = aligned([left, right])
-    left, right = scoped(left, right, scope_limit)
-    rules = left.holding([*left.claims, *right.claims])
-    index = BoxIndex(rules.boxes())
-    owners = [owner for owner, claim in enumerate(rules.claims) for _ in claim.boxes]
-    of_class: defaultdict[int, int] = defaultdict(int)
-    for place, owner in enumerate(owners):
-        of_class[rules.claims[owner].label] |= 1 << place
-    pairs: list[tuple[int, int]] = []
-    for first, claim in enumerate(rules.claims):
-        met = 0
-        for box in claim.boxes:
-            met |= index.meeting(box)
-        rivals = dict.fromkeys(owners[place] for place in positions(met & ~of_class[claim.label]))
-        pairs += [(first, second) for second in rivals if second > first]
-    return Dispute(rules, tuple(pairs))
+    ours, theirs = list(left.claims), dict(enumerate(right.claims))
+    for place, partner, box in like_pairs(left, right, scope_limit):
+        ours[place] = theirs.pop(partner).with_box(box)
+    rules = left.holding([*ours, *theirs.values()])
+    index, kin = BoxIndex(rules.boxes), by_class(rules.labels)
+    pairs = [
+        (first, first + distance)
+        for first, claim in enumerate(rules.claims)
+        for distance in positions((index.meeting(claim.box) & ~kin[claim.label]) >> first)
+    ]
+    return Dispute(rules, pairs)
 
 
 def count_conflicts(part: Part, dispute: Dispute) -> Counts:
-    """For each claim, its rows; then for each pair, its conflict set."""
     rows = Rows(part, dispute.rules.space)
-    own = [rows.in_claim(claim) for claim in dispute.rules.claims]
+    return conflict_counts(rows, [rows.in_box(box) for box in dispute.rules.boxes], dispute)
+
+
+def conflict_counts(rows: Rows, own: Sequence[int], dispute: Dispute) -> Counts:
+    """For each claim, its `own` rows; then for each pair, its conflict set."""
     return np.vstack([rows.counts(own), rows.counts(own[first] & own[second] for first, second in dispute.pairs)])
 
 
 def rule_on(dispute: Dispute, counts: Counts) -> list[Ruling]:
-    claims, lines = dispute.rules.claims, counts.tolist()
+    labels, lines = dispute.rules.labels, counts.tolist()
 
     def merits(place: int, shared: list[int]) -> tuple[float, ...]:
-        label, size = claims[place].label, sum(lines[place])
+        label, size = labels[place], sum(lines[place])
         return shared[label], lines[place][label] / max(size, 1), size, -place
 
     rulings = []
-    for pair, shared in zip(dispute.pairs, lines[len(claims) :], strict=True):
+    for pair, shared in zip(dispute.pairs, lines[len(labels) :], strict=True):
         (worse, loser), (better, winner) = sorted((merits(place, shared), place) for place in pair)
         ground = next(ground for ground, a, b in zip(Ground, worse, better, strict=True) if a != b)
         rulings.append(Ruling(winner, loser, ground, shared))
     return rulings
 
 
-def losses(rules: RuleSet, rulings: Sequence[Ruling]) -> list[list[Box]]:
-    """For each claim, the boxes that it must keep out of."""
+def resolved(dispute: Dispute, counts: Counts) -> RuleSet:
+    """Each loser gives up the overlap: a bound moves, or the rule is split and the lost parts are added.
+
+    Of a rule that would be cut to shreds, only the first pieces are kept.
+    """
+    rules, space, pieces = dispute.rules, dispute.rules.space, []
     holes: list[list[Box]] = [[] for _ in rules.claims]
-    for ruling in rulings:
-        holes[ruling.loser] += rules.claims[ruling.winner].boxes
-    return holes
-
-
-def enforce(rules: RuleSet, rulings: Sequence[Ruling]) -> RuleSet:
-    """Each loser gives up the overlap and no more: a bound moves, or it is split and keeps the far parts."""
-    claims, room = [], MAX_BOXES
-    for claim, holes in zip(rules.claims, losses(rules, rulings), strict=True):
-        boxes = within_limit(remainder(rules.space, claim.boxes, holes), room, "resolving the conflicts")
-        claims.append(replace(claim, boxes=boxes))
-        room -= len(boxes)
-    return rules.holding(claims)
-
-
-def remainder(space: Space, boxes: Sequence[Box], holes: Sequence[Box]) -> Iterator[Box]:
-    index = BoxIndex(holes)
-    for box in boxes:
-        yield from space.carve(box, index.pick(index.meeting(box)), MAX_STEPS)
+    for ruling in rule_on(dispute, counts):
+        holes[ruling.loser].append(rules.claims[ruling.winner].box)
+    for claim, own_holes in zip(rules.claims, holes, strict=True):
+        with suppress(Tangled):
+            for box in space.carve(claim.box, own_holes, max(_STEPS_PER_MERGE // len(rules.claims), 1)):
+                pieces += map(claim.with_box, space.plain(box))
+    return rules.holding(pieces)

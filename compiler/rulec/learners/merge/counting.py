@@ -1,6 +1,6 @@
 """Class counts over a part's rows: all that merging ever learns about the data. Counts of parts add up."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.analysis.boxes import MISSING_CELL, Box, NumberAxis
-from rulec.learners.merge.claims import Claim, RuleSet, space_of
-from rulec.learners.merge.shapes import Space, positions
+from rulec.analysis.search import positions
+from rulec.learners.merge.claims import RuleSet, claims_of
+from rulec.learners.merge.shapes import Space
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 from rulec_runtime.ir import Program
@@ -46,11 +47,13 @@ class Rows:
             rows &= self._sides[side]
         return rows
 
-    def in_claim(self, claim: Claim) -> int:
-        rows = 0
-        for box in claim.boxes:
-            rows |= self.in_box(box)
-        return rows
+    def decided(self, boxes: Iterable[Box]) -> Iterator[int]:
+        """For each box, its rows that no earlier one has."""
+        left = self.everything
+        for box in boxes:
+            own = self.in_box(box) & left
+            left ^= own
+            yield own
 
     def counts(self, sets: Iterable[int]) -> Counts:
         counts = [[(rows & members).bit_count() for members in self._classes] for rows in sets]
@@ -85,29 +88,18 @@ class Rows:
 def count_covered(part: Part, rules: RuleSet) -> Counts:
     """For each claim, its rows; and last, all rows."""
     rows = Rows(part, rules.space)
-    return np.vstack([rows.counts(map(rows.in_claim, rules.claims)), rows.counts([rows.everything])])
+    return rows.counts(map(rows.in_box, [*rules.boxes, {}]))
 
 
 def count_decided(part: Part, rules: RuleSet) -> Counts:
     """For each claim, its rows that no earlier claim has; and last, the rows that none has."""
     rows = Rows(part, rules.space)
-
-    def decided() -> Iterable[int]:
-        left = rows.everything
-        for claim in rules.claims:
-            own = rows.in_claim(claim) & left
-            left ^= own
-            yield own
-        yield left
-
-    return rows.counts(decided())
+    return rows.counts(rows.decided([*rules.boxes, {}]))
 
 
 def count_listed(part: Part, program: Program) -> Counts:
     """For each rule of a list that merging made, and its default, the rows that it decides."""
-    space = space_of(program, program.inputs)
-    claims = (Claim(rule.id, 0, (space.box(rule.tests) or {},)) for rule in program.rules)
-    return count_decided(part, RuleSet(space, tuple(claims)))
+    return count_decided(part, claims_of(program.rules, program.inputs, program.target))
 
 
 def count_missing(part: Part) -> NDArray[np.int64]:

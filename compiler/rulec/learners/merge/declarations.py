@@ -1,11 +1,11 @@
 """The features and the target that several lists have between them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Program, Target, Vote
+from rulec_runtime.ir import Feature, Program, Seen, Target, Vote
 from rulec_runtime.text import value_text
 
 Named = Sequence[tuple[str, Program]]
@@ -18,6 +18,11 @@ class Declarations:
     features: tuple[Feature, ...]
     inputs: tuple[Feature, ...]
     target: Target
+    seen: tuple[Seen, ...]
+
+    def seen_by(self, program: Program) -> tuple[Seen, ...]:
+        tested = {feature.name for feature in program.inputs}
+        return tuple(own for own in self.seen if own.feature in tested)
 
 
 def distinctly_named(names: Sequence[str], programs: Sequence[Program]) -> Named:
@@ -36,7 +41,20 @@ def shared_declarations(lists: Named) -> Declarations:
             raise RulecError(f"{name} is a {form}; only first-match lists can be merged")
     target, features = _shared_target(lists), _shared_features(lists)
     tested = {feature.name for _, program in lists for feature in program.inputs}
-    return Declarations(features, tuple(feature for feature in features if feature.name in tested), target)
+    inputs = tuple(feature for feature in features if feature.name in tested)
+    return Declarations(features, inputs, target, tuple(_shared_categories(lists, inputs)))
+
+
+def _shared_categories(lists: Named, inputs: Sequence[Feature]) -> Iterator[Seen]:
+    """The categories seen in learning, where every list that tests the feature has a record of them."""
+    for feature in inputs:
+        records = [
+            next((own.members for own in program.seen if own.feature == feature.name), ())
+            for _, program in lists
+            if any(tested.name == feature.name for tested in program.inputs)
+        ]
+        if all(records):
+            yield Seen(feature.name, tuple(sorted({member for members in records for member in members})))
 
 
 def _shared_features(lists: Named) -> tuple[Feature, ...]:

@@ -1,16 +1,18 @@
 """From claims to an ordered list with a default."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from rulec.base.options import require_count
-from rulec.learners.assembly import _smoothed
 from rulec.learners.merge.claims import Claim, RuleSet
 from rulec.learners.merge.counting import Counts
 from rulec.learners.merge.shapes import Space
 from rulec_runtime.ir import Program, Rule, RuleList, Target
+
+_NUMBERED = re.compile(r"r\d+|default")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Limits:
         require_count("max_conditions", self.max_conditions)
 
     def allow(self, claim: Claim, space: Space) -> bool:
-        length = Rule("", space.condition(claim.boxes[0]), claim.label).length
+        length = Rule("", space.condition(claim.box), claim.label).length
         return 0 < length <= (self.max_conditions or length)
 
 
@@ -33,7 +35,7 @@ def shortlist(rules: RuleSet, decided: Counts, target: Target, limits: Limits) -
     That is the commonest class, unless another makes better use of the limits.
     """
     totals = decided.sum(axis=0)
-    labels = np.array([claim.label for claim in rules.claims], np.intp)
+    labels = np.array(rules.labels, np.intp)
     allowed = np.array([limits.allow(claim, rules.space) for claim in rules.claims], np.bool_)
     own = decided[np.arange(len(labels)), labels]
 
@@ -45,7 +47,7 @@ def shortlist(rules: RuleSet, decided: Counts, target: Target, limits: Limits) -
     by_size = np.argsort(-totals, kind="stable").tolist()
     default = by_size[0] if limits == Limits() else max(by_size, key=lambda label: choice(label)[0])
     chosen = by_precision(choice(default)[1], labels.tolist(), decided)
-    return as_program(rules.holding(rules.claims[place] for place in chosen), default, target)
+    return as_program(rules.holding([*rules.take(chosen).claims, Claim(default, {})]), target)
 
 
 def by_precision(places: Iterable[int], labels: Sequence[int], counts: Counts) -> list[int]:
@@ -53,20 +55,21 @@ def by_precision(places: Iterable[int], labels: Sequence[int], counts: Counts) -
     return sorted(places, key=lambda place: -(counts[place, labels[place]] + 1) / (counts[place].sum() + 2))
 
 
-def as_program(rules: RuleSet, default: int, target: Target, default_reason: str | None = None) -> Program:
-    """The claims, each one plain box, in their order."""
-    listed = tuple(
-        Rule(f"r{number}", rules.space.condition(claim.boxes[0]), target.classes[claim.label], claim.reason)
-        for number, claim in enumerate(rules.claims, 1)
-    )
-    last = Rule("default", (), target.classes[default], default_reason)
-    return Program(rules.space.features, target, (RuleList("main", listed, last),))
-
-
-def with_counts(program: Program, decided: Counts) -> Program:
-    """Give each rule the rows that it decides, and their class shares."""
+def as_program(ordered: RuleSet, target: Target) -> Program:
+    """The last claim is the default. A rule keeps the reason of the one that it stems from."""
     *rules, default = (
-        replace(rule, rows=int(counts.sum()), probabilities=_smoothed(counts, program.target))
-        for rule, counts in zip(program.lists[0].all_rules, decided, strict=True)
+        Rule(name, ordered.space.condition(claim.box), target.classes[claim.label], claim.rule and claim.rule.reason)
+        for claim, name in zip(ordered.claims, [*_ids(ordered.claims[:-1]), "default"], strict=True)
     )
-    return replace(program, lists=(replace(program.lists[0], rules=tuple(rules), default=default),))
+    return Program(ordered.space.features, target, (RuleList("main", tuple(rules), default),))
+
+
+def _ids(claims: Sequence[Claim]) -> Iterator[str]:
+    """An id that someone chose is kept, with a suffix if it is taken. The others are numbered anew."""
+    taken = set()
+    for number, claim in enumerate(claims, 1):
+        name = claim.rule.id if claim.rule and not _NUMBERED.fullmatch(claim.rule.id) else f"r{number}"
+        while name in taken:
+            name += f"_{number}"
+        taken.add(name)
+        yield name

@@ -1,77 +1,107 @@
 """Merging finished lists. No row loses its rule, so a row on which all the lists agree keeps its answer."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rulec.analysis.boxes import Box
 from rulec.base import progress
-from rulec.language.limits import MAX_LIST_RULES
-from rulec.learners.merge.claims import Claim, RuleSet, expand, space_of
-from rulec.learners.merge.conflicts import count_conflicts, enforce, find_conflicts, rule_on
-from rulec.learners.merge.counting import Part, count_covered, count_listed
+from rulec.learners.assembly import with_counts
+from rulec.learners.merge.claims import RuleSet, aligned, claims_of, expand
+from rulec.learners.merge.conflicts import Dispute, conflict_counts, rule_on
+from rulec.learners.merge.counting import Part, Rows, count_covered, count_listed
 from rulec.learners.merge.declarations import Declarations, Named
-from rulec.learners.merge.listing import as_program, by_precision, with_counts
-from rulec.learners.merge.reporting import ruling_text
+from rulec.learners.merge.interleaving import best_order, interleaved, open_conflicts, without_idle
+from rulec.learners.merge.listing import as_program, by_precision
+from rulec.learners.merge.reporting import ruling_text, scoping_text
+from rulec.learners.merge.scoping import like_pairs
 from rulec.learners.merge.tidying import widened, without_redundant
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Rule, Target
+from rulec_runtime.ir import Program
+
+MAX_RULES = 2_000  # in each input, and in each merged list
 
 
 @dataclass(frozen=True)
 class Merged:
-    """`conflicts` says in words what each conflict was, and how it was settled."""
+    """In words: which rules were widened, and what each conflict was and how it was settled."""
 
     program: Program
+    widenings: list[str]
     conflicts: list[str]
 
 
-def merge_lists(lists: Named, declared: Declarations, data: Part, scope_limit: float) -> Merged:
+def merge_lists(lists: Named, declared: Declarations, data: Part, scope_limit: float, disjoint: bool) -> Merged:
     if not data.table.row_count:
         raise RulecError("the data has no labelled rows to settle conflicts on")
-    with progress.stage("expanding the lists"):
-        sets = [expand(own, name, space_of(own, declared.features), declared.target) for name, own in lists]
-    conflicts: list[str] = []
-    while len(sets) > 1:
-        merged = []
-        for left, right in zip(sets[::2], sets[1::2], strict=False):
-            with progress.stage("resolving conflicts"):
-                dispute = find_conflicts(left, right, scope_limit)
-                rulings = rule_on(dispute, count_conflicts(data, dispute))
-                rules = enforce(dispute.rules, rulings)
-                conflicts += [ruling_text(ruling, dispute.rules, declared.target) for ruling in rulings]
-                merged.append(rules if len(sets) == 2 else _regrouped(_compacted(rules, data)))
-        sets = merged + sets[2 * len(merged) :]
-    with progress.stage("dropping redundant rules"):
-        program = _listed(sets[0], [own.lists[0].default for _, own in lists], data, declared.target)
-    return Merged(with_counts(program, count_listed(data, program)), conflicts)
+    for name, program in lists:
+        _check_size(name, len(program.rules))
+    sets = [claims_of(own.lists[0].all_rules, declared.features, declared.target, name) for name, own in lists]
+    merger = _Merger(data, scope_limit)
+    with progress.stage("resolving conflicts"):
+        while len(sets) > 1:
+            merged = list(map(merger.merge, sets[::2], sets[1::2]))
+            sets = merged + sets[2 * len(merged) :]
+    program = as_program(_disjoint(sets[0], data) if disjoint else sets[0], declared.target)
+    program = replace(with_counts(program, count_listed(data, program)), seen=declared.seen_by(program))
+    return Merged(program, merger.widenings, merger.conflicts)
 
 
-def _compacted(rules: RuleSet, data: Part, skipped: Collection[int] = ()) -> RuleSet:
-    """The same answers from fewer boxes. Those with the most rows, then the fewest tests, grow first."""
-    rules = rules.one_box_each()
-    sizes = count_covered(data, rules).sum(axis=1)[:-1]
-    order = np.lexsort(([len(box) for box in rules.boxes()], -sizes))
-    return without_redundant(widened(rules.holding(rules.claims[place] for place in order), skipped))
+class _Merger:
+    """Merges two lists at a time, and keeps a record."""
+
+    def __init__(self, data: Part, scope_limit: float) -> None:
+        self._data, self._scope_limit = data, scope_limit
+        self.widenings: list[str] = []
+        self.conflicts: list[str] = []
+
+    def merge(self, left: RuleSet, right: RuleSet) -> RuleSet:
+        left, right = aligned([left, right])
+        rows, split = Rows(self._data, left.space), len(left.claims)
+        for ours, theirs, box in list(like_pairs(left, right, self._scope_limit)):
+            left, right = self._scoped(left, ours, box, rows), self._scoped(right, theirs, box, rows)
+        rules = left.holding([*left.claims, *right.claims])
+        dispute = Dispute(rules, open_conflicts(rules, split))
+        decided = [*rows.decided(left.boxes), *rows.decided(right.boxes)]
+        rulings = rule_on(dispute, conflict_counts(rows, decided, dispute))
+        order = best_order(rulings, split, len(rules.claims))
+        rank = np.argsort(order).tolist()
+        for ruling in rulings:
+            in_order = rank[ruling.winner] < rank[ruling.loser]
+            self.conflicts.append(ruling_text(ruling, in_order, rules, self._data.goal.target))
+        merged = interleaved(rules, split, order, rulings)
+        _check_size("the merged list", len(merged.claims) - 1)
+        return without_idle(merged)
+
+    def _scoped(self, rules: RuleSet, place: int, box: Box, rows: Rows) -> RuleSet:
+        """A wider rule conflicts with later ones of its own list. It wins unless that adds errors."""
+        claim = rules.claims[place]
+        if box == claim.box:
+            return rules
+        wider = rules.holding([*rules.claims[:place], claim.with_box(box), *rules.claims[place + 1 :]])
+        if _correct(wider, rows) < _correct(rules, rows):
+            return rules
+        self.widenings.append(scoping_text(claim, box, rules.space))
+        return wider
 
 
-def _regrouped(rules: RuleSet) -> RuleSet:
-    """The boxes that came from one rule act as one again, so that a conflict of theirs is settled once."""
-    groups: dict[str, list[Claim]] = {}
-    for claim in rules.claims:
-        groups.setdefault(claim.name, []).append(claim)
-    return rules.holding(replace(group[0], boxes=tuple(rules.holding(group).boxes())) for group in groups.values())
+def _correct(ordered: RuleSet, rows: Rows) -> int:
+    return int(rows.counts(rows.decided(ordered.boxes))[np.arange(len(ordered.claims)), ordered.labels].sum())
 
 
-def _listed(rules: RuleSet, defaults: Sequence[Rule], data: Part, target: Target) -> Program:
-    """The inputs' default stays if they share it. Otherwise it is the class that would need the most rules."""
-    boxes = Counter(claim.label for claim in rules.claims for _ in claim.boxes)
-    given = {list[object](target.classes).index(rule.outcome) for rule in defaults}
-    default = given.pop() if len(given) == 1 and given <= boxes.keys() else boxes.most_common(1)[0][0]
-    rules = _compacted(rules, data, skipped=[default])
-    if len(rules.claims) > MAX_LIST_RULES:
-        raise RulecError(f"the merged list has {len(rules.claims):,} rules; the limit is {MAX_LIST_RULES:,}")
-    order = by_precision(range(len(rules.claims)), [claim.label for claim in rules.claims], count_covered(data, rules))
-    reason = next((rule.reason for rule in defaults if rule.outcome == target.classes[default] and rule.reason), None)
-    return as_program(rules.holding(rules.claims[place] for place in order), default, target, reason)
+def _disjoint(ordered: RuleSet, data: Part) -> RuleSet:
+    """The same answers from rules that overlap none of another class. Those with the most rows grow first."""
+    with progress.stage("expanding the list into boxes"):
+        rules, default = expand(ordered), ordered.claims[-1]
+        sizes = count_covered(data, rules).sum(axis=1)[:-1]
+        rules = rules.take(np.lexsort(([len(box) for box in rules.boxes], -sizes)).tolist())
+        rules = without_redundant(widened(rules, skipped=[default.label]))
+    if not all(rules.boxes):  # no row reaches the default's class, and one other class has them all
+        return rules.take([0])
+    order = by_precision(range(len(rules.claims)), rules.labels, count_covered(data, rules))
+    return rules.holding([*rules.take(order).claims, default])
+
+
+def _check_size(name: str, rules: int) -> None:
+    if rules > MAX_RULES:
+        raise RulecError(f"{name} has {rules:,} rules; merging takes lists of at most {MAX_RULES:,}")

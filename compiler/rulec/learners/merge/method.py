@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base import progress
+from rulec.learners.assembly import with_counts
 from rulec.learners.merge.counting import Part, count_listed
-from rulec.learners.merge.listing import Limits, with_counts
+from rulec.learners.merge.listing import Limits
 from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.parts import joined, learn_part, part_learner
 from rulec.learners.merge.runners import InProcess

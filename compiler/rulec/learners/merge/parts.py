@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rulec.learners.merge.claims import Claim, RuleSet, expand, space_of
+from rulec.learners.merge.claims import Claim, RuleSet, claims_of, expand
 from rulec.learners.merge.counting import Part, Rows, count_decided, count_missing
 from rulec.learners.merge.listing import Limits, shortlist
 from rulec.learners.merge.options import MergeOptions
@@ -33,29 +33,28 @@ def learn_part(task: Task, options: MergeOptions) -> RuleSet:
     """The part's rules as disjoint boxes. A box without a row of the part is left for other parts to claim."""
     part, (method, settings) = Part(task.table, task.goal), part_learner(options)
     if (task.goal.values == task.goal.values[0]).all():
-        rules = _disjoint([((), int(task.goal.values[0]))], task)
+        rules = _of_leaves([((), task.goal.values[0])], task)
     elif method.name == "tree":
-        rules = _disjoint([(leaf.tests, leaf.outcome) for leaf in leaf_rules(grow(task, settings), task)], task)
+        rules = _of_leaves([(leaf.tests, leaf.outcome) for leaf in leaf_rules(grow(task, settings), task)], task)
     else:
-        rules = _expanded(method.learn(task, settings), part)
+        rules = _of_list(method.learn(task, settings), part)
     return without_unseen_missing(rules, count_missing(part))
 
 
-def _disjoint(leaves: Sequence[tuple[tuple[Test, ...], int]], task: Task) -> RuleSet:
+def _of_leaves(leaves: Sequence[tuple[tuple[Test, ...], int]], task: Task) -> RuleSet:
     space = Space(task.table.features, (test for tests, _ in leaves for test in tests))
-    return RuleSet(space, tuple(Claim("leaf", label, (space.box(tests) or {},)) for tests, label in leaves))
+    return RuleSet(space, tuple(Claim(int(label), space.box(tests) or {}) for tests, label in leaves))
 
 
-def _expanded(learned: Learned, part: Part) -> RuleSet:
-    program = learned.program
+def _of_list(learned: Learned, part: Part) -> RuleSet:
     if learned.files:
         raise RulecError(f"every part would write {next(iter(learned.files))}; leave that option out when merging")
-    if program.combine is not None:
+    if learned.program.combine is not None:
         raise RulecError("the method for each part gives a vote, but only first-match lists can be merged")
-    space = space_of(program, part.table.features)
-    rows = Rows(part, space)
-    rules = expand(program, "a part's list", space, part.goal.target, lambda box: bool(rows.in_box(box))).one_box_each()
-    return rules.holding(claim for claim in rules.claims if rows.in_claim(claim))
+    ordered = claims_of(learned.program.lists[0].all_rules, part.table.features, part.goal.target)
+    rows = Rows(part, ordered.space)
+    pieces = expand(ordered, wanted=lambda box: bool(rows.in_box(box)))
+    return pieces.holding(Claim(claim.label, claim.box) for claim in pieces.claims)
 
 
 def joined(

@@ -1,21 +1,17 @@
 """Merging the parts' rule sets two at a time, until one is left."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from rulec.learners.merge.claims import RuleSet
-from rulec.learners.merge.conflicts import Dispute, count_conflicts, find_conflicts, losses, rule_on
+from rulec.learners.merge.conflicts import count_conflicts, find_conflicts, resolved
 from rulec.learners.merge.counting import Counts, count_covered, count_decided, count_missing
 from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.runners import Pending, Runner, summed
-from rulec.learners.merge.shapes import Tangled
 from rulec.learners.merge.tidying import widened, without_unseen_missing
 
 MAX_CLAIMS = 2_000  # carried from one round into the next
-_STEPS_PER_MERGE = 400_000
 K = dict(z=1.0, log=[])
 
 
@@ -29,22 +25,10 @@ def merge_all(runner: Runner, sets: Sequence[Pending], parts: Sequence[Pending],
         for (left, left_parts), (right, right_parts) in zip(groups[::2], groups[1::2], strict=False):
             both = left_parts + right_parts
             dispute = runner.submit(find_conflicts, left, right, options.scope_limit)
-            settled = runner.submit(settle, dispute, summed(runner, count_conflicts, both, dispute))
+            settled = runner.submit(resolved, dispute, summed(runner, count_conflicts, both, dispute))
             merged.append((_tidied(runner, settled, both, options), both))
         groups = merged + groups[2 * len(merged) :]
     return groups[0][0]
-
-
-def settle(dispute: Dispute, counts: Counts) -> RuleSet:
-    """What each claim keeps, a box at a time. Of one that is cut to shreds, only the first are kept."""
-    rules, pieces = dispute.rules, []
-    steps = max(_STEPS_PER_MERGE // max(len(rules.claims), 1), 1)
-    for claim, holes in zip(rules.claims, losses(rules, rule_on(dispute, counts)), strict=True):
-        with suppress(Tangled):
-            for box in rules.space.carve(claim.boxes[0], holes, steps):
-                pieces.append(replace(claim, boxes=(box,)))
-    K["log"].append((len(rules.claims),len(dispute.pairs),len(pieces)))
-    return rules.holding(pieces).one_box_each()
 
 
 def _tidied(runner: Runner, rules: Pending, parts: Sequence[Pending], options: MergeOptions) -> Pending:
@@ -57,7 +41,7 @@ def _tidied(runner: Runner, rules: Pending, parts: Sequence[Pending], options: M
 def supported(rules: RuleSet, covered: Counts) -> RuleSet:
     """The claims whose class leads on their own rows, the largest first."""
     own, rival = _votes(rules, covered)
-    return rules.holding(rules.claims[place] for place in np.argsort(-own, kind="stable") if own[place] > rival[place])
+    return rules.take(place for place in np.argsort(-own, kind="stable") if own[place] > rival[place])
 
 
 def worthwhile(rules: RuleSet, decided: Counts, pruning: bool) -> RuleSet:
@@ -66,11 +50,11 @@ def worthwhile(rules: RuleSet, decided: Counts, pruning: bool) -> RuleSet:
     lead = own - rival
     kept = np.flatnonzero(lead > (K["z"] * np.sqrt(own + rival) if pruning else 0))
     kept = np.sort(kept[np.argsort(-lead[kept], kind="stable")[:MAX_CLAIMS]])
-    return rules.holding(rules.claims[place] for place in kept)
+    return rules.take(kept)
 
 
 def _votes(rules: RuleSet, counts: Counts) -> tuple[Counts, Counts]:
     """For each claim, the rows of its class, and of the commonest other class."""
     lines = counts[: len(rules.claims)]
-    is_own = np.arange(lines.shape[1]) == np.array([claim.label for claim in rules.claims], np.intp)[:, None]
+    is_own = np.arange(lines.shape[1]) == np.array(rules.labels, np.intp)[:, None]
     return lines[is_own], np.where(is_own, 0, lines).max(axis=1)

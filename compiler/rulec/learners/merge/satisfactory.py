@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.learners.merge.claims import RuleSet, aligned
+from rulec.learners.merge.claims import Claim, RuleSet, aligned
 from rulec.learners.merge.counting import Counts, count_covered, count_decided
 from rulec.learners.merge.listing import Limits, as_program
 from rulec.learners.merge.options import MergeOptions
@@ -36,7 +36,7 @@ def keep_satisfactory(
 
 def certainty(rules: RuleSet, covered: Counts) -> NDArray[np.float64]:
     """Equation 4: (TP - 0.5) / (TP + rho FP), where rho is the ratio of positive rows to negative ones."""
-    labels, totals = np.array([claim.label for claim in rules.claims], np.intp), covered[-1]
+    labels, totals = np.array(rules.labels, np.intp), covered[-1]
     true = covered[np.arange(len(labels)), labels]
     false = covered[:-1].sum(axis=1) - true
     rho = totals[labels] / np.maximum(totals.sum() - totals[labels], 1)
@@ -45,7 +45,7 @@ def certainty(rules: RuleSet, covered: Counts) -> NDArray[np.float64]:
 
 def satisfactory(rules: RuleSet, covered: Counts, least: float) -> RuleSet:
     factors = certainty(rules, covered)
-    return rules.holding(rules.claims[place] for place in np.argsort(-factors, kind="stable") if factors[place] >= least)
+    return rules.take(place for place in np.argsort(-factors, kind="stable") if factors[place] >= least)
 
 
 def _pooled(sets: Sequence[RuleSet], limits: Limits) -> RuleSet:
@@ -59,7 +59,7 @@ def _within(rules: RuleSet, decided: Counts, max_rules: int | None) -> RuleSet:
         return rules
     commonest = decided.sum(axis=0).argmax()
     gains = np.array([line[claim.label] - line[commonest] for claim, line in zip(rules.claims, decided, strict=False)])
-    return rules.holding(rules.claims[place] for place in sorted(np.argsort(-gains, kind="stable")[:max_rules]))
+    return rules.take(sorted(np.argsort(-gains, kind="stable")[:max_rules]))
 
 
 def _listed(rules: RuleSet, decided: Counts, target: Target) -> Program:
@@ -67,4 +67,4 @@ def _listed(rules: RuleSet, decided: Counts, target: Target) -> Program:
     claims = list(rules.claims)
     while claims and claims[-1].label == default:
         claims.pop()
-    return as_program(rules.holding(claims), default, target)
+    return as_program(rules.holding([*claims, Claim(default, {})]), target)

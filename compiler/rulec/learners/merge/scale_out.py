@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
+from functools import reduce
+from operator import add, itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,10 @@ from rulec.base import progress
 from rulec.base.jit import limited_threads
 from rulec.base.options import require_between
 from rulec.ensembles.sources import read_model
+from rulec.learners.assembly import with_counts, with_seen_categories
 from rulec.learners.merge.claims import RuleSet
 from rulec.learners.merge.counting import Counts, Part, count_listed
-from rulec.learners.merge.listing import Limits, with_counts
+from rulec.learners.merge.listing import Limits
 from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.parts import joined, learn_part, part_learner
 from rulec.learners.merge.runners import Runner
@@ -25,12 +27,14 @@ from rulec.learners.task import Task
 from rulec.tables.files import read_declared
 from rulec.tables.reading import Reading
 from rulec.tables.splitting import held_out_rows
+from rulec.tables.table import Table, stacked
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Program, Target
 from rulec_runtime.text import counted, value_text
 
 ROWS_KEPT = 50_000  # of the average part, in memory, to count on while merging
 _WARNINGS_SHOWN = 10
+_LEVELS_SENT = 2_000  # more than a program records
 
 
 @dataclass(frozen=True)
@@ -82,10 +86,11 @@ def learn_from_files(runner: Runner, paths: Sequence[Path], job: Job, test_paths
     with progress.stage("counting the rows of each rule"):
         own = [runner.submit(_tally_file, survey.path, job, program) for survey in surveys]
         tests = [runner.submit(_tally_file, path, replace(job, holdout=0), program) for path in test_paths]
-        learned_from, held_out = zip(*runner.gather(own), strict=True)
-        first, *others = [*held_out, *(tally for tally, _ in runner.gather(tests))]
-    total = sum(learned_from[1:], learned_from[0])
-    return Scaled(with_counts(program, total.goal), total, sum(others, first))
+        learned_from, held_out, categories = zip(*runner.gather(own), strict=True)
+        held_out += tuple(tally for tally, _, _ in runner.gather(tests))
+    total = reduce(add, learned_from)
+    program = with_seen_categories(with_counts(program, total.goal), stacked(categories))
+    return Scaled(program, total, reduce(add, held_out))
 
 
 def _surveyed(runner: Runner, paths: Sequence[Path], job: Job) -> list[Survey]:
@@ -144,12 +149,14 @@ def _learn_file(
         return learn_part(task, job.options), Part(task.table, task.goal).take(kept)
 
 
-def _tally_file(path: Path, job: Job, program: Program) -> tuple[Tally, Tally]:
-    """Of the rows that were learned from, and of those that were held out."""
+def _tally_file(path: Path, job: Job, program: Program) -> tuple[Tally, Tally, Table]:
+    """Of the rows that were learned from, and of those that were held out; and a table of no rows, for its levels."""
     with working_on(path), limited_threads(1):
         task = _read_task(path, job, program.features if job.model else program.inputs, program.target)
         held = _held_out(task, job)
-        return _tally(program, task.take(~held)), _tally(program, task.take(held))
+        levels = tuple(own[:_LEVELS_SENT] for own in task.table.levels)
+        categories = replace(task.table.take(np.arange(0)), levels=levels)
+        return _tally(program, task.take(~held)), _tally(program, task.take(held)), categories
 
 
 def _tally(program: Program, task: Task) -> Tally:

@@ -2,53 +2,37 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 from rulec.analysis.boxes import Box
 from rulec.learners.merge.claims import RuleSet
-from rulec.learners.merge.shapes import Space
 from rulec_runtime.ir import Range, Test
 
 _ROUNDING = 1e-9  # the limit is inclusive, also where binary fractions miss it by a hair
 
-
-@dataclass(frozen=True)
-class _Outline:
-    """A box's tests, and its place in its set."""
-
-    place: tuple[int, int]
-    tests: tuple[Test, ...]
-    thresholds: tuple[float, ...]
+Condition = tuple[Test, ...]
 
 
-def scoped(left: RuleSet, right: RuleSet, limit: float) -> tuple[RuleSet, RuleSet]:
-    """Pairs each box of `left` with the nearest like one of `right`. The two sets share a space."""
+def like_pairs(left: RuleSet, right: RuleSet, limit: float) -> Iterator[tuple[int, int, Box]]:
+    """Claims of `left`, each with the nearest like claim of `right` and the box that both are to have."""
     if not limit:
-        return left, right
-    wider_left: dict[tuple[int, int], Box] = {}
-    wider_right: dict[tuple[int, int], Box] = {}
+        return
     partners = _by_form(right)
-    for form, outlines in _by_form(left).items():
+    for form, conditions in _by_form(left).items():
         free = partners[form]
-        for outline in outlines:
-            gaps = [_gap(outline, other) for other in free]
-            if gaps and min(gaps) <= limit + _ROUNDING:
-                partner = free.pop(gaps.index(min(gaps)))
-                wider_left[outline.place] = wider_right[partner.place] = _hull(outline, partner, left.space)
-    return _with_boxes(left, wider_left), _with_boxes(right, wider_right)
+        for place, tests in conditions.items():
+            gap, partner = min(((_gap(tests, other), at) for at, other in free.items()), default=(math.inf, 0))
+            if math.isfinite(gap) and gap <= limit + _ROUNDING:
+                yield place, partner, left.space.box(map(_wider, tests, free.pop(partner))) or {}
 
 
-def _by_form(rules: RuleSet) -> defaultdict[Hashable, list[_Outline]]:
-    """Boxes grouped by their class, features, operators and category sets."""
-    groups: defaultdict[Hashable, list[_Outline]] = defaultdict(list)
-    for owner, claim in enumerate(rules.claims):
-        for place, box in enumerate(claim.boxes):
-            if len(rules.space.plain(box)) == 1:
-                tests = rules.space.condition(box)
-                bounds = (bound for test in tests if isinstance(test, Range) for bound in (test.lower, test.upper))
-                outline = _Outline((owner, place), tests, tuple(bound.value for bound in bounds if bound))
-                groups[claim.label, *map(_form, tests)].append(outline)
+def _by_form(rules: RuleSet) -> defaultdict[Hashable, dict[int, Condition]]:
+    """Conditions grouped by their class, features, operators and category sets."""
+    groups: defaultdict[Hashable, dict[int, Condition]] = defaultdict(dict)
+    for place, claim in enumerate(rules.claims):
+        tests = rules.space.condition(claim.box)
+        groups[claim.label, *map(_form, tests)][place] = tests
     return groups
 
 
@@ -56,16 +40,14 @@ def _form(test: Test) -> Hashable:
     return (test.feature, not test.lower, not test.upper, test.or_missing) if isinstance(test, Range) else test
 
 
-def _gap(first: _Outline, second: _Outline) -> float:
+def _gap(first: Condition, second: Condition) -> float:
     """The largest difference between thresholds, as a share of the lower one."""
-    pairs = ((a, b) for a, b in zip(first.thresholds, second.thresholds, strict=True) if a != b)
+    pairs = ((a, b) for a, b in zip(_thresholds(first), _thresholds(second), strict=True) if a != b)
     return max((abs(a - b) / abs(min(a, b)) if min(a, b) else math.inf for a, b in pairs), default=0.0)
 
 
-def _hull(first: _Outline, second: _Outline, space: Space) -> Box:
-    box = space.box(map(_wider, first.tests, second.tests))
-    assert box is not None
-    return box
+def _thresholds(tests: Condition) -> Sequence[float]:
+    return [bound.value for test in tests if isinstance(test, Range) for bound in (test.lower, test.upper) if bound]
 
 
 def _wider(first: Test, second: Test) -> Test:
@@ -76,11 +58,4 @@ def _wider(first: Test, second: Test) -> Test:
         first,
         lower=min(lowers, key=lambda bound: (bound.value, not bound.closed), default=None),
         upper=max(uppers, key=lambda bound: (bound.value, bound.closed), default=None),
-    )
-
-
-def _with_boxes(rules: RuleSet, wider: dict[tuple[int, int], Box]) -> RuleSet:
-    return rules.holding(
-        replace(claim, boxes=tuple(wider.get((owner, place), box) for place, box in enumerate(claim.boxes)))
-        for owner, claim in enumerate(rules.claims)
     )

@@ -1,8 +1,10 @@
 """Geometry on many boxes at once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rulec.analysis.boxes import Box, Grid, overlap
+from rulec.analysis.search import positions
 from rulec_runtime.ir import Feature, Test
 
 
@@ -58,7 +60,7 @@ class Space(Grid):
 
 
 class BoxIndex:
-    """Finds the boxes that meet a box. A set of boxes is an int with one bit for each, in the order added."""
+    """Finds the boxes that meet a box, while more are added. A set of boxes is an int with one bit for each."""
 
     def __init__(self, boxes: Iterable[Box] = ()) -> None:
         self.boxes: list[Box] = []
@@ -106,9 +108,9 @@ class BoxIndex:
         return [self.boxes[place] for place in positions(boxes)]
 
 
-def positions(bits: int) -> Iterator[int]:
-    digits = f"{bits:b}"[::-1]
-    place = digits.find("1")
-    while place >= 0:
-        yield place
-        place = digits.find("1", place + 1)
+def by_class(labels: Iterable[int]) -> defaultdict[int, int]:
+    """For each class, the set of boxes that have it."""
+    kin: defaultdict[int, int] = defaultdict(int)
+    for place, label in enumerate(labels):
+        kin[label] |= 1 << place
+    return kin
