@@ -13,6 +13,7 @@ import pandas as pd
 
 from rulec.base.options import require_count
 from rulec.language.limits import MAX_LIST_RULES
+from rulec.learners.assembly import with_seen_categories
 from rulec.learners.preparing import prepare_task
 from rulec.learners.stel import extracting, interactions, matching
 from rulec.learners.stel.adopting import as_rule_set
@@ -183,10 +184,10 @@ def build_stel(
     options = Ordering(min_frequency)
     require_count("max_rules", max_rules)
     rule_set, meter, task = _matched(rules, X, y)
-    limited = replace(task, max_rules=max_rules)
-    return _finished(
-        ordered_list(measured(merged(rule_set), meter), meter, limited, options.min_frequency), rule_set, y
+    program = ordered_list(
+        measured(merged(rule_set), meter), meter, replace(task, max_rules=max_rules), options.min_frequency
     )
+    return _finished(program, rule_set, task, y)
 
 
 def build_vote(rules: Rules, X: Any, y: Any) -> Program:
@@ -198,10 +199,10 @@ def build_vote(rules: Rules, X: Any, y: Any) -> Program:
     if len(voters) > MAX_LIST_RULES:
         raise RulecError(f"a vote holds at most {MAX_LIST_RULES:,} rules, not {len(voters):,}; prune or select first")
     assert voters.outcomes is not None
-    return _finished(vote_program(task, tests_of(voters), voters.outcomes.tolist()), voters, y)
+    return _finished(vote_program(task, tests_of(voters), voters.outcomes.tolist()), voters, task, y)
 
 
-def discretize(y: Any, levels: int = 3) -> "pd.Series[str]":
+def discretize(y: Any, levels: int = 3) -> "pd.Series[Any]":
     """Numbers as classes L1, L2, ... of equal frequency. `attrs["cuts"]` holds each level's largest value."""
     require_levels(levels)
     numbers = as_labels(y, "regression")
@@ -222,7 +223,7 @@ def _matched(rules: Rules, X: Any, y: Any, keep_predictions: bool = True) -> tup
     return rule_set, matching.meter_for(rule_set, table, goal), Task(table, goal, goal)
 
 
-def _finished(program: Program, rules: RuleSet, y: Any) -> Program:
+def _finished(program: Program, rules: RuleSet, task: Task, y: Any) -> Program:
     """Declare all the rule set's features, and note the cuts of a target that `discretize` made."""
-    program = replace(program, features=rules.features)
+    program = with_seen_categories(replace(program, features=rules.features), task.table)
     return with_cuts(program, y.attrs["cuts"]) if "cuts" in getattr(y, "attrs", ()) else program

@@ -20,6 +20,7 @@ from rulec.tables.frames import as_frame
 from rulec.tables.labels import Labels, as_labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
+from rulec.tables.unseen import UnseenCategories
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Program, Target
 from rulec_runtime.text import counted
@@ -76,9 +77,15 @@ def measure_files(
 
 
 def _of_program(program: Program, batches: Iterable[Batch], alone: bool) -> pd.DataFrame:
-    if cuts := recorded_cuts(program):
-        batches = ((table, truth if truth.target.classes else as_levels(truth, cuts)) for table, truth in batches)
-    return _tallied(ProgramTally(program, alone), batches)
+    cuts, unseen = recorded_cuts(program), UnseenCategories(program)
+
+    def as_predicted() -> Iterator[Batch]:
+        for table, truth in batches:
+            unseen.add(table)
+            yield table, as_levels(truth, cuts) if cuts and not truth.target.classes else truth
+        unseen.warn()
+
+    return _tallied(ProgramTally(program, alone), as_predicted())
 
 
 def _tallied(tally: ProgramTally | RuleSetTally, batches: Iterable[Batch]) -> pd.DataFrame:

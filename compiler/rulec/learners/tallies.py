@@ -27,7 +27,7 @@ class _Tally:
     def __init__(self, target: Target, rule_count: int) -> None:
         self.rows = 0
         self._target = target
-        self._sums = np.zeros((rule_count, len(target.classes) or 3), np.int64 if target.classes else np.float64)
+        self._sums: NDArray[Any] = np.zeros((rule_count, len(target.classes) or 3), int if target.classes else float)
         self._class_rows = np.zeros(len(target.classes), np.int64)
         self._centre = 0.0
 

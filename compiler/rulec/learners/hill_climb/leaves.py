@@ -37,7 +37,7 @@ def rule_scores(
 ) -> NDArray[np.float64]:
     """Equation 1 or, given the lengths, equation 2. A rule that covers no row scores 0."""
     score = (correct - wrong) / np.maximum(correct + wrong, 1) + correct / (wrong + _K)
-    return score if length is None else score + correct / length
+    return np.asarray(score if length is None else score + correct / length)
 
 
 def distinct_leaves(nodes: Walk, table: Table, goal: Labels) -> Leaves:
@@ -53,12 +53,12 @@ def distinct_leaves(nodes: Walk, table: Table, goal: Labels) -> Leaves:
     outcome = np.where(predicts, own, counts.argmax(axis=1))
     correct = counts[np.arange(len(ends)), outcome]
     first = np.sort(np.unique(rows_key.view(np.int64) ^ (tests_key + outcome), return_index=True)[1])
-    return Leaves(*(part[first] for part in (ends, outcome, correct, counts.sum(axis=1) - correct, length)))
+    return Leaves(ends[first], outcome[first], correct[first], (counts.sum(axis=1) - correct)[first], length[first])
 
 
 def _route(
     nodes: Walk, ends: NDArray[np.intp], table: Table, goal: Labels, row_keys: NDArray[np.float64]
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """For each end: its rows in each class, and the sum of their keys."""
     ensemble, classes = nodes.ensemble, len(goal.target.classes)
     # Trees whose leaves hold their own number, each tree adding to a score of its own, tell where every row lands.
@@ -66,7 +66,7 @@ def _route(
     left[nodes.node[ends]], number[nodes.node[ends], 0] = LEAF, np.arange(len(ends))
     numbered = replace(ensemble, nodes=replace(ensemble.nodes, left=left, value=number))
     trees, step = np.unique(nodes.tree[ends]), max(_CELLS // table.row_count, 1)
-    counts, keys = np.zeros((len(ends), classes), np.int32), np.zeros(len(ends))
+    counts, keys = np.zeros((len(ends), classes), np.int64), np.zeros(len(ends))
     for first in range(0, len(trees), step):
         roots = ensemble.roots[trees[first : first + step]]
         some = replace(
@@ -88,7 +88,7 @@ def _add_rows(
     landed: NDArray[np.float64],
     classes: NDArray[np.int64],
     row_keys: NDArray[np.float64],
-    counts: NDArray[np.int32],
+    counts: NDArray[np.int64],
     keys: NDArray[np.float64],
 ) -> None:
     for row in range(len(landed)):

@@ -39,7 +39,8 @@ def _summarised(rules: RuleSet, task: Task, validation: Task | None, options: St
         if options.prune_on == "none":
             rules = measured(rules, meter)
         else:
-            rules = pruned(rules, meter, options, validation and Meter(terms, validation.table, validation.goal))
+            judge = Meter(terms, validation.table, validation.goal) if validation else None
+            rules = pruned(rules, meter, options, judge)
     if options.select:
         with progress.stage(f"selecting among {len(rules):,} rules"):
             rules = selected(rules, meter, options, task.seed)
