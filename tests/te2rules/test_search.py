@@ -18,8 +18,8 @@ def rows_of(mask):
 
 def small_case(kind, seed):
     """Rows, a model, its positives and, for each tree, the rows of every node but the root."""
-    X, y = make_rows(150, seed)
-    model = kind(n_estimators=6, max_depth=2, random_state=seed)
+    X, y = make_rows(300, seed)
+    model = kind(n_estimators=10, max_depth=2, random_state=seed)
     if kind is GradientBoostingClassifier:
         model.set_params(learning_rate=0.7)
     model.fit(X, y)
@@ -118,7 +118,7 @@ def test_a_cap_on_candidates_is_kept_and_stated(boosted):
 def test_the_caps_on_memory_are_stated(boosted, monkeypatch, module, cap, words):
     X, model = boosted
     monkeypatch.setattr(module, cap, 100)
-    program = rulec.learn(X, model=model, method="te2rules", min_precision=1)
+    program = rulec.learn(X, model=model, method="te2rules", max_depth=2)
     assert any(words in note for note in program.notes)
     assert (program.predict(X) == model.predict(X)).mean() > 0.9
 

@@ -59,8 +59,7 @@ def run(file: PoolFile, path: DataFile, goal: Goal, choice: Choice, reading: Rea
     from rulec.learners.te2rules.pool import require_pool
     from rulec.learners.te2rules.weighting import rule_weights, weighted_cover
 
-    with progress.stage(f"reading {file.name}"):
-        pool = load(file)
+    pool = load(file)
     require_pool(pool, file)
     refuse_overwriting(output, file, path)
     features = _weights(choice.favour, [feature.name for feature in pool.features])

@@ -49,7 +49,10 @@ def _lines(program: Program, path: Path, reading: Reading, wanted: list[int]) ->
         for numbers, table in list(batches) if wanted else batches:
             for lines in explanations(program, table):
                 lines["row"] = numbers[lines["row"].to_numpy()]
-                yield {str(name): np.where(cells.isna(), None, cells.astype(object)) for name, cells in lines.items()}
+                yield {
+                    str(name): cells.astype(object).where(cells.notna(), None).to_numpy()
+                    for name, cells in lines.items()
+                }
             describe(f"explained {counted(int(numbers.max(initial=0)), 'row')}")
 
 
