@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.cli.arguments import DataFile, RulesFile
+from rulec.cli.outputs import Spreadsheet, TableOutput, refuse_overwriting
 from rulec.language.parser import load
 from rulec.tables.reading import Reading
 from rulec.tables.unseen import UnseenCategories
@@ -24,23 +25,18 @@ def run(
     file: RulesFile,
     path: DataFile,
     reading: Reading,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write this .csv, .tsv, .gz or .xlsx, not standard output.")
-    ] = None,
+    output: TableOutput = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column, such as an id. Repeatable.")
     ] = None,
     keep_all: Annotated[bool, typer.Option("--keep-all", help="Copy every column.")] = False,
-    spreadsheet: Annotated[
-        bool, typer.Option("--spreadsheet", help="In CSV, put an apostrophe before text that would become a formula.")
-    ] = False,
+    spreadsheet: Spreadsheet = False,
 ) -> None:
     """Score a table: CSV with each row's prediction, rule id, reason and probabilities."""
-    from rulec.tables.files import column_names, part_paths
+    from rulec.tables.files import column_names
 
     program = load(file)
-    if output is not None and output.exists() and any(map(output.samefile, [file, *part_paths(path)])):
-        raise RulecError(f"-o {output} would overwrite an input; choose another name")
+    refuse_overwriting(output, file, path)
     kept = column_names(path, reading, [feature.name for feature in program.inputs]) if keep_all else keep or []
     write_table(_scored(program, path, reading, kept), output, spreadsheet)
 

@@ -28,12 +28,16 @@ class Cells:
 
 
 class TableFile(Protocol):
-    """`kinds` holds the kinds that the format itself declares, by position."""
+    """`kinds` holds the kinds that the format itself declares, by position.
+
+    `remarks` gathers what the user should be told about the rows read so far.
+    """
 
     path: Path
     names: list[str]
     kinds: Mapping[int, Kind]
     decimal: str
+    remarks: set[str]
 
     def batches(self, text: Collection[int], numbers: Collection[int] = ()) -> Iterator[Cells]:
         """The given columns. One that is wanted as numbers comes as text wherever it does not read as such."""

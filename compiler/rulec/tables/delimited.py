@@ -8,7 +8,6 @@ import csv
 import gzip
 import io
 import re
-import warnings
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -24,10 +23,10 @@ from numpy.typing import NDArray
 
 from rulec.tables.cells import Cells, coded
 from rulec.tables.database import connect
-from rulec.tables.header import HEAD_ROWS, column_titles, header_position, names_found
+from rulec.tables.header import HEAD_ROWS, column_titles, header_position, names_found, totals_remarks
 from rulec.tables.reading import Reading
-from rulec.tables.spelling import NOT_A_NUMBER, decimal_mark
-from rulec_runtime.errors import RulecError, RulecWarning
+from rulec.tables.spelling import decimal_mark
+from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
 
 BLOCK_CHARACTERS = 4 * 2**20
@@ -38,8 +37,7 @@ _CELLS_SAMPLED = 20_000
 _QUOTED_CELL = "\ud800"  # stands for one in a block; no decoder gives a lone surrogate
 _READ = """
     SELECT {columns} FROM read_csv($file, columns = $types, delim = $separator, decimal_separator = $decimal,
-        nullstr = $missing, {verbatim} auto_detect = false, header = false, quote = '"', escape = '"',
-        new_line = '\\n', hive_partitioning = false)
+        quote = '"', escape = '"', new_line = '\\n', header = false, auto_detect = false, hive_partitioning = false)
 """
 
 
@@ -54,7 +52,8 @@ class _Layout:
 
 class DelimitedFile:
     def __init__(self, path: Path, reading: Reading, wanted: Collection[str]) -> None:
-        self.path, self._reading, self._has_warned = path, reading, False
+        self.path, self._reading = path, reading
+        self.remarks: set[str] = set()
         self.kinds: Mapping[int, Kind] = {}
         with self._opened() as file:
             head = "".join(islice(file, HEAD_ROWS)).removeprefix("\ufeff")
@@ -96,49 +95,41 @@ class DelimitedFile:
 
     def _blocks(self) -> Iterator[str]:
         """The text below the header, in whole rows, tidied."""
+        separator = self._layout.separator
         with self._opened() as file:
             for _ in range(self._layout.header_lines):
                 file.readline()
             following = _next_block(file)
             while following:
                 block, following = following, _next_block(file)
-                block, trimmed = _tidy(block, self._layout.separator)
-                if trimmed and not self._has_warned:
-                    self._has_warned = True
-                    message = f"{self.path}: spaces around unquoted cells were trimmed; quote a cell to keep them"
-                    warnings.warn(message, RulecWarning, stacklevel=2)
-                yield block if following else self._without_empty_end(block)
+                block, trimmed = _tidy(block, separator)
+                if trimmed:
+                    self.remarks.add("spaces around unquoted cells were trimmed; quote a cell to keep them")
+                if not following:
+                    block = self._without_empty_end(block)
+                    last_lines = block.rstrip().rsplit("\n", HEAD_ROWS)[-HEAD_ROWS:]
+                    self.remarks |= totals_remarks([line.split(separator)[0].strip('"') for line in last_lines])
+                yield block
 
     def _without_empty_end(self, block: str) -> str:
         """A spreadsheet saves formatted but empty rows as bare separators. One alone may be a row of missing values."""
         end = block.find("\n", len(block.rstrip(self._layout.separator + "\n"))) + 1
         if (empty := len(block[end:].replace(self._layout.separator, "x").split())) < 2:
             return block
-        warnings.warn(f"{self.path}: {empty:,} empty rows at the end were left out", RulecWarning, stacklevel=2)
+        self.remarks.add(f"{empty:,} empty rows at the end were left out")
         return block[:end]
 
     def _parse(self, connection: duckdb.DuckDBPyConnection, scratch: Path, text: set[int], numbers: set[int]) -> Cells:
         if numbers:
-            with suppress(duckdb.ConversionException):  # read as text, the cell at fault can be named
+            with suppress(duckdb.ConversionException):  # as text, NA can be told from a cell that is at fault
                 return self._query(connection, scratch, text, numbers)
         return self._query(connection, scratch, text | numbers, set())
 
     def _query(self, connection: duckdb.DuckDBPyConnection, scratch: Path, text: set[int], numbers: set[int]) -> Cells:
         missing = {"", *self._reading.missing}
-        # DuckDB refuses a spelling of NULL that holds its own syntax; such a cell is then read as text.
-        nulls = [word for word in (*missing, *NOT_A_NUMBER) if self._layout.separator not in word and '"' not in word]
-        verbatim = [f"c{position}" for position in text]
-        query = _READ.format(
-            columns=", ".join(f"c{position}" for position in text | numbers or {0}),
-            verbatim=f"force_not_null = {verbatim}," if verbatim else "",
-        )
-        settings = {
-            "file": str(scratch),
-            "types": {f"c{place}": "DOUBLE" if place in numbers else "VARCHAR" for place in range(len(self.names))},
-            "separator": self._layout.separator,
-            "decimal": self.decimal,
-            "missing": nulls,
-        }
+        query = _READ.format(columns=", ".join(f"c{position}" for position in text | numbers or {0}))
+        types = {f"c{place}": "DOUBLE" if place in numbers else "VARCHAR" for place in range(len(self.names))}
+        settings = {"file": str(scratch), "types": types, "separator": self._layout.separator, "decimal": self.decimal}
         columns: dict[str, Any] = connection.execute(query, settings).fetchnumpy()
         return Cells(
             np.arange(len(next(iter(columns.values())))),

@@ -1,9 +1,9 @@
 """Reading table files. Every command goes through the functions here; a path may also be a folder or a pattern."""
 
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from rulec.tables.cells import Cells, TableFile
 from rulec.tables.frames import table_of
-from rulec.tables.header import find_columns, listed
+from rulec.tables.header import find_columns
 from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind, warn_of_dates
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.parts import open_part, part_paths
 from rulec.tables.reading import Reading
+from rulec.tables.screening import warn_of_spellings
 from rulec.tables.spelling import NOT_A_NUMBER, read_numbers
 from rulec.tables.table import Table, stacked
 from rulec_runtime.columns import Coded, Column
@@ -24,8 +25,6 @@ from rulec_runtime.ir import Feature, Kind, Target
 from rulec_runtime.text import counted
 
 __all__ = ["Dataset", "column_names", "part_paths", "read_declared", "read_training", "stream_declared"]
-
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -60,16 +59,14 @@ def read_training(
     left_out, forced = {"", *(own_name[name] for name in ignore)} - {target}, {own_name[name] for name in categorical}
     if target is not None and task == "classification":
         forced.add(target)
-    if "" in file.names:
-        message = f"{first}: column {file.names.index('') + 1} has no name, and is left out"
-        warnings.warn(message, RulecWarning, stacklevel=2)
+    _warn_of_unnamed(file)
     features = _infer_features(file, [name for name in file.names if name not in left_out], target, forced)
     goal = next((feature for feature in features if feature.name == target), None)
     files = (file, *(open_part(part, reading, file.names) for part in others))
     table = stacked([batch.table for batch in _batches(path, files, features, reading, goal, inferred=True)])
     if not table.row_count:
         raise RulecError(f"{path} has no rows" + ("" if target is None else f" with a value of {target!r}"))
-    _warn_of_suspects(path, table)
+    warn_of_spellings(table)
     if goal is None:
         return Dataset(table.take(~np.isnan(table.values).all(axis=0)) if features else table, None)
     labels = as_labels(_values(table, goal.name), task or ("classification" if target in forced else None), goal.name)
@@ -130,6 +127,8 @@ def _batches(
             columns = {f.name: _column(file, cells, position[f.name], f.kind, reading, inferred) for f in features}
             verbatim = {file.names[place]: cells.text[place] for place in kept}
             yield Dataset(table_of(columns, features, len(cells.rows)), None, verbatim)
+        for remark in sorted(file.remarks):
+            warnings.warn(f"{file.path}: {remark}", RulecWarning, stacklevel=3)
     if goal is not None and unlabelled:
         message = f"{path}: left out {counted(unlabelled, 'row')} with no value of {goal.name!r}"
         warnings.warn(message, RulecWarning, stacklevel=3)
@@ -165,6 +164,15 @@ def _column(file: TableFile, cells: Cells, position: int, kind: Kind, reading: R
 def _text_column(file: TableFile, cells: Cells, position: int) -> TextColumn:
     decimal = "." if file.kinds.get(position) is Kind.NUMBER else file.decimal
     return TextColumn(str(file.path), file.names[position], cells.text[position], cells.rows, decimal)
+
+
+def _warn_of_unnamed(file: TableFile) -> None:
+    unnamed = [position for position, name in enumerate(file.names) if not name]
+    for cells in islice(file.batches(unnamed), bool(unnamed)):
+        for position in (position for position in unnamed if cells.text[position].levels):
+            warnings.warn(
+                f"{file.path}: column {position + 1} has no name, and is left out", RulecWarning, stacklevel=3
+            )
 
 
 def _infer_features(file: TableFile, names: Sequence[str], target: str | None, categorical: set[str]) -> list[Feature]:
@@ -208,17 +216,3 @@ def _values(table: Table, name: str) -> NDArray[np.generic]:
     if not table.is_categorical[position]:
         return np.asarray(table.values[position])
     return np.array(table.levels[position], object)[table.codes(position)]
-
-
-def _warn_of_suspects(path: Path, table: Table) -> None:
-    """Point out what was read as it stands, but may not have been meant so."""
-    for spelling in NOT_A_NUMBER:
-        names = [name for name, levels in zip(table, table.levels, strict=True) if spelling in levels]
-        if names and spelling != "None":
-            message = f"{spelling!r} is read as a category in {listed(names)}; if it means missing, give --missing"
-            warnings.warn(f"{message} {spelling!r}", RulecWarning, stacklevel=3)
-    for position, value in enumerate(table.row(-1).values()):
-        is_total = isinstance(value, str) and _TOTAL.fullmatch(value)
-        if is_total and (table.values[position] == table.values[position, -1]).sum() == 1:
-            message = f"{path}: the last row, {value!r}, is read as data; if it holds totals, remove it"
-            warnings.warn(message, RulecWarning, stacklevel=3)

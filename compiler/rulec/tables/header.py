@@ -1,5 +1,6 @@
-"""Which row names the columns, and which column a name means."""
+"""Which rows are not data, and which column a name means."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from rulec_runtime.errors import RulecError
 HEAD_ROWS = 200  # the header is among these
 
 _NAMES_SHOWN = 12
+_TOTAL = re.compile(r"(?:grand )?totals?:?|sum", re.IGNORECASE)
 
 
 def loosely(text: str) -> str:
@@ -33,6 +35,13 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> i
 def column_titles(row: Sequence[str]) -> list[str]:
     """The header's cells, without the empty ones that trailing separators leave."""
     return list(row[: max((position + 1 for position, cell in enumerate(row) if cell), default=0)])
+
+
+def totals_remarks(first_cells: Sequence[str]) -> set[str]:
+    """Given the first cell of each of a table's last rows, a remark if the very last seems to hold totals."""
+    if first_cells and _TOTAL.fullmatch(first_cells[-1]) and first_cells.count(first_cells[-1]) == 1:
+        return {f"the last row, {first_cells[-1]!r}, is read like any other; if it holds totals, remove it"}
+    return set()
 
 
 def find_columns(path: Path, names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:

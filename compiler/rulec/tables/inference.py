@@ -118,7 +118,7 @@ def _misfit(column: TextColumn, stray: NDArray[np.bool_], kind: Kind, inferred: 
     if kind is Kind.BOOLEAN or not _DRESSED.fullmatch(text.strip()):
         ways = ["correct it", f"give --missing {shown(text)}" if column.origin else "make it missing"]
     else:
-        ways = ["write numbers with plain digits, without units or thousands separators"]
+        ways = [f"write it like -1234{column.decimal}5, without units or thousands separators"]
         if column.origin and not read_numbers([text], other_mark)[1].any():
             ways.append(f"give --decimal {other_mark!r} if that is the decimal mark")
     if inferred:

@@ -24,9 +24,10 @@ _KINDS = {"varchar": Kind.CATEGORY, "boolean": Kind.BOOLEAN} | dict.fromkeys(_NU
 class ParquetFile:
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path, self.decimal, self._missing = path, reading.decimal or ".", reading.missing
-        with self._opened() as relation:
-            self.names = list(relation.columns)
-            self._types = [column_type.id for column_type in relation.types]
+        self.remarks: set[str] = set()
+        with self._selected("*") as result:
+            self.names = [column[0] for column in result.description]
+            self._types = [column[1].id for column in result.description]
         self.kinds: Mapping[int, Kind] = {
             position: _KINDS[name] for position, name in enumerate(self._types) if name in _KINDS
         }
@@ -38,9 +39,8 @@ class ParquetFile:
         columns += [f"{self._exactly(position)}::DOUBLE AS n{position}" for position in numeric]
         vectors = max(1, _BATCH_CELLS // (_VECTOR_ROWS * max(len(columns), 8)))
         rows_above = 0
-        with self._opened() as relation:
-            selected = relation.project(", ".join(columns) or "1")
-            while len(frame := selected.fetch_df_chunk(vectors)):
+        with self._selected(", ".join(columns) or "1") as result:
+            while len(frame := result.fetch_df_chunk(vectors)):
                 texts = {position: frame[f"t{position}"].to_numpy(object, na_value=None) for position in textual}
                 yield Cells(
                     np.arange(1, len(frame) + 1) + rows_above,
@@ -54,10 +54,11 @@ class ParquetFile:
         return f"#{position + 1}" + ("::VARCHAR" if self._types[position] == "decimal" else "")
 
     @contextmanager
-    def _opened(self) -> Iterator[duckdb.DuckDBPyRelation]:
+    def _selected(self, columns: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        # An absolute path is never taken for a URL, and an escaped one never for a pattern.
+        file = glob.escape(str(self.path.resolve()))
         try:
             with connect() as connection:
-                # An absolute path is never taken for a URL, and an escaped one never for a pattern.
-                yield connection.read_parquet(glob.escape(str(self.path.resolve())), hive_partitioning=False)
+                yield connection.execute(f"SELECT {columns} FROM read_parquet(?, hive_partitioning = false)", [file])
         except duckdb.Error as error:
             raise RulecError(f"cannot read {self.path} as Parquet: {str(error).splitlines()[0]}") from None

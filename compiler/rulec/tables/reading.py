@@ -12,7 +12,7 @@ class Reading:
     separator: str | None = option(None, "The character between the cells of a CSV file, or 'tab'.")
     decimal: str | None = option(None, "The decimal mark, '.' or ',', where the file leaves it open.")
     missing: tuple[str, ...] = option((), "A spelling that means missing in every column. Repeatable.")
-    sheet: str | None = option(None, "The sheet of an xlsx file, if not the first.")
+    sheet: str | None = option(None, "The sheet of an xlsx file, if not the first with the columns needed.")
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

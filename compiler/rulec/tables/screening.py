@@ -1,9 +1,11 @@
-"""Leave out the columns that no rule should test."""
+"""Leave out the columns that no rule should test, and point out categories that may be slips."""
 
 import warnings
 
 import numpy as np
 
+from rulec.tables.header import listed, loosely, shown
+from rulec.tables.spelling import NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
@@ -22,6 +24,22 @@ def learnable(table: Table) -> Table:
         return table
     warnings.warn(f"columns left out: {reasons}", RulecWarning, stacklevel=2)
     return table.select([name for name in table if name not in left_out])
+
+
+def warn_of_spellings(table: Table) -> None:
+    """Categories are taken exactly as they are spelled, which may not be what the file's author meant."""
+    texts = {name: table.levels[table.position[name]] for name in table if not _flaw(table, table.position[name])}
+    for spelling in NOT_A_NUMBER:
+        if spelling != "None" and (names := [name for name, levels in texts.items() if spelling in levels]):
+            message = f"{spelling!r} is read as a category in {listed(names)}; if it means missing, give --missing"
+            warnings.warn(f"{message} {spelling!r}", RulecWarning, stacklevel=3)
+    for name, levels in texts.items():
+        alike: dict[str, list[str]] = {}
+        for level in map(str, levels):
+            alike.setdefault(loosely(level).rstrip("."), []).append(level)
+        if twins := next((group for group in alike.values() if len(group) > 1), None):
+            message = f"column {name!r} has {shown(twins[0])} and {shown(twins[1])}, which look alike"
+            warnings.warn(f"{message} but are read as different categories", RulecWarning, stacklevel=3)
 
 
 def _flaw(table: Table, position: int) -> str | None:

@@ -22,6 +22,7 @@ class UnseenCategories:
     def __init__(self, program: Program) -> None:
         self._known = _known_categories(program)
         self._lookalikes = {name: _by_loose_spelling(known) for name, known in self._known.items()}
+        self._recorded = {seen.feature for seen in program.seen}
         self._rows: Counter[str] = Counter()
         self._values: dict[str, Counter[Label]] = {name: Counter() for name in self._known}
 
@@ -41,7 +42,8 @@ class UnseenCategories:
             values.sort(key=lambda value: self._lookalike(name, value) is None)
             examples = "; ".join(self._example(name, value) for value in values[:_EXAMPLES])
             more = "; and others" if len(values) > _EXAMPLES else ""
-            message = f"column {name!r} has an unseen category in {counted(rows, 'row')}: {examples}{more}"
+            unseen = "an unseen category" + ("" if name in self._recorded else " (one that no rule names)")
+            message = f"column {name!r} has {unseen} in {counted(rows, 'row')}: {examples}{more}"
             warnings.warn(message, RulecWarning, stacklevel=2)
 
     def _lookalike(self, name: str, value: Label) -> str | None:
@@ -52,13 +54,17 @@ class UnseenCategories:
         if (lookalike := self._lookalike(name, value)) is None:
             return text
         same_letters = "".join(str(value).split()).casefold() == "".join(lookalike.split()).casefold()
-        return f"{text}, which differs from {shown(lookalike)} only by {'case or spaces' if same_letters else 'Unicode form'}"
+        difference = "case or spaces" if same_letters else "Unicode form"
+        return f"{text}, which differs from {shown(lookalike)} only by {difference}"
 
 
 def _known_categories(program: Program) -> dict[str, set[Label]]:
+    """Those that the rules were learned from, where the file records them, and those that a rule names."""
     known: dict[str, set[Label]] = {
         feature.name: set() for feature in program.inputs if feature.kind in (Kind.CATEGORY, Kind.INTEGER)
     }
+    for seen in program.seen:
+        known.get(seen.feature, set()).update(seen.members)
     for rule in program.rules:
         for test in rule.tests:
             if isinstance(test, Members) and test.feature in known:

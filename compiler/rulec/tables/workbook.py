@@ -13,7 +13,7 @@ import numpy as np
 from openpyxl import load_workbook
 
 from rulec.tables.cells import Cells, coded
-from rulec.tables.header import HEAD_ROWS, column_titles, header_position, listed, loosely
+from rulec.tables.header import HEAD_ROWS, column_titles, header_position, listed, loosely, names_found, totals_remarks
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
@@ -22,10 +22,11 @@ from rulec_runtime.ir import Kind
 class WorkbookFile:
     def __init__(self, path: Path, reading: Reading, wanted: Collection[str]) -> None:
         self.path, self.decimal, self._missing = path, reading.decimal or ".", {"", *reading.missing}
+        self._sheet, self._wanted = reading.sheet, wanted
         self.kinds: Mapping[int, Kind] = {}
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and the like
-                rows = self._read(reading.sheet)
+                rows = self._read()
         except (BadZipFile, KeyError, ParseError, zlib.error):
             raise RulecError(f"{path} is not an xlsx workbook, or is damaged or protected by a password") from None
         if not any(map(any, rows)):
@@ -34,6 +35,7 @@ class WorkbookFile:
         header = header_position([row for _, row in filled[:HEAD_ROWS]], wanted)
         self.names = column_titles([name.strip() for name in filled[header][1]])
         self._body = filled[header + 1 :]
+        self.remarks = totals_remarks([next(filter(None, row)) for _, row in self._body[-HEAD_ROWS:]])
 
     def batches(self, text: Collection[int], numbers: Collection[int] = ()) -> Iterator[Cells]:
         columns = {
@@ -42,14 +44,14 @@ class WorkbookFile:
         }
         yield Cells(np.array([number for number, _ in self._body], np.intp), columns)
 
-    def _read(self, sheet: str | None) -> list[list[str]]:
+    def _read(self) -> list[list[str]]:
         rows, formulas = [], set()
-        for cells in self._sheet_rows(sheet, results=False):
+        for cells in self._sheet_rows(results=False):
             rows.append([self._text(cell.value) for cell in cells])
             formulas |= {cell.coordinate for cell in cells if cell.data_type == "f"}
         if not formulas:
             return rows
-        for row, cells in zip(rows, self._sheet_rows(sheet, results=True), strict=True):
+        for row, cells in zip(rows, self._sheet_rows(results=True), strict=True):
             row[:] = [self._text(cell.value) for cell in cells]
             for cell in cells:
                 if cell.value is None and cell.data_type == "n" and getattr(cell, "coordinate", None) in formulas:
@@ -59,16 +61,21 @@ class WorkbookFile:
                     )
         return rows
 
-    def _sheet_rows(self, name: str | None, results: bool) -> Iterator[tuple[Any, ...]]:
+    def _sheet_rows(self, results: bool) -> Iterator[tuple[Any, ...]]:
         with self.path.open("rb") as file, closing(load_workbook(file, read_only=True, data_only=results)) as book:
-            if name is None:
+            if self._sheet is None:
                 sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             else:
-                sheets = [sheet for sheet in book.worksheets if loosely(sheet.title) == loosely(name)]
+                sheets = [sheet for sheet in book.worksheets if loosely(sheet.title) == loosely(self._sheet)]
             if not sheets:
                 raise RulecError(f"{self.path} has no such sheet; give --sheet one of {listed(book.sheetnames)}")
-            sheets[0].reset_dimensions()  # some writers state a size that would cut rows off
-            yield from sheets[0].iter_rows()
+            for sheet in sheets:
+                sheet.reset_dimensions()  # some writers state a size that would cut rows off
+            yield from max(sheets, key=self._names_found).iter_rows()
+
+    def _names_found(self, sheet: Any) -> int:
+        head = sheet.iter_rows(max_row=HEAD_ROWS, values_only=True)
+        return max((names_found([self._text(value) for value in row], self._wanted) for row in head), default=0)
 
     def _text(self, value: Any) -> str:
         if isinstance(value, float):
