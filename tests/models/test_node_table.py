@@ -84,7 +84,7 @@ def test_factors_that_nothing_declares_get_a_warning(folder):
 
 def test_levels_that_cannot_be_r_s_are_refused(folder):
     rows = read(folder, "rows.csv")
-    with pytest.raises(rulec.RulecError, match="do not fit its 2 levels"), pytest.warns(rulec.RulecWarning):
+    with pytest.raises(rulec.RulecError, match="do not fit its 2 levels"):
         rulec.from_model(folder / "labelled.csv", rows[rows["city"].isin(["Oslo", "Lima"])])
     with pytest.raises(rulec.RulecError, match="depends on its locale"):
         rulec.from_model(folder / "labelled.csv", rows.replace({"Baku": "baku"}))

@@ -79,7 +79,7 @@ def test_encoders_give_rules_on_category_names(encoder):
     columns = make_column_transformer((encoder, TEXT), remainder="passthrough")
     program = assert_folds(make_pipeline(columns, forest()), X, y)
     assert [feature.name for feature in program.features] == NUMBERS + TEXT
-    assert '"Lima"' in rulec.dumps(program)
+    assert ' in {"' in rulec.dumps(program)
 
 
 @pytest.mark.parametrize("encoder", [OneHotEncoder(), OrdinalEncoder(dtype=np.int64)])

@@ -24,7 +24,7 @@ def file_sample(path: Path, reading: Reading, left_out: Sequence[str] = ()) -> S
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RulecWarning)  # types are only guessed here; the model decides them
             table = read_training(path, None, reading, ignore=[name for name in names if name not in wanted]).table
-        return frame_of(table).reindex(columns=wanted)
+        return frame_of(table).reindex(columns=list(wanted))
 
     return Sample([name for position, name in enumerate(names) if position not in skipped], read)
 

@@ -40,7 +40,7 @@ def train(path: Path, data: Data, source: Source, learning: Learning, options: M
     method = find_method(learning.method)
     settings = method.configure(options)
     with limited_threads(learning.jobs):
-        task, held_out = _split(read_task(path, data, source, learning, reading), learning, reading)
+        task, held_out = hold_out(read_task(path, data, source, learning, reading), learning, reading)
         with progress.stage(f"learning by {method.name}"):
             return Run(task, method.learn(task, settings), held_out)
 
@@ -102,7 +102,7 @@ def _without_weights(table: Table, column: str | None) -> tuple[Table, NDArray[n
     return table.select([name for name in table if name != column]), table.values[table.position[column]]
 
 
-def _split(task: Task, learning: Learning, reading: Reading) -> tuple[Task, Dataset | None]:
+def hold_out(task: Task, learning: Learning, reading: Reading) -> tuple[Task, Dataset | None]:
     if learning.test is not None:
         test = read_declared(learning.test, task.table.features, reading, task.target if task.labels else None)
         if not test.table.row_count:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.ensemble import Ensemble
 from rulec.ensembles.fitted import Outputs
-from rulec.tables.frames import declared_table
+from rulec.tables.frames import table_of
 from rulec_runtime.batch import evaluate, outcome_array
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Link, Program
@@ -28,7 +28,9 @@ class Evidence:
     expected: Outputs
 
     def confirm_ensemble(self) -> None:
-        table = declared_table(self.rows, self.ensemble.features).with_levels(self.ensemble.levels)
+        table = table_of(self.rows, self.ensemble.features, len(self.expected.predictions)).with_levels(
+            self.ensemble.levels
+        )
         self._confirm(self.ensemble.scores(table))
 
     def confirm_program(self, program: Program) -> None:

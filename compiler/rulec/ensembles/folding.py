@@ -99,8 +99,8 @@ def _note_booleans(columns: Sequence[Derived], inputs: Inputs) -> None:
     numeric = {column.raw: column.raw.name_in_sample for column in columns if not column.raw.is_categorical}
     if inputs.sample and numeric:
         frame = inputs.sample.read(list(map(str, numeric.values())))
-        for raw, name in numeric.items():
-            if holds_booleans(frame[name]):
+        for (raw, name), dtype in zip(numeric.items(), frame.dtypes, strict=True):
+            if dtype.kind not in "fiu" and holds_booleans(frame[name]):
                 raw.add_levels([False, True])
 
 

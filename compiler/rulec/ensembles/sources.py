@@ -25,7 +25,7 @@ from rulec.ensembles.folding import fold
 from rulec.ensembles.model_files import first_line, load_model
 from rulec.ensembles.pipelines import active_steps, require_foldable, trace
 from rulec.ensembles.sample import Header, Sample, absent_column, matching_columns, position_names, sample_of
-from rulec.ensembles.witnesses import witness_columns
+from rulec.ensembles.witnesses import QUICK, THOROUGH, witness_columns
 from rulec.tables.frames import as_frame, declared_table
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -92,7 +92,7 @@ def read_with_rows(model: Any, X: Any, xgboost_missing: float | None = None) -> 
 
 
 def _confirmed(model: Any, sample: Sample | None, xgboost_missing: float | None) -> Imported:
-    imported = import_model(model, sample, xgboost_missing)
+    imported = import_model(model, sample, xgboost_missing, QUICK)
     imported.evidence.confirm_ensemble()
     if imported.by_position:
         message = "the model has no column names, so it is given the table's columns in their order"
@@ -100,10 +100,12 @@ def _confirmed(model: Any, sample: Sample | None, xgboost_missing: float | None)
     return imported
 
 
-def import_model(model: Any, sample: Sample | None = None, xgboost_missing: float | None = None) -> Imported:
+def import_model(
+    model: Any, sample: Sample | None, xgboost_missing: float | None, witnesses: int = THOROUGH
+) -> Imported:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        imported = _import(_steps(_loaded(model)), sample, xgboost_missing)
+        imported = _import(_steps(_loaded(model)), sample, xgboost_missing, witnesses)
     for warning in caught:  # the libraries' own warnings are about witness rows, which the user never sees
         if warning.category is RulecWarning:
             warnings.warn(warning.message, stacklevel=2)
@@ -127,7 +129,7 @@ def _loaded(model: Any) -> Any:
     return load_model(Path(model)) if isinstance(model, str | os.PathLike) else model
 
 
-def _import(steps: list[Any], sample: Sample | None, xgboost_missing: float | None) -> Imported:
+def _import(steps: list[Any], sample: Sample | None, xgboost_missing: float | None, witnesses: int) -> Imported:
     *transformers, estimator = steps
     reader = _reader(estimator, xgboost_missing)
     header = reader.header(estimator)
@@ -145,7 +147,7 @@ def _import(steps: list[Any], sample: Sample | None, xgboost_missing: float | No
             raise absent_column(raw.name, sample)
     fitted = reader.read(estimator, inputs)
     ensemble = fold(reader.name, fitted, inputs, used)
-    columns = witness_columns(ensemble, used)
+    columns = witness_columns(ensemble, used, witnesses)
     expected = _answers(transformers, fitted, _model_input(header, raws, columns), reader.name)
     evidence = Evidence(ensemble, {raw.name: column for raw, column in columns.items()}, expected)
     by_position = header.names is None and sample is not None and not sample.is_bare
@@ -221,7 +223,9 @@ def _model_input(header: Header, raws: Sequence[RawColumn], columns: dict[RawCol
     arrays = [columns.get(raw, dropped) for raw in raws]
     if header.names is None:
         return np.column_stack(arrays)
-    return pd.DataFrame({name: pd.Series(a, dtype=a.dtype) for name, a in zip(header.names, arrays, strict=True)})
+    # pandas would turn objects into its own type of text, and None into NaN.
+    columns_as_given = (pd.Series(array, dtype=object) if array.dtype == object else array for array in arrays)
+    return pd.DataFrame(dict(zip(header.names, columns_as_given, strict=True)))
 
 
 def _answers(transformers: Sequence[Any], fitted: Fitted, rows: Any, name: str) -> Outputs:

@@ -8,30 +8,34 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.columns import RawColumn
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble
-from rulec_runtime.ir import Feature, Kind
+from rulec_runtime.ir import Feature
 
-_ROWS = 2000
+THOROUGH, QUICK = 2000, 250  # rows: for a program that stands in for the model, and for rules that imitate it
 _MOST_CELLS = 2_000_000
-_FEWEST_ROWS = 200
 _SPECIAL_SHARE = 0.1
 _LARGEST = 1e37  # scikit-learn refuses what a float32 cannot hold
 
 
-def witness_columns(ensemble: Ensemble, raws: Sequence[RawColumn]) -> dict[RawColumn, NDArray[Any]]:
+def witness_columns(ensemble: Ensemble, raws: Sequence[RawColumn], count: int) -> dict[RawColumn, NDArray[Any]]:
     """A column for each feature, holding only values that the model accepts. The same model gives the same rows."""
     random = np.random.default_rng(0)
-    count = max(min(_ROWS, _MOST_CELLS // len(raws)), _FEWEST_ROWS)
+    count = max(min(count, _MOST_CELLS // len(raws)), QUICK)
     numbers = _random_cuts(ensemble, count, random)
     _follow_paths(ensemble, numbers, random)
+    is_special, draws = random.random(numbers.shape) < _SPECIAL_SHARE, random.integers(2**31, size=numbers.shape)
     columns = {}
-    for feature, raw, column in zip(ensemble.features, raws, numbers, strict=True):
+    for position, (feature, raw) in enumerate(zip(ensemble.features, raws, strict=True)):
         if raw.is_categorical:
             accepted = [True] * len(raw.levels) + [raw.takes_unseen, raw.takes_missing]
-            columns[raw] = random.choice(raw.cases()[accepted], count)
+            columns[raw] = _drawn(raw.cases()[accepted], draws[position])
         else:
-            special = random.choice(_special_numbers(feature, raw), count)
-            columns[raw] = np.where(random.random(count) < _SPECIAL_SHARE, special, column)
+            special = _drawn(_special_numbers(feature, raw), draws[position])
+            columns[raw] = np.where(is_special[position], special, numbers[position])
     return columns
+
+
+def _drawn(values: NDArray[Any], draws: NDArray[np.int64]) -> NDArray[Any]:
+    return values[draws % len(values)]
 
 
 def _beside(thresholds: NDArray[np.float64], above: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -67,7 +71,6 @@ def _follow_paths(ensemble: Ensemble, numbers: NDArray[np.float64], random: np.r
 
 
 def _special_numbers(feature: Feature, raw: RawColumn) -> NDArray[np.float64]:
-    assert feature.kind is Kind.NUMBER
     special = [0.0]
     for low, high in feature.missing_ranges:
         special += [np.nextafter(low, -np.inf), low, high, np.nextafter(high, np.inf)]

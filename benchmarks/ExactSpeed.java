@@ -1,0 +1,54 @@
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntUnaryOperator;
+
+/** Times one way of scoring the rows of a CSV file. Prints its best rows a second, and the positives it found. */
+public class ExactSpeed {
+    private static final long NANOSECONDS = 5_000_000_000L; // long enough for the JIT to finish
+
+    public static void main(String[] arguments) throws Exception {
+        List<String> lines = Files.readAllLines(Paths.get(arguments[0]));
+        double[][] rows = lines.stream().skip(1)
+                .map(line -> Arrays.stream(line.split(",")).mapToDouble(Double::parseDouble).toArray())
+                .toArray(double[][]::new);
+        IntUnaryOperator predict = scorer(arguments[1], lines.get(0).split(","), rows);
+        long best = Long.MAX_VALUE;
+        int positives = 0;
+        for (long end = System.nanoTime() + NANOSECONDS; System.nanoTime() < end; ) {
+            long start = System.nanoTime();
+            positives = 0;
+            for (int i = 0; i < rows.length; i++) {
+                positives += predict.applyAsInt(i);
+            }
+            best = Math.min(best, System.nanoTime() - start);
+        }
+        System.out.println(rows.length * 1e9 / best + " " + positives);
+    }
+
+    private static IntUnaryOperator scorer(String path, String[] names, double[][] rows) {
+        if (path.equals("peer")) {
+            return i -> Peer.score(rows[i])[1] > 0.5 ? 1 : 0;
+        }
+        if (path.equals("row")) { // filling the Row is part of the time
+            Model.Row row = new Model.Row();
+            return i -> {
+                Columns.fill(row, rows[i]);
+                return Model.predict(row);
+            };
+        }
+        List<Map<String, Double>> maps = new ArrayList<>();
+        for (double[] values : rows) {
+            Map<String, Double> map = new HashMap<>();
+            for (int column = 0; column < names.length; column++) {
+                map.put(names[column], values[column]);
+            }
+            maps.add(map);
+        }
+        return i -> Model.predict(maps.get(i));
+    }
+}
