@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
@@ -13,7 +14,8 @@ from rulec.api.learning import learn
 from rulec.learners.registry import DEFAULT_METHOD
 from rulec.tables.frames import as_frame
 from rulec.tables.labels import as_labels
-from rulec_runtime.ir import Program
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Program, has_probabilities
 
 
 class ProgramEstimator(BaseEstimator):  # type: ignore[misc]
@@ -92,22 +94,58 @@ class _RuleListEstimator(ProgramEstimator):
         return {name: getattr(self, name) for name in shared} | (self.options or {})
 
 
+def _gives_probabilities(estimator: "RuleListClassifier") -> bool:
+    """The rules of hill-climb vote."""
+    return has_probabilities(estimator.program_) if hasattr(estimator, "program_") else estimator.method != "hill-climb"
+
+
 class RuleListClassifier(ProgramClassifier, _RuleListEstimator):
     """An ordered rule list that predicts classes. After `fit`, the rules are in `program_`.
+
+    The parameters are those of `rulec.learn`; `options` is a dict of the method's own, such as `{"ban": ["sex"]}`.
+    `class_weight` is "balanced" or a mapping from classes to weights, and `costs[true, predicted]` is what each
+    mistake costs. They change which class a rule gives, but not its probabilities.
+    """
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        max_rules: int | None = None,
+        max_conditions: int | None = None,
+        options: dict[str, Any] | None = None,
+        categorical: Any = (),
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        costs: Any = None,
+    ) -> None:
+        super().__init__(method, max_rules, max_conditions, options, categorical, random_state, n_jobs)
+        self.class_weight = class_weight
+        self.costs = costs
+
+    def _learn_arguments(self) -> dict[str, Any]:
+        own = {name: value for name in ("class_weight", "costs") if (value := getattr(self, name)) is not None}
+        return super()._learn_arguments() | own
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._fit(X, y, "classification", sample_weight)
+        return self
+
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        return super().predict_proba(X)
+
+
+class RuleListRegressor(RegressorMixin, _RuleListEstimator):  # type: ignore[misc]
+    """An ordered rule list that predicts a number. After `fit`, the rules are in `program_`.
 
     The parameters are those of `rulec.learn`; `options` is a dict of the method's own.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        self._fit(X, y, "classification")
-        return self
-
-
-class RuleListRegressor(RegressorMixin, _RuleListEstimator):  # type: ignore[misc]
-    """An ordered rule list that predicts a number. Its parameters are those of `RuleListClassifier`."""
-
-    def fit(self, X: Any, y: Any) -> Self:
-        self._fit(X, y, "regression")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if (self.options or {}).get("discretize"):
+            raise RulecError("with discretize the rules predict levels, not numbers; use rulec.learn")
+        self._fit(X, y, "regression", sample_weight)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

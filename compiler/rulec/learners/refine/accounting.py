@@ -10,6 +10,9 @@ from rulec.learners.refine.problem import Draft, Problem
 
 Sums = NDArray[np.float64]
 
+# A regression's outcomes move in steps, so that small changes to a list leave most gains as they are.
+_STEPS_PER_SPREAD = 64
+
 
 @kernel
 def settle(problem: Problem, draft: Draft) -> tuple[float, NDArray[np.float64]]:
@@ -116,7 +119,7 @@ def _loss(problem: Problem, sums: Sums, outcome: float) -> float:
 @kernel
 def _best_outcome(problem: Problem, sums: Sums, if_tied: float) -> float:
     if problem.is_regression:
-        return float(sums[1] / sums[0]) if sums[0] > 0 else if_tied
+        return float(np.rint(sums[1] / sums[0] * _STEPS_PER_SPREAD) / _STEPS_PER_SPREAD) if sums[0] > 0 else if_tied
     best = int(if_tied)
     for position in range(len(sums) - 1):
         if sums[position] < sums[best]:

@@ -10,6 +10,7 @@ from rulec.learners.task import Task
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 
+_FEW_ENOUGH_TO_COPY = 200_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -51,9 +52,12 @@ class Cases:
 
 
 def distinct_cases(task: Task) -> Cases:
+    """Rows of no weight are left out. A large table with few repeats is taken as it stands, to spare a copy."""
     weights, repeats = scaled_weights(task)
     kept = np.flatnonzero(weights)
     _, first, which = np.unique(_fingerprints(task)[kept], return_index=True, return_inverse=True)
+    if len(kept) == len(weights) and len(first) > max(_FEW_ENOUGH_TO_COPY, len(kept) / 2):
+        return Cases(task.table, task.goal, weights, repeats, np.ones(len(kept)))
     amounts = (np.bincount(which, amount) for amount in (weights[kept], repeats[kept], np.ones(len(kept))))
     return Cases(task.table.take(kept[first]), task.goal.take(kept[first]), *amounts)
 

@@ -17,8 +17,6 @@ from rulec.learners.refine.problem import Draft
 from rulec.learners.shrinking import first_two_matches
 from rulec.tables.table import Table
 
-_STRICT = True
-
 
 @dataclass(frozen=True)
 class Rules:
@@ -26,6 +24,14 @@ class Rules:
 
     conditions: Conditions
     outcomes: NDArray[Any]
+
+    @property
+    def size(self) -> int:
+        return len(self.conditions)
+
+    @property
+    def length(self) -> int:
+        return int(self.conditions.lengths.sum())
 
     def predict(self, table: Table) -> NDArray[Any]:
         covered = cover(term_bits(self.conditions.terms, table), self.conditions.ids, all_rows(table.row_count))
@@ -78,8 +84,7 @@ class _Editor:
             widened = cover(self._bits, shorter[None], self._every_row)[0] & ~self._covered[rule]
             rows = np.flatnonzero(unpack(widened, len(self._cases)))
             rows = rows[self._first[rows] > rule]
-            extra = self._extra_loss(rows, self.outcomes[rule])
-            if extra.sum() <= 0 if _STRICT else not extra.any():
+            if self._extra_loss(rows, self.outcomes[rule]).sum() <= 0:
                 ids[rule], dropped = shorter, True
                 self._match()
         return dropped

@@ -1,52 +1,55 @@
 """Re-fit one rule while the others stand still.
 
-Each row that reaches the rule has a gain: its loss under the later rules, less its loss under this one. Changing one
-condition can only affect rows that fail no other, so histograms of the gain of those rows, by the condition that they
-fail, give the value of every way to drop, add or replace a condition.
+Changing one condition can only affect rows that fail no other. So histograms of the gains of those rows, grouped by the
+condition that they fail, give the value of every way to drop, add or replace a condition.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import kernel, popcount
+from rulec.base.jit import kernel
 from rulec.coverage.bitsets import Bits
 from rulec.learners.refine.problem import UNUSED, Draft, Problem
+from rulec.learners.refine.tallies import GAIN, HARM, ROWS, Tallies, recount, retarget
 
 Histogram = NDArray[np.float64]  # per bin: the gain, and the real rows
 
 NEGLIGIBLE = 1e-10  # of the loss with no rules, which is 1
 _STEPS_PER_CONDITION = 3
-_WORK_PER_ROW, _WORK_PER_BIN = 10, 3  # in histogram updates
+_WORK_PER_BIN, _WORK_PER_FEATURE = 2, 15  # in histogram updates
 
 
 @kernel
-def refit(problem: Problem, draft: Draft, rule: int, harm: float) -> tuple[bool, int]:
-    """Make the best change of one condition, until none helps. Returns whether any did, and the work done.
+def refit(problem: Problem, draft: Draft, tallies: Tallies, rules: NDArray[np.intp], harm: float) -> tuple[int, int]:
+    """For each rule in turn, make the best change of one condition until none helps.
 
-    Losses count `harm` times as much as gains, so that less than 1 widens the rule.
+    Losses count `harm` times as much as gains, so that less than 1 widens a rule. Returns the changes and the work.
     """
-    features, allowed, cover = draft.feature[rule], draft.allowed[rule], draft.cover[rule]
-    slots, words = len(features), len(cover)
-    reached = _rows_at_stake(problem, draft, rule)
-    passes = np.empty((slots, words), np.uint64)
-    for slot in range(slots):
-        _mark_passing(problem, features[slot], allowed[slot], passes[slot])
+    slots, words = draft.feature.shape[1], draft.cover.shape[1]
+    scan_work = slots * (_WORK_PER_BIN * len(problem.bin_price) + _WORK_PER_FEATURE * len(problem.is_set))
     # Group c holds the rows that fail only condition c, and the last group those that fail none.
-    groups, counted = np.empty((slots + 1, words), np.uint64), np.zeros((slots + 1, words), np.uint64)
-    histograms = np.zeros((slots + 1, len(problem.bin_price), 2))
-    steps = work = 0
-    while True:
-        _group_rows(passes, groups, cover)
-        if steps == _STEPS_PER_CONDITION * slots:
-            break
-        rows = _recount(problem, draft, rule, harm, reached, groups, counted, histograms)
-        work += rows * (len(problem.is_set) + _WORK_PER_ROW) + slots * (_WORK_PER_BIN * len(problem.bin_price) + words)
-        slot = _change_one_condition(problem, features, allowed, histograms)
-        if slot == UNUSED:
-            break
-        _mark_passing(problem, features[slot], allowed[slot], passes[slot])
-        steps += 1
-    return steps > 0, work
+    passes, groups = np.empty((slots, words), np.uint64), np.empty((slots + 1, words), np.uint64)
+    changes = work = 0
+    for rule in rules:
+        features, allowed, tally = draft.feature[rule], draft.allowed[rule], draft.tally[rule]
+        at_stake, updates = retarget(problem, draft, rule, tallies)
+        work += updates + words * len(draft.outcome)
+        for slot in range(slots):
+            _mark_passing(problem, features[slot], allowed[slot], passes[slot])
+        _group_rows(passes, groups, draft.cover[rule])
+        for _ in range(_STEPS_PER_CONDITION * slots):
+            work += recount(problem, tallies, tally, groups, at_stake) + slots * words * 2
+            if tallies.is_settled[tally] and harm == 1:
+                break
+            slot = _change_one_condition(problem, features, allowed, tallies.histograms[tally], harm)
+            tallies.is_settled[tally] = slot == UNUSED and harm == 1
+            work += scan_work
+            if slot == UNUSED:
+                break
+            _mark_passing(problem, features[slot], allowed[slot], passes[slot])
+            _group_rows(passes, groups, draft.cover[rule])
+            changes += 1
+    return changes, work
 
 
 @kernel
@@ -70,21 +73,6 @@ def condition_price(problem: Problem, feature: int, allowed: NDArray[np.bool_]) 
         if allowed[place] != allowed[missing - 1 if problem.is_set[feature] else place + 1]:
             price += problem.bin_price[start + place]
     return float(price)
-
-
-@kernel
-def _rows_at_stake(problem: Problem, draft: Draft, rule: int) -> Bits:
-    """The rows that no earlier rule decides, without those that a later one would give the same outcome."""
-    cover = draft.cover
-    undecided, at_stake = cover[-1].copy(), np.zeros(cover.shape[1], np.uint64)
-    for other in range(len(cover)):
-        if other > rule and (problem.counts_idle_rows or draft.outcome[other] != draft.outcome[rule]):
-            for word in range(len(undecided)):
-                at_stake[word] |= undecided[word] & cover[other, word]
-        if other != rule:
-            for word in range(len(undecided)):
-                undecided[word] &= ~cover[other, word]
-    return at_stake
 
 
 @kernel
@@ -117,60 +105,22 @@ def _group_rows(passes: Bits, groups: Bits, cover: Bits) -> None:
 
 
 @kernel
-def _recount(
-    problem: Problem, draft: Draft, rule: int, harm: float, reached: Bits, groups: Bits, counted: Bits, out: Histogram
-) -> int:
-    """Bring the histograms from the rows in `counted` to those in `groups`. Returns how many rows that moved."""
-    cells, sums, cover, outcome, one = problem.cells, problem.sums, draft.cover, draft.outcome, np.uint64(1)
-    own, moved = outcome[rule], 0
-    for group in range(len(groups)):
-        histogram = out[group]
-        for word in range(len(reached)):
-            members = groups[group, word] & reached[word]
-            changed = members ^ counted[group, word]
-            counted[group, word] = members
-            moved += popcount(changed)
-            later = rule
-            while changed:
-                later += 1
-                rest, other = changed & cover[later, word], outcome[later]
-                changed ^= rest
-                while rest:
-                    bit = rest & ~(rest - one)
-                    rest ^= bit
-                    row = np.uint64(word * 64 + popcount(bit - one))
-                    if problem.is_regression:
-                        gain = (other - own) * (sums[row, 0] * (other + own) - 2 * sums[row, 1])
-                    else:
-                        gain = sums[row, np.uint64(other)] - sums[row, np.uint64(own)]
-                    sign = 1.0 if members & bit else -1.0
-                    gain, count = sign * (max(gain, 0.0) + harm * min(gain, 0.0)), sign * sums[row, -1]
-                    for feature in range(cells.shape[1]):
-                        cell = cells[row, feature]
-                        histogram[cell, 0] += gain
-                        histogram[cell, 1] += count
-    return moved
-
-
-@kernel
 def _change_one_condition(
-    problem: Problem, features: NDArray[np.int32], allowed: NDArray[np.bool_], histograms: Histogram
+    problem: Problem, features: NDArray[np.int32], allowed: NDArray[np.bool_], histograms: Histogram, harm: float
 ) -> int:
     """Make the best change, and return its slot, or UNUSED if none helps."""
     starts, bin_price, min_rows = problem.starts, problem.bin_price, problem.min_rows
-    gain, rows = _totals(histograms[-1], starts[1])
+    gain, rows = histograms[-1, -1, GAIN] + harm * histograms[-1, -1, HARM], histograms[-1, -1, ROWS]
     best = gain + NEGLIGIBLE if rows >= min_rows else -np.inf
     best_slot = best_feature = UNUSED
-    best_allowed, histogram = np.zeros(allowed.shape[1], np.bool_), np.empty((len(bin_price), 2))
+    best_allowed, histogram = np.zeros(allowed.shape[1], np.bool_), np.empty((len(bin_price) + 1, 2))
     tried_adding = False
     for slot in range(len(features)):
         if features[slot] == UNUSED and tried_adding:
             continue
         tried_adding |= features[slot] == UNUSED
-        summed, covered, failing = histogram.ravel(), histograms[-1].ravel(), histograms[slot].ravel()
-        for entry in range(len(summed)):
-            summed[entry] = covered[entry] + failing[entry]
-        gain, rows = _totals(histogram, starts[1])
+        _combine(problem, histograms[-1], histograms[slot], harm, histogram)
+        gain, rows = histogram[-1, 0], histogram[-1, 1]
         refund = condition_price(problem, features[slot], allowed[slot])
         if features[slot] != UNUSED and rows >= min_rows and gain + refund > best:
             best, best_slot, best_feature = gain + refund, slot, UNUSED
@@ -190,13 +140,20 @@ def _change_one_condition(
 
 
 @kernel
-def _totals(histogram: Histogram, end: int) -> tuple[float, float]:
-    """Every row is in one bin of the first feature, which ends at `end`."""
-    gain = rows = 0.0
-    for place in range(end):
-        gain += histogram[place, 0]
-        rows += histogram[place, 1]
-    return gain, rows
+def _combine(problem: Problem, covered: Histogram, failing: Histogram, harm: float, out: Histogram) -> None:
+    """The net gain and the rows of two groups together, with the usual bins worked out from the totals."""
+    for place in range(len(out)):
+        out[place, 0] = (
+            covered[place, GAIN] + failing[place, GAIN] + harm * (covered[place, HARM] + failing[place, HARM])
+        )
+        out[place, 1] = covered[place, ROWS] + failing[place, ROWS]
+    for feature in range(len(problem.usual_bin)):
+        usual, gain, rows = problem.usual_bin[feature], out[-1, 0], out[-1, 1]
+        if usual != UNUSED:
+            for place in range(np.uint64(problem.starts[feature]), np.uint64(problem.starts[feature + 1])):
+                gain -= out[place, 0]
+                rows -= out[place, 1]
+            out[usual, 0], out[usual, 1] = gain, rows
 
 
 @kernel

@@ -15,14 +15,16 @@ from rulec.learners.refine.fitting import fill_covers
 from rulec.learners.refine.grid import Grid, make_axis
 from rulec.learners.refine.objective import Objective
 from rulec.learners.refine.problem import UNUSED, Draft, Problem
-from rulec.learners.refine.teaching import Lesson, synthetic_row_count, teach
+from rulec.learners.refine.teaching import Lesson, teach
 
 SEARCHED_CASES = 100_000
 _MOST_FEATURES = 64
 _CUTS = 40
+_USUAL_SHARE = 0.3
 _PATH_DEPTH = 8
-_CANDIDATES = 1000
-_PRICE = 0.025
+_PATHS = 1000
+# A condition's price. A model's answers are free of noise, so a small gain on them is more often real.
+_PRICE, _PRICE_TO_IMITATE = 0.018, 0.008
 
 
 @dataclass(frozen=True)
@@ -40,27 +42,27 @@ class Brief:
 
 @dataclass(frozen=True)
 class Posed:
-    """`candidates` are rules to start from; they form no list, and the last of them has no conditions."""
+    """`paths` are the ensemble's, for new rules to start from; they form no list, and the last of them has no conditions."""
 
     problem: Problem
     grid: Grid
-    candidates: Draft
+    paths: Draft
 
 
-def pose(cases: Cases, teacher: Ensemble, brief: Brief) -> Posed:
+def pose(cases: Cases, teacher: Ensemble, brief: Brief, real_only: bool = False) -> Posed:
     rng = np.random.default_rng(brief.seed)
     paths = walk(teacher, _PATH_DEPTH, max_trees=100)
     grid = _grid(cases, paths, brief)
-    lesson = teach(cases, teacher, brief.imitates, rng) if synthetic_row_count(cases) else None
+    lesson = None if real_only else teach(cases, teacher, brief.imitates, rng)
     cells = grid.cells(cases.table)
     if lesson:
         cells = np.vstack([cells, grid.cells(lesson.table)])
     # Rows that fall in the same bins are one row to the search.
     first, which = distinct_rows(cells)
     sums = np.column_stack([np.bincount(which, column) for column in _sums(cases, lesson, brief).T])
-    price = _PRICE / np.sqrt(_evidence(cases))
+    price = (_PRICE_TO_IMITATE if brief.imitates else _PRICE) / np.sqrt(_evidence(cases))
     problem = Problem(
-        cells=cells[first],
+        *_sparse(cells[first], grid),
         before=_rows_before(cells[first], grid),
         starts=grid.starts,
         is_set=np.array([axis.listed is not None for axis in grid.axes]),
@@ -71,7 +73,7 @@ def pose(cases: Cases, teacher: Ensemble, brief: Brief) -> Posed:
         min_rows=fewest_rows(cases, brief) - 1e-6,  # sums of shares of rows are not exact
         counts_idle_rows=brief.min_rows is not None,
     )
-    return Posed(problem, grid, _candidates(problem, grid, paths, brief.max_conditions, rng))
+    return Posed(problem, grid, _sampled_paths(problem, grid, paths, brief.max_conditions, rng))
 
 
 def row_counts(cases: Cases, brief: Brief) -> NDArray[np.float64]:
@@ -83,7 +85,7 @@ def fewest_rows(cases: Cases, brief: Brief) -> int:
     """Unless the user says: more on larger tables, but never so many that the rarest class could have no rule."""
     if brief.min_rows is not None:
         return brief.min_rows
-    fewest = max(np.sqrt(cases.repeats.sum()) / 5, 2)
+    fewest = max(np.sqrt(cases.repeats.sum()) / (12 if brief.imitates else 6), 3)
     if cases.goal.target.classes:
         sizes = np.bincount(cases.goal.values, cases.repeats)
         fewest = min(fewest, max(sizes[sizes > 0].min() / 2, 2) if sizes.max() > 2 else 1)
@@ -127,22 +129,34 @@ def _sums(cases: Cases, lesson: Lesson | None, brief: Brief) -> NDArray[np.float
     return np.column_stack([losses / (losses.sum(axis=0).min() or 1), counts])
 
 
+def _sparse(cells: NDArray[np.uint16], grid: Grid) -> tuple[NDArray[np.uint16], NDArray[np.uint64], NDArray[np.intp]]:
+    """`Problem.cells`, `row_starts` and `usual_bin`."""
+    sizes = [np.bincount(column) for column in cells.T]
+    usual = np.array([size.argmax() if size.max() > _USUAL_SHARE * len(cells) else UNUSED for size in sizes])
+    cells = np.column_stack([cells, np.full(len(cells), grid.starts[-1], np.uint16)])
+    kept = cells != np.append(usual, UNUSED)
+    return cells[kept], np.append(0, np.cumsum(kept.sum(axis=1))).astype(np.uint64), usual
+
+
 def _rows_before(cells: NDArray[np.uint16], grid: Grid) -> Bits:
     in_bin = [group_bits(cells[:, at] - np.int64(grid.starts[at]), axis.size) for at, axis in enumerate(grid.axes)]
     return np.bitwise_xor.accumulate(np.vstack([np.zeros_like(in_bin[0][:1]), *in_bin]), axis=0)
 
 
-def _candidates(problem: Problem, grid: Grid, paths: Walk, slots: int, rng: np.random.Generator) -> Draft:
-    """A sample of the ensemble's paths."""
+def _sampled_paths(problem: Problem, grid: Grid, paths: Walk, slots: int, rng: np.random.Generator) -> Draft:
     short = np.flatnonzero(paths.depth <= slots)
-    chosen = rng.choice(short, min(_CANDIDATES, len(short)), replace=False)
+    chosen = rng.choice(short, min(_PATHS, len(short)), replace=False)
     feature = np.full((len(chosen) + 1, slots), UNUSED, np.int32)
     allowed = np.zeros((*feature.shape, grid.width), np.bool_)
     if len(chosen):
         found, passes = grid.nearest(tighten(paths.conditions(chosen)))
         feature[:-1, : found.shape[1]], allowed[:-1, : found.shape[1]] = found, passes
-    candidates = Draft(
-        feature, allowed, np.empty((len(feature), problem.before.shape[1]), np.uint64), np.zeros(len(feature))
+    sampled = Draft(
+        feature,
+        allowed,
+        np.empty((len(feature), problem.before.shape[1]), np.uint64),
+        np.zeros(len(feature)),
+        np.zeros(len(feature), np.intp),
     )
-    fill_covers(problem, candidates)
-    return candidates
+    fill_covers(problem, sampled)
+    return sampled

@@ -15,6 +15,8 @@ class Problem(NamedTuple):
 
     Bins are numbered through all the features: feature f has those from `starts[f]` up to `starts[f + 1]`.
     Its last bin holds missing values and, if `is_set[f]`, the one before holds the levels that no rule lists.
+    Row r is in the bins `cells[row_starts[r]:row_starts[r + 1]]`, which end with one past the last bin, for totals.
+    They leave out each feature's `usual_bin`, if it has one, so that sparse columns cost little.
     `before[b]` is the XOR of the rows of all bins below b, so any run of bins is one XOR away.
 
     `sums` has a row per table row. It holds the loss of each class or, for a regression, the weight and the
@@ -25,6 +27,8 @@ class Problem(NamedTuple):
     """
 
     cells: NDArray[np.uint16]
+    row_starts: NDArray[np.uint64]
+    usual_bin: NDArray[np.intp]
     before: Bits
     starts: NDArray[np.intp]
     is_set: NDArray[np.bool_]
@@ -42,12 +46,14 @@ class Draft(NamedTuple):
 
     Condition c of rule r tests `feature[r, c]`, unless that is UNUSED, and passes the bins in `allowed[r, c]`.
     `cover[r]` holds the rows that pass them all. An outcome is a class's position, or a number.
+    `tally[r]` is the entry of the search's `Tallies` that rule r uses.
     """
 
     feature: NDArray[np.int32]
     allowed: NDArray[np.bool_]
     cover: Bits
     outcome: NDArray[np.float64]
+    tally: NDArray[np.intp]
 
     @property
     def size(self) -> int:
@@ -56,7 +62,9 @@ class Draft(NamedTuple):
     def take(self, rules: Any) -> "Draft":
         """A copy with the given rules."""
         index = np.asarray(rules)
-        return Draft(self.feature[index], self.allowed[index], self.cover[index], self.outcome[index])
+        return Draft(
+            self.feature[index], self.allowed[index], self.cover[index], self.outcome[index], self.tally[index]
+        )
 
     def copy(self) -> "Draft":
         return self.take(np.arange(self.size + 1))

@@ -41,7 +41,7 @@ def smallest_size(losses: NDArray[np.float64], tolerance: float) -> int:
 
 def _fold_teacher(training: Cases, teacher: Ensemble, brief: Brief) -> Ensemble:
     """A forest that has seen the validation rows would pass their labels on through the synthetic rows."""
-    if brief.has_model or not synthetic_row_count(training):
+    if brief.has_model or not synthetic_row_count(training, imitates=False):
         return teacher
     return own_forest(training, brief.features, brief.seed, _FOLD_TREES)
 

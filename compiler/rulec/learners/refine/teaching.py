@@ -12,20 +12,27 @@ from rulec.tables.table import Table
 
 _FOREST_CASES = 30_000
 _FOREST_TREE_CASES = 1_000_000  # trees x cases
-_ENOUGH_ROWS = 20_000
-_ROWS_PER_CASE = 30
+_ROWS_PER_REAL_ROW = 30
 _MOST_CELLS = 10_000_000
 _SWAPPED_SHARE = 0.25
-_BLEND = 0.0
-_SAME = 0.0
-_SOFT = 1.0
-_WORTH = 3.0
-_HALF = 2000
+_WEIGHT_PER_REAL_ROW = 3.0
+
+
+@dataclass(frozen=True)
+class _Dose:
+    """Real and synthetic rows together are at most `rows`. From `fading_rows` real rows on, these matter most."""
+
+    rows: int
+    fading_rows: int
+
+
+# A model that is imitated is never wrong, so more of its answers are worth having.
+_TO_PREDICT, _TO_IMITATE = _Dose(20_000, 2000), _Dose(40_000, 8000)
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """Rows and the teacher's answers: a share per class, or one number. Together they weigh `weight` real tables."""
+    """Rows, the teacher's answers (a share per class, or one number), and weights on the scale of the real rows'."""
 
     table: Table
     answers: NDArray[np.float64]
@@ -40,33 +47,40 @@ def own_forest(cases: Cases, features: tuple[int, ...], seed: int, trees: int = 
     return train_forest(table, cases.goal, seed, min(trees, _FOREST_TREE_CASES // len(cases)), cases.weights)
 
 
-def synthetic_row_count(cases: Cases) -> int:
-    wanted = min(_ENOUGH_ROWS - len(cases), _ROWS_PER_CASE * int(cases.repeats.sum()))
-    return max(min(wanted, _MOST_CELLS // len(cases.table.features)), 0)
+def synthetic_row_count(cases: Cases, imitates: bool) -> int:
+    room = (_TO_IMITATE if imitates else _TO_PREDICT).rows - len(cases)
+    return max(min(room, _ROWS_PER_REAL_ROW * round(cases.repeats.sum()), _MOST_CELLS // len(cases.table.features)), 0)
 
 
-def teach(cases: Cases, teacher: Ensemble, imitates: bool, rng: np.random.Generator) -> Lesson:
-    """Each synthetic row is a real one with some cells taken from other rows."""
-    count, real = synthetic_row_count(cases), cases.table.values
+def teach(cases: Cases, teacher: Ensemble, imitates: bool, rng: np.random.Generator) -> Lesson | None:
+    """Each synthetic row is a real one with some cells taken from other rows. A large table needs none."""
+    count, real, total = synthetic_row_count(cases, imitates), cases.table.values, cases.weights.sum()
+    if not count:
+        return None
     base = _spread_draw(cases.weights, count, rng)
-    values = real[:, base]
-    for feature, column in enumerate(values):
+    values = real.take(base, axis=1)
+    for group in _feature_groups(cases.table):
         swapped = np.flatnonzero(rng.random(count) < _SWAPPED_SHARE)
-        donors = rng.permutation(base)[: len(swapped)]
-        if _SAME:
-            order = np.lexsort((rng.random(count), cases.goal.values[base]))
-            like = np.empty(count, np.intp)
-            like[order] = base[np.roll(order, 1)]
-            donors = np.where(rng.random(len(swapped)) < _SAME, like[swapped], donors)
-        new = real[feature, donors]
-        if _BLEND and not cases.table.is_categorical[feature]:
-            mix = new + _BLEND * rng.random(len(swapped)) * (column[swapped] - new)
-            new = np.where(np.isnan(mix), new, mix)
-        column[swapped] = new
-    table = replace(cases.table, values=np.ascontiguousarray(values))
-    total = cases.weights.sum()
-    worth = min(_WORTH * total * _HALF / (_HALF + total), count)
-    return Lesson(table, _answers(teacher, table, imitates), np.full(count, worth / count))
+        values[np.ix_(group, swapped)] = real[np.ix_(group, rng.choice(base, len(swapped)))]
+    table = replace(cases.table, values=values)
+    weight = _WEIGHT_PER_REAL_ROW * total / (1 + total / (_TO_IMITATE if imitates else _TO_PREDICT).fading_rows)
+    return Lesson(table, _answers(teacher, table, imitates), np.full(count, min(weight / count, 1)))
+
+
+def _feature_groups(table: Table) -> list[list[int]]:
+    """Features that change together: neighbouring columns of which at most one is 1 are dummies of one category."""
+    groups: list[list[int]] = []
+    taken = None
+    for feature, column in enumerate(table.values):
+        is_one = column == 1
+        is_dummy = (is_one | (column == 0)).all()
+        if is_dummy and taken is not None and not (taken & is_one).any():
+            groups[-1].append(feature)
+            taken |= is_one
+        else:
+            groups.append([feature])
+            taken = is_one if is_dummy else None
+    return groups
 
 
 def _spread_draw(weights: NDArray[np.float64], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -80,7 +94,7 @@ def _answers(teacher: Ensemble, table: Table, imitates: bool) -> NDArray[np.floa
     if not classes:
         return teacher.predict(table)
     shares = None if imitates else teacher.probabilities(table)
-    if shares is not None:
-        shares = shares**_SOFT
-        shares /= shares.sum(axis=1, keepdims=True)
-    return np.eye(classes)[teacher.predict(table)] if shares is None else shares
+    if shares is None:
+        return np.eye(classes)[teacher.predict(table)]
+    sharpened = shares**2  # a forest is right more often than its votes say
+    return np.asarray(sharpened / sharpened.sum(axis=1, keepdims=True))
