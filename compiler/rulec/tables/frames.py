@@ -52,9 +52,10 @@ def as_table(data: Any, categorical: Collection[str] = ()) -> Table:
     for name in categorical:
         if name not in frame.columns:
             raise RulecError(f"there is no column {name!r}{suggestion(name, frame.columns)}")
-    kinds = {name: _infer_kind(frame[name], name in categorical) for name in frame.columns}
+    columns = {name: _coded_if_text(frame[name]) for name in frame.columns}
+    kinds = {name: _infer_kind(name, column, name in categorical) for name, column in columns.items()}
     warn_of_dates([name for name, kind in kinds.items() if kind is None])
-    return declared_table(frame, [Feature(name, kind) for name, kind in kinds.items() if kind])
+    return table_of(columns, [Feature(name, kind) for name, kind in kinds.items() if kind], len(frame))
 
 
 def declared_table(data: Any, features: Sequence[Feature]) -> Table:
@@ -108,10 +109,21 @@ def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np
     return np.array([*(code_of[level] for level in found), np.nan])[codes], tuple(levels)
 
 
-def _infer_kind(column: "pd.Series[Any]", categorical: bool) -> Kind | None:
+def _coded_if_text(column: "pd.Series[Any]") -> "pd.Series[Any] | Coded":
+    if pd.api.types.infer_dtype(column, skipna=True) != "string":
+        return column
+    if getattr(column.dtype, "storage", None) == "pyarrow":  # quick, and unlike pandas' own it reads past a NUL
+        codes, levels = column.factorize()
+        return Coded(codes, levels.tolist())
+    return coded(column.to_numpy(object, na_value=None).tolist())
+
+
+def _infer_kind(name: str, column: "pd.Series[Any] | Coded", categorical: bool) -> Kind | None:
     """None for dates and times."""
+    if isinstance(column, Coded):
+        return Kind.CATEGORY if categorical else text_kind(TextColumn("", name, column, np.arange(len(column))))
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _infer_kind(pd.Series(column.dtype.categories, name=column.name), categorical=True)
+        return _infer_kind(name, _coded_if_text(pd.Series(column.dtype.categories, name=name)), categorical=True)
     holds = pd.api.types.infer_dtype(column, skipna=True)
     if holds in _TIMES:
         return None
@@ -119,12 +131,7 @@ def _infer_kind(column: "pd.Series[Any]", categorical: bool) -> Kind | None:
         return Kind.BOOLEAN
     if holds in _NUMBERS:
         return Kind.INTEGER if categorical else Kind.NUMBER
-    if holds != "string":
-        raise _mixed(column, holds)
-    if categorical:
-        return Kind.CATEGORY
-    cells = coded(column.to_numpy(object, na_value=None).tolist())
-    return text_kind(TextColumn("", str(column.name), cells, np.arange(len(column))))
+    raise _mixed(column, holds)
 
 
 def _mixed(column: "pd.Series[Any]", holds: str) -> RulecError:

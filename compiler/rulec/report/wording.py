@@ -1,0 +1,64 @@
+"""Tests, labels and figures as a reader who does not know the rule language would have them."""
+
+from collections.abc import Sequence
+
+from rulec_runtime.ir import Members, Missing, Outcome, Range, Test
+from rulec_runtime.text import number_text, plain_text, string_text
+
+_NAMES_SHOWN = 8
+
+
+def visible(text: str) -> str:
+    """Text in which nothing hides: if it is empty, padded or unprintable, it is quoted and escaped."""
+    return text if text and text.isprintable() and text == " ".join(text.split()) else string_text(text)
+
+
+def label_words(value: Outcome) -> str:
+    return visible(plain_text(value))
+
+
+def test_words(test: Test) -> str:
+    """What follows the feature's name."""
+    if isinstance(test, Missing):
+        return "is not missing" if test.negated else "is missing"
+    words = _members_words(test) if isinstance(test, Members) else _range_words(test)
+    return words + (", or is missing" if test.or_missing else "")
+
+
+def joined(words: Sequence[str], conjunction: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else words[0]
+
+
+def some_of(names: Sequence[str], limit: int = _NAMES_SHOWN) -> str:
+    rest = [f"{len(names) - limit:,} more"] if len(names) > limit else []
+    return joined([*map(visible, names[:limit]), *rest])
+
+
+def percent(value: float, digits: int = 1) -> str:
+    """Rounding never turns "nearly all" into "all", or "a few" into "none"."""
+    text, step = f"{100 * value:.{digits}f}", 10**-digits
+    if float(text) == 100 and value < 1 - 1e-12:
+        return f">{100 - step:.{digits}f}%"
+    return f"<{step:.{digits}f}%" if float(text) == 0 and value > 1e-12 else f"{text}%"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def _members_words(test: Members) -> str:
+    members = [
+        f"“{string_text(member)[1:-1]}”" if isinstance(member, str) else plain_text(member) for member in test.members
+    ]
+    if not test.negated:
+        return f"is {joined(members, 'or')}"
+    return f"is not {members[0]}" if len(members) == 1 else f"is none of {joined(members)}"
+
+
+def _range_words(test: Range) -> str:
+    ends = []
+    if test.lower:
+        ends.append(f"{'at least' if test.lower.closed else 'above'} {number_text(test.lower.value)}")
+    if test.upper:
+        ends.append(f"{'at most' if test.upper.closed else 'below'} {number_text(test.upper.value)}")
+    return f"is {joined(ends)}"
