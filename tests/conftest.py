@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from rulec.cli.main import main
 
+pytest.register_assert_rewrite("tests.engines")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -37,6 +39,14 @@ def cli(capsys):
         return Finished(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def engines():
+    from tests.engines import Engines
+
+    with Engines() as started:
+        yield started
 
 
 @pytest.fixture

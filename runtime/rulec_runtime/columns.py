@@ -96,11 +96,11 @@ def _read_numbers(feature: Feature, column: Any) -> NDArray[np.float64]:
 def _read_text(feature: Feature, column: Any) -> Coded:
     if isinstance(column, Coded):
         codes, distinct = column.codes, list(column.levels)
-    elif hasattr(column, "factorize") and str(column.dtype) == "category":
+    elif hasattr(column, "factorize") and (column.dtype == "category" or "Arrow" in type(column.array).__name__):
         codes, levels = column.factorize()
         distinct = list(levels)
     else:
-        # A dict and not pandas' factorize, which takes text to end at its first NUL.
+        # On plain objects, pandas' factorize takes text to end at its first NUL.
         values = column if isinstance(column, Sequence) else np.asarray(column, dtype=object).tolist()
         position = {value: code for code, value in enumerate(dict.fromkeys(values))}
         codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))

@@ -1,5 +1,6 @@
 """The `rulec` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -59,6 +60,8 @@ def main(arguments: list[str] | None = None) -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # rules, code and CSV are UTF-8, whatever the locale
     arguments = sys.argv[1:] if arguments is None else arguments
     for name in arguments[:1] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
         module = import_module(_COMMANDS[name])

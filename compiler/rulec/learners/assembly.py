@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.learners.task import Task
-from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 from rulec_runtime.batch import evaluate
 from rulec_runtime.ir import Kind, Outcome, Program, Rule, RuleList, Seen, Target, Test

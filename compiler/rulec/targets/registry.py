@@ -11,7 +11,7 @@ from rulec.base.options import require_choice
 from rulec.language.parser import validated
 from rulec.targets import python, r, r_conditions
 from rulec.targets.java import generator as java
-from rulec.targets.java.spelling import class_name
+from rulec.targets.java.spelling import checked_package, class_name
 from rulec.targets.settings import Code
 from rulec.targets.spelling import name_words
 from rulec.targets.sql import generator as sql
@@ -60,6 +60,13 @@ def targets_for(program: Program) -> list[str]:
 def file_name(target: str, code: Code) -> str:
     stem = class_name(code.name) if target == "java" else file_stem(code)
     return stem + TARGETS[target].extension
+
+
+def check_names(code: Code) -> None:
+    """Refuse, before any slow work, a name or package from which not every target's file can be made."""
+    file_stem(code)
+    class_name(code.name)
+    checked_package(code.package)
 
 
 def file_stem(code: Code) -> str:

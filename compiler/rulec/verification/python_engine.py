@@ -28,7 +28,7 @@ def _run(job: Job) -> Outputs:
     return {
         "prediction": [module["predict"](row) for row in job.rows],
         "prediction/explain": [own["prediction"] for own in explained],
-        "prediction/batch": module["predict_batch"](columns or {"row": job.rows}).tolist(),
+        "prediction/batch": module["predict_batch"](columns or {"row": list(job.rows)}).tolist(),
         "rule_id": [own["rule_id"] for own in explained],
         "reason": [own["reason"] for own in explained],
         **numbered("probability", shares),

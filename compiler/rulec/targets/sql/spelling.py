@@ -1,11 +1,14 @@
 """Values and tests in SQL. A test gives NULL or false where it fails, and nothing ever negates one."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rulec.targets.spelling import comparisons
 from rulec.targets.sql.dialects import Dialect
 from rulec.targets.sql.names import quoted
 from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Program, Range, Test
+
+_MOST_PREPARED_TESTS = 1_500
 
 
 class Spelling:
@@ -65,22 +68,25 @@ class Spelling:
 
 
 class PreparedSpelling(Spelling):
-    """For a sum, where a column is compared thousands of times: missing values are dealt with once, beforehand.
-
-    Each bound becomes one comparison with a working column that has minus or plus infinity for missing.
-    """
+    """For a sum, whose trees repeat their tests: each common test is worked out once, as a working column."""
 
     def __init__(self, program: Program, dialect: Dialect, qualifier: str, working: str) -> None:
         super().__init__(program, dialect, qualifier)
-        self.prepared: dict[str, str] = {}  # working column -> its expression
-        self._stems = {name: f"{working}input_{position + 1}" for position, name in enumerate(self.features)}
-        self._qualifier = qualifier
+        uses = Counter(test for rule in program.rules for test in rule.tests)
+        common = [test for test, _ in uses.most_common(_MOST_PREPARED_TESTS)]
+        names = {test: f"{working}test_{number + 1}" for number, test in enumerate(common)}
+        self.prepared = {name: self._without_guards(test) for test, name in names.items()}
+        self._references = {test: qualifier + quoted(name, dialect) for test, name in names.items()}
 
-    def _test(self, test: Test) -> tuple[str, str | None]:
+    def condition(self, tests: Sequence[Test]) -> list[str]:
+        others = super().condition([test for test in tests if test not in self._references])
+        return [self._references[test] for test in tests if test in self._references] + others
+
+    def _without_guards(self, test: Test) -> str:
+        """A bound is one comparison once an infinity stands in for missing, and the engine shares that work."""
         if not isinstance(test, Range) or (test.lower and test.upper):
-            return super()._test(test)
-        high = bool(test.lower) == test.or_missing
-        name = f"{self._stems[test.feature]}_{'high' if high else 'low'}"
-        stand_in = f"CAST('{'' if high else '-'}Infinity' AS {self.dialect.double})"
-        self.prepared[name] = f"COALESCE(NULLIF({self._values[test.feature]}, {self.dialect.nan}), {stand_in})"
-        return f"{self._qualifier}{quoted(name, self.dialect)} {comparisons(test, self.dialect.number)[0]}", None
+            return " AND ".join(super().condition([test]))
+        sign = "" if bool(test.lower) == test.or_missing else "-"
+        stand_in = f"CAST('{sign}Infinity' AS {self.dialect.double})"
+        x = f"COALESCE(NULLIF({self._values[test.feature]}, {self.dialect.nan}), {stand_in})"
+        return f"{x} {comparisons(test, self.dialect.number)[0]}"

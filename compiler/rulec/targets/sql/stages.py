@@ -51,10 +51,19 @@ def sum_query(program: Program, total: Sum, spelling: Spelling, names: Outputs) 
     dialect, query = spelling.dialect, Query()
     rounding = "native" if dialect.single and dialect.adds_singles else "cast" if dialect.single else "loop"
     size = _ROUNDED_TERMS_PER_STAGE if total.float32 and rounding != "native" else _TERMS_PER_STAGE
-    scores = []
+    scores, list_columns = [], list[Column]()
     for slot, start in enumerate(addends(total, total.start)):
         so_far = dialect.number(start)
-        terms = [_term(own, slot, total, spelling) for own in program.lists if own.slot in (None, slot)]
+        terms = [_term(tree, slot, total, spelling) for tree in program.lists if tree.slot in (None, slot)]
+        if dialect.exclude:  # with a column per list, planning is no longer quadratic in their number
+            own = [
+                Column(f"{names.working}list_{slot + 1}_{n + 1}", "tree", steps) for n, (_, steps) in enumerate(terms)
+            ]
+            terms = [
+                (name, [Step("leaf", 0, _reference(column.name, spelling))])
+                for (name, _), column in zip(terms, own, strict=True)
+            ]
+            list_columns += own
         for stage, chunk in enumerate(_chunks(terms, size)):
             name = f"{names.working}total_{slot + 1}_{stage + 1}"
             query.stages += [[]] if stage == len(query.stages) else []
@@ -62,7 +71,7 @@ def sum_query(program: Program, total: Sum, spelling: Spelling, names: Outputs) 
             query.stages[stage].append(Column(name, layout, (so_far, chunk)))
             so_far = _reference(name, spelling)
         scores.append(Column(names.scores[slot], "plain", _final_score(so_far, slot, total, spelling)))
-    query.stages.append(scores)
+    query.stages = [stage for stage in (list_columns, *query.stages, scores) if stage]
     _add_outputs(query, program, total, spelling, names)
     return query
 

@@ -1,0 +1,127 @@
+from itertools import combinations, islice
+
+import pytest
+from hypothesis import given, settings
+
+import rulec
+from rulec.analysis.difference import find_difference
+from rulec.analysis.reach import Reach
+from rulec.passes.simplify import PASSES, simplify
+from tests.analysis.exhaustive import all_rows, answers, mutants
+from tests.samples import CREDIT, rules
+from tests.strategies import few_numbers, programs, small_lists
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="m.rules"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return save
+
+
+def predictions(program, rows):
+    return [answer.prediction for answer in answers(program, rows)]
+
+
+def pigeonholes(holes):
+    """No row escapes these rules, but a proof takes exponentially many steps."""
+    pigeons = [f"p{n}" for n in range(holes + 1)]
+    lines = [f'{p}: if ({p} not in {{{", ".join(map(str, range(holes)))}}} or missing) then "a"' for p in pigeons]
+    lines += [
+        f'{p}{q}h{h}: if {p} in {{{h}}} and {q} in {{{h}}} then "a"'
+        for p, q in combinations(pigeons, 2)
+        for h in range(holes)
+    ]
+    return lines, "\n".join(f"feature {p} integer category" for p in pigeons)
+
+
+@given(small_lists)
+@settings(max_examples=80)
+def test_a_rule_is_reachable_exactly_when_some_row_reaches_it(program):
+    reach, reached = Reach.of(program), {answer.rule_id for answer in answers(program, all_rows(program))}
+    assert {
+        rule.id for at, rule in enumerate(reach.rules) if reach.reaching(at, reach.boxes[at]) is not None
+    } == reached
+
+
+@given(small_lists | programs("vote", numbers=few_numbers, most_features=2))
+@settings(max_examples=100)
+def test_passes_keep_every_answer_and_rule_id(program):
+    rows = all_rows(program)
+    for simplification in (*PASSES, simplify):
+        simpler = rulec.parse(rulec.dumps(simplification(program)))
+        assert answers(simpler, rows) == answers(program, rows)
+
+
+@given(small_lists)
+@settings(max_examples=50)
+def test_diff_finds_a_row_exactly_when_there_is_one(program):
+    for mutant in islice(mutants(program), 0, None, 4):
+        row, rows = find_difference(program, mutant), all_rows(program, mutant)
+        if row is None:
+            assert predictions(program, rows) == predictions(mutant, rows)
+        else:
+            assert predictions(program, [row]) != predictions(mutant, [row])
+
+
+def test_check_warns_and_simplifies(cli, saved, tmp_path):
+    text = rules(
+        'low: if x <= 1 then "a"',
+        'high: if x > 5 and x > 3 then "b"',
+        'never: if y < 1 and y > 2 then "a"',
+        'middle: if x > 1 and x <= 5 and c in {"u"} then "a"',
+        'covered: if x > 0 and c in {"u"} then "b"',
+    )
+    done = cli("check", saved(text), "--simplified", tmp_path / "simple.rules")
+    assert done.status == 0
+    assert "the test x > 3 is redundant: the rule's other tests imply it" in done.err
+    assert "m.rules:9:1: warning: rule never never holds" in done.err
+    assert "the test x <= 5 is redundant: earlier rules take the rows that fail it" in done.err
+    assert "rule covered never applies: it is shadowed by low, high, middle together" in done.err
+    simple = rulec.load(tmp_path / "simple.rules")
+    assert [(rule.id, rule.length) for rule in simple.rules] == [("low", 1), ("high", 1), ("middle", 2)]
+    assert cli("check", saved(CREDIT)).err == ""
+
+
+def test_diff_proves_agreement_of_lists_that_look_different(cli, saved):
+    first = saved(rules('r1: if x <= 1 then "a"'), "a.rules")
+    second = saved(rules('s1: if (x > 1 or missing) then "b"', 'default: else "a"'), "b.rules")
+    done = cli("diff", first, second)
+    assert (done.status, done.out[:30]) == (0, "The lists agree on all inputs.")
+
+
+def test_diff_shows_a_row_and_counts_changes(cli, saved):
+    first, second = (
+        saved(rules('r1: if x <= 1.5 then "a"'), "a.rules"),
+        saved(rules('r1: if x < 1.5 then "a"'), "b.rules"),
+    )
+    done = cli("diff", first, second, "--data", saved("x\n1\n1.5\n1.5\n2\n", "d.csv"))
+    assert done.status == 1
+    assert "for example on x = 1.5\n" in done.out
+    assert "2 of 4 rows in d.csv change" in done.out
+    assert done.out.split()[-5:] == ['"a"', "r1", '"b"', "default", "2"]
+
+
+def test_diff_sees_a_change_in_what_means_missing():
+    text = rules('r1: if x <= 1 then "a"')
+    assert find_difference(rulec.parse(text), rulec.parse(text.replace("x number", "x number missing -999"))) == {
+        "x": -999
+    }
+
+
+def test_a_search_that_hits_its_cap_says_undecided(cli, saved):
+    lines, features = pigeonholes(9)
+    hard = saved(rules(*lines, 'last: if p0 is not missing then "b"', features=features), "hard.rules")
+    assert "undecided whether any row reaches this rule" in cli("check", hard).err
+    done = cli("diff", hard, saved(rules('default: else "a"', features=features)))
+    assert (done.status, done.out[:9]) == (1, "Undecided")
+
+
+def test_diff_refuses_what_it_cannot_compare(cli, saved):
+    plain = saved(rules('r1: if x <= 1 then "a"'), "a.rules")
+    vote = saved(rules().replace("list main", 'vote main ties "a", "b"'), "vote.rules")
+    retyped = saved(rules('r1: if x in {"1"} then "a"', features="feature x category"), "b.rules")
+    assert "not votes or sums" in cli("diff", plain, vote).err
+    assert "'x' is a number in one file and a category in another" in cli("diff", plain, retyped).err

@@ -1,0 +1,52 @@
+"""Real engines for tests: each is started once, and one that is absent is a named skip."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from rulec.targets.registry import TARGETS, generate
+from rulec.targets.settings import Code
+from rulec.targets.sql.dialects import DIALECTS
+from rulec.verification.comparison import expected_outputs, find_mismatches
+from rulec.verification.engines import ENGINES
+from rulec.verification.jobs import EngineAbsent, Job
+from rulec.verification.verdicts import storable
+
+
+def each_of(targets):
+    """Parametrises `target`, and keeps the tests of one engine in one worker, so that it starts only once."""
+    return pytest.mark.parametrize("target", [pytest.param(own, marks=pytest.mark.xdist_group(own)) for own in targets])
+
+
+every_target = each_of(TARGETS)
+every_dialect = each_of(DIALECTS)
+
+
+class Engines(ExitStack):
+    def __init__(self):
+        super().__init__()
+        self._started = {}
+
+    def __getitem__(self, target):
+        if target not in self._started:
+            try:
+                self._started[target] = self.enter_context(ENGINES[target](None))
+            except EngineAbsent as absent:
+                self._started[target] = absent
+        if isinstance(self._started[target], EngineAbsent):
+            pytest.skip(f"{target}: {self._started[target]}")
+        return self._started[target]
+
+    def assert_agree(self, target, cases, code=None):
+        """Run (program, rows) pairs in one start of the engine, and compare every output with the interpreter's."""
+        engine, prepared = self[target], []
+        assert cases
+        for number, (program, rows) in enumerate(cases):
+            own = replace(code or Code(), package=f"case{number}")
+            job, expected = Job(program, generate(program, target, own), rows, own), expected_outputs(program, rows)
+            prepared.append((job, expected) if engine.holds_infinity else storable(job, expected))
+        for (job, expected), found in zip(prepared, engine.run([job for job, _ in prepared]), strict=True):
+            assert find_mismatches(job.program, job.rows, expected, found)[:3] == [], job.source[:6000]
+            if job.rows and target != "r-conditions" and job.code.form != "case":
+                assert {name for name, values in expected.items() if set(values) != {None}} <= set(found)

@@ -1,0 +1,79 @@
+import csv
+
+import pytest
+
+import rulec
+from rulec.verification.engines import ENGINES
+from rulec.verification.jobs import CodeFailed, EngineAbsent, Job
+from rulec.verification.private_servers import private_mariadb, private_postgres
+from tests.engines import each_of, every_target
+from tests.samples import CREDIT
+
+PROGRAM = rulec.parse(CREDIT)
+
+
+@pytest.fixture
+def credit(tmp_path):
+    (tmp_path / "m.rules").write_text(CREDIT)
+    return tmp_path / "m.rules"
+
+
+@each_of(["python", "java", "r", "r-conditions", "sqlite", "duckdb"])
+def test_deployed_code_passes_and_one_changed_operator_fails(cli, engines, credit, tmp_path, target):
+    assert engines[target].version
+    source = rulec.compile(PROGRAM, target, name="risk", table="bank.loans", form="view", package="com.example")
+    (tmp_path / "deployed").write_text(source)
+    assert cli("verify", credit, "--to", target, "--code", tmp_path / "deployed").status == 0
+    (tmp_path / "deployed").write_text(source.replace("<= 25.5", "< 25.5"))
+    done = cli("verify", credit, "--to", target, "--code", tmp_path / "deployed")
+    assert done.status == 1
+    assert "DIFFERS on" in done.out
+    assert "for age = 25.5," in done.out
+
+
+@every_target
+def test_an_engine_that_runs_wrong_code_reports_it(engines, target):
+    with pytest.raises(CodeFailed):
+        engines[target].run([Job(PROGRAM, "this is ( not code", [{"age": 1.0, "monthly income": 1.0, "housing": "x"}])])
+
+
+def test_rows_of_data_are_added_and_witnesses_written(cli, credit, tmp_path):
+    (tmp_path / "d.csv").write_text("housing,age,monthly income\nrent,20,\nown,50,100\n")
+    done = cli("verify", credit, "--to", "sqlite", "--data", tmp_path / "d.csv", "--witnesses", tmp_path / "w.csv")
+    assert (done.status, "and 2 rows of data" in done.out) == (0, True)
+    written = list(csv.DictReader((tmp_path / "w.csv").read_text().splitlines()))
+    assert {row["expected_rule_id"] for row in written} == {"young_renter", "low_income", "r3", "r4", "default"}
+    scored = csv.DictReader(cli("predict", credit, tmp_path / "w.csv").out.splitlines())
+    assert [row["rule_id"] for row in scored] == [row["expected_rule_id"] for row in written]
+
+
+def test_an_engine_that_was_asked_for_and_is_absent_gives_status_3(cli, credit, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    done = cli("verify", credit, "--to", "r", "--to", "python")
+    assert done.status == 3
+    assert "not checked: Rscript is not on the PATH" in done.out
+
+
+def test_code_from_other_rules_is_pointed_out(cli, credit, tmp_path):
+    (tmp_path / "model.py").write_text(rulec.compile(rulec.parse(CREDIT.replace("60", "61")), "python"))
+    done = cli("verify", credit, "--code", tmp_path / "model.py")
+    assert (done.status, "does not carry the fingerprint" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize(("target", "server"), [("postgres", private_postgres), ("mysql", private_mariadb)])
+def test_a_users_database_is_left_as_it_was(cli, credit, tmp_path, target, server):
+    try:
+        with server() as dsn, ENGINES[target](dsn) as engine:
+            cursor = engine.connection.cursor()
+            cursor.execute("CREATE TABLE data (age integer)")
+            cursor.execute("INSERT INTO data VALUES (7)")
+            (tmp_path / "view.sql").write_text(rulec.compile(PROGRAM, target, form="view"))
+            assert cli("verify", credit, "--dsn", dsn).status == 0
+            assert cli("verify", credit, "--dsn", dsn, "--code", tmp_path / "view.sql").status == 0
+            cursor.execute("SELECT table_name FROM information_schema.tables WHERE table_schema IN ('public', 'test')")
+            assert list(cursor.fetchall()) == [("data",)]
+            cursor.execute("SELECT * FROM data")
+            assert list(cursor.fetchall()) == [(7,)]
+    except EngineAbsent as absent:
+        pytest.skip(f"{target}: {absent}")
+    assert cli("verify", credit, "--dsn", dsn).status == 3
