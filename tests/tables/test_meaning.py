@@ -34,7 +34,7 @@ def column(saved):
 )
 def test_a_stray_among_numbers_is_reported(column, stray):
     cells = [*NUMBERS[:3], stray, *NUMBERS]
-    with pytest.raises(RulecError, match="column 'x', row 5: .*is not a number.*--categorical") as refusal:
+    with pytest.raises(RulecError, match=r"column 'x', row 5: .*is not a number.*--categorical") as refusal:
         read_columns(column(cells))
     assert repr(stray) in str(refusal.value)
     assert read_columns(column(cells), missing=(stray,))["x"][2:5] == [3.0, None, 0.0]

@@ -17,7 +17,8 @@ feature member boolean
 feature untested number
 target risk class "=bad()", " good, "
 list main
-  young: if age <= 25.5 and housing in {"rent", "01"} then "=bad()" because "@young" [probabilities "=bad()" 0.75, " good, " 0.25]
+  young: if age <= 25.5 and housing in {"rent", "01"} then "=bad()" because "@young"
+      [probabilities "=bad()" 0.75, " good, " 0.25]
   member: if member in {true} then " good, " [probabilities "=bad()" 0.1, " good, " 0.9]
   default: else " good, " [probabilities "=bad()" 0.5, " good, " 0.5]
 """
@@ -101,6 +102,13 @@ def test_a_category_seen_in_learning_is_not_unseen(cli, saved, tmp_path):
     cli("learn", training, "--target", "y", "--method", "tree", "-o", tmp_path / "m.rules")
     finished = cli("predict", tmp_path / "m.rules", saved("c\na\nb\nc\nd\n"))
     assert finished.err == "warning: column 'c' has an unseen category in 1 row: 'd' (1)\n"
+
+
+@pytest.mark.parametrize("age", ["1.234", "1.234,5", "1_2", "0x10", "1,2,3", "12 kg"])
+def test_a_declared_number_is_never_guessed(predict, age):
+    finished = predict(f"age;member;housing\n1,5;0;rent\n{age};0;rent\n")
+    assert (finished.status, finished.out) == (2, "")
+    assert f"column 'age', row 3: {age!r} is not a number" in finished.err
 
 
 def test_a_header_alone_gives_a_header(predict):

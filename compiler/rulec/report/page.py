@@ -98,7 +98,7 @@ def _of_data(program: Program, scored: Scored | None, model: Ensemble | None, ne
     quality = assess(program.target, scored, source)
     drift = None if newer is None else _of_drift(program, scored, score(program, newer))
     values = {"scored": scored, "quality": quality, "drift": drift, "flow_plot": None, "residual_plot": None}
-    values["findings"] = findings(program, scored, quality, [*drift["moves"], drift["whole"]] if drift else [])
+    values["findings"] = findings(program, scored, quality, [drift["whole"], *drift["moves"]] if drift else [])
     if program.combine is None:
         values["flow_plot"] = plots.flow(program, scored.rules)
     elif scored.votes is not None:

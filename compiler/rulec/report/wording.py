@@ -51,7 +51,7 @@ def _members_words(test: Members) -> str:
         f"“{string_text(member)[1:-1]}”" if isinstance(member, str) else plain_text(member) for member in test.members
     ]
     if not test.negated:
-        return f"is {joined(members, 'or')}"
+        return f"is {joined(members, 'or')}" if len(members) <= 3 else f"is one of {', '.join(members)}"
     return f"is not {members[0]}" if len(members) == 1 else f"is none of {joined(members)}"
 
 

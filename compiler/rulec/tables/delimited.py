@@ -35,6 +35,7 @@ _SEPARATORS = "\t;|,"  # in order of preference, as commas also occur inside cel
 _LONGEST_ROW = 2 * 2**20
 _CELLS_SAMPLED = 20_000
 _QUOTED_CELL = "\ud800"  # stands for one in a block; no decoder gives a lone surrogate
+_UNDERSCORED = re.compile(r"_(?<=\d_)\d")  # DuckDB would read 1_2 as twelve
 _READ = """
     SELECT {columns} FROM read_csv($file, columns = $types, delim = $separator, decimal_separator = $decimal,
         quote = '"', escape = '"', new_line = '\\n', header = false, auto_detect = false, hive_partitioning = false)
@@ -74,8 +75,9 @@ class DelimitedFile:
             scratch = Path(folder, "block.csv")
             for block in self._blocks():
                 scratch.write_text(block, encoding="utf-8", newline="")
+                typed = set() if _UNDERSCORED.search(block) else set(numbers).difference(text)
                 try:
-                    cells = self._parse(connection, scratch, set(text), set(numbers).difference(text))
+                    cells = self._parse(connection, scratch, {*text, *numbers} - typed, typed)
                 except duckdb.Error as error:
                     raise self._malformed(str(error), rows_above) from None
                 rows, spanned = _row_numbers(block, len(cells.rows), self._layout.separator)
