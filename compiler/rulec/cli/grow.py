@@ -1,6 +1,6 @@
 """`rulec grow`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -58,19 +58,19 @@ def run(
     ] = None,
 ) -> None:
     """Grow a tree one decision at a time, in the browser or in the terminal."""
-    from rulec.cli.training import _split, read_task
+    from rulec.cli.training import hold_out, read_task
     from rulec.learners.tree.decisions import Decisions, Settings
     from rulec.learners.tree.session import Session
 
     if data.target is None:
         raise RulecError("say what to predict: --target COLUMN")
-    if data.task not in (None, "classification"):
-        raise RulecError(f"a tree predicts classes, so --task must be classification; got {data.task!r}")
     if not interface.terminal and find_spec("flask") is None:
         raise RulecError("the page needs Flask: pip install 'rulec[web]', or use --terminal")
     learning = Learning(**vars(growing))
-    everything = read_task(path, replace(data, task="classification"), Source(), learning, reading)
-    task, test = _split(everything, learning, reading)
+    everything = read_task(path, data, Source(), learning, reading)
+    if not everything.target.classes:
+        raise RulecError(f"a tree needs classes, but {data.target!r} is a number; for codes, add --task classification")
+    task, test = hold_out(everything, learning, reading)
     held_out = (test.table, test.labels) if test and test.labels else None
     settings = Settings(tree, asking, growing.max_rules, growing.max_conditions).resolved(task.target)
     saved = _saved_decisions(interface.decisions, task.target, settings)

@@ -25,7 +25,7 @@ def cost_matrix(given: Any, target: Target) -> Costs:
     - a square array, with a row per true class and a column per predicted class;
     - a data frame whose index and columns name the classes;
     - a mapping `{true: {predicted: cost}}` or `{(true, predicted): cost}`, in which a mistake left out costs 1;
-    - the path of a CSV file that holds the bare array, or has the classes in its first row and first column.
+    - the path of a CSV file that holds the array, perhaps with the classes in its first row and first column.
     """
     if not target.classes:
         raise RulecError(f"costs need classes, but target {target.name!r} is a number")
@@ -33,8 +33,9 @@ def cost_matrix(given: Any, target: Target) -> Costs:
         costs = _from_file(Path(given), target)
     elif isinstance(given, Mapping):
         costs = _from_mapping(given, target)
-    elif isinstance(given, pd.DataFrame) and not isinstance(given.index, pd.RangeIndex):
-        costs = _from_labelled(list(given.index), list(given.columns), given.to_numpy(), target)
+    elif isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        true = given.columns if isinstance(given.index, pd.RangeIndex) else given.index
+        costs = _from_labelled(list(true), list(given.columns), given.to_numpy(), target)
     else:
         costs = _from_rows(given, target)
     if costs.diagonal().any():
@@ -56,6 +57,8 @@ def _from_file(path: Path, target: Target) -> Costs:
     if len(rows) != len(target.classes) + 1:
         return _from_rows(rows, target)
     header, *body = rows
+    if len(header) == len(body):  # only the columns are named, and the rows are in the same order
+        return _from_labelled(header, header, body, target)
     return _from_labelled([row[0] for row in body], header[1:], [row[1:] for row in body], target)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rulec.analysis.boxes import Box, Grid, intersection
 from rulec.language.limits import MAX_LIST_RULES
-from rulec.learners.assembly import _smoothed
+from rulec.learners.assembly import with_counts
 from rulec.learners.task import Task
 from rulec.learners.tree.nodes import ROOT, Tree
 from rulec_runtime.errors import RulecError
@@ -43,7 +43,7 @@ def leaf_rules(tree: Tree, task: Task) -> list[Leaf]:
 def listed_leaves(tree: Tree, task: Task) -> list[Leaf]:
     """The leaves in the order of the program, which ends with the default.
 
-    That is the last leaf of the root's class, so a row that fits no path gets the class that a guess would give it.
+    That is the largest leaf of the class that leads at the root, the best guess for a row that fits no path.
     """
     leaves = leaf_rules(tree, task)
     if len(leaves) > MAX_LIST_RULES + 1:
@@ -52,17 +52,15 @@ def listed_leaves(tree: Tree, task: Task) -> list[Leaf]:
             "lower max_depth, raise min_samples_leaf or set max_rules"
         )
     claims = tree.nodes[ROOT].weights * tree.favour
-    default = max(reversed(leaves), key=lambda leaf: claims[leaf.outcome])
+    default = max(leaves, key=lambda leaf: (claims[leaf.outcome], leaf.outcome, tree.nodes[leaf.number].size))
     return [*(leaf for leaf in leaves if leaf is not default), default]
 
 
 def tree_program(tree: Tree, leaves: list[Leaf], task: Task) -> Program:
     """A rule for each of the `listed_leaves`. Probabilities follow the case weights, but not the costs."""
-
-    def rule(name: str, tests: tuple[Test, ...], leaf: Leaf) -> Rule:
-        node = tree.nodes[leaf.number]
-        shares = _smoothed(node.weights * (node.size / node.weights.sum()), task.target)
-        return Rule(name, tests, task.target.classes[leaf.outcome], rows=int(leaf.counts.sum()), probabilities=shares)
-
-    rules = tuple(rule(f"r{place + 1}", leaf.tests, leaf) for place, leaf in enumerate(leaves[:-1]))
-    return Program(task.table.features, task.target, (RuleList("main", rules, rule("default", (), leaves[-1])),))
+    classes, nodes = task.target.classes, [tree.nodes[leaf.number] for leaf in leaves]
+    rules = tuple(Rule(f"r{place + 1}", leaf.tests, classes[leaf.outcome]) for place, leaf in enumerate(leaves[:-1]))
+    rule_list = RuleList("main", rules, Rule("default", (), classes[leaves[-1].outcome]))
+    counts = np.array([node.counts for node in nodes])
+    weighted = np.array([node.weights * (node.size / node.weights.sum()) for node in nodes])
+    return with_counts(Program(task.table.features, task.target, (rule_list,)), counts, weighted)

@@ -26,7 +26,7 @@ _POWER_ITERATIONS = 60
 class Cases(NamedTuple):
     """Each row's class and case weight (empty if all are 1), and what the costs make each class weigh."""
 
-    classes: NDArray[np.int32]
+    classes: NDArray[np.uint32]
     weights: Floats
     class_weights: Floats
     heavy_rows_repeat: bool  # a row of weight 3 adds 3 to the size of its leaf, not 1
@@ -76,17 +76,22 @@ def best_cuts(
 def tally(rows: Rows, values: Floats, cases: Cases, group_values: Floats, totals: Floats) -> int:
     """Write each group's value, and its class weights followed by its size. Returns the number of groups."""
     classes, weights, last = cases.classes, cases.weights, totals.shape[1] - 1
-    group, previous = -1, -math.inf
+    group, previous, size = 0, values[rows[0]], 0.0
+    group_values[0] = previous
+    for own in range(last):
+        totals[0, own] = 0.0
     for row in rows:
         value = values[row]
         if value != previous and not math.isnan(previous):
-            group, previous = group + 1, value
+            totals[group, last] = size
+            group, previous, size = group + 1, value, 0.0
             group_values[group] = value
-            for own in range(last + 1):
+            for own in range(last):
                 totals[group, own] = 0.0
         weight = weights[row] if len(weights) else 1.0
-        totals[group, classes[row]] += weight
-        totals[group, last] += max(weight, 1.0) if cases.heavy_rows_repeat else 1.0
+        totals[np.uint64(group), classes[row]] += weight
+        size += max(weight, 1.0) if cases.heavy_rows_repeat else 1.0
+    totals[group, last] = size
     return group + 1
 
 
@@ -106,15 +111,19 @@ def arrange(totals: Floats, is_ordered: bool, missing_first: bool) -> NDArray[np
 @kernel
 def partition(rows: Rows, goes_left: NDArray[np.bool_], left: Rows, right: Rows) -> None:
     """Deal each column's rows to the children, keeping their order."""
+    size, left_size = rows.shape[1], np.uint64(left.shape[1])
+    dealt = np.empty(size, np.uint32)
     for column in range(len(rows)):
-        lefts = rights = 0
+        lefts, rights = np.uint64(0), left_size
         for row in rows[column]:
-            if goes_left[row]:
-                left[column, lefts] = row
-                lefts += 1
-            else:
-                right[column, rights] = row
-                rights += 1
+            side = np.uint64(goes_left[row])  # arithmetic, as a branch here is mispredicted half the time
+            dealt[side * lefts + (np.uint64(1) - side) * rights] = row
+            lefts += side
+            rights += np.uint64(1) - side
+        for place in range(left.shape[1]):
+            left[column, place] = dealt[place]
+        for place in range(right.shape[1]):
+            right[column, place] = dealt[left.shape[1] + place]
 
 
 @kernel

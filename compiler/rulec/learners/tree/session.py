@@ -48,8 +48,6 @@ class Session:
     tree: TreeView
 
     def __init__(self, task: Task, held_out: HeldOut | None, decisions: Decisions) -> None:
-        if not task.target.classes:
-            raise RulecError(f"a tree needs classes, but target {task.target.name!r} is a number")
         self._settings = settings = decisions.settings.resolved(task.target)
         task = replace(task, max_rules=settings.max_rules, max_conditions=settings.max_conditions)
         self._splitter, self._held_out = Splitter(task, settings.tree), held_out

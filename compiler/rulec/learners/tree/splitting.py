@@ -49,7 +49,7 @@ class Splitter:
         self.favour = ones if options.class_thresholds == "equal" else self.class_weights
         self.min_size = float(options.min_samples_leaf or DEFAULT_LEAF_SIZE)
         weights = np.empty(0) if task.weights is None else np.array(task.weights)
-        classes = task.goal.values.astype(np.int32)
+        classes = task.goal.values.astype(np.uint32)
         self._cases = Cases(classes, weights, self.class_weights, options.min_samples_leaf is None)
         self._values = np.require(self.table.values, requirements=["C", "W"])
         self._is_ordered = ~self.table.is_categorical

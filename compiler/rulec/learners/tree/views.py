@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.learners.assembly import with_seen_categories
 from rulec.learners.measures import class_measures
 from rulec.learners.tree.auc import Floats, area
 from rulec.learners.tree.nodes import ROOT, Tree, depth
@@ -85,7 +86,7 @@ class TreeView:
 def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None) -> TreeView:
     task = splitter.task
     leaves = listed_leaves(tree, task)
-    program = tree_program(tree, leaves, task)
+    program = with_seen_categories(tree_program(tree, leaves, task), task.table)
     training = _figures(program, np.array([leaf.counts for leaf in leaves]), splitter.costs)
     unseen = held_out and _figures(program, _counts_per_rule(program, *held_out), splitter.costs)
     return TreeView(tuple(_node_views(tree, task.target.classes)), program, training, unseen, tuple(leaves))

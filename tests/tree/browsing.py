@@ -1,0 +1,70 @@
+"""`rulec grow` in a process of its own, and headless Chromium to look at it."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.ui import WebDriverWait
+
+CHROMIUM, DRIVER = Path("/usr/bin/chromium"), Path("/usr/bin/chromedriver")
+PATIENCE = 120  # seconds; a first run compiles the kernels
+
+_FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1440,1000",
+]
+
+
+@contextmanager
+def served(*arguments):
+    """The address of a running `rulec grow`."""
+    command = [sys.executable, "-m", "rulec", "grow", "--no-browser", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip()
+            assert address.startswith("http://127.0.0.1:")
+            yield address
+        finally:
+            server.terminate()
+
+
+def chromium(downloads):
+    options = webdriver.ChromeOptions()
+    options.binary_location = str(CHROMIUM)
+    for flag in _FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):  # the sandbox refuses to run as root
+        options.add_argument(flag)
+    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(options, webdriver.ChromeService(str(DRIVER)))
+
+
+def find(browser, selector):
+    return browser.find_element(By.CSS_SELECTOR, selector)
+
+
+def texts(browser, selector):
+    return [element.text for element in browser.find_elements(By.CSS_SELECTOR, selector)]
+
+
+def fill(browser, name, text):
+    field = find(browser, f"[name='{name}']")
+    field.clear()
+    field.send_keys(text)
+
+
+def submit(browser, selector):
+    """Click, and wait for the next page."""
+    browser.execute_script("window.left = true")
+    find(browser, selector).click()
+    arrived = "return !window.left && document.readyState === 'complete'"
+    WebDriverWait(browser, PATIENCE, poll_frequency=0.05).until(lambda _: browser.execute_script(arrived))

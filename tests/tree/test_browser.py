@@ -1,0 +1,76 @@
+"""`rulec grow` from end to end, in Chromium."""
+
+import pytest
+
+import rulec
+
+pytest.importorskip("flask")
+pytest.importorskip("selenium")
+from selenium.webdriver.support.ui import Select, WebDriverWait
+
+from tests.tree.browsing import CHROMIUM, DRIVER, PATIENCE, chromium, fill, find, served, submit, texts
+
+pytestmark = pytest.mark.skipif(
+    not (CHROMIUM.exists() and DRIVER.exists()), reason="needs Debian's chromium and chromium-driver"
+)
+
+
+@pytest.fixture
+def browser(iris, tmp_path, monkeypatch):
+    monkeypatch.setenv("SE_OFFLINE", "true")
+    monkeypatch.setenv("SE_AVOID_STATS", "true")
+    iris[0].assign(species=iris[1]).to_csv(tmp_path / "iris.csv", index=False)
+    arguments = [tmp_path / "iris.csv", "--target", "species", "--holdout", 0, "-o", tmp_path / "written.rules"]
+    with served(*arguments) as address, chromium(tmp_path) as browser:
+        browser.get(address)
+        yield browser
+
+
+def accuracies(browser):
+    return texts(browser, ".figures tr:nth-child(2) td:last-child")
+
+
+def download(browser, what, path):
+    find(browser, f"[href='/download/{what}']").click()
+    WebDriverWait(browser, PATIENCE, poll_frequency=0.05).until(lambda _: path.exists() and path.stat().st_size)
+    return path.read_text()
+
+
+def test_an_expert_grows_the_papers_trees(browser, iris, tmp_path):
+    fill(browser, "min_samples_leaf", "10")
+    submit(browser, "#start")
+    assert texts(browser, ".offer .test") == ["petal_length <= 1.9", "petal_width <= 0.6", "sepal_length <= 5.4"]
+    assert accuracies(browser) == ["33.33%", "96.00%", "96.00%", "88.67%"]
+    assert len({card.rect["y"] for card in browser.find_elements("css selector", ".card")}) == 1  # side by side
+
+    submit(browser, "[name=choose][value='2']")
+    before = find(browser, "main").text
+    assert "45 / 6 / 1" in find(browser, ".current .marked").text
+    browser.refresh()
+    assert find(browser, "main").text == before
+
+    submit(browser, "[value=undo]")
+    fill(browser, "split", "petal_length < 2.5")
+    submit(browser, ".own button")
+    assert texts(browser, ".current .test") == ["all rows", "petal_length < 2.5", "petal_length >= 2.5"]
+
+    submit(browser, "[href='/settings']")
+    assert not find(browser, "[name=entropy_order]").is_displayed()
+    Select(find(browser, "[name=criterion]")).select_by_value("renyi")
+    fill(browser, "entropy_order", "1")  # the limit is Shannon's entropy
+    find(browser, "[name=use_costs]").click()
+    fill(browser, "cost-1-2", "5")
+    fill(browser, "cost-2-1", "10")
+    submit(browser, "#start")
+    submit(browser, "[value=finish]")
+    assert accuracies(browser) == ["95.33%"]
+    assert texts(browser, ".rules .test") == ["petal_length <= 1.9", "1.9 < petal_length <= 4.7", "petal_length > 4.7"]
+    assert "∞" in find(browser, ".rules").text
+
+    text = download(browser, "rules", tmp_path / "model.rules")
+    assert text == (tmp_path / "written.rules").read_text()
+    assert (rulec.parse(text).predict(iris[0]) == iris[1]).sum() == 143
+    assert download(browser, "java", tmp_path / "Model.java") == rulec.compile(rulec.parse(text), "java")
+    loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
+    assert loaded == [browser.current_url + "static/grow.css"]
+    assert browser.get_log("browser") == []

@@ -1,0 +1,213 @@
+"""Growing with an expert, through the Python API."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import recall_score, roc_auc_score
+
+import rulec
+from rulec import RulecError, RulecWarning, TreeSession
+
+VERSION_1 = Path(__file__).parent / "decisions-1.json"
+
+
+@pytest.fixture
+def session(iris):
+    return TreeSession(*iris, min_samples_leaf=10)
+
+
+def offers(session):
+    return [(own.split, round(100 * own.preview.training.accuracy, 2)) for own in session.candidates]
+
+
+def test_the_papers_three_root_options(session):
+    assert offers(session) == [("petal_length <= 1.9", 96), ("petal_width <= 0.6", 96), ("sepal_length <= 5.4", 88.67)]
+    assert (session.node, session.tree.training.accuracy) == (1, pytest.approx(1 / 3))
+
+
+def test_the_papers_walk_with_chosen_classes(iris):
+    session = TreeSession(*iris, min_samples_leaf=10, ask="classes", ask_classes={"versicolor": 0.3, "virginica": 0.1})
+    session.choose(2)
+    assert session.node == 3  # node 2 has too few of either class
+    assert offers(session)[1] == ("petal_width <= 1.7", 89.33)
+    session.choose(1)
+    assert session.done
+    assert (session.tree.leaf_count, session.tree.training.accuracy) == (4, pytest.approx(134 / 150))
+
+
+def test_close_mode_asks_only_where_a_child_is_in_doubt(iris):
+    session = TreeSession(*iris, min_samples_leaf=10, ask="close", ask_gap=0.4)
+    assert session.node == 1  # the right child is half and half
+    session.choose(0)
+    assert session.done
+    assert session.program == rulec.learn(*iris, method="tree", min_samples_leaf=10)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"criterion": "auc-global", "overfit": "prune"},
+        {"costs": [[0, 1, 9], [2, 0, 1], [9, 1, 0]], "class_thresholds": "tuned", "max_rules": 4},
+    ],
+)
+def test_a_preview_is_what_choosing_and_finishing_gives(untidy, options):
+    session = TreeSession(*untidy, **options)
+    assert session.program == session.candidates[0].preview.program == rulec.learn(*untidy, method="tree", **options)
+    session.choose(1)
+    place = [own.collapses for own in session.candidates].index(False)
+    preview = session.candidates[place].preview
+    session.choose(place)
+    session.finish()
+    assert session.tree == preview
+
+
+def test_figures_are_those_of_the_rules(untidy):
+    (X, y), costs = untidy, np.array([[0, 1, 9], [2, 0, 1], [9, 1, 0]])
+    preview = TreeSession(X[:300], y[:300], held_out=(X[300:], y[300:]), costs=costs).candidates[1].preview
+    for figures, rows in ((preview.training, slice(300)), (preview.held_out, slice(300, None))):
+        predicted, shares = preview.program.predict(X[rows]), preview.program.predict_proba(X[rows])
+        assert figures.accuracy == pytest.approx((predicted == y[rows]).mean())
+        assert figures.auc == pytest.approx(roc_auc_score(y[rows], shares, multi_class="ovo"))
+        assert figures.recall == pytest.approx(recall_score(y[rows], predicted, average=None))
+        assert figures.cost == pytest.approx(costs[y[rows], predicted].mean())
+
+
+def test_the_measures_of_the_setosa_leaf(session):
+    session.finish()
+    setosa = session.tree.measures().iloc[0].tolist()
+    assert setosa[:5] == ["r1", "petal_length <= 1.9", "setosa", 50, 1]
+    assert setosa[5:] == pytest.approx([1 / 3, 1, 3, math.inf, 2 / 3, 1, 1, 51 / 53, 2 / 9])
+
+
+def test_a_choice_that_pruning_removes_makes_a_leaf(session):
+    session.choose(2)
+    assert [own.collapses for own in session.candidates] == [False, True, True]
+    session.choose(1)
+    assert [node.number for node in session.tree.nodes] == [1, 2, 3]
+    assert session.node == 3
+
+
+def test_an_own_split_keeps_its_bound_and_may_be_small(session):
+    session.split("petal_length < 2.45")
+    session.split("sepal_width >= 3.75")
+    session.make_leaf()
+    assert str(session.tree).splitlines() == [
+        "1) all rows  [50 / 50 / 50]",
+        '  2) petal_length < 2.45  [50 / 0 / 0] -> "setosa"',
+        "  3) petal_length >= 2.45  [0 / 50 / 50]",
+        '    6) sepal_width >= 3.75  [0 / 0 / 2] -> "virginica"',
+        '    7) sepal_width < 3.75  [0 / 50 / 48] -> "versicolor"',
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"overfit": "prune"}, {"overfit": "prune", "criterion": "c45"}])
+def test_pruning_spares_an_own_split(untidy, options):
+    session = TreeSession(*untidy, max_depth=1, **options)
+    session.split("count <= 2")
+    assert session.done
+    assert [node.label for node in session.tree.nodes] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "text", ["amount is missing", "(amount > 0 or missing)", 'colour not in {"red"}', "flag in {true}", "size"]
+)
+def test_own_splits_of_every_kind(untidy, text):
+    session = TreeSession(*untidy, max_depth=1)
+    session.split(text)
+    assert text in session.tree.nodes[1].test
+    assert session.tree.training.accuracy == pytest.approx((session.program.predict(untidy[0]) == untidy[1]).mean())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("amont <= 3", "did you mean amount"),
+        ("count <= 99", "all the rows of this node the same way"),
+        ("0 < amount <= 1", "one test with one bound"),
+        ("amount <= 0 and count > 1", "one test"),
+        ("amount <= 0 then 0\n  more: if count > 1", "one test"),
+        ("colour <= 3", "test it with 'in'"),
+        ('colour in {"gren"}', "did you mean 'green'"),
+        (" ", "one test"),
+    ],
+)
+def test_a_wrong_split_changes_nothing(untidy, text, message):
+    session = TreeSession(*untidy, max_depth=1)
+    with pytest.raises(RulecError, match=message):
+        session.split(text)
+    assert (session.node, session.can_undo) == (1, False)
+
+
+def test_undo_goes_back_one_decision_at_a_time(session):
+    states = []
+    for decide in (lambda: session.choose(2), session.make_leaf, session.finish):
+        states.append((session.node, session.tree, session.candidates))
+        decide()
+    with pytest.raises(RulecError, match="finished"):
+        session.choose(0)
+    for state in reversed(states):
+        session.undo()
+        assert (session.node, session.tree, session.candidates) == state
+    with pytest.raises(RulecError, match="no decision to undo"):
+        session.undo()
+
+
+def test_saved_decisions_resume_and_replay(untidy, tmp_path):
+    path = tmp_path / "decisions.json"
+    options = {"costs": {(2, 0): 4}, "max_depth": np.int64(4), "ask": "classes", "ask_classes": {2: 0.05}}
+    session = TreeSession(*untidy, **options)
+    for decide in (lambda: session.split("colour"), lambda: session.choose(1), session.finish):
+        decide()
+        session.save(path)
+        loaded = TreeSession.load(path, *untidy)
+        assert (loaded.node, loaded.tree, loaded.candidates) == (session.node, session.tree, session.candidates)
+    loaded.undo()
+    assert not loaded.done
+    with pytest.warns(RulecWarning, match="made on other rows"):
+        other = TreeSession.load(path, untidy[0][:60], untidy[1][:60])
+    assert other.tree.nodes[1].test == session.tree.nodes[1].test
+
+
+def test_a_file_of_version_1_still_gives_its_tree(penguins):
+    """The file is never regenerated: every release must open it."""
+    session = TreeSession.load(VERSION_1, *penguins)
+    assert str(session.tree) == VERSION_1.with_suffix(".txt").read_text().rstrip()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": "other"}, "not a file of tree decisions"),
+        ({"version": 2}, "has version 2; this rulec reads 1"),
+        ({"classes": ["a", "b"]}, "is for the classes"),
+        ({"steps": [{"node": 1}]}, "is damaged"),
+        ({"steps": [{"node": [], "rows": 1, "split": 3, "by": "own"}]}, "is damaged"),
+        ({"options": {"max_depth": -1}}, "is damaged: max_depth"),
+        ({"steps": [{"node": 1, "rows": 1, "split": "wing <= 3", "by": "own"}]}, "unknown feature wing"),
+    ],
+)
+def test_a_wrong_file_is_refused(penguins, tmp_path, change, message):
+    (tmp_path / "d.json").write_text(json.dumps(json.loads(VERSION_1.read_text()) | change))
+    with pytest.raises(RulecError, match=message):
+        TreeSession.load(tmp_path / "d.json", *penguins)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"top_split": 3}, "did you mean 'top_splits'"),
+        ({"top_splits": 1}, "from 2 to 20"),
+        ({"ask": "classes"}, "needs ask_classes"),
+        ({"ask_classes": {"setosa": 0.1}}, "set ask to 'classes'"),
+        ({"ask": "classes", "ask_classes": {"rose": 0.1}}, "'rose' is not a class"),
+        ({"ask": "classes", "ask_classes": ["setosa"]}, "CLASS=0.1"),
+        ({"held_out": [1, 2, 3]}, "a pair"),
+    ],
+)
+def test_wrong_options_are_refused(iris, options, message):
+    with pytest.raises(RulecError, match=message):
+        TreeSession(*iris, **options)
