@@ -8,7 +8,6 @@ from rulec.base import progress
 from rulec.ensembles.ensemble import Ensemble
 from rulec.learners.refine.cases import Cases
 from rulec.learners.refine.finishing import Rules, as_rules, finish
-from rulec.learners.refine.options import RefineOptions
 from rulec.learners.refine.posing import SEARCHED_CASES, Brief, pose
 from rulec.learners.refine.search import search
 from rulec.learners.refine.sizing import FEWEST_ROWS_TO_VALIDATE, smallest_size, validation_losses
@@ -31,7 +30,7 @@ class Found:
 
 
 def find_rules(
-    cases: Cases, table: Table, teacher: Ensemble, brief: Brief, options: RefineOptions, max_rules: int | None
+    cases: Cases, table: Table, teacher: Ensemble, brief: Brief, tolerance: float, max_rules: int | None
 ) -> Found:
     """The best list for `cases`, with thresholds that suit `table`, which holds their rows and perhaps more."""
     if max_rules is None:
@@ -39,15 +38,14 @@ def find_rules(
         if cases.repeats.sum() >= FEWEST_ROWS_TO_VALIDATE:
             with progress.stage("choosing the number of rules"):
                 losses = validation_losses(cases, teacher, brief, min(max_rules, _MOST_RULES))
-            found = find_rules(cases, table, teacher, brief, options, smallest_size(losses, options.tolerance))
+            found = find_rules(cases, table, teacher, brief, tolerance, smallest_size(losses, tolerance))
             return Found(found.rules, dict(enumerate(losses.tolist())), is_validated=True)
     searched = cases.sample(SEARCHED_CASES, brief.seed)
 
     def best_of(size: int, real_only: bool) -> Found:
         with progress.stage(f"searching for the best list of up to {counted(size, 'rule')}"):
-            posed = pose(searched, teacher, brief, real_only)
-            drafts = search(posed, size, options.effort, brief.seed)
-        lists = [as_rules(draft, posed.grid, searched, brief) for draft in drafts]
+            grid, drafts = search(pose(searched, teacher, brief, real_only), size)
+        lists = [as_rules(draft, grid, searched, brief) for draft in drafts]
         losses = {rules.size: _mean_loss(rules, searched, brief) for rules in lists}
         # Rules that only the synthetic rows ask for are not kept.
         best = finish(lists[int(np.argmin(list(losses.values())))], cases, table, brief)

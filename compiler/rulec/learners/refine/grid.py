@@ -13,6 +13,7 @@ from rulec.tables.table import Table
 
 _MOST_LEVELS = 200
 _MOST_MODEL_CUTS = 48
+_FINER_CUTS, _MOST_FINER_CUTS = 24, 1200  # in a bin, and in all
 # Prices, in conditions. They buy short sets and round thresholds wherever those do about as well.
 _LEVEL_PRICE = 0.3
 _MISSING_PRICE = 0.3
@@ -72,6 +73,25 @@ class Grid:
             cells[:, place] = self.starts[place] + axis.bins(table.values[axis.feature])
         return cells
 
+    def zoomed(self, feature: NDArray[np.int32], allowed: NDArray[np.bool_]) -> "Grid":
+        """The same cuts, and more on both sides of those that a draft uses."""
+        axes = list(self.axes)
+        cut_count = max(min(_FINER_CUTS, _MOST_FINER_CUTS // (2 * int((feature != UNUSED).sum()) + 1)), 1)
+        for place, axis in enumerate(self.axes):
+            passes = allowed[feature == place, : axis.size - 1]
+            used = np.flatnonzero((passes[:, 1:] != passes[:, :-1]).any(axis=0))
+            if len(used) and not self.table.is_categorical[axis.feature]:
+                axes[place] = _finer_axis(axis, self.table.values[axis.feature], np.union1d(used, used + 1), cut_count)
+        return Grid(self.table, tuple(axes))
+
+    def bins_within(self, coarser: "Grid") -> NDArray[np.intp]:
+        """For each feature and bin, the bin of a coarser grid that holds it."""
+        within = np.zeros((len(self.axes), self.width), np.intp)
+        for row, axis, coarse in zip(within, self.axes, coarser.axes, strict=True):
+            is_same = axis.cuts is None or axis is coarse
+            row[: axis.size] = np.arange(axis.size) if is_same else coarse.bins(np.append(axis.cuts, [np.inf, np.nan]))
+        return within
+
     def conditions(self, feature: NDArray[np.int32], allowed: NDArray[np.bool_]) -> Conditions:
         """A draft's rules over raw columns."""
         used = feature != UNUSED
@@ -119,7 +139,6 @@ def make_axis(table: Table, feature: int, cut_count: int, model_cuts: NDArray[np
     if table.is_categorical[feature]:
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         return Axis(feature, listed=np.sort(values[commonest]).astype(np.intp))
-    # Gap g lies between values g and g + 1. A cut is the roundest number in a run of gaps.
     first = last = np.arange(max(len(values) - 1, 0))
     if len(first) > cut_count:
         first = _run_starts(counts, cut_count)
@@ -128,10 +147,28 @@ def make_axis(table: Table, feature: int, cut_count: int, model_cuts: NDArray[np
         exact = exact[(exact >= 0) & (exact < len(values) - 1)]
         exact = exact[np.sort(np.unique(exact, return_index=True)[1])[:_MOST_MODEL_CUTS]]
         first, last = np.append(first, exact), np.append(last, exact)
+    return Axis(feature, cuts=_one_per_gap(values, _roundest(values, first, last)))
+
+
+def _finer_axis(axis: Axis, column: NDArray[np.float64], near: NDArray[np.intp], cut_count: int) -> Axis:
+    """With up to `cut_count` more cuts in each of the bins `near`."""
+    assert axis.cuts is not None
+    values = np.unique(column[~np.isnan(column)])
+    edges = np.searchsorted(values, np.concatenate([[-np.inf], axis.cuts, [np.inf]]), "right")
+    runs = [np.unique(np.linspace(edges[at], edges[at + 1] - 1, cut_count + 1).astype(np.intp)) for at in near]
+    first, last = np.concatenate([run[:-1] for run in runs]), np.concatenate([run[1:] - 1 for run in runs])
+    return Axis(axis.feature, cuts=_one_per_gap(values, np.append(axis.cuts, _roundest(values, first, last))))
+
+
+def _roundest(values: NDArray[np.float64], first: NDArray[np.intp], last: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The roundest number in each run of gaps. Gap g lies between values g and g + 1."""
     low, high = values[first], values[last + 1]
     middle = low / 2 + high / 2
-    cuts = shortest_decimals(low, high, np.where(middle < high, middle, low))
-    return Axis(feature, cuts=cuts[np.unique(np.searchsorted(values, cuts, "right"), return_index=True)[1]])
+    return shortest_decimals(low, high, np.where(middle < high, middle, low))
+
+
+def _one_per_gap(values: NDArray[np.float64], cuts: NDArray[np.float64]) -> NDArray[np.float64]:
+    return cuts[np.unique(np.searchsorted(values, cuts, "right"), return_index=True)[1]]
 
 
 def _run_starts(counts: NDArray[np.intp], run_count: int) -> NDArray[np.intp]:

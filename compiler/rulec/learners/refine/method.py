@@ -25,7 +25,7 @@ def learn(task: Task, options: RefineOptions) -> Learned:
     banned = banned_names(options.ban, task)
     pins, cases = pinned_rules(options.pin, task, banned), distinct_cases(task)
     brief, table = _brief(task, cases, options, banned), cases.table
-    objective, teacher = brief.objective, task.model or own_forest(cases, brief.features, task.seed)
+    objective, teacher = brief.objective, task.model or own_forest(cases, brief.features, task.seed, options.effort)
 
     # The pinned rules come first, so the others are learned on the cases that they leave.
     on_cases = Task(table, cases.goal)
@@ -34,7 +34,8 @@ def learn(task: Task, options: RefineOptions) -> Learned:
     pinned_loss = objective.total(cases.take(~is_left), predicted(program, table).values[~is_left])
     left, mean_losses, measured_on = cases.take(is_left) if pins else cases, {0: 0.0}, "training"
     if len(left):
-        found = find_rules(left, table, teacher, brief, options, task.max_rules and task.max_rules - len(pins))
+        room = None if task.max_rules is None else task.max_rules - len(pins)
+        found = find_rules(left, table, teacher, brief, options.tolerance, room)
         tests = to_tests(found.rules.conditions, table.features, table.levels)
         program = with_pins(first_match_program(on_cases, tests, found.rules.outcomes.tolist()), pins)
         mean_losses, measured_on = found.losses, "validation" if found.is_validated else "training"
@@ -58,5 +59,6 @@ def _brief(task: Task, cases: Cases, options: RefineOptions, banned: frozenset[s
         min_rows=options.min_samples_leaf,
         has_model=task.model is not None,
         imitates=task.imitates,
+        effort=options.effort,
         seed=task.seed,
     )

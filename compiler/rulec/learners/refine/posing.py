@@ -1,6 +1,6 @@
 """From cases and an ensemble to the problem that the search solves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,16 +37,34 @@ class Brief:
     min_rows: int | None
     has_model: bool
     imitates: bool
+    effort: float
     seed: int
 
 
 @dataclass(frozen=True)
 class Posed:
-    """`paths` are the ensemble's, for new rules to start from; they form no list, and the last of them has no conditions."""
+    """A problem and what it was made from.
 
-    problem: Problem
+    `paths` are the ensemble's, for new rules to start from. They form no list, and the last has no conditions.
+    """
+
+    cases: Cases
+    lesson: Lesson | None
+    brief: Brief
     grid: Grid
+    problem: Problem
     paths: Draft
+
+    def zoomed(self, draft: Draft) -> "Posed":
+        """The same problem with finer bins round a draft's thresholds."""
+        grid = self.grid.zoomed(draft.feature, draft.allowed)
+        finer = replace(self, grid=grid, problem=_problem(self.cases, self.lesson, self.brief, grid))
+        return replace(finer, paths=finer.adopt(self.paths, self.grid))
+
+    def adopt(self, draft: Draft, coarser: Grid) -> Draft:
+        """A copy of a draft that was made on a coarser grid."""
+        allowed = np.take_along_axis(draft.allowed, self.grid.bins_within(coarser)[draft.feature], axis=2)
+        return _with_covers(self.problem, draft.copy()._replace(allowed=allowed))
 
 
 def pose(cases: Cases, teacher: Ensemble, brief: Brief, real_only: bool = False) -> Posed:
@@ -54,6 +72,11 @@ def pose(cases: Cases, teacher: Ensemble, brief: Brief, real_only: bool = False)
     paths = walk(teacher, _PATH_DEPTH, max_trees=100)
     grid = _grid(cases, paths, brief)
     lesson = None if real_only else teach(cases, teacher, brief.imitates, rng)
+    problem = _problem(cases, lesson, brief, grid)
+    return Posed(cases, lesson, brief, grid, problem, _sampled_paths(problem, grid, paths, brief.max_conditions, rng))
+
+
+def _problem(cases: Cases, lesson: Lesson | None, brief: Brief, grid: Grid) -> Problem:
     cells = grid.cells(cases.table)
     if lesson:
         cells = np.vstack([cells, grid.cells(lesson.table)])
@@ -61,7 +84,7 @@ def pose(cases: Cases, teacher: Ensemble, brief: Brief, real_only: bool = False)
     first, which = distinct_rows(cells)
     sums = np.column_stack([np.bincount(which, column) for column in _sums(cases, lesson, brief).T])
     price = (_PRICE_TO_IMITATE if brief.imitates else _PRICE) / np.sqrt(_evidence(cases))
-    problem = Problem(
+    return Problem(
         *_sparse(cells[first], grid),
         before=_rows_before(cells[first], grid),
         starts=grid.starts,
@@ -73,7 +96,6 @@ def pose(cases: Cases, teacher: Ensemble, brief: Brief, real_only: bool = False)
         min_rows=fewest_rows(cases, brief) - 1e-6,  # sums of shares of rows are not exact
         counts_idle_rows=brief.min_rows is not None,
     )
-    return Posed(problem, grid, _sampled_paths(problem, grid, paths, brief.max_conditions, rng))
 
 
 def row_counts(cases: Cases, brief: Brief) -> NDArray[np.float64]:
@@ -151,12 +173,11 @@ def _sampled_paths(problem: Problem, grid: Grid, paths: Walk, slots: int, rng: n
     if len(chosen):
         found, passes = grid.nearest(tighten(paths.conditions(chosen)))
         feature[:-1, : found.shape[1]], allowed[:-1, : found.shape[1]] = found, passes
-    sampled = Draft(
-        feature,
-        allowed,
-        np.empty((len(feature), problem.before.shape[1]), np.uint64),
-        np.zeros(len(feature)),
-        np.zeros(len(feature), np.intp),
-    )
-    fill_covers(problem, sampled)
-    return sampled
+    unset = (np.zeros((0, 0), np.uint64), np.zeros(len(feature)), np.zeros(len(feature), np.intp))
+    return _with_covers(problem, Draft(feature, allowed, *unset))
+
+
+def _with_covers(problem: Problem, draft: Draft) -> Draft:
+    draft = draft._replace(cover=np.empty((len(draft.outcome), problem.before.shape[1]), np.uint64))
+    fill_covers(problem, draft)
+    return draft

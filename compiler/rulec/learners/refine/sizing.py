@@ -15,7 +15,7 @@ FEWEST_ROWS_TO_VALIDATE = 30
 _FOLDS = 5
 _VALIDATION_ROWS = 4000  # folds are used until they hold this many
 _COMMON_REPEATS = 12
-_FOLD_TREES = 30
+_FOLD_EFFORT = 0.1
 
 
 def validation_losses(cases: Cases, teacher: Ensemble, brief: Brief, max_rules: int) -> NDArray[np.float64]:
@@ -27,7 +27,7 @@ def validation_losses(cases: Cases, teacher: Ensemble, brief: Brief, max_rules: 
 
     def measure(part: slice) -> None:
         for fold in range(len(folds))[part]:
-            losses[fold] = _fold_losses(posed[fold], *folds[fold], brief, max_rules)
+            losses[fold] = _fold_losses(posed[fold], folds[fold][1], max_rules)
 
     in_threads(measure, len(folds), np.inf)
     sizes = range(max(map(max, losses)) + 1)
@@ -43,14 +43,14 @@ def _fold_teacher(training: Cases, teacher: Ensemble, brief: Brief) -> Ensemble:
     """A forest that has seen the validation rows would pass their labels on through the synthetic rows."""
     if brief.has_model or not synthetic_row_count(training, imitates=False):
         return teacher
-    return own_forest(training, brief.features, brief.seed, _FOLD_TREES)
+    return own_forest(training, brief.features, brief.seed, brief.effort * _FOLD_EFFORT)
 
 
-def _fold_losses(posed: Posed, training: Cases, validation: Cases, brief: Brief, max_rules: int) -> dict[int, float]:
+def _fold_losses(posed: Posed, validation: Cases, max_rules: int) -> dict[int, float]:
     losses = {}
-    for draft in sketch(posed, max_rules, brief.seed):
-        rules = as_rules(draft, posed.grid, training, brief)
-        losses[draft.size] = brief.objective.total(validation, rules.predict(validation.table))
+    for draft in sketch(posed, max_rules):
+        rules = as_rules(draft, posed.grid, posed.cases, posed.brief)
+        losses[draft.size] = posed.brief.objective.total(validation, rules.predict(validation.table))
     return losses
 
 

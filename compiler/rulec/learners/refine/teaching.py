@@ -10,6 +10,7 @@ from rulec.ensembles.forest import train_forest
 from rulec.learners.refine.cases import Cases
 from rulec.tables.table import Table
 
+_FEWEST_TREES, _MOST_TREES = 10, 100
 _FOREST_CASES = 30_000
 _FOREST_TREE_CASES = 1_000_000  # trees x cases
 _ROWS_PER_REAL_ROW = 30
@@ -20,7 +21,7 @@ _WEIGHT_PER_REAL_ROW = 3.0
 
 @dataclass(frozen=True)
 class _Dose:
-    """Real and synthetic rows together are at most `rows`. From `fading_rows` real rows on, these matter most."""
+    """Real and synthetic rows together are at most `rows`. Past `fading_rows` real rows, their weight levels off."""
 
     rows: int
     fading_rows: int
@@ -39,12 +40,16 @@ class Lesson:
     weights: NDArray[np.float64]
 
 
-def own_forest(cases: Cases, features: tuple[int, ...], seed: int, trees: int = 100) -> Ensemble:
+def own_forest(cases: Cases, features: tuple[int, ...], seed: int, effort: float) -> Ensemble:
     """A forest on the given features alone. On a large table it has fewer trees, and sees a sample."""
     cases = cases.sample(_FOREST_CASES, seed)
+    # Repeats are written out again: trees draw as many rows as they are given, and count them in their leaves.
+    copies = np.ceil(cases.repeats * min(_FOREST_CASES / cases.repeats.sum(), 1)).astype(np.intp)
+    rows = np.repeat(np.arange(len(cases)), copies)
     visible = np.isin(np.arange(len(cases.table.features)), features)
-    table = replace(cases.table, values=np.where(visible[:, None], cases.table.values, 0))
-    return train_forest(table, cases.goal, seed, min(trees, _FOREST_TREE_CASES // len(cases)), cases.weights)
+    table = replace(cases.table, values=np.where(visible[:, None], cases.table.values[:, rows], 0))
+    trees = max(round(min(_MOST_TREES * min(effort, 1) ** 0.5, _FOREST_TREE_CASES / len(rows))), _FEWEST_TREES)
+    return train_forest(table, cases.goal.take(rows), seed, trees, (cases.weights / copies)[rows])
 
 
 def synthetic_row_count(cases: Cases, imitates: bool) -> int:

@@ -51,6 +51,9 @@ class Walker:
         if size <= self._max_rules and (size not in self.best or scored.beats(self.best[size])):
             self.best[size] = scored
 
+    def adopt(self, draft: Draft) -> None:
+        self._descend(draft.copy())
+
     def frontier(self) -> list[Scored]:
         """The lists that beat all shorter ones."""
         kept = [self.best[0]]
