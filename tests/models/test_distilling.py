@@ -164,3 +164,9 @@ def test_the_command_measures_a_regression_by_its_distance_from_the_model(cli, t
     X, y = data("regression")
     model = RandomForestRegressor(5, max_depth=3, random_state=0).fit(X, y)
     assert "RMSE from the model" in cli("learn", *saved(tmp_path, model, X, y)).out
+
+
+def test_categories_in_another_spelling_get_a_warning():
+    X, y = data(columns=NUMBERS + TEXT)
+    with pytest.warns(rulec.RulecWarning, match="'city' holds none of the categories"):
+        rulec.learn(X.assign(city=X["city"].str.upper()), model=pipeline(forest()).fit(X, y))

@@ -90,6 +90,27 @@ def test_a_model_that_refuses_unseen_and_missing_values_is_not_asked_about_them(
     program = assert_folds(model, X, y, missing=False, unseen=False)
     kinds = {feature.name: feature.kind for feature in program.features}
     assert kinds == {"age": Kind.NUMBER, "visits": Kind.INTEGER, "city": Kind.CATEGORY, "plan": Kind.CATEGORY}
+    assert [note.partition(" in ")[0].partition(".")[0] for note in program.notes] == [
+        "The model refuses missing values",
+        "The model refuses unseen categories",
+    ]
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), RobustScaler()])
+def test_float32_rows_are_scaled_in_single_precision(scaler):
+    X, y = data("regression", gaps=True)
+    X = X.astype(np.float32)
+    model = make_pipeline(SimpleImputer(), scaler, booster("xgboost")).fit(X, y)
+    program = rulec.from_model(model, X)
+    rows = edge_rows(program, X).astype(np.float32)
+    np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+
+
+def test_none_as_the_missing_value_passes_an_imputer_of_nan():
+    X, y = data("regression", TEXT)
+    X = X.astype(object).where(X != "Lima", None)
+    model = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(), forest()).fit(X, y)
+    np.testing.assert_array_equal(rulec.from_model(model).predict(X), model.predict(X))
 
 
 def test_a_missing_category_is_not_scored_as_the_first():

@@ -1,6 +1,6 @@
 """`rulec.from_model`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +9,15 @@ import pandas as pd
 from rulec.api.exact_program import exact_program
 from rulec.base import progress
 from rulec.ensembles.adapting import renamed_classes
+from rulec.ensembles.columns import RawColumn
 from rulec.ensembles.sample import Sample, sample_of
 from rulec.ensembles.sources import import_model, without_sparsity
 from rulec.language.validator import find_mistakes
 from rulec.tables.frames import as_frame
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Target
+from rulec_runtime.ir import Kind, Program, Target
+from rulec_runtime.text import name_text
+from rulec_runtime.values import is_missing
 
 
 def from_model(
@@ -52,7 +55,20 @@ def import_program(model: Any, sample: Sample | None, xgboost_missing: float | N
         program = exact_program(imported.ensemble)
     with progress.stage("checking the rules against the model"):
         imported.evidence.confirm_program(program)
-    return program
+    return replace(program, notes=tuple(_extension_notes(program, imported.raws)))
+
+
+def _extension_notes(program: Program, raws: Sequence[RawColumn]) -> Iterator[str]:
+    """Rules answer every row, so the file says where that goes beyond the model."""
+    tested = {feature.name for feature in program.inputs}
+    refused = {
+        "missing values": [raw.name for raw in raws if not raw.takes_missing or not is_missing(raw.blank)],
+        "unseen categories": [raw.name for raw in raws if not raw.takes_unseen and raw.kind is not Kind.BOOLEAN],
+    }
+    for what, names in refused.items():
+        if names := [name for name in names if name in tested]:
+            where = "" if len(names) == len(tested) else f" in {', '.join(map(name_text, names))}"
+            yield f"The model refuses {what}{where}. These rules give an answer there too, which is not the model's."
 
 
 def with_target(program: Program, target: Target) -> Program:

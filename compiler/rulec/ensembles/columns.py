@@ -28,6 +28,7 @@ class RawColumn:
 
     name: str
     name_in_sample: str | None = None
+    is_float32: bool = False
     levels: list[Label] = field(default_factory=list)
     is_categorical: bool = False
     holds_objects: bool = False
@@ -95,12 +96,15 @@ class Derived:
 
 @dataclass(frozen=True)
 class Inputs:
-    """The columns that reach a step or the estimator, and whether they come as a sparse matrix."""
+    """The columns that reach a step or the estimator, and whether they come as a sparse matrix.
+
+    `from_frame` says that the model was fitted on named columns.
+    """
 
     columns: Sequence[Derived]
     is_sparse: bool = False
     sample: Sample | None = None
-    is_transformed: bool = False
+    from_frame: bool = False
 
     def examples(self, positions: Iterable[int]) -> "list[pd.Series[Any]] | None":
         """The user's rows of some of the columns, if there are any."""

@@ -34,12 +34,15 @@ def train_forest(
             "n_jobs": thread_count(),
             "max_samples": sample,
         }
+        matrix = ranked_matrix(table, ranks)
         if labels.target.classes:
-            forest = RandomForestClassifier(**settings)
-        else:
-            forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, **settings)
-        forest.fit(ranked_matrix(table, ranks), labels.values, sample_weight=weights)
-        return forest_ensemble(forest, table, labels, ranks)
+            forest = RandomForestClassifier(**settings).fit(matrix, labels.values, sample_weight=weights)
+            return forest_ensemble(forest, table, labels, ranks)
+        # scikit-learn takes a tiny variance for none. Scaling by a power of two cures that, and rounds nothing.
+        unit = 2.0 ** int(np.frexp(np.ptp(labels.values))[1])
+        forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, **settings)
+        scaled = forest_ensemble(forest.fit(matrix, labels.values / unit, sample_weight=weights), table, labels, ranks)
+        return replace(scaled, nodes=replace(scaled.nodes, value=scaled.nodes.value * unit))
 
 
 def level_ranks(table: Table, labels: Labels) -> dict[int, NDArray[np.intp]]:

@@ -76,13 +76,16 @@ def _column_transformer(transformer: Any, inputs: Inputs) -> Inputs:
 
 
 def _scaler(scaler: Any, inputs: Inputs) -> Inputs:
+    # A scaler computes in single precision if that is all it is given.
+    dtype = np.float32 if all(column.raw.is_float32 and not column.is_encoded for column in inputs.columns) else float
     columns = [
-        column.then(partial(_scale, scaler, position), is_scaled=True) for position, column in enumerate(inputs.columns)
+        column.then(partial(_scale, scaler, position, dtype), is_scaled=True)
+        for position, column in enumerate(inputs.columns)
     ]
     return replace(inputs, columns=columns)
 
 
-def _scale(scaler: Any, position: int, values: NDArray[Any]) -> NDArray[Any]:
+def _scale(scaler: Any, position: int, dtype: type, values: NDArray[Any]) -> NDArray[Any]:
     """The scaler's own `transform`, on one of its columns."""
     narrow = copy.copy(scaler)
     narrow.n_features_in_ = 1
@@ -92,7 +95,7 @@ def _scale(scaler: Any, position: int, values: NDArray[Any]) -> NDArray[Any]:
         if getattr(scaler, name, None) is not None:
             setattr(narrow, name, getattr(scaler, name)[position : position + 1])
     with config_context(assume_finite=True, transform_output="default"):
-        return np.asarray(narrow.transform(values.astype(np.float64)[:, None])[:, 0])
+        return np.asarray(narrow.transform(values.astype(dtype)[:, None])[:, 0], np.float64)
 
 
 def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
@@ -106,7 +109,7 @@ def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
     columns = [
         column.then(partial(_filled, blank, fill))
         for column, fill in zip(inputs.columns, imputer.statistics_.tolist(), strict=True)
-        if not is_missing(fill)  # the imputer drops a column that was empty
+        if fill is None or not is_missing(fill)  # the imputer drops a column that was empty
     ]
     if imputer.add_indicator:
         columns += [

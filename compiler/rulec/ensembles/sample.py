@@ -1,7 +1,7 @@
 """The user's table, as a source of what a model leaves out: names of columns, of categories and of classes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,7 @@ class Sample:
     names: Sequence[str]
     read: Callable[[Sequence[str]], pd.DataFrame]
     is_bare: bool = False
+    float32_names: Collection[str] = ()
 
 
 def sample_of(data: Any) -> Sample:
@@ -41,7 +42,8 @@ def sample_of(data: Any) -> Sample:
     frame = as_frame(data)
     names = list(frame.columns)
     is_bare = names in (position_names(len(names)), list(map(str, range(len(names)))))
-    return Sample(names, lambda wanted: frame[list(wanted)], is_bare)
+    float32_names = {name for name, dtype in zip(names, frame.dtypes, strict=True) if dtype == "float32"}
+    return Sample(names, lambda wanted: frame[list(wanted)], is_bare, float32_names)
 
 
 def frame_of(table: Table) -> pd.DataFrame:
@@ -108,4 +110,4 @@ def _by_name(wanted: Sequence[str], present: Sequence[str]) -> list[str | None]:
 
 
 def _mangled(name: str) -> str:
-    return re.sub(r"\W", "_", name)
+    return re.sub(r"\W", "_", name).strip("_")

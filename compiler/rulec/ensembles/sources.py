@@ -60,12 +60,12 @@ class Reader:
 class Imported:
     """An ensemble that is yet to be confirmed by its `evidence`.
 
-    `sample_names` gives the sample's column for each feature; `by_position` says that no names could be compared.
+    `raws` has an entry for each feature; `by_position` says that no names could be compared.
     """
 
     ensemble: Ensemble
     evidence: Evidence
-    sample_names: list[str]
+    raws: list[RawColumn]
     by_position: bool
 
 
@@ -86,7 +86,8 @@ def read_with_rows(model: Any, X: Any, xgboost_missing: float | None = None) -> 
     X = X if isinstance(X, Table) else as_frame(X)
     imported = _confirmed(model, sample_of(X), xgboost_missing)
     ensemble = imported.ensemble
-    as_in_rows = [replace(own, name=name) for own, name in zip(ensemble.features, imported.sample_names, strict=True)]
+    names = (raw.name_in_sample or raw.name for raw in imported.raws)
+    as_in_rows = [replace(feature, name=name) for feature, name in zip(ensemble.features, names, strict=True)]
     table = replace(declared_table(X, as_in_rows), features=ensemble.features)
     return ensemble, table.with_levels(ensemble.levels)
 
@@ -136,7 +137,7 @@ def _import(steps: list[Any], sample: Sample | None, xgboost_missing: float | No
     if transformers:
         header = _pipeline_header(transformers)
     raws = _raw_columns(header, sample)
-    inputs = Inputs([Derived(raw) for raw in raws], sample=sample, is_transformed=bool(transformers))
+    inputs = Inputs([Derived(raw) for raw in raws], sample=sample, from_frame=header.names is not None)
     for step in transformers:
         inputs = trace(step, inputs)
     # Columns that a pipeline drops are not features, except in a bare array, where the others keep their places.
@@ -151,7 +152,7 @@ def _import(steps: list[Any], sample: Sample | None, xgboost_missing: float | No
     expected = _answers(transformers, fitted, _model_input(header, raws, columns), reader.name)
     evidence = Evidence(ensemble, {raw.name: column for raw, column in columns.items()}, expected)
     by_position = header.names is None and sample is not None and not sample.is_bare
-    return Imported(ensemble, evidence, [raw.name_in_sample or raw.name for raw in used], by_position)
+    return Imported(ensemble, evidence, used, by_position)
 
 
 def _steps(model: Any) -> list[Any]:
@@ -212,14 +213,14 @@ def _raw_columns(header: Header, sample: Sample | None) -> list[RawColumn]:
         return [RawColumn(name) for name in names]
     keeps_own = sample.is_bare and header.names is not None
     return [
-        RawColumn(name if keeps_own or match is None else match, match)
+        RawColumn(name if keeps_own or match is None else match, match, match in sample.float32_names)
         for name, match in zip(names, matching_columns(header, sample), strict=True)
     ]
 
 
 def _model_input(header: Header, raws: Sequence[RawColumn], columns: dict[RawColumn, NDArray[Any]]) -> Any:
     """The witness rows in the form that the model was fitted on."""
-    dropped = np.zeros(len(next(iter(columns.values()))))
+    dropped = np.zeros(len(next(iter(columns.values()))), np.float32)
     arrays = [columns.get(raw, dropped) for raw in raws]
     if header.names is None:
         return np.column_stack(arrays)

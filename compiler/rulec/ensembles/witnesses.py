@@ -31,6 +31,7 @@ def witness_columns(ensemble: Ensemble, raws: Sequence[RawColumn], count: int) -
         else:
             special = _drawn(_special_numbers(feature, raw), draws[position])
             columns[raw] = np.where(is_special[position], special, numbers[position])
+            columns[raw] = columns[raw].astype(np.float32 if raw.is_float32 else np.float64)
     return columns
 
 

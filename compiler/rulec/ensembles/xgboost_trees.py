@@ -59,7 +59,7 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
         bases = [0 if model is booster else total.start[slot] for slot in forest["tree_info"]]
         trees = [_weighted(tree, weights[place], bases[place]) for place, tree in enumerate(trees)]
     missing = _missing_value(model, stated_missing)
-    if stated_missing is None and math.isnan(missing) and _may_be_sparse(booster, inputs):
+    if stated_missing is None and math.isnan(missing) and not inputs.from_frame and not inputs.is_sparse:
         _question_sparse_training(forest["trees"])
     categories = _categories(forest, inputs)
     ask = partial(_ask, model, missing, classes, total, categories)
@@ -189,11 +189,6 @@ def _band(missing: float, is_sparse: bool, node_count: int) -> Band | None:
         )
     rounded = np.array([np.float32(missing)], np.float64)
     return Band(float(below_as_float32(rounded)[0]), float(at_most_as_float32(rounded)[0]), every_node)
-
-
-def _may_be_sparse(booster: Any, inputs: Inputs) -> bool:
-    """Only a data frame leaves names, and a pipeline's own steps show what they pass on."""
-    return booster.feature_names is None and not inputs.is_transformed
 
 
 def _question_sparse_training(trees: Sequence[Json]) -> None:

@@ -1,5 +1,6 @@
 """From what the user passed to a checked `Task`."""
 
+import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from rulec.tables.frames import as_table
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.screening import learnable
 from rulec.tables.table import Table
-from rulec_runtime.errors import RulecError
+from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
 from rulec_runtime.text import counted, value_text
 
@@ -70,6 +71,7 @@ def _with_model(
     from rulec.ensembles.sources import read_with_rows
 
     ensemble, table = read_with_rows(model, X, xgboost_missing)
+    _warn_of_foreign_categories(ensemble, table)
     if cutoff is not None:
         ensemble = with_cutoff(ensemble, cutoff)
     if y is None:
@@ -81,6 +83,18 @@ def _with_model(
     if target.classes:
         target = with_classes_of(target, as_labels(y, "classification", target.name).target.classes)
     return replace(ensemble, target=target), _checked(table), labels_for(target, y)
+
+
+def _warn_of_foreign_categories(ensemble: Ensemble, table: Table) -> None:
+    """A column that shares no category with the model is most likely spelled in another way."""
+    for position, (feature, known) in enumerate(zip(ensemble.features, ensemble.levels, strict=True)):
+        found = table.levels[position][len(known) :]
+        if feature.kind is Kind.CATEGORY and known and found and not (table.values[position] < len(known)).any():
+            message = (
+                f"column {feature.name!r} holds none of the categories that the model knows: "
+                f"it has {value_text(found[0])}, and the model {value_text(known[0])}"
+            )
+            warnings.warn(message, RulecWarning, stacklevel=2)
 
 
 def _check_against_model(ensemble: Ensemble, task: str | None, categorical: Collection[str]) -> None:
