@@ -1,5 +1,7 @@
 """Trees: the paper's cross-validation on iris, costs and AUC on sick, and speed beside scikit-learn."""
 
+import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,8 @@ from sklearn.model_selection import ParameterGrid, RepeatedStratifiedKFold, cros
 from sklearn.tree import DecisionTreeClassifier
 
 import rulec
-from benchmarks.support import arguments, best_seconds, load, print_table
+from benchmarks.support import arguments, load, print_table
+from rulec.base.jit import limited_threads
 from rulec.learners.tree.options import AUC_CRITERIA, CRITERIA, ONE_PARAMETER, TWO_PARAMETERS
 
 PAPER = {"ImbTreeEntropy": 94.7, "ImbTreeAUC": 96.0}  # Table 1, validation accuracy
@@ -24,6 +27,11 @@ def cross_validated(estimator, X, y, repeats, scoring):
     folds = RepeatedStratifiedKFold(n_splits=10, n_repeats=repeats, random_state=0)
     found = cross_validate(estimator, X, y, cv=folds, scoring=scoring | {"leaves": leaves}, error_score="raise")
     return pd.DataFrame({name: found[f"test_{name}"].reshape(-1, 10).mean(axis=1) for name in [*scoring, "leaves"]})
+
+
+def cpu_seconds(run, repeats):
+    """Everything runs on one thread, so the least processor time is a fair measure even on a busy machine."""
+    return min(timeit.repeat(run, timer=time.process_time, repeat=repeats, number=1))
 
 
 def leaves(fitted, *_):
@@ -89,18 +97,18 @@ def speed(folder: Path) -> None:
     one_hot = pd.get_dummies(X, dtype=np.float32).to_numpy(np.float32)
     coded = X.apply(lambda own: own if own.dtype.kind in "if" else pd.factorize(own)[0]).to_numpy(np.float32)
     peer = DecisionTreeClassifier(criterion="entropy", max_depth=5, min_samples_leaf=5, random_state=0)
-    peers = [best_seconds(lambda table=table: peer.fit(table, y), 7) for table in (one_hot, coded)]
+    peers = [cpu_seconds(lambda table=table: peer.fit(table, y), 7) for table in (one_hot, coded)]
     session = rulec.TreeSession(X, y, held_out=held_out)
 
     def back_to_the_root():
         session.make_leaf()
         session.undo()
 
-    runs = {f"fit, {name}": lambda name=name: rulec.TreeClassifier(name, n_jobs=1).fit(X, y) for name in CRITERIA}
+    runs = {f"fit, {name}": lambda name=name: rulec.TreeClassifier(name).fit(X, y) for name in CRITERIA}
     runs["a step with three previews, at the root"] = back_to_the_root
     runs["a new session up to that step"] = lambda: rulec.TreeSession(X, y, held_out=held_out)
     times = {"scikit-learn, one-hot": peers[0], "scikit-learn, codes": peers[1]}
-    times |= {name: best_seconds(run, 7) for name, run in runs.items()}
+    times |= {name: cpu_seconds(run, 7) for name, run in runs.items()}
     rows = [[name, f"{1000 * own:.0f}", *(f"{own / other:.2f}" for other in peers)] for name, own in times.items()]
     print_table(["On adult", "ms", "x one-hot", "x codes"], rows)
 
@@ -110,9 +118,9 @@ def scale(_: Path) -> None:
     rulec.TreeClassifier().fit(X[:100], y[:100])  # loads the kernels
     rows = []
     for depth, own in [(5, {}), (None, {"criterion": "c45", "overfit": "prune"})]:
-        ours = rulec.TreeClassifier(max_depth=depth, n_jobs=1, **own)
+        ours = rulec.TreeClassifier(max_depth=depth, **own)
         peer = DecisionTreeClassifier(criterion="entropy", max_depth=depth, min_samples_leaf=5, random_state=0)
-        mine, theirs = (best_seconds(lambda tree=tree: tree.fit(X, y), 1) for tree in (ours, peer))
+        mine, theirs = (cpu_seconds(lambda tree=tree: tree.fit(X, y), 1) for tree in (ours, peer))
         figures = [f"{mine:.1f}", f"{theirs:.1f}", f"{mine / theirs:.2f}", leaves(ours), leaves(peer)]
         rows.append([ours.criterion, depth or "no limit", *figures])
     print_table(["Criterion", "Depth", "Seconds", "scikit-learn", "Ratio", "Leaves", "scikit-learn's"], rows)
@@ -123,5 +131,6 @@ if __name__ == "__main__":
     parser = arguments(__doc__)
     parser.add_argument("--part", choices=parts, action="append", help="run only this part; repeatable")
     given = parser.parse_args()
-    for part in given.part or parts:
-        parts[part](given.data)
+    with limited_threads(1):
+        for part in given.part or parts:
+            parts[part](given.data)

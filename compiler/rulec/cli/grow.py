@@ -19,13 +19,12 @@ from rulec_runtime.errors import RulecError
 
 if TYPE_CHECKING:
     from rulec.learners.tree.decisions import Decisions, Settings
-    from rulec.learners.tree.session import Session
     from rulec_runtime.ir import Target
 
 
 @dataclass(frozen=True)
 class Growing:
-    """The flags of `Learning` that apply to a tree grown by hand."""
+    """The flags of `Learning` that apply to a tree that is grown step by step."""
 
     max_rules: int | None = option(None, "At most this many rules, beside the default.")
     max_conditions: int | None = option(None, "At most this many conditions in a rule.")

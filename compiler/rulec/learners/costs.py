@@ -49,7 +49,7 @@ def cost_matrix(given: Any, target: Target) -> Costs:
 def _from_file(path: Path, target: Target) -> Costs:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [row for row in csv.reader(file, skipinitialspace=True) if row]
+            rows = [[cell.strip() for cell in row] for row in csv.reader(file, skipinitialspace=True) if any(row)]
     except OSError as error:
         raise RulecError(f"cannot read the costs in {path}: {error.strerror}") from None
     except (UnicodeDecodeError, csv.Error):

@@ -30,7 +30,9 @@ def pair_weights(totals: Floats, importance: Floats) -> Floats:
     """What one pair of rows of classes i and j adds to the AUC. Classes that are absent take no part."""
     pairs = np.outer(totals, totals)
     importance = importance * (pairs > 0) * (1 - np.eye(len(totals)))
-    return np.divide(importance, pairs * importance.sum(), out=np.zeros_like(pairs), where=importance > 0)
+    weights = np.zeros_like(pairs)
+    np.divide(importance, pairs * importance.sum(), out=weights, where=importance > 0)
+    return weights
 
 
 def rank(weights: Floats, totals: Floats, shares: Floats) -> Ranking:

@@ -105,8 +105,8 @@ def holds(table: Table, test: Test, rows: Rows) -> NDArray[np.bool_]:
     if isinstance(test, Members):
         members = set(test.members)
         by_code = [(level in members) != test.negated for level in table.levels[feature]]
-        return np.array([*by_code, test.or_missing])[np.fmax(values, -1).astype(np.intp)]
+        return np.asarray(np.take([*by_code, test.or_missing], np.fmax(values, -1).astype(np.intp)))
     bound, sign = (test.upper, 1) if test.upper else (test.lower, -1)
     assert bound is not None
     inside = sign * values <= sign * bound.value if bound.closed else sign * values < sign * bound.value
-    return inside | absent if test.or_missing else inside
+    return np.asarray(inside | absent if test.or_missing else inside)

@@ -165,7 +165,7 @@ class Session:
 
     def _offer(self, node: int, cuts: Sequence[Cut]) -> None:
         self._offered = [self._growth.test(node, cut) for cut in cuts]
-        candidates = []
+        candidates: list[Candidate] = []
         for cut, test in zip(cuts, self._offered, strict=True):
             with progress.stage(f"previewing split {len(candidates) + 1} of node {node}"):
                 trial = self._growth.copy()

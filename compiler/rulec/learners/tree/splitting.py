@@ -59,7 +59,7 @@ class Splitter:
 
     def can_split(self, node: Node) -> bool:
         size = node.size if self._cases.heavy_rows_repeat else node.counts.sum()
-        return bool(size >= 2 * self.min_size) and np.count_nonzero(node.weights * self.class_weights) > 1
+        return bool(size >= 2 * self.min_size and np.count_nonzero(node.weights * self.class_weights) > 1)
 
     def cuts(
         self, node: Node, rows: Rows, others: Sequence[Node], per_column: int, top: int, max_errors: float = math.inf
