@@ -46,4 +46,6 @@ def run(
         accuracy = quality(labels_for(declared.target, program.predict(rows.table)).values, rows.goal)
         figures.append([f"  {name}", f"{len(program.rules):,}", f"{accuracy:.3f}"])
     settled = f"{counted(len(merged.conflicts), 'conflict')}."
-    (notice if output is None else print)("\n".join([*merged.widenings, *merged.conflicts, settled, columns_text(figures)]))
+    (notice if output is None else print)(
+        "\n".join([*merged.widenings, *merged.conflicts, settled, columns_text(figures)])
+    )

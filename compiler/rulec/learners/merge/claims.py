@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rulec.analysis.boxes import Box
-from rulec.learners.merge.shapes import BoxIndex, Space, Tangled
+from rulec.analysis.search import Obstacles, positions, steps_each
+from rulec.learners.merge.shapes import Space, Tangled
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Rule, Target, Test
 
@@ -40,6 +41,10 @@ class RuleSet:
     def labels(self) -> list[int]:
         return [claim.label for claim in self.claims]
 
+    def obstacles(self, searches: int = 1) -> Obstacles:
+        """The boxes, indexed for this many searches."""
+        return Obstacles(self.space, self.boxes, steps_each(searches))
+
     def holding(self, claims: Iterable[Claim]) -> "RuleSet":
         return RuleSet(self.space, tuple(claims))
 
@@ -53,7 +58,8 @@ def claims_of(rules: Sequence[Rule], features: Sequence[Feature], target: Target
     label_of: dict[object, int] = {label: position for position, label in enumerate(target.classes)}
     boxes = ((rule, box) for rule in rules if (box := space.box(rule.tests)) is not None)
     return RuleSet(
-        space, tuple(Claim(label_of[rule.outcome], own, rule, source) for rule, box in boxes for own in space.plain(box))
+        space,
+        tuple(Claim(label_of[rule.outcome], own, rule, source) for rule, box in boxes for own in space.plain(box)),
     )
 
 
@@ -74,11 +80,11 @@ def expand(ordered: RuleSet, wanted: Callable[[Box], bool] | None = None) -> Rul
 
 
 def _pieces(ordered: RuleSet, wanted: Callable[[Box], bool] | None) -> Iterator[Claim]:
-    space, earlier = ordered.space, BoxIndex()
-    for claim in ordered.claims:
-        for box in space.carve(claim.box, earlier.pick(earlier.meeting(claim.box)), _STEPS_PER_RULE, wanted):
+    space, index = ordered.space, ordered.obstacles()
+    for place, claim in enumerate(ordered.claims):
+        holes = ordered.take(positions(index.touching(claim.box) & (1 << place) - 1)).boxes
+        for box in space.carve(claim.box, holes, _STEPS_PER_RULE, wanted):
             yield from (claim.with_box(piece) for piece in space.plain(box) if wanted is None or wanted(piece))
-        earlier.add(claim.box)
 
 
 def aligned(sets: Sequence[RuleSet]) -> list[RuleSet]:

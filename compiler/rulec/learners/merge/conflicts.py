@@ -12,9 +12,9 @@ from rulec.analysis.search import positions
 from rulec.learners.merge.claims import RuleSet, aligned
 from rulec.learners.merge.counting import Counts, Part, Rows
 from rulec.learners.merge.scoping import like_pairs
-from rulec.learners.merge.shapes import BoxIndex, Tangled, by_class
+from rulec.learners.merge.shapes import Tangled, by_class
 
-_STEPS_PER_MERGE = 400_000  # of cutting, shared evenly among the claims
+_STEPS_PER_MERGE = 100_000  # of cutting, shared evenly among the claims
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ def find_conflicts(left: RuleSet, right: RuleSet, scope_limit: float) -> Dispute
     for place, partner, box in like_pairs(left, right, scope_limit):
         ours[place] = theirs.pop(partner).with_box(box)
     rules = left.holding([*ours, *theirs.values()])
-    index, kin = BoxIndex(rules.boxes), by_class(rules.labels)
+    index, kin = rules.obstacles(), by_class(rules.labels)
     pairs = [
         (first, first + distance)
         for first, claim in enumerate(rules.claims)
-        for distance in positions((index.meeting(claim.box) & ~kin[claim.label]) >> first)
+        for distance in positions((index.touching(claim.box) & ~kin[claim.label]) >> first)
     ]
     return Dispute(rules, pairs)
 

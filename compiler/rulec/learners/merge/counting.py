@@ -56,7 +56,7 @@ class Rows:
             yield own
 
     def counts(self, sets: Iterable[int]) -> Counts:
-        counts = [[(rows & members).bit_count() for members in self._classes] for rows in sets]
+        counts = [[rows and (rows & members).bit_count() for members in self._classes] for rows in sets]
         return np.array(counts, np.int64).reshape(-1, len(self._classes))
 
     def _in_cells(self, name: str, cells: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.analysis.boxes import intersection, overlap
-from rulec.analysis.search import Obstacles, positions, steps_each
+from rulec.analysis.search import positions, steps_each
 from rulec.learners.merge.claims import Claim, RuleSet
 from rulec.learners.merge.conflicts import Ground, Ruling
 from rulec.learners.merge.shapes import by_class
@@ -25,7 +25,7 @@ def open_conflicts(rules: RuleSet, split: int) -> list[tuple[int, int]]:
 
     A pair that the search cannot decide within its cap counts as a conflict, which does no harm.
     """
-    obstacles, kin = Obstacles(rules.space, rules.boxes, 0), by_class(rules.labels)
+    obstacles, kin = rules.obstacles(), by_class(rules.labels)
     pairs = [
         (ours, split + distance)
         for ours, claim in enumerate(rules.claims[:split])
@@ -108,7 +108,7 @@ def _exceptions(rules: RuleSet, place: int, later: Sequence[int], winners: set[i
 def without_idle(ordered: RuleSet) -> RuleSet:
     """Drop each rule whose rows, if it has any, would get the same class from later rules. The default stays."""
     size, kin = len(ordered.claims), by_class(ordered.labels)
-    obstacles = Obstacles(ordered.space, ordered.boxes, steps_each(size * size))
+    obstacles = ordered.obstacles(searches=size * size)
     kept = (1 << size) - 1
 
     def would_change(place: int, other: int) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from rulec.base.options import option, require_between, require_choice, require_count
+from rulec_runtime.errors import RulecError
 
 MAX_PARTITIONS = 10_000
 SCOPE_LIMIT = 0.6
@@ -17,7 +18,7 @@ class MergeOptions:
     partitions: int = option(4, "Learn on this many disjoint parts of a table.")
     part_method: str = option("tree", "The method that learns on each part; a tree is grown as C4.5 does.")
     part_options: Mapping[str, Any] = field(default_factory=dict)
-    pruning: bool = option(True, "Prune each part's tree, and the merged rules, pessimistically.")
+    pruning: bool = option(True, "Prune each part's tree pessimistically, and drop merged rules that gain little.")
     scope_limit: float = option(SCOPE_LIMIT, SCOPE_HELP)
     combine: str = option("resolve", "'resolve' the conflicts, or keep the rules that are 'satisfactory' on all parts.")
     min_certainty: float = option(0.7, "The certainty factor that makes a rule satisfactory.")
@@ -28,6 +29,8 @@ class MergeOptions:
         require_scope_limit(self.scope_limit)
         require_choice("combine", self.combine, ("resolve", "satisfactory"))
         require_between("min_certainty", self.min_certainty, 0, 1)
+        if not isinstance(self.part_options, Mapping):
+            raise RulecError(f"part_options must map options of the part method to values; got {self.part_options!r}")
 
 
 def require_scope_limit(limit: float) -> None:

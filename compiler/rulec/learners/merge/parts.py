@@ -25,7 +25,12 @@ def part_learner(options: MergeOptions) -> tuple[Method, Any]:
     if options.part_method == "merge":
         raise RulecError("part_method cannot be merge itself; choose the method that learns on each part")
     method = find_method(options.part_method)
-    as_c45 = {"criterion": "c45", "max_depth": None, "min_samples_leaf": 2, "overfit": "prune" if options.pruning else "none"}
+    as_c45 = {
+        "criterion": "c45",
+        "max_depth": None,
+        "min_samples_leaf": 2,
+        "overfit": "prune" if options.pruning else "none",
+    }
     return method, method.configure({**(as_c45 if method.name == "tree" else {}), **options.part_options})
 
 

@@ -11,15 +11,19 @@ from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.runners import Pending, Runner, summed
 from rulec.learners.merge.tidying import widened, without_unseen_missing
 
-MAX_CLAIMS = 2_000  # carried from one round into the next
-K = dict(z=1.0, log=[])
+MAX_CLAIMS = 1_000  # carried from one round into the next
+_PIECES_GROWN = 3 * MAX_CLAIMS
+_LEAD_DIVISOR = 30  # with pruning, a claim must lead by the square root of its class's rows, over this
 
 
 def merge_all(runner: Runner, sets: Sequence[Pending], parts: Sequence[Pending], options: MergeOptions) -> Pending:
     """Neighbours are merged in a fixed order, each pair on the rows that it came from. An odd set waits a round."""
     if len(sets) == 1:
         return _tidied(runner, sets[0], parts, options)
-    groups = [(rules, [part]) for rules, part in zip(sets, parts, strict=True)]
+    groups = [
+        (runner.submit(worthwhile, rules, runner.submit(count_decided, part, rules), options.pruning), [part])
+        for rules, part in zip(sets, parts, strict=True)
+    ]
     while len(groups) > 1:
         merged = []
         for (left, left_parts), (right, right_parts) in zip(groups[::2], groups[1::2], strict=False):
@@ -35,22 +39,23 @@ def _tidied(runner: Runner, rules: Pending, parts: Sequence[Pending], options: M
     rules = runner.submit(supported, rules, summed(runner, count_covered, parts, rules))
     rules = runner.submit(without_unseen_missing, rules, summed(runner, count_missing, parts))
     rules = runner.submit(widened, rules)
-    return runner.submit(worthwhile, rules, summed(runner, count_decided, parts, rules), options.pruning)
+    rules = runner.submit(worthwhile, rules, summed(runner, count_decided, parts, rules), options.pruning)
+    return runner.submit(widened, rules)  # into the gaps that this left
 
 
 def supported(rules: RuleSet, covered: Counts) -> RuleSet:
-    """The claims whose class leads on their own rows, the largest first."""
+    """The claims that have rows, among which no other class leads; the largest first."""
     own, rival = _votes(rules, covered)
-    return rules.take(place for place in np.argsort(-own, kind="stable") if own[place] > rival[place])
+    by_size = np.argsort(-own, kind="stable")
+    return rules.take(by_size[(own >= np.maximum(rival, 1))[by_size]][:_PIECES_GROWN])
 
 
 def worthwhile(rules: RuleSet, decided: Counts, pruning: bool) -> RuleSet:
-    """The claims that add something to those before them."""
+    """The claims that add enough to those before them."""
     own, rival = _votes(rules, decided)
-    lead = own - rival
-    kept = np.flatnonzero(lead > (K["z"] * np.sqrt(own + rival) if pruning else 0))
-    kept = np.sort(kept[np.argsort(-lead[kept], kind="stable")[:MAX_CLAIMS]])
-    return rules.take(kept)
+    needed = np.sqrt(decided.sum(axis=0))[rules.labels] // _LEAD_DIVISOR if pruning else 0
+    kept = np.flatnonzero((own > 0) & (own - rival >= needed))
+    return rules.take(np.sort(kept[np.argsort((rival - own)[kept], kind="stable")[:MAX_CLAIMS]]))
 
 
 def _votes(rules: RuleSet, counts: Counts) -> tuple[Counts, Counts]:

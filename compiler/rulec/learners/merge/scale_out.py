@@ -126,7 +126,9 @@ def _shared_target(runner: Runner, surveys: Sequence[Survey], reading: Reading) 
         found = runner.gather([runner.submit(classes_as_text, path, name, reading) for path in targets])
     classes = tuple(sorted({label for own in found for label in own}))
     if len(classes) == 1:
-        raise RulecError(f"target {name!r} has only one class, {value_text(classes[0])}; there is nothing to tell apart")
+        raise RulecError(
+            f"target {name!r} has only one class, {value_text(classes[0])}; there is nothing to tell apart"
+        )
     if 2 * sum(len(own) == 1 for own in found) > len(found):
         message = "most files have only one class, and so teach nothing of how the classes differ; shuffle the rows"
         warnings.warn(message, RulecWarning, stacklevel=2)

@@ -1,10 +1,9 @@
-"""Geometry on many boxes at once."""
+"""Cutting boxes up, and keeping each piece to what one condition can say."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rulec.analysis.boxes import Box, Grid, overlap
-from rulec.analysis.search import positions
 from rulec_runtime.ir import Feature, Test
 
 
@@ -52,60 +51,13 @@ class Space(Grid):
             if wanted and not wanted(piece):
                 continue
             if near := [hole for hole in near if overlap(piece, hole)]:
-                pending += [(rest, near[1:]) for rest in self.subtract(piece, near[0])][::-1]
+                # Cutting first along the features that both test moves a bound, and adds no test.
+                hole = {name: near[0][name] for name in piece if name in near[0]} | near[0]
+                pending += [(rest, near[1:]) for rest in self.subtract(piece, hole)][::-1]
             else:
                 yield piece
         if pending:
             raise Tangled
-
-
-class BoxIndex:
-    """Finds the boxes that meet a box, while more are added. A set of boxes is an int with one bit for each."""
-
-    def __init__(self, boxes: Iterable[Box] = ()) -> None:
-        self.boxes: list[Box] = []
-        self._holders: dict[str, dict[int, int]] = {}  # feature -> cells -> the boxes that have just those
-        self._apart: dict[str, dict[int, int]] = {}  # feature -> cells -> the boxes that have none of them
-        for box in boxes:
-            self.add(box)
-
-    @property
-    def everything(self) -> int:
-        return (1 << len(self.boxes)) - 1
-
-    def add(self, box: Box) -> None:
-        bit = 1 << len(self.boxes)
-        self.boxes.append(box)
-        for name, cells in box.items():
-            holders, apart = self._holders.setdefault(name, {}), self._apart.get(name, {})
-            holders[cells] = holders.get(cells, 0) | bit
-            for asked in apart:
-                if not asked & cells:
-                    apart[asked] |= bit
-
-    def apart(self, name: str, cells: int) -> int:
-        """The boxes that this one feature keeps away from the cells."""
-        known = self._apart.setdefault(name, {})
-        if cells not in known:
-            known[cells] = sum(boxes for own, boxes in self._holders.get(name, {}).items() if not own & cells)
-        return known[cells]
-
-    def meeting(self, box: Box) -> int:
-        away = 0
-        for name, cells in box.items():
-            away |= self.apart(name, cells)
-        return self.everything & ~away
-
-    def cells_of(self, boxes: int, name: str) -> int:
-        """The cells of a feature that any of the boxes has. All of them must restrict that feature."""
-        taken = 0
-        for cells, holders in self._holders.get(name, {}).items():
-            if holders & boxes:
-                taken |= cells
-        return taken
-
-    def pick(self, boxes: int) -> list[Box]:
-        return [self.boxes[place] for place in positions(boxes)]
 
 
 def by_class(labels: Iterable[int]) -> defaultdict[int, int]:

@@ -3,12 +3,15 @@
 The claims here come in order of importance, and do not conflict.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import reduce
+from operator import or_
 
 from rulec.analysis.boxes import Box
-from rulec.analysis.search import Obstacles, positions, steps_each
+from rulec.analysis.search import positions
 from rulec.learners.merge.claims import Claim, RuleSet
-from rulec.learners.merge.shapes import BoxIndex, Space, by_class
+from rulec.learners.merge.shapes import Space, by_class
 from rulec_runtime.ir import Missing
 
 
@@ -17,24 +20,17 @@ def widened(rules: RuleSet, skipped: Collection[int] = ()) -> RuleSet:
 
     Claims of the `skipped` classes stand in the way of the others, and are left out.
     """
-    index, kin, given = BoxIndex(rules.boxes), by_class(rules.labels), len(rules.claims)
-    grown: list[Claim] = []
-    for claim in rules.claims:
-        if claim.label in skipped:
-            continue
-        near = positions((index.meeting(claim.box) & kin[claim.label]) >> given)
-        if any(rules.space.contains(grown[place].box, claim.box) for place in near):
-            continue
-        box = _grow(claim.box, index, index.everything & ~kin[claim.label], rules.space)
-        kin[claim.label] |= 1 << len(index.boxes)
-        index.add(box)
-        grown.append(claim.with_box(box))
+    field, grown, covered = _Field(rules), [], 0
+    for place, claim in enumerate(rules.claims):
+        if claim.label not in skipped and not covered >> place & 1:
+            grown.append(claim.with_box(field.grow(claim)))
+            covered |= field.inside(grown[-1].box)
     return rules.holding(grown)
 
 
 def without_redundant(rules: RuleSet) -> RuleSet:
     """From the last up, a box goes if others cover it; those are of its class, as nothing conflicts."""
-    obstacles = Obstacles(rules.space, rules.boxes, steps_each(len(rules.claims)))
+    obstacles = rules.obstacles(searches=len(rules.claims))
     kept = (1 << len(rules.claims)) - 1
     for place in reversed(range(len(rules.claims))):
         if obstacles.escape(rules.claims[place].box, kept ^ 1 << place) is None:
@@ -52,24 +48,49 @@ def without_unseen_missing(rules: RuleSet, missing: Iterable[int]) -> RuleSet:
     return rules.holding(map(Claim.with_box, rules.claims, boxes))
 
 
-def _grow(box: Box, index: BoxIndex, rivals: int, space: Space) -> Box:
-    """First drop each test that keeps no rival out; then stretch those that remain."""
-    box = dict(box)
-    for name in reversed(list(box)):
-        if not _held_off_by(name, box, index, rivals):
-            del box[name]
-    for name, cells in box.items():
-        free = _present(space, name) & ~index.cells_of(_held_off_by(name, box, index, rivals), name)
-        box[name] = cells | sum(run for run in space.runs(name, free) if run & cells)
-    return box
+class _Field:
+    """The given boxes and, after them, those grown so far. A set of boxes is an int with one bit for each."""
 
+    def __init__(self, rules: RuleSet) -> None:
+        self._space, self._given, self._kin = rules.space, rules.obstacles(), by_class(rules.labels)
+        self._boxes = rules.boxes
+        self._grown_sides: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
 
-def _held_off_by(name: str, box: Box, index: BoxIndex, rivals: int) -> int:
-    """The rivals that only this feature keeps out of the box."""
-    for other, cells in box.items():
-        if other != name:
-            rivals &= ~index.apart(other, cells)
-    return rivals
+    def grow(self, claim: Claim) -> Box:
+        """First drop each test that keeps no rival out; then stretch those that remain."""
+        box, rivals = dict(claim.box), (1 << len(self._boxes)) - 1 & ~self._kin[claim.label]
+        apart = {name: self._apart(name, cells) for name, cells in box.items()}
+
+        def held_off_by(name: str) -> int:
+            return rivals & ~reduce(or_, (apart[other] for other in box if other != name), 0)
+
+        for name in reversed(claim.box):
+            if not held_off_by(name):
+                del box[name]
+        for name, cells in box.items():
+            taken = reduce(or_, (self._boxes[rival][name] for rival in positions(held_off_by(name))))
+            free = _present(self._space, name) & ~taken
+            box[name] = cells | sum(run for run in self._space.runs(name, free) if run & cells)
+            apart[name] = apart[name] if box[name] == cells else self._apart(name, box[name])
+        self._add(box, claim.label)
+        return box
+
+    def inside(self, box: Box) -> int:
+        """The given boxes that lie inside this one."""
+        outside = ({name: self._space.axes[name].full & ~cells} for name, cells in box.items())
+        return ~reduce(or_, map(self._given.touching, outside), 0)
+
+    def _add(self, box: Box, label: int) -> None:
+        bit = 1 << len(self._boxes)
+        self._boxes.append(box)
+        self._kin[label] |= bit
+        for name, cells in box.items():
+            self._grown_sides[name].append((cells, bit))
+
+    def _apart(self, name: str, cells: int) -> int:
+        """The boxes that this one feature keeps away from the cells."""
+        given = (1 << len(self._given.boxes)) - 1 & ~self._given.touching({name: cells})
+        return given | sum(bit for own, bit in self._grown_sides[name] if not own & cells)
 
 
 def _present(space: Space, name: str) -> int:
