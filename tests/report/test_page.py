@@ -92,6 +92,7 @@ def test_newer_data(report):
     assert report(LIST, X, Y, X_newer=newer).row("drift", "default") == [["40", "80.0%", "40.0%", "▼ −40.0"]]
 
 
+@pytest.mark.filterwarnings("ignore:the model has no column names")
 def test_a_regression_on_a_bare_array(report):
     actual = np.where(AGES < 50, 4.0, 6.0)
     page = report(NUMBERS, AGES[:, None], actual, model=DecisionTreeRegressor().fit(AGES[:, None], actual))

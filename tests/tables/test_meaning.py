@@ -86,9 +86,10 @@ def test_na_is_missing_among_numbers_and_a_category_among_text(saved):
     assert read_columns(path, missing=("NA", "-999")) == {"x": [1.5, None], "region": [None, "EU"]}
 
 
-def test_categories_that_look_alike_are_pointed_out(column):
-    with pytest.warns(RulecWarning, match="'Rent' and 'rent'"):
-        assert read_columns(column(["rent", "Rent"]))["x"] == ["rent", "Rent"]
+@pytest.mark.parametrize(("twin", "shown"), [("Café", "Café"), ("café.", "café."), ("cafe\u0301", r"cafe\\u0301")])
+def test_categories_that_look_alike_are_pointed_out(column, twin, shown):
+    with pytest.warns(RulecWarning, match=f"'{shown}'.* look alike"):
+        assert read_columns(column(["café", twin]))["x"] == ["café", twin]
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,9 @@ def run(
         sample = file_sample(data, reading, [*source.ignore, *([in_data.name] if in_data else [])])
         model = source_model(program, source.model, sample, source.cutoff, source.xgboost_missing)
         rows = _read(data, features_needed(program, model), reading, in_data)
-        later = newer and _read(newer, program.inputs, reading, _if_present(actual, newer, program.inputs, reading))
+        later = None
+        if newer is not None:
+            later = _read(newer, program.inputs, reading, _if_present(actual, newer, program.inputs, reading))
     verdicts = verified(program, targets or verify, rows.table)
     newer_name = newer.name if newer else ""
     with progress.stage("drawing the report"):

@@ -81,7 +81,7 @@ def _of_classes(classes: Sequence[Label], scored: Scored, source: NDArray[Any] |
     sizes = None if truth is None else np.bincount(truth, minlength=len(classes))
     guess = None if sizes is None else int(sizes.argmax())
     pairs = [(rules, truth), (source, truth), (guess, truth), (rules, source)]
-    matches = [None if said is None or aim is None else (said == aim, aim) for said, aim in pairs]
+    matches = [None if said is None or aim is None else (np.equal(said, aim), aim) for said, aim in pairs]
 
     def of_class(position: int) -> ClassQuality:
         accuracy = Comparison(*(match and share_of(match[0][match[1] == position]) for match in matches))

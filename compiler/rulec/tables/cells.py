@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,15 @@ def coded(values: Sequence[str | None], missing: Collection[str] = ()) -> Coded:
     levels = [value for value in code_of if value is not None and value not in missing]
     code_of.update(zip(levels, range(len(levels)), strict=True))
     return Coded(np.fromiter(map(code_of.__getitem__, values), np.intp, len(values)), levels)
+
+
+def coded_series(column: Any, missing: Collection[str] = ()) -> Coded:
+    """A pandas column of text."""
+    if getattr(column.dtype, "storage", None) != "pyarrow":
+        return coded(column.to_numpy(object, na_value=None).tolist(), missing)
+    codes, distinct = column.factorize()  # Arrow's is quick, and reads past a NUL
+    kept = coded(distinct.tolist(), missing)
+    return Coded(np.append(kept.codes, -1)[codes], kept.levels)
 
 
 def without_unused(codes: NDArray[np.intp], levels: Sequence[str]) -> Coded:

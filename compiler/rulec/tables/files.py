@@ -68,7 +68,7 @@ def read_training(
         raise RulecError(f"{path} has no rows" + ("" if target is None else f" with a value of {target!r}"))
     warn_of_spellings(table)
     if goal is None:
-        return Dataset(table.take(~np.isnan(table.values).all(axis=0)) if features else table, None)
+        return Dataset(table.take(np.flatnonzero(~np.isnan(table.values).all(axis=0))) if features else table, None)
     labels = as_labels(_values(table, goal.name), task or ("classification" if target in forced else None), goal.name)
     return Dataset(table.select([name for name in table if name != target]), labels)
 

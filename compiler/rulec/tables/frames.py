@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.base.names import suggestion
-from rulec.tables.cells import coded
+from rulec.tables.cells import coded_series
 from rulec.tables.inference import TextColumn, text_kind, warn_of_dates
 from rulec.tables.table import Table
 from rulec_runtime.columns import Coded, read_column
@@ -110,12 +110,7 @@ def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np
 
 
 def _coded_if_text(column: "pd.Series[Any]") -> "pd.Series[Any] | Coded":
-    if pd.api.types.infer_dtype(column, skipna=True) != "string":
-        return column
-    if getattr(column.dtype, "storage", None) == "pyarrow":  # quick, and unlike pandas' own it reads past a NUL
-        codes, levels = column.factorize()
-        return Coded(codes, levels.tolist())
-    return coded(column.to_numpy(object, na_value=None).tolist())
+    return coded_series(column) if pd.api.types.infer_dtype(column, skipna=True) == "string" else column
 
 
 def _infer_kind(name: str, column: "pd.Series[Any] | Coded", categorical: bool) -> Kind | None:

@@ -69,8 +69,9 @@ def listed(names: Sequence[str], limit: int = _NAMES_SHOWN) -> str:
 
 
 def shown(text: str) -> str:
-    """A cell as it stands in a message."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    """A cell as it stands in a message. Accents that are separate characters are escaped, or they would not show."""
+    spell = repr if unicodedata.is_normalized("NFC", text) else ascii
+    return spell(text if len(text) <= 60 else text[:57] + "...")
 
 
 def _absent(path: Path, names: Sequence[str], absent: Sequence[str]) -> RulecError:

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from rulec.tables.cells import Cells, coded
+from rulec.tables.cells import Cells, coded_series
 from rulec.tables.database import connect
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
@@ -41,10 +41,9 @@ class ParquetFile:
         rows_above = 0
         with self._selected(", ".join(columns) or "1") as result:
             while len(frame := result.fetch_df_chunk(vectors)):
-                texts = {position: frame[f"t{position}"].to_numpy(object, na_value=None) for position in textual}
                 yield Cells(
                     np.arange(1, len(frame) + 1) + rows_above,
-                    {position: coded(column.tolist(), self._missing) for position, column in texts.items()},
+                    {position: coded_series(frame[f"t{position}"], self._missing) for position in textual},
                     {position: frame[f"n{position}"].to_numpy(np.float64) for position in numeric},
                 )
                 rows_above += len(frame)
