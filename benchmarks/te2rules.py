@@ -93,8 +93,9 @@ def run_rulec(case: Case, stages: int, repeats: int = 1, **options: object) -> R
 
 def run_library(case: Case, stages: int) -> Result:
     rows, goal = case.tenth.to_numpy().tolist(), case.model.predict(case.tenth).tolist()
+    names = [f"x{position}" for position in range(case.train.shape[1])]  # it refuses names with spaces
     start = time.process_time()
-    explainer = ModelExplainer(case.model, list(case.train.columns))
+    explainer = ModelExplainer(case.model, names)
     rules = explainer.explain(rows, goal, num_stages=stages)
     seconds = time.process_time() - start
     conditions = sum(rule.count("&") + 1 for rule in rules)
