@@ -189,6 +189,13 @@ def test_wide_categories_and_wide_tables():
     assert (program.predict(X) == y).mean() > 0.99
 
 
+def test_rare_levels_are_not_learned_by_heart():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.random(600), "seat": [f"seat {number}" for number in rng.integers(250, size=600)]})
+    program = refine(X, (X["x"] > 0.5) ^ (rng.random(600) < 0.2), max_rules=6)
+    assert sum(len(test.members) for rule in program.rules for test in rule.tests if test.feature == "seat") <= 5
+
+
 def test_a_large_table_is_sampled_but_counted_in_full():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.integers(1000, size=210_000), "b": rng.random(210_000)})

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulec.coverage.conditions import ABOVE, AMONG, AT_MOST, EMPTY, Conditions, Terms
 from rulec.coverage.readable import shortest_decimals
+from rulec.learners.refine.cases import Cases
 from rulec.learners.refine.problem import UNUSED
 from rulec.tables.table import Table
 
-_MOST_LEVELS = 200
+_FEW_LEVELS, _MOST_LEVELS = 16, 200
+_FEWEST_LEVEL_ROWS = 4
 _MOST_MODEL_CUTS = 48
 _FINER_CUTS, _MOST_FINER_CUTS = 24, 1200  # in a bin, and in all
 # Prices, in conditions. They buy short sets and round thresholds wherever those do about as well.
@@ -27,11 +30,12 @@ class Axis:
     feature: int
     cuts: NDArray[np.float64] | None = None
     listed: NDArray[np.intp] | None = None
+    level_price: float = _LEVEL_PRICE
 
     @cached_property
     def prices(self) -> NDArray[np.float64]:
         if self.listed is not None:
-            return np.append(np.full(len(self.listed) + 1, _LEVEL_PRICE), _MISSING_PRICE)
+            return np.append(np.full(len(self.listed) + 1, self.level_price), _MISSING_PRICE)
         assert self.cuts is not None
         digits = [
             len(np.format_float_scientific(abs(cut), trim="-").split("e")[0].replace(".", "")) for cut in self.cuts
@@ -130,15 +134,15 @@ class Grid:
         return feature[conditions.ids], allowed[conditions.ids]
 
 
-def make_axis(table: Table, feature: int, cut_count: int, model_cuts: NDArray[np.float64]) -> Axis:
+def make_axis(cases: Cases, feature: int, cut_count: int, model_cuts: NDArray[np.float64]) -> Axis:
     """`model_cuts` are the thresholds at which a model splits this feature, most important first."""
-    column = table.values[feature]
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    table, present = cases.table, ~np.isnan(cases.table.values[feature])
+    values, which = np.unique(table.values[feature, present], return_inverse=True)
+    counts = np.bincount(which, cases.repeats[present])
     if feature in table.ordered and len(values) <= _MOST_LEVELS:
         return Axis(feature, cuts=values[:-1])
     if table.is_categorical[feature]:
-        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        return Axis(feature, listed=np.sort(values[commonest]).astype(np.intp))
+        return _level_axis(feature, values.astype(np.intp), counts)
     first = last = np.arange(max(len(values) - 1, 0))
     if len(first) > cut_count:
         first = _run_starts(counts, cut_count)
@@ -148,6 +152,15 @@ def make_axis(table: Table, feature: int, cut_count: int, model_cuts: NDArray[np
         exact = exact[np.sort(np.unique(exact, return_index=True)[1])[:_MOST_MODEL_CUTS]]
         first, last = np.append(first, exact), np.append(last, exact)
     return Axis(feature, cuts=_one_per_gap(values, _roundest(values, first, last)))
+
+
+def _level_axis(feature: int, levels: NDArray[np.intp], counts: NDArray[Any]) -> Axis:
+    """Among many levels some always fit by chance, so there the rare ones are not listed and the others cost more."""
+    if len(levels) <= _FEW_LEVELS:
+        return Axis(feature, listed=levels)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+    price = _LEVEL_PRICE * (len(commonest) / _FEW_LEVELS) ** 1.5
+    return Axis(feature, listed=np.sort(levels[commonest[counts[commonest] >= _FEWEST_LEVEL_ROWS]]), level_price=price)
 
 
 def _finer_axis(axis: Axis, column: NDArray[np.float64], near: NDArray[np.intp], cut_count: int) -> Axis:
@@ -171,7 +184,7 @@ def _one_per_gap(values: NDArray[np.float64], cuts: NDArray[np.float64]) -> NDAr
     return cuts[np.unique(np.searchsorted(values, cuts, "right"), return_index=True)[1]]
 
 
-def _run_starts(counts: NDArray[np.intp], run_count: int) -> NDArray[np.intp]:
+def _run_starts(counts: NDArray[Any], run_count: int) -> NDArray[np.intp]:
     """Runs with about equal shares of the rows, but finer in the tails, where rare classes live.
 
     A very common value counts for little, and the gaps on both its sides are runs of their own.

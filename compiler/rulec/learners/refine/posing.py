@@ -131,7 +131,7 @@ def _grid(cases: Cases, paths: Walk, brief: Brief) -> Grid:
         own = (split_feature == feature) & brief.imitates
         cuts, which = np.unique(nodes.threshold[paths.split[own]], return_inverse=True)
         ranked = cuts[np.argsort(-np.bincount(which, importance[own]), kind="stable")]
-        axes.append(make_axis(cases.table, feature, _CUTS, ranked))
+        axes.append(make_axis(cases, feature, _CUTS, ranked))
     return Grid(cases.table, tuple(axes))
 
 

@@ -57,11 +57,12 @@ def _fold_losses(posed: Posed, validation: Cases, max_rules: int) -> dict[int, f
 def _held_out_shares(cases: Cases, seed: int) -> list[NDArray[np.float64]]:
     """For each fold, the share of each case that it holds out.
 
-    Folds are stratified. A case that occurs very often would be on both sides of any split of the rows, so it is.
+    Folds are stratified. A case that occurs very often, or again in a table that is full of repeats, would be on both
+    sides of any split of the rows, so it is.
     """
     shuffled = np.random.default_rng(seed).permutation(len(cases))
     order = shuffled[np.argsort(cases.goal.values[shuffled], kind="stable")]
-    is_common = cases.repeats >= _COMMON_REPEATS
+    is_common = cases.repeats >= (2 if cases.repeats.mean() >= _COMMON_REPEATS else _COMMON_REPEATS)
     fold = np.empty(len(cases), np.intp)
     fold[order] = np.cumsum(~is_common[order]) % _FOLDS
     needed = min(int(np.ceil(_VALIDATION_ROWS * _FOLDS / cases.repeats.sum())), _FOLDS)
