@@ -58,7 +58,7 @@ def test_learn_reports_accuracy_on_the_levels(cli, tmp_path, steps):
 
 def test_text_that_looks_like_a_formula_survives_as_text(stage):
     pd.DataFrame({"x": [-3, -2, -1, 0], "y": ["=a", "=a", "+b", "+b"]}).to_csv("data.csv", index=False)
-    pd.DataFrame({"condition": ["-5 < x < -1"]}).to_csv("rules.csv", index=False)
+    pd.DataFrame({"Condition": ["-5 < x < -1"]}).to_csv("rules.csv", index=False)
     stage("measure", "rules.csv", "data.csv", "--target", "y", "-o", "measured.csv")
     assert pd.read_csv("measured.csv").iloc[0, :2].tolist() == ["'-5 < x < -1", "'=a"]
     assert 'r1: if -5 < x < -1 then "=a"' in stage("stel", "measured.csv", "data.csv", "--target", "y")

@@ -219,6 +219,7 @@ def test_a_rule_set_shows_its_text_as_text():
         (lambda: intrees.rank_rules(written("x > 1")), "measure the rules"),
         (lambda: intrees.rank_rules(written("x > 1", "x = 2")), "condition of rule 2"),
         (lambda: intrees.rank_rules(written("x > 1", 'x in {"a"}')), "rule 1: x is declared category"),
+        (lambda: intrees.rank_rules(written("x > 1 and")), "ends too early"),
         (lambda: intrees.rank_rules(["x > 1"]), "not list"),
         (lambda: intrees.frequent_interactions(written("x > 1")), "measure these conditions first"),
         (lambda: intrees.frequent_interactions(written("x > 1", prediction=[0.5])), "discretized"),

@@ -102,7 +102,7 @@ def prune(
     """Drop the tests that a rule does not need."""
     task = _read_task(path, data, source, reading, output)
     given = _inputs(file, task, levels)
-    rows = validation and _validation_rows(validation, task, levels, reading)
+    rows = _validation_rows(validation, task, levels, reading) if validation else None
     with progress.stage("pruning rules"):
         _write(rulec.intrees.prune_rules(*given, validation=rows, **asdict(options)), output)
 

@@ -11,6 +11,7 @@ from rulec.cli.terminal import columns_text
 from rulec.language.parser import load
 from rulec.learners.stel.adopting import STATISTICS
 from rulec.tables.files import column_names, read_declared
+from rulec.tables.header import loosely
 from rulec.tables.reading import Reading
 from rulec.tables.writing import spreadsheet_safe, write_table
 from rulec_runtime.columns import Coded
@@ -27,7 +28,7 @@ def read_rules(path: Path) -> Program | pd.DataFrame:
     """A table of rules if the name says so, and a program otherwise."""
     if path.suffix.lower() not in _TABLE_SUFFIXES:
         return load(path)
-    present = column_names(path, Reading(), ["condition"])
+    present = set(map(loosely, column_names(path, Reading(), ["condition"])))
     if "condition" not in present:
         raise RulecError(f"{path} is not a table of rules: it has no column 'condition'")
     kinds = dict.fromkeys(_TEXT_COLUMNS, Kind.CATEGORY) | dict.fromkeys([*STATISTICS, "count"], Kind.NUMBER)

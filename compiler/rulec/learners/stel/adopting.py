@@ -77,10 +77,12 @@ def _from_tests(conditions: Sequence[tuple[Test, ...]], features: tuple[Feature,
 def _parsed(text: Any, number: int) -> tuple[Test, ...]:
     if not isinstance(text, str):
         raise RulecError(f"rule {number} has no condition")
+    opening = f"rule: if {text}"
     try:
-        line = parse_statement(f"rule: if {text}\nthen 0")
+        line = parse_statement(opening + "\nthen 0")
     except Mistake as mistake:
-        raise RulecError(f"cannot read the condition of rule {number}, {shown(text)}: {mistake.message}") from None
+        why = mistake.message if mistake.offset < len(opening) else "it ends too early"
+        raise RulecError(f"cannot read the condition of rule {number}, {shown(text)}: {why}") from None
     assert isinstance(line, RuleLine)
     return tuple(test for test, _ in line.tests)
 
