@@ -103,7 +103,7 @@ def test_the_typed_java_path_allocates_nothing(engines, target, tmp_path):
             CreditRisk.Row row = new CreditRisk.Row();
             row.housing = "own";
             row.monthly_income = 900;
-            CreditRisk.predict(row);
+            for (row.age = 0; row.age < 50; row.age++) CreditRisk.predict(row); // loads the constants
             threads.getCurrentThreadAllocatedBytes();
             long before = threads.getCurrentThreadAllocatedBytes();
             for (row.age = 0; row.age < 50; row.age++) CreditRisk.predict(row);
