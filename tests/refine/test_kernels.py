@@ -6,12 +6,13 @@ import pytest
 from rulec.coverage.bitsets import unpack
 from rulec.learners.preparing import prepare_task
 from rulec.learners.refine.accounting import settle
+from rulec.learners.refine.brief import Brief
 from rulec.learners.refine.cases import distinct_cases
 from rulec.learners.refine.finishing import Rules
 from rulec.learners.refine.fitting import refit
 from rulec.learners.refine.objective import make_objective
 from rulec.learners.refine.options import RefineOptions
-from rulec.learners.refine.posing import Brief, pose
+from rulec.learners.refine.posing import pose
 from rulec.learners.refine.tallies import empty_tallies
 from rulec.learners.refine.teaching import own_forest
 

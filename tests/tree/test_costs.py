@@ -32,6 +32,12 @@ def test_a_file_may_name_the_classes(tmp_path, text):
     assert cost_matrix(tmp_path / "costs.csv", TARGET).tolist() == [[0, 5], [1, 0]]
 
 
+def test_a_file_with_another_separator_is_told_so(tmp_path):
+    (tmp_path / "costs.csv").write_text("0;5\n1;0\n")
+    with pytest.raises(RulecError, match=r"costs\.csv: .* commas between the cells"):
+        cost_matrix(tmp_path / "costs.csv", TARGET)
+
+
 def test_a_frame_is_read_by_its_labels_even_if_they_are_numbers():
     frame = pd.DataFrame([[5, 0], [0, 1]], columns=[1, 0])
     assert cost_matrix(frame.set_axis([0, 1]), Target("y", (0, 1))).tolist() == [[0, 5], [1, 0]]

@@ -62,8 +62,9 @@ def compare(
     """
     chosen = find_methods(methods)
     with limited_threads(n_jobs):
-        limits = {"max_rules": max_rules, "max_conditions": max_conditions}
-        task = prepare_task(X, y, model=model, seed=random_state, **limits, **data)
+        task = prepare_task(
+            X, y, model=model, max_rules=max_rules, max_conditions=max_conditions, seed=random_state, **data
+        )
         return compare_on(seeded_splits(task, splits, holdout), chosen)
 
 

@@ -56,7 +56,7 @@ def run(path: DataFile, data: Data, source: Source, comparing: Comparing, readin
 
 def _table_text(frame: "pd.DataFrame") -> str:
     figures = frame.drop(columns="note")
-    rows = [[str(name), *(_cell(column, row[column]) for column in figures)] for name, row in figures.iterrows()]  # type: ignore[arg-type]
+    rows = [[str(name), *map(_cell, figures.columns, row)] for name, *row in figures.itertuples()]
     return columns_text([["method", *figures.columns], *rows])
 
 

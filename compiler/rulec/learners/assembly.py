@@ -71,6 +71,3 @@ def smoothed(counts: NDArray[Any], target: Target) -> tuple[float, ...]:
     # The largest remainders are rounded up, so that the printed shares add up to 1.
     parts[np.argsort(parts - exact, kind="stable")[: int(unit - parts.sum())]] += 1
     return tuple((parts / unit).tolist())
-
-
-_smoothed = smoothed

@@ -54,6 +54,15 @@ def _from_file(path: Path, target: Target) -> Costs:
         raise RulecError(f"cannot read the costs in {path}: {error.strerror}") from None
     except (UnicodeDecodeError, csv.Error):
         raise RulecError(f"cannot read the costs in {path}: it is not a CSV file in UTF-8") from None
+    try:
+        return _from_lines(rows, target)
+    except RulecError as error:
+        raise RulecError(f"{path}: {error}") from None
+
+
+def _from_lines(rows: list[list[str]], target: Target) -> Costs:
+    if rows and len(rows[0]) == 1:
+        raise RulecError("the costs must start on the first line, with commas between the cells")
     if len(rows) != len(target.classes) + 1:
         return _from_rows(rows, target)
     header, *body = rows

@@ -58,8 +58,13 @@ def distinct_cases(task: Task) -> Cases:
     _, first, which = np.unique(_fingerprints(task)[kept], return_index=True, return_inverse=True)
     if len(kept) == len(weights) and len(first) > max(_FEW_ENOUGH_TO_COPY, len(kept) / 2):
         return Cases(task.table, task.goal, weights, repeats, np.ones(len(kept)))
-    amounts = (np.bincount(which, amount) for amount in (weights[kept], repeats[kept], np.ones(len(kept))))
+    amounts = sums_by(which, np.column_stack([weights[kept], repeats[kept], np.ones(len(kept))])).T
     return Cases(task.table.take(kept[first]), task.goal.take(kept[first]), *amounts)
+
+
+def sums_by(groups: NDArray[np.intp], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each group, the sum of its rows of `values`."""
+    return np.column_stack([np.bincount(groups, column) for column in values.T]).astype(np.float64)
 
 
 def scaled_weights(task: Task) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -6,9 +6,10 @@ import numpy as np
 
 from rulec.base import progress
 from rulec.ensembles.ensemble import Ensemble
+from rulec.learners.refine.brief import Brief
 from rulec.learners.refine.cases import Cases
 from rulec.learners.refine.finishing import Rules, as_rules, finish
-from rulec.learners.refine.posing import SEARCHED_CASES, Brief, pose
+from rulec.learners.refine.posing import SEARCHED_CASES, pose
 from rulec.learners.refine.search import search
 from rulec.learners.refine.sizing import FEWEST_ROWS_TO_VALIDATE, smallest_size, validation_losses
 from rulec.learners.refine.teaching import synthetic_row_count

@@ -10,9 +10,9 @@ from rulec.coverage.bitsets import Bits, all_rows, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Conditions
 from rulec.coverage.counting import cover
 from rulec.coverage.readable import readable
+from rulec.learners.refine.brief import Brief
 from rulec.learners.refine.cases import Cases
 from rulec.learners.refine.grid import Grid
-from rulec.learners.refine.posing import Brief, fewest_rows, row_counts
 from rulec.learners.refine.problem import Draft
 from rulec.learners.shrinking import first_two_matches
 from rulec.tables.table import Table
@@ -66,11 +66,11 @@ class _Editor:
         size, first = len(self.conditions), self._first
         if not size:
             return False
-        rows = np.bincount(first, row_counts(self._cases, self._brief), size + 1)
+        rows = np.bincount(first, self._brief.row_counts(self._cases), size + 1)
         if not rows[-1]:  # the last rule is the real default
             return self._without(size - 1, size)
         worth = np.bincount(first, self._extra_loss(slice(None), self.outcomes[self._second]), size + 1)
-        unfit = np.flatnonzero(((rows < fewest_rows(self._cases, self._brief)) | (worth <= 0))[:-1])
+        unfit = np.flatnonzero(((rows < self._brief.fewest_rows(self._cases)) | (worth <= 0))[:-1])
         if not len(unfit):
             return False
         rule = int(unfit[worth[unfit].argmin()])
@@ -102,4 +102,5 @@ class _Editor:
 
     def _extra_loss(self, rows: Any, outcomes: Any) -> NDArray[np.float64]:
         truth, losses = self._cases.goal.values[rows], self._brief.objective.losses
-        return self._cases.weights[rows] * (losses(truth, outcomes) - losses(truth, self.outcomes[self._first[rows]]))
+        extra = losses(truth, outcomes) - losses(truth, self.outcomes[self._first[rows]])
+        return np.asarray(self._cases.weights[rows] * extra)

@@ -179,14 +179,14 @@ def _best_cut(
         best, low, high, or_missing = bonus, start, start, True
     extra, needed = (bonus, min_rows - histogram[missing, 1]) if bonus > 0 else (0.0, min_rows)
     gain_below = rows_below = 0.0
-    for place in range(np.uint64(start), np.uint64(missing - 1)):
+    for place in range(np.uint64(start), np.uint64(missing - 1)):  # unsigned indices skip a check for negatives
         gain_below += histogram[place, 0]
         rows_below += histogram[place, 1]
-        rest = extra - bin_price[place]
+        rest, above = extra - bin_price[place], int(np.int64(place)) + 1
         if gain_below + rest > best and rows_below >= needed:
-            best, low, high, or_missing = gain_below + rest, start, np.int64(place) + 1, bonus > 0
+            best, low, high, or_missing = gain_below + rest, start, above, bonus > 0
         if gain - gain_below + rest > best and rows - rows_below >= needed:
-            best, low, high, or_missing = gain - gain_below + rest, np.int64(place) + 1, missing, bonus > 0
+            best, low, high, or_missing = gain - gain_below + rest, above, missing, bonus > 0
     if low != UNUSED:
         for place in range(start, missing):
             allowed[place - start] = low <= place < high

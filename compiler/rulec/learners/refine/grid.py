@@ -1,59 +1,17 @@
-"""The bins into which each column is cut, and the translation of conditions to and from them."""
+"""The bins of all columns, and the translation of conditions to and from them."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulec.coverage.conditions import ABOVE, AMONG, AT_MOST, EMPTY, Conditions, Terms
-from rulec.coverage.readable import shortest_decimals
-from rulec.learners.refine.cases import Cases
+from rulec.learners.refine.axes import Axis, finer_axis
 from rulec.learners.refine.problem import UNUSED
 from rulec.tables.table import Table
 
-_FEW_LEVELS, _MOST_LEVELS = 16, 200
-_FEWEST_LEVEL_ROWS = 4
-_MOST_MODEL_CUTS = 48
 _FINER_CUTS, _MOST_FINER_CUTS = 24, 1200  # in a bin, and in all
-# Prices, in conditions. They buy short sets and round thresholds wherever those do about as well.
-_LEVEL_PRICE = 0.3
-_MISSING_PRICE = 0.3
-_DIGIT_PRICE = 0.1
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One feature's bins: between `cuts`, which also serve ordered levels, or one for each of the `listed` levels."""
-
-    feature: int
-    cuts: NDArray[np.float64] | None = None
-    listed: NDArray[np.intp] | None = None
-    level_price: float = _LEVEL_PRICE
-
-    @cached_property
-    def prices(self) -> NDArray[np.float64]:
-        if self.listed is not None:
-            return np.append(np.full(len(self.listed) + 1, self.level_price), _MISSING_PRICE)
-        assert self.cuts is not None
-        digits = [
-            len(np.format_float_scientific(abs(cut), trim="-").split("e")[0].replace(".", "")) for cut in self.cuts
-        ]
-        return np.append(_DIGIT_PRICE * np.array(digits), [0, _MISSING_PRICE])
-
-    @property
-    def size(self) -> int:
-        return len(self.prices)
-
-    def bins(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
-        if self.listed is None:
-            assert self.cuts is not None
-            found = np.searchsorted(self.cuts, values)
-        else:
-            found = np.searchsorted(self.listed, values)
-            found[np.append(self.listed, -1)[found] != values] = len(self.listed)
-        return np.where(np.isnan(values), self.size - 1, found)
 
 
 @dataclass(frozen=True)
@@ -85,29 +43,36 @@ class Grid:
             passes = allowed[feature == place, : axis.size - 1]
             used = np.flatnonzero((passes[:, 1:] != passes[:, :-1]).any(axis=0))
             if len(used) and not self.table.is_categorical[axis.feature]:
-                axes[place] = _finer_axis(axis, self.table.values[axis.feature], np.union1d(used, used + 1), cut_count)
+                axes[place] = finer_axis(axis, self.table.values[axis.feature], np.union1d(used, used + 1), cut_count)
         return Grid(self.table, tuple(axes))
 
     def bins_within(self, coarser: "Grid") -> NDArray[np.intp]:
         """For each feature and bin, the bin of a coarser grid that holds it."""
         within = np.zeros((len(self.axes), self.width), np.intp)
         for row, axis, coarse in zip(within, self.axes, coarser.axes, strict=True):
-            is_same = axis.cuts is None or axis is coarse
-            row[: axis.size] = np.arange(axis.size) if is_same else coarse.bins(np.append(axis.cuts, [np.inf, np.nan]))
+            if axis.cuts is None:
+                row[: axis.size] = np.arange(axis.size)
+            else:
+                row[: axis.size] = coarse.bins(np.append(axis.cuts, [np.inf, np.nan]))
         return within
 
     def conditions(self, feature: NDArray[np.int32], allowed: NDArray[np.bool_]) -> Conditions:
         """A draft's rules over raw columns."""
         used = feature != UNUSED
         count, codes = int(used.sum()), np.arange(max(map(len, self.table.levels)) + 1.0)
-        whole, number = np.zeros(count, np.int32), np.zeros(count)
-        sets = np.zeros((count, len(codes)), np.bool_)
-        terms = Terms(whole, np.full(count, AMONG, np.int8), number, whole - 1, number > 0, sets)
+        terms = Terms(
+            feature=np.zeros(count, np.int32),
+            kind=np.full(count, AMONG, np.int8),
+            threshold=np.zeros(count),
+            members=np.full(count, -1, np.int32),
+            missing=np.zeros(count, np.bool_),
+            sets=np.zeros((count, len(codes)), np.bool_),
+        )
         for term, (place, passes) in enumerate(zip(feature[used], allowed[used], strict=True)):
             axis = self.axes[place]
             terms.feature[term], terms.missing[term] = axis.feature, passes[axis.size - 1]
             if self.table.is_categorical[axis.feature]:
-                terms.members[term], sets[term] = term, passes[axis.bins(codes)]
+                terms.members[term], terms.sets[term] = term, passes[axis.bins(codes)]
             else:
                 assert axis.cuts is not None
                 terms.kind[term] = AT_MOST if passes[0] else ABOVE
@@ -132,66 +97,3 @@ class Grid:
             feature[own], allowed[own, : axis.size - 1] = place, passes
             allowed[own, axis.size - 1] = terms.missing[own] & self.table.has_missing[axis.feature]
         return feature[conditions.ids], allowed[conditions.ids]
-
-
-def make_axis(cases: Cases, feature: int, cut_count: int, model_cuts: NDArray[np.float64]) -> Axis:
-    """`model_cuts` are the thresholds at which a model splits this feature, most important first."""
-    table, present = cases.table, ~np.isnan(cases.table.values[feature])
-    values, which = np.unique(table.values[feature, present], return_inverse=True)
-    counts = np.bincount(which, cases.repeats[present])
-    if feature in table.ordered and len(values) <= _MOST_LEVELS:
-        return Axis(feature, cuts=values[:-1])
-    if table.is_categorical[feature]:
-        return _level_axis(feature, values.astype(np.intp), counts)
-    first = last = np.arange(max(len(values) - 1, 0))
-    if len(first) > cut_count:
-        first = _run_starts(counts, cut_count)
-        last = np.append(first[1:], len(values) - 1) - 1
-        exact = np.searchsorted(values, model_cuts, "right") - 1
-        exact = exact[(exact >= 0) & (exact < len(values) - 1)]
-        exact = exact[np.sort(np.unique(exact, return_index=True)[1])[:_MOST_MODEL_CUTS]]
-        first, last = np.append(first, exact), np.append(last, exact)
-    return Axis(feature, cuts=_one_per_gap(values, _roundest(values, first, last)))
-
-
-def _level_axis(feature: int, levels: NDArray[np.intp], counts: NDArray[Any]) -> Axis:
-    """Among many levels some always fit by chance, so there the rare ones are not listed and the others cost more."""
-    if len(levels) <= _FEW_LEVELS:
-        return Axis(feature, listed=levels)
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-    price = _LEVEL_PRICE * (len(commonest) / _FEW_LEVELS) ** 1.5
-    return Axis(feature, listed=np.sort(levels[commonest[counts[commonest] >= _FEWEST_LEVEL_ROWS]]), level_price=price)
-
-
-def _finer_axis(axis: Axis, column: NDArray[np.float64], near: NDArray[np.intp], cut_count: int) -> Axis:
-    """With up to `cut_count` more cuts in each of the bins `near`."""
-    assert axis.cuts is not None
-    values = np.unique(column[~np.isnan(column)])
-    edges = np.searchsorted(values, np.concatenate([[-np.inf], axis.cuts, [np.inf]]), "right")
-    runs = [np.unique(np.linspace(edges[at], edges[at + 1] - 1, cut_count + 1).astype(np.intp)) for at in near]
-    first, last = np.concatenate([run[:-1] for run in runs]), np.concatenate([run[1:] - 1 for run in runs])
-    return Axis(axis.feature, cuts=_one_per_gap(values, np.append(axis.cuts, _roundest(values, first, last))))
-
-
-def _roundest(values: NDArray[np.float64], first: NDArray[np.intp], last: NDArray[np.intp]) -> NDArray[np.float64]:
-    """The roundest number in each run of gaps. Gap g lies between values g and g + 1."""
-    low, high = values[first], values[last + 1]
-    middle = low / 2 + high / 2
-    return shortest_decimals(low, high, np.where(middle < high, middle, low))
-
-
-def _one_per_gap(values: NDArray[np.float64], cuts: NDArray[np.float64]) -> NDArray[np.float64]:
-    return cuts[np.unique(np.searchsorted(values, cuts, "right"), return_index=True)[1]]
-
-
-def _run_starts(counts: NDArray[Any], run_count: int) -> NDArray[np.intp]:
-    """Runs with about equal shares of the rows, but finer in the tails, where rare classes live.
-
-    A very common value counts for little, and the gaps on both its sides are runs of their own.
-    """
-    common = counts > 2 * counts.sum() / run_count
-    mass = np.cumsum(np.minimum(counts, counts[~common].sum() / run_count + 1))
-    shares = (1 - np.cos(np.linspace(0, np.pi, run_count, endpoint=False))) / 2
-    beside_common = (np.flatnonzero(common)[:, None] + np.array([-1, 0, 1])).ravel()
-    starts = np.append(np.searchsorted(mass, shares * mass[-1]), beside_common)
-    return np.unique(np.clip(starts, 0, len(counts) - 2))

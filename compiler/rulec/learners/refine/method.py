@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from rulec.coverage.to_tests import to_tests
 from rulec.learners.assembly import annotated, first_match_program
 from rulec.learners.quality import predicted
+from rulec.learners.refine.brief import Brief
 from rulec.learners.refine.cases import Cases, distinct_cases, scaled_weights
 from rulec.learners.refine.choosing import find_rules
 from rulec.learners.refine.objective import make_objective
 from rulec.learners.refine.options import RefineOptions
 from rulec.learners.refine.pins import banned_names, pinned_rules, with_pins
-from rulec.learners.refine.posing import Brief
 from rulec.learners.refine.teaching import own_forest
 from rulec.learners.task import Learned, Task
 from rulec_runtime.batch import evaluate
@@ -30,7 +32,7 @@ def learn(task: Task, options: RefineOptions) -> Learned:
     # The pinned rules come first, so the others are learned on the cases that they leave.
     on_cases = Task(table, cases.goal)
     program = with_pins(first_match_program(on_cases, [], objective.best_constant(cases).tolist()), pins)
-    is_left = evaluate(program, table).chosen == len(pins)
+    is_left = np.asarray(evaluate(program, table).chosen == len(pins))
     pinned_loss = objective.total(cases.take(~is_left), predicted(program, table).values[~is_left])
     left, mean_losses, measured_on = cases.take(is_left) if pins else cases, {0: 0.0}, "training"
     if len(left):

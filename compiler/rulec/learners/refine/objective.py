@@ -26,7 +26,7 @@ class Objective:
         return self.costs is not None and np.array_equal(self.costs, 1 - np.eye(len(self.costs)))
 
     def losses(self, truth: NDArray[Any], outcomes: NDArray[Any]) -> NDArray[np.float64]:
-        return (truth - outcomes) ** 2 if self.costs is None else self.costs[truth, outcomes]  # type: ignore[no-any-return]
+        return np.asarray((truth - outcomes) ** 2 if self.costs is None else self.costs[truth, outcomes])
 
     def total(self, cases: Cases, outcomes: NDArray[Any]) -> float:
         return float((cases.weights * self.losses(cases.goal.values, outcomes)).sum())

@@ -10,35 +10,19 @@ from rulec.coverage.conditions import distinct_rows
 from rulec.coverage.paths import Walk, walk
 from rulec.coverage.tighten import tighten
 from rulec.ensembles.ensemble import Ensemble
-from rulec.learners.refine.cases import Cases
+from rulec.learners.refine.axes import make_axis
+from rulec.learners.refine.brief import Brief
+from rulec.learners.refine.cases import Cases, sums_by
 from rulec.learners.refine.fitting import fill_covers
-from rulec.learners.refine.grid import Grid, make_axis
-from rulec.learners.refine.objective import Objective
+from rulec.learners.refine.grid import Grid
 from rulec.learners.refine.problem import UNUSED, Draft, Problem
 from rulec.learners.refine.teaching import Lesson, teach
 
 SEARCHED_CASES = 100_000
 _MOST_FEATURES = 64
-_CUTS = 40
-_USUAL_SHARE = 0.3
+_USUAL_SHARE = 0.3  # of the rows, in the one bin that a column need not store
 _PATH_DEPTH = 8
 _PATHS = 1000
-# A condition's price. A model's answers are free of noise, so a small gain on them is more often real.
-_PRICE, _PRICE_TO_IMITATE = 0.018, 0.008
-
-
-@dataclass(frozen=True)
-class Brief:
-    """What is asked of a list, whichever cases it is learned from."""
-
-    objective: Objective
-    features: tuple[int, ...]
-    max_conditions: int
-    min_rows: int | None
-    has_model: bool
-    imitates: bool
-    effort: float
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -82,8 +66,8 @@ def _problem(cases: Cases, lesson: Lesson | None, brief: Brief, grid: Grid) -> P
         cells = np.vstack([cells, grid.cells(lesson.table)])
     # Rows that fall in the same bins are one row to the search.
     first, which = distinct_rows(cells)
-    sums = np.column_stack([np.bincount(which, column) for column in _sums(cases, lesson, brief).T])
-    price = (_PRICE_TO_IMITATE if brief.imitates else _PRICE) / np.sqrt(_evidence(cases))
+    sums = sums_by(which, _sums(cases, lesson, brief))
+    price = brief.price(cases)
     return Problem(
         *_sparse(cells[first], grid),
         before=_rows_before(cells[first], grid),
@@ -91,38 +75,15 @@ def _problem(cases: Cases, lesson: Lesson | None, brief: Brief, grid: Grid) -> P
         is_set=np.array([axis.listed is not None for axis in grid.axes]),
         sums=sums,
         is_regression=brief.objective.costs is None,
-        price=float(price),
+        price=price,
         bin_price=price * np.concatenate([axis.prices for axis in grid.axes]),
-        min_rows=fewest_rows(cases, brief) - 1e-6,  # sums of shares of rows are not exact
+        min_rows=brief.fewest_rows(cases) - 1e-6,  # sums of shares of rows are not exact
         counts_idle_rows=brief.min_rows is not None,
     )
 
 
-def row_counts(cases: Cases, brief: Brief) -> NDArray[np.float64]:
-    """What each case adds towards `fewest_rows`. The user's limit is on actual rows."""
-    return cases.repeats if brief.min_rows is None else cases.rows
-
-
-def fewest_rows(cases: Cases, brief: Brief) -> int:
-    """Unless the user says: more on larger tables, but never so many that the rarest class could have no rule."""
-    if brief.min_rows is not None:
-        return brief.min_rows
-    fewest = max(np.sqrt(cases.repeats.sum()) / (12 if brief.imitates else 6), 3)
-    if cases.goal.target.classes:
-        sizes = np.bincount(cases.goal.values, cases.repeats)
-        fewest = min(fewest, max(sizes[sizes > 0].min() / 2, 2) if sizes.max() > 2 else 1)
-    return round(fewest)
-
-
-def _evidence(cases: Cases) -> float:
-    """The rows that a list with no rules gets wrong. Chance gains grow with the root of their number."""
-    total = cases.repeats.sum()
-    return max(
-        total - np.bincount(cases.goal.values, cases.repeats).max() if cases.goal.target.classes else total / 2, 1
-    )
-
-
 def _grid(cases: Cases, paths: Walk, brief: Brief) -> Grid:
+    """Of many features, and of a model's many thresholds, those that the trees use most and nearest their roots."""
     nodes, features = paths.ensemble.nodes, np.array(brief.features)
     split_feature, importance = nodes.feature[paths.split], 0.5**paths.depth
     use = np.bincount(split_feature, importance, len(cases.table.features))
@@ -131,13 +92,13 @@ def _grid(cases: Cases, paths: Walk, brief: Brief) -> Grid:
         own = (split_feature == feature) & brief.imitates
         cuts, which = np.unique(nodes.threshold[paths.split[own]], return_inverse=True)
         ranked = cuts[np.argsort(-np.bincount(which, importance[own]), kind="stable")]
-        axes.append(make_axis(cases, feature, _CUTS, ranked))
+        axes.append(make_axis(cases, feature, ranked))
     return Grid(cases.table, tuple(axes))
 
 
 def _sums(cases: Cases, lesson: Lesson | None, brief: Brief) -> NDArray[np.float64]:
     """`Problem.sums` for the real and then the synthetic rows, scaled so that a list with no rules loses 1."""
-    costs, weights, counts = brief.objective.costs, cases.weights, row_counts(cases, brief)
+    costs, weights, counts = brief.objective.costs, cases.weights, brief.row_counts(cases)
     values = cases.goal.values if costs is None else costs[cases.goal.values]
     if lesson:
         weights, counts = np.append(weights, lesson.weights), np.append(counts, np.zeros(len(lesson.weights)))

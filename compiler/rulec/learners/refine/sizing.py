@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 
 from rulec.base.jit import in_threads
 from rulec.ensembles.ensemble import Ensemble
+from rulec.learners.refine.brief import Brief
 from rulec.learners.refine.cases import Cases
 from rulec.learners.refine.finishing import as_rules
-from rulec.learners.refine.posing import SEARCHED_CASES, Brief, Posed, pose
+from rulec.learners.refine.posing import SEARCHED_CASES, Posed, pose
 from rulec.learners.refine.search import sketch
 from rulec.learners.refine.teaching import own_forest, synthetic_row_count
 
@@ -32,7 +33,7 @@ def validation_losses(cases: Cases, teacher: Ensemble, brief: Brief, max_rules: 
     in_threads(measure, len(folds), np.inf)
     sizes = range(max(map(max, losses)) + 1)
     totals = [sum(found[max(own for own in found if own <= size)] for found in losses) for size in sizes]
-    return np.array(totals) / sum(validation.weights.sum() for _, validation in folds)
+    return np.array(totals, np.float64) / sum(float(validation.weights.sum()) for _, validation in folds)
 
 
 def smallest_size(losses: NDArray[np.float64], tolerance: float) -> int:

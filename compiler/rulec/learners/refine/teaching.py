@@ -66,7 +66,8 @@ def teach(cases: Cases, teacher: Ensemble, imitates: bool, rng: np.random.Genera
     values = real.take(base, axis=1)
     for group in _feature_groups(cases.table):
         swapped = np.flatnonzero(rng.random(count) < _SWAPPED_SHARE)
-        values[np.ix_(group, swapped)] = real[np.ix_(group, rng.choice(base, len(swapped)))]
+        features = np.array(group)[:, None]
+        values[features, swapped] = real[features, rng.choice(base, len(swapped))]
     table = replace(cases.table, values=values)
     weight = _WEIGHT_PER_REAL_ROW * total / (1 + total / (_TO_IMITATE if imitates else _TO_PREDICT).fading_rows)
     return Lesson(table, _answers(teacher, table, imitates), np.full(count, min(weight / count, 1)))
@@ -91,7 +92,7 @@ def _feature_groups(table: Table) -> list[list[int]]:
 def _spread_draw(weights: NDArray[np.float64], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Rows in proportion to their weights, as evenly as whole numbers allow."""
     ends = np.cumsum(weights)
-    return np.searchsorted(ends[:-1], (np.arange(count) + rng.random()) / count * ends[-1])
+    return np.asarray(np.searchsorted(ends[:-1], (np.arange(count) + rng.random()) / count * ends[-1]))
 
 
 def _answers(teacher: Ensemble, table: Table, imitates: bool) -> NDArray[np.float64]:
@@ -100,6 +101,6 @@ def _answers(teacher: Ensemble, table: Table, imitates: bool) -> NDArray[np.floa
         return teacher.predict(table)
     shares = None if imitates else teacher.probabilities(table)
     if shares is None:
-        return np.eye(classes)[teacher.predict(table)]
+        return np.asarray(np.eye(classes)[teacher.predict(table)])
     sharpened = shares**2  # a forest is right more often than its votes say
     return np.asarray(sharpened / sharpened.sum(axis=1, keepdims=True))
