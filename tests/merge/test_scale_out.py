@@ -129,8 +129,8 @@ def test_a_regression_is_not_merged(cli, folder):
     assert "give --task regression" in done.err
 
 
-def test_with_no_option_this_machine_gives_the_same_bytes(learn, folder):
-    assert learn(folder).out == learn(folder, "--jobs", 1).out != ""
+def test_worker_processes_that_the_command_starts_give_the_same_bytes(learn, folder):
+    assert learn(folder, "--jobs", 2).out == learn(folder, "--jobs", 1).out != ""
 
 
 def test_a_local_cluster_listens_on_loopback_only(cluster):

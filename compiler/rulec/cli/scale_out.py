@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from rulec.base.options import require_choice
 from rulec.cli.flags import MethodOptions
 from rulec.cli.learning_flags import Data, Learning, Source
 from rulec.cli.terminal import columns_text, notice
+from rulec.ensembles.adapting import with_cutoff
 from rulec.learners.merge.counting import Counts
 from rulec.learners.merge.listing import Limits
 from rulec.learners.merge.options import MergeOptions, with_part_options
@@ -37,8 +39,8 @@ def learn_on_files(
     scheduler: str | None = None,
 ) -> tuple[Program, str]:
     """The merged rules, and a text on how they do on held-out rows."""
-    job = _job(data, source, learning, options, reading)
     paths = [part.absolute() for part in part_paths(path)]
+    job = _with_model(_job(data, source, learning, options, reading), source, paths[0])
     test_paths = [part.absolute() for part in part_paths(learning.test)] if learning.test else []
     with _runner(scheduler, learning.jobs, len(paths)) as runner:
         scaled = learn_from_files(runner, paths, job, test_paths)
@@ -51,8 +53,8 @@ def _job(data: Data, source: Source, learning: Learning, options: MethodOptions,
     require_choice("fit_to", fit_to, ("model", "labels"))
     if fit_to == "labels" and data.target is None:
         raise RulecError("say what to learn: --target COLUMN, or --model FILE")
-    if fit_to == "model" and source.model is None:
-        raise RulecError("--fit-to is 'model', but no --model is given")
+    if source.model is None and (fit_to == "model" or (source.cutoff, source.xgboost_missing) != (None, None)):
+        raise RulecError("--fit-to model, --cutoff and --xgboost-missing need a --model")
     if data.weights is not None:
         raise RulecError("learning from several files takes no case weights; put the rows in one file")
     return Job(
@@ -62,9 +64,27 @@ def _job(data: Data, source: Source, learning: Learning, options: MethodOptions,
         Limits(learning.max_rules, learning.max_conditions),
         learning.seed,
         holdout=0 if learning.test else learning.holdout,
-        model=source.model and source.model.absolute(),
         imitate=fit_to == "model",
     )
+
+
+def _with_model(job: Job, source: Source, first: Path) -> Job:
+    """The first file gives the names that the model lacks. Only the model's columns are read from then on."""
+    if source.model is None:
+        return job
+    from rulec.cli.model_data import file_sample
+    from rulec.ensembles.sources import read_model
+
+    columns = job.columns
+    sample = file_sample(first, job.reading, [*columns.ignore, *filter(None, [columns.target])])
+    model = read_model(source.model, sample, source.xgboost_missing)
+    kinds = {feature.name: feature.kind for feature in model.features}
+    columns = replace(
+        columns,
+        categorical=[name for name, kind in kinds.items() if kind is Kind.CATEGORY],
+        ignore=[*columns.ignore, *(name for name in sample.names if name not in kinds)],
+    )
+    return replace(job, columns=columns, model=model if source.cutoff is None else with_cutoff(model, source.cutoff))
 
 
 def _merge_options(method: str, given: MethodOptions) -> MergeOptions:

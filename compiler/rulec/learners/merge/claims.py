@@ -22,6 +22,10 @@ class Claim:
     rule: Rule | None = None
     source: str = ""
 
+    @property
+    def reason(self) -> str | None:
+        return self.rule.reason if self.rule else None
+
     def with_box(self, box: Box) -> "Claim":
         return Claim(self.label, box, self.rule, self.source)
 

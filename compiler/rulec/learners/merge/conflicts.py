@@ -9,7 +9,7 @@ import numpy as np
 
 from rulec.analysis.boxes import Box
 from rulec.analysis.search import positions
-from rulec.learners.merge.claims import RuleSet, aligned
+from rulec.learners.merge.claims import Claim, RuleSet, aligned
 from rulec.learners.merge.counting import Counts, Part, Rows
 from rulec.learners.merge.scoping import like_pairs
 from rulec.learners.merge.shapes import Tangled, by_class
@@ -90,7 +90,8 @@ def resolved(dispute: Dispute, counts: Counts) -> RuleSet:
 
     Of a rule that would be cut to shreds, only the first pieces are kept.
     """
-    rules, space, pieces = dispute.rules, dispute.rules.space, []
+    rules, space = dispute.rules, dispute.rules.space
+    pieces: list[Claim] = []
     holes: list[list[Box]] = [[] for _ in rules.claims]
     for ruling in rule_on(dispute, counts):
         holes[ruling.loser].append(rules.claims[ruling.winner].box)

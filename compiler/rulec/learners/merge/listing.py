@@ -58,7 +58,7 @@ def by_precision(places: Iterable[int], labels: Sequence[int], counts: Counts) -
 def as_program(ordered: RuleSet, target: Target) -> Program:
     """The last claim is the default. A rule keeps the reason of the one that it stems from."""
     *rules, default = (
-        Rule(name, ordered.space.condition(claim.box), target.classes[claim.label], claim.rule and claim.rule.reason)
+        Rule(name, ordered.space.condition(claim.box), target.classes[claim.label], claim.reason)
         for claim, name in zip(ordered.claims, [*_ids(ordered.claims[:-1]), "default"], strict=True)
     )
     return Program(ordered.space.features, target, (RuleList("main", tuple(rules), default),))

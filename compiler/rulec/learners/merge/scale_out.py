@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from rulec.base import progress
 from rulec.base.jit import limited_threads
 from rulec.base.options import require_between
-from rulec.ensembles.sources import read_model
+from rulec.ensembles.adapting import with_classes_of
+from rulec.ensembles.ensemble import Ensemble
 from rulec.learners.assembly import with_counts, with_seen_categories
 from rulec.learners.merge.claims import RuleSet
 from rulec.learners.merge.counting import Counts, Part, count_listed
@@ -22,9 +23,9 @@ from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.parts import joined, learn_part, part_learner
 from rulec.learners.merge.runners import Runner
 from rulec.learners.merge.survey import Columns, Survey, classes_as_text, shared_features, survey_file, working_on
-from rulec.learners.preparing import prepare_task
 from rulec.learners.task import Task
 from rulec.tables.files import read_declared
+from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.splitting import held_out_rows
 from rulec.tables.table import Table, stacked
@@ -39,7 +40,7 @@ _LEVELS_SENT = 2_000  # more than a program records
 
 @dataclass(frozen=True)
 class Job:
-    """With `imitate`, the rules aim at the predictions of `model`. Paths are absolute."""
+    """With `imitate`, the rules aim at the predictions of `model`."""
 
     columns: Columns
     reading: Reading
@@ -47,7 +48,7 @@ class Job:
     limits: Limits
     seed: int = 0
     holdout: float = 0.0
-    model: Path | None = None
+    model: Ensemble | None = None
     imitate: bool = False
 
     def __post_init__(self) -> None:
@@ -74,7 +75,10 @@ class Scaled:
 
 
 def learn_from_files(runner: Runner, paths: Sequence[Path], job: Job, test_paths: Sequence[Path] = ()) -> Scaled:
-    """Three passes over the files: to agree on the columns, to learn, and to count what the merged rules decide."""
+    """Three passes over the files: to agree on the columns, to learn, and to count what the merged rules decide.
+
+    The paths must name the same files on every worker.
+    """
     with progress.stage(f"reading {counted(len(paths), 'file')}"):
         surveys = _surveyed(runner, paths, job)
         features, target = _declarations(runner, surveys, job)
@@ -108,14 +112,16 @@ def _surveyed(runner: Runner, paths: Sequence[Path], job: Job) -> list[Survey]:
 
 def _declarations(runner: Runner, surveys: Sequence[Survey], job: Job) -> tuple[tuple[Feature, ...], Target]:
     if job.model is None:
-        return shared_features(surveys), _shared_target(runner, surveys, job.reading)
-    model = read_model(job.model)
-    if not model.target.classes:
+        return shared_features(surveys), _shared_target(runner, surveys, job)
+    if not job.model.target.classes:
         raise RulecError(_needs_classes("the model is a regression"))
-    return model.features, replace(model.target, name=(surveys[0].target or model.target).name)
+    if job.columns.target is None:
+        return job.model.features, job.model.target
+    found = _shared_target(runner, surveys, job)
+    return job.model.features, with_classes_of(replace(job.model.target, name=found.name), found.classes)
 
 
-def _shared_target(runner: Runner, surveys: Sequence[Survey], reading: Reading) -> Target:
+def _shared_target(runner: Runner, surveys: Sequence[Survey], job: Job) -> Target:
     targets = {survey.path: survey.target for survey in surveys if survey.target}
     name = targets[surveys[0].path].name
     for path, target in targets.items():
@@ -123,13 +129,13 @@ def _shared_target(runner: Runner, surveys: Sequence[Survey], reading: Reading) 
             raise RulecError(_needs_classes(f"target {name!r} is a number in {path}"))
     found = [target.classes for target in targets.values()]
     if len({type(classes[0]) for classes in found}) > 1:
-        found = runner.gather([runner.submit(classes_as_text, path, name, reading) for path in targets])
+        found = runner.gather([runner.submit(classes_as_text, path, name, job.reading) for path in targets])
     classes = tuple(sorted({label for own in found for label in own}))
-    if len(classes) == 1:
+    if len(classes) == 1 and not job.imitate:
         raise RulecError(
             f"target {name!r} has only one class, {value_text(classes[0])}; there is nothing to tell apart"
         )
-    if 2 * sum(len(own) == 1 for own in found) > len(found):
+    if 2 * sum(len(own) == 1 for own in found) > len(found) and not job.imitate:
         message = "most files have only one class, and so teach nothing of how the classes differ; shuffle the rows"
         warnings.warn(message, RulecWarning, stacklevel=2)
     return Target(name, classes)
@@ -168,13 +174,12 @@ def _tally(program: Program, task: Task) -> Tally:
 
 def _read_task(path: Path, job: Job, features: Sequence[Feature], target: Target) -> Task:
     read = read_declared(path, features, job.reading, None if job.columns.target is None else target)
-    if job.model is None:
-        assert read.labels is not None
-        task = Task(read.table, read.labels, read.labels)
-    else:
-        task = prepare_task(read.table, read.labels, model=job.model)
-        task = replace(task, goal=task.labels if task.labels and not job.imitate else task.goal)
-    return replace(task, max_conditions=job.limits.max_conditions, seed=job.seed)
+    table, goal = read.table.with_levels(job.model.levels) if job.model else read.table, read.labels
+    if job.model and job.imitate:
+        goal = Labels(target, job.model.predict(table))
+    assert goal is not None
+    model = job.model and replace(job.model, target=target)
+    return Task(table, goal, read.labels, model, max_conditions=job.limits.max_conditions, seed=job.seed)
 
 
 def _held_out(task: Task, job: Job) -> NDArray[np.bool_]:
