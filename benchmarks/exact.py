@@ -17,12 +17,13 @@ import pandas as pd
 from sklearn.pipeline import make_pipeline
 
 import rulec
-from benchmarks.support import arguments, best_seconds, load, one_hot, print_table
+from benchmarks.support import arguments, load, one_hot, print_table
 from rulec.targets.settings import Code
 from rulec.verification.verdicts import verify_sources
 
 JAVA_HARNESS = Path(__file__).with_name("ExactSpeed.java")
 SQL_COPIES = 20
+ORBITAL_OUTPUTS = ("output_label", "output_probability.1")
 LARGE_TARGETS = ("python", "java", "r", "duckdb", "postgres")
 
 
@@ -84,9 +85,7 @@ def sql(folder: Path) -> None:
         connection.register("test", test)
         connection.execute(f"CREATE TABLE data AS SELECT test.* FROM test, range({SQL_COPIES})")
         count = SQL_COPIES * len(test)
-        outputs = {
-            name: ("prediction", "probability_1") if name == "rulec" else _ORBITAL_OUTPUTS for name in statements
-        }
+        outputs = {name: ("prediction", "probability_1") if name == "rulec" else ORBITAL_OUTPUTS for name in statements}
         queries = [
             f'SELECT sum("{outputs[name][0]}"), sum("{outputs[name][1]}") FROM ({statement.rstrip().rstrip(";")})'
             for name, statement in statements.items()
@@ -121,9 +120,6 @@ def large(folder: Path, targets: list[str]) -> None:
     print_table(["Target", "Source, MB", "Generate, s", "Start, load and run, s", "Result"], rows)
 
 
-_ORBITAL_OUTPUTS = ("output_label", "output_probability.1")
-
-
 def _orbital_statements(model: Any, test: pd.DataFrame) -> dict[str, str]:
     import orbital
     import orbital.types
@@ -153,14 +149,14 @@ def _java_rate(folder: str, flags: list[str], path: str, positives: int) -> floa
 
 
 def _rates(runs: Any, rows: int, rounds: int = 7) -> list[float]:
-    """The best rate of each run. They take turns, so that a busy spell of the machine hits them alike."""
-    seconds = np.min([[best_seconds(run, repeats=1) for run in runs] for _ in range(rounds)], axis=0)
+    """The best rate of each run, by CPU time. They take turns, so that a busy spell hits them alike."""
+    seconds = np.min([[_timed(run, time.process_time)[1] for run in runs] for _ in range(rounds)], axis=0)
     return list(rows / seconds)
 
 
-def _timed(run: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return run(), time.perf_counter() - start
+def _timed(run: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> tuple[Any, float]:
+    start = clock()
+    return run(), clock() - start
 
 
 def main() -> None:

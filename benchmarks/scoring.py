@@ -106,7 +106,8 @@ def in_java(rules: Naive, rows: int = 1_000_000) -> list[Result]:
 def in_r(rules: Naive, rows: int = 1_000_000) -> list[Result]:
     naive = "".join(f"ifelse({condition(tests, ' & ')}, {label}L,\n" for tests, label in rules) + "0L" + ")" * RULES
     race = f"""
-    set.seed(0); df <- as.data.frame(matrix(runif({rows} * {FEATURES}), {rows})); names(df) <- paste0("x", 0:{FEATURES - 1})
+    set.seed(0); df <- as.data.frame(matrix(runif({rows} * {FEATURES}), {rows}))
+    names(df) <- paste0("x", 0:{FEATURES - 1})
     naive <- function(df) with(df, {naive})
     stopifnot(identical(naive(df), predict_model(df)))
     for (f in c(naive, predict_model)) cat(min(replicate(3, system.time(f(df))[["elapsed"]])), "")

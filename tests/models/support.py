@@ -4,8 +4,10 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import rulec
+from rulec.verification.verdicts import verify
 from rulec_runtime.batch import evaluate
 from rulec_runtime.ir import Kind, Members, Range
 
@@ -75,6 +77,13 @@ def assert_exact(program, rows, scores, predictions, probabilities=None):
         np.testing.assert_allclose(program.predict(rows), predictions, rtol=1e-6)
     if probabilities is not None:
         np.testing.assert_allclose(program.predict_proba(rows), probabilities, atol=1e-6)
+
+
+def assert_runs(program, targets, rows):
+    for verdict in verify(program, targets, rows.to_dict("records")):
+        if verdict.absent:
+            pytest.skip(verdict.absent)
+        assert verdict.agreed, verdict.summary
 
 
 def as_categories(X, like=None):

@@ -117,3 +117,9 @@ def test_a_damaged_file_is_refused(tmp_path, damage):
     (tmp_path / "model.txt").write_text(damage(estimator().fit(*data()).booster_.model_to_string()))
     with pytest.raises(rulec.RulecError, match=r"model\.txt"):
         rulec.from_model(tmp_path / "model.txt")
+
+
+def test_large_integers_are_compared_as_in_a_data_frame():
+    X = pd.DataFrame({"id": np.repeat([2**24, 2**24 + 1], 20)})
+    model = estimator().fit(X, np.repeat([0, 1], 20))
+    assert rulec.from_model(model).predict(X).tolist() == [0] * 20 + [1] * 20 == model.predict(X).tolist()

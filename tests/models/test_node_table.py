@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import rulec
-from tests.models.support import NUMBERS, TEXT, data
+from tests.models.support import NUMBERS, TEXT, assert_runs, data
 
 WRITER = Path(__file__).parents[2] / "examples" / "write_node_table.R"
 SCRIPT = """
@@ -110,3 +110,7 @@ def test_a_broken_table_is_refused(tmp_path, old, new, message):
     (tmp_path / "tree.csv").write_text(STUMP.replace(old, new))
     with pytest.raises(rulec.RulecError, match=message):
         rulec.from_model(tmp_path / "tree.csv")
+
+
+def test_a_forest_from_r_runs_in_java(folder):
+    assert_runs(rulec.from_model(folder / "classes.csv"), ["java"], read(folder, "rows.csv")[NUMBERS + TEXT])
