@@ -24,6 +24,7 @@ class Dialect:
     text: Callable[[str], str]  # text to return
     nan: str | None = None  # where NaN is a value of its own, equal to itself and above every number
     booleans: tuple[str, str] = ("FALSE", "TRUE")
+    ballots: tuple[str, str] = ("0", "1")  # what a rule of a vote adds to its count
     greatest: str = "GREATEST"
     least: str = "LEAST"
     double: str = "DOUBLE"
@@ -155,6 +156,7 @@ DIALECTS = {
         member=_spark_string,
         text=_spark_string,
         nan="CAST('NaN' AS DOUBLE)",
+        ballots=("0e0", "1e0"),  # it would flatten a bracketed sum of integers into one chain, too deep for its stack
         single="FLOAT",
         name_flaw=lambda name: "holds '${', which Spark replaces even in backticks" if "${" in name else None,
     ),
