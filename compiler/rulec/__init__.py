@@ -6,6 +6,7 @@ The names here are the public interface. Every sub-module not named here is priv
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rulec.base.version import VERSION
 from rulec.language.parser import load, parse
 from rulec.language.printer import dumps
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from rulec.estimators import RuleListRegressor as RuleListRegressor
     from rulec.targets.registry import compile as compile
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Loaded on first use, so that reading and scoring rules never waits for scikit-learn or numba.
 _LAZY = {

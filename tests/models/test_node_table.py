@@ -52,7 +52,7 @@ def folder(tmp_path_factory):
 
 
 def read(folder, name):
-    return pd.read_csv(folder / name, float_precision="round_trip")
+    return pd.read_csv(folder / name, engine="pyarrow")  # which reads every double exactly
 
 
 def test_votes_with_factors_in_r_s_own_order(folder):

@@ -24,8 +24,6 @@ from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Program
 from rulec_runtime.text import counted
 
-_MOST_VERIFIED_ROWS = 50_000
-
 
 def write_report(
     program: Program,
@@ -81,7 +79,8 @@ def verified(program: Program, targets: bool | Sequence[str], table: Table) -> l
     for name in names:
         require_choice("a target to verify", name, TARGETS)
     tested = table.select([feature.name for feature in program.inputs])
-    return verdicts.verify(program, names, list(map(tested.row, range(min(tested.row_count, _MOST_VERIFIED_ROWS)))))
+    rows = map(tested.row, range(min(tested.row_count, verdicts.MOST_DATA_ROWS)))
+    return verdicts.verify(program, names, list(rows))
 
 
 def _named(X: Any, program: Program) -> Any:

@@ -21,8 +21,6 @@ from rulec.targets.registry import TARGETS, check_names, file_name, file_stem, g
 from rulec.targets.settings import Code
 from rulec_runtime.errors import RulecError
 
-_MOST_DATA_ROWS = 50_000  # that each engine is run on
-
 
 def run(
     path: TrainingData,
@@ -40,7 +38,7 @@ def run(
     from rulec.cli.summary import rules_text
     from rulec.cli.verdicts import exit_on, verdicts_text
     from rulec.report.page import report_html
-    from rulec.verification.verdicts import refused, verify_sources
+    from rulec.verification.verdicts import MOST_DATA_ROWS, refused, verify_sources
 
     targets = chosen_targets(to)
     check_names(code)
@@ -53,7 +51,7 @@ def run(
     sources, refusals = generate_each(program, targets or targets_for(program), code)
     with progress.stage("deriving witness rows"):
         witnesses = find_witnesses(program)
-    rows = list(islice(_data_rows(result, path, reading), _MOST_DATA_ROWS))
+    rows = list(islice(_data_rows(result, path, reading), MOST_DATA_ROWS))
     verdicts = verify_sources(program, sources, [*witnesses.rows, *rows], code) + refused(refusals)
     print(verdicts_text(verdicts, witnesses, len(rows)))
 

@@ -5,6 +5,7 @@ import inspect
 import types
 from collections.abc import Callable
 from dataclasses import Field, fields, is_dataclass
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
@@ -12,6 +13,7 @@ import typer
 from rulec.learners.registry import METHODS
 
 _PANEL_OF_METHODS = "Options of the methods"
+_METAVARS = {str: "TEXT", list: "TEXT", int: "N", float: "NUMBER", Path: "FILE"}
 
 
 class MethodOptions(dict[str, Any]):
@@ -66,7 +68,7 @@ def _method_flags() -> list[inspect.Parameter]:
 
 
 def _help(field: Field[Any]) -> str:
-    unset = field.default is None or field.default is False or field.default == ()
+    unset = field.default is None or field.default is False or field.default in ((), "")
     return str(field.metadata["help"]) + ("" if unset else f" (default: {field.default})")
 
 
@@ -79,6 +81,7 @@ def _flag(field: Field[Any], hint: Any, help: str, panel: str) -> inspect.Parame
     spelling = field.metadata["flag"] or "--" + field.name.replace("_", "-")
     if hint is bool and field.default:
         spelling += "/--no-" + spelling[2:]
-    option = typer.Option(spelling, help=help, rich_help_panel=panel, show_default=False)
+    metavar = _METAVARS.get(get_origin(hint) or hint)
+    option = typer.Option(spelling, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
     annotation = Annotated[hint | None, option]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -1,18 +1,17 @@
 """`rulec verify`."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 from rulec.analysis.witnesses import find_witnesses
 from rulec.base import progress
 from rulec.base.options import require_choice
 from rulec.cli.arguments import RulesFile
-from rulec.cli.terminal import emit, notice
+from rulec.cli.terminal import notice
 from rulec.language.parser import load
 from rulec.language.printer import fingerprint
 from rulec.tables.reading import Reading
@@ -20,7 +19,6 @@ from rulec.targets.registry import TARGETS, generate, generate_each, targets_for
 from rulec.targets.settings import Code
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
-from rulec_runtime.text import plain_text
 
 Targets = Annotated[
     list[str] | None,
@@ -59,7 +57,7 @@ def run(
     with progress.stage("deriving witness rows"):
         derived = find_witnesses(program)
     if witnesses is not None:
-        emit(_witness_csv(program, derived.rows), witnesses)
+        _write_witnesses(program, derived.rows, witnesses)
     verdicts = verify_sources(program, sources, [*derived.rows, *data_rows], settings, dsn) + refused(refusals)
     print(verdicts_text(verdicts, derived, len(data_rows)))
     exit_on(verdicts, asked_for=bool(targets))
@@ -93,22 +91,15 @@ def _deployed_source(path: Path, program: Program) -> str:
     return source
 
 
-def _witness_csv(program: Program, rows: Sequence[dict[str, Any]]) -> str:
+def _write_witnesses(program: Program, rows: Sequence[dict[str, Any]], path: Path) -> None:
+    from rulec.tables.writing import write_table
     from rulec.verification.comparison import expected_outputs
 
     rows = [row for row in rows if all(value == value for value in row.values())]  # CSV has one missing value
     columns = {feature.name: [row[feature.name] for row in rows] for feature in program.inputs}
-    answers = {name: own for name, own in expected_outputs(program, rows).items() if set(own) != {None}}
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*columns, *(f"expected_{name}" for name in answers)])
-    for cells in zip(*columns.values(), *answers.values(), strict=True):
-        text.write(",".join(map(_cell, cells)) + "\n")
-    return text.getvalue()
-
-
-def _cell(value: Any) -> str:
-    """Text is always quoted, so that an empty or padded category is told from a missing one."""
-    if isinstance(value, str):
-        return '"' + value.replace('"', '""') + '"'
-    return "" if value is None else plain_text(value)
+    expected = expected_outputs(program, rows)
+    prefix = "expected_"
+    while any(prefix + name in columns for name in expected):
+        prefix += "_"
+    columns |= {prefix + name: answers for name, answers in expected.items() if set(answers) != {None}}
+    write_table([{name: np.array(cells, object) for name, cells in columns.items()}], path)

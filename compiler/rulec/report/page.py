@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from rulec import __version__
+from rulec.base.version import VERSION
 from rulec.ensembles.ensemble import Ensemble
 from rulec.language.printer import fingerprint
 from rulec.report import plots, wording
@@ -73,7 +73,7 @@ def report_html(
         data_name=data_name,
         newer_name=newer_name,
         held_out_by_rulec=held_out_by_rulec,
-        version=__version__,
+        version=VERSION,
     )
 
 

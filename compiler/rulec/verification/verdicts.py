@@ -15,6 +15,7 @@ from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs, Row
 from rulec_runtime.ir import Program
 from rulec_runtime.text import counted
 
+MOST_DATA_ROWS = 50_000  # that `build` and the report give each engine
 _ENGINES_AT_ONCE = 2
 
 

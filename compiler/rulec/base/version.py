@@ -1,0 +1,3 @@
+"""The version of the package, from which pyproject.toml takes its own."""
+
+VERSION = "0.1.0"
