@@ -77,3 +77,10 @@ def test_a_users_database_is_left_as_it_was(cli, credit, tmp_path, target, serve
     except EngineAbsent as absent:
         pytest.skip(f"{target}: {absent}")
     assert cli("verify", credit, "--dsn", dsn).status == 3
+
+
+@each_of(["spark"])
+def test_a_running_spark_is_borrowed_and_left_running(cli, credit, engines, target):
+    session = engines[target].session
+    assert cli("verify", credit, "--to", target).status == 0
+    assert session.sql("SELECT 7").collect()[0][0] == 7

@@ -2,8 +2,10 @@
 
 import os
 import sqlite3
+import subprocess
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,9 +20,10 @@ from rulec_runtime.ir import Feature, Kind
 
 _DUCKDB_TYPES = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
-_SILENT_LOG = "appender.none.type = Null\nappender.none.name = none\nrootLogger.appenderRef.none.ref = none\n"
 _SPARK_SETTINGS = {
     "spark.master": "local[1]",
+    "spark.app.name": "rulec",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.host": "127.0.0.1",
@@ -84,25 +87,34 @@ class SparkEngine(SqlEngine):
 
 @contextmanager
 def local_spark() -> Iterator[SparkEngine]:
+    """A Spark that the caller has running is borrowed, and left running."""
     try:
+        from pyspark.errors import PySparkRuntimeError
         from pyspark.sql import SparkSession
     except ImportError:
         raise EngineAbsent("pyspark is not installed; install rulec[spark]") from None
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # no data frame reaches it
+    with ExitStack() as stack:
+        try:
+            session = SparkSession.active().newSession()
+        except PySparkRuntimeError:
+            session = stack.enter_context(SparkSession(_spark_context(stack.enter_context(TemporaryDirectory()))))
+        yield SparkEngine(session)
+
+
+def _spark_context(folder: str) -> Any:
+    from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
+
     program_path("java", "Spark needs Java 17 or later")
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    with TemporaryDirectory() as folder:
-        silent = Path(folder, "log4j2.properties")
-        silent.write_text(_SILENT_LOG)
-        java_options = f"-Dlog4j2.configurationFile={silent.as_uri()} -XX:TieredStopAtLevel=1"
-        settings = _SPARK_SETTINGS | {"spark.sql.warehouse.dir": folder, "spark.driver.extraJavaOptions": java_options}
-        try:
-            session = SparkSession.builder.config(map=settings).getOrCreate()
-        except RuntimeError as error:
-            raise EngineAbsent(f"Spark did not start: {error}") from None
-        try:
-            yield SparkEngine(session)
-        finally:
-            session.stop()
+    settings = SparkConf().setAll([*_SPARK_SETTINGS.items(), ("spark.sql.warehouse.dir", folder)])
+    try:
+        # A process has one JVM for Spark. It logs to standard error, while real failures arrive as exceptions.
+        gateway = SparkContext._gateway or launch_gateway(settings, {"stderr": subprocess.DEVNULL})
+        return SparkContext(conf=settings, gateway=gateway)
+    except RuntimeError as error:
+        raise EngineAbsent(f"Spark did not start; it needs Java 17 or later: {error}") from None
 
 
 def _register(connection: duckdb.DuckDBPyConnection, columns: Sequence[Feature], rows: list[list[Any]]) -> str:
