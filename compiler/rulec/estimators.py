@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
@@ -35,12 +34,9 @@ class ProgramEstimator(BaseEstimator):  # type: ignore[misc]
         if task == "classification":
             check_classification_targets(y)
             self.classes_ = np.unique(y)
-        seed = self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31)
         labels = as_labels(y, task, name if isinstance(name, str) else None)
         arguments = self._learn_arguments()
-        self.program_ = learn(frame, labels, random_state=int(seed), sample_weight=sample_weight, **arguments)
+        self.program_ = learn(frame, labels, random_state=self.random_state, sample_weight=sample_weight, **arguments)
         self._column_names = list(frame.columns)
 
     def _frame(self, X: Any, reset: bool) -> Any:

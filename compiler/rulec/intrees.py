@@ -14,7 +14,7 @@ import pandas as pd
 from rulec.base.options import require_count
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.assembly import with_seen_categories
-from rulec.learners.preparing import prepare_task
+from rulec.learners.preparing import prepare_task, whole_seed
 from rulec.learners.stel import extracting, interactions, matching
 from rulec.learners.stel.adopting import as_rule_set
 from rulec.learners.stel.levels import as_levels, equal_frequency_cuts, with_cuts
@@ -144,10 +144,9 @@ def select_rules(
 
     The coefficient and the two weights are lambda 0, gamma and beta of equations 6 and 7.
     """
-    require_count("the seed", random_state, minimum=0)
     options = Selection(base_coefficient, length_weight, importance_weight, penalize, min_importance)
     rule_set, meter, _ = _matched(rules, X, y)
-    return selected(merged(rule_set), meter, options, random_state)
+    return selected(merged(rule_set), meter, options, whole_seed(random_state))
 
 
 def frequent_interactions(

@@ -244,3 +244,12 @@ def test_bad_options_are_refused(penguins, options, message):
 def test_a_regression_has_no_classes_to_weigh(options):
     with pytest.raises(rulec.RulecError, match="is a number"):
         refine({"x": [1, 2, 3]}, [0.5, 1.5, 2.5], **options)
+
+
+def test_a_seed_may_be_a_generator_and_one_categorical_column_needs_no_list(penguins):
+    settings = {"max_rules": 2, "effort": 0.1, "categorical": "year"}
+    first, second = (rulec.learn(*penguins, random_state=np.random.RandomState(3), **settings) for _ in range(2))
+    assert first == second
+    assert first.features[-1].kind == "integer category"
+    with pytest.raises(rulec.RulecError, match="from 0 to 4294967295; got -1"):
+        rulec.learn(*penguins, random_state=-1)

@@ -5,7 +5,7 @@ from typing import Any
 
 from rulec.base.files import write_files
 from rulec.base.jit import limited_threads
-from rulec.learners.preparing import prepare_task
+from rulec.learners.preparing import Seed, prepare_task
 from rulec.learners.registry import DEFAULT_METHOD, find_method
 from rulec_runtime.ir import Program
 
@@ -18,7 +18,7 @@ def learn(
     method: str = DEFAULT_METHOD,
     max_rules: int | None = None,
     max_conditions: int | None = None,
-    random_state: int = 0,
+    random_state: Seed = 0,
     fit_to: str | None = None,
     cutoff: float | None = None,
     xgboost_missing: float | None = None,

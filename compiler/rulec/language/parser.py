@@ -25,6 +25,8 @@ _parsed: WeakValueDictionary[int, Program] = WeakValueDictionary()
 
 def parse(text: str) -> Program:
     """Read a program from the text of a `.rules` file. Raises `LanguageError` with every mistake."""
+    if not isinstance(text, str):
+        raise RulecError(f"expected the text of a rules file, not {type(text).__name__}; rulec.load reads a path")
     return parse_source(Source(text.removeprefix("\ufeff"), "<text>"))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.options import require_between, require_choice, require_count
+from rulec.base.options import require_choice, require_count
 from rulec.ensembles.ensemble import Ensemble
 from rulec.learners.task import Task
 from rulec.tables.frames import as_table
@@ -18,6 +18,9 @@ from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
 from rulec_runtime.text import counted, value_text
+
+Seed = int | np.random.RandomState | None
+_SEEDS = 2**32
 
 
 def prepare_task(
@@ -33,12 +36,12 @@ def prepare_task(
     sample_weight: Any = None,
     max_rules: int | None = None,
     max_conditions: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Task:
     require_count("max_rules", max_rules)
     require_count("max_conditions", max_conditions)
-    require_count("the seed", seed, minimum=0)
-    require_between("the seed", seed, 0, 2**32 - 1)
+    seed = whole_seed(seed)
+    categorical = [categorical] if isinstance(categorical, str) else categorical
     fit_to = fit_to or ("labels" if model is None else "model")
     require_choice("fit_to", fit_to, ("model", "labels"))
     if fit_to == "labels" and y is None:
@@ -61,7 +64,16 @@ def prepare_task(
         if labels:
             _check_labels(labels, table, varied=fit_to == "labels")
         goal = labels if labels and fit_to == "labels" else Labels(ensemble.target, ensemble.predict(table))
-    return Task(table, goal, labels, ensemble, _weights(sample_weight, table), max_rules, max_conditions, int(seed))
+    return Task(table, goal, labels, ensemble, _weights(sample_weight, table), max_rules, max_conditions, seed)
+
+
+def whole_seed(seed: Seed) -> int:
+    """As in scikit-learn, a seed is drawn from a generator or, for None, from NumPy's global one."""
+    if seed is None or isinstance(seed, np.random.RandomState):
+        return int((seed or np.random).randint(_SEEDS // 2))
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or not 0 <= seed < _SEEDS:
+        raise RulecError(f"the seed must be a whole number from 0 to {_SEEDS - 1}; got {seed!r}")
+    return int(seed)
 
 
 def _with_model(

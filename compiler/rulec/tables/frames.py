@@ -33,6 +33,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         frame = data.to_pandas()
     elif isinstance(data, np.ndarray) and data.dtype.names:
         frame = pd.DataFrame(data)
+    elif hasattr(data, "toarray"):
+        raise RulecError("a sparse matrix is read only for a model that was fitted on one; give X.toarray()")
     else:
         array = np.asarray(data)
         if array.ndim != 2:
