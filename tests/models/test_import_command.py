@@ -22,6 +22,16 @@ def test_a_file_gives_the_program_that_its_model_does(cli, tmp_path, name):
     assert "Imported 9 trees" in done.err
 
 
+def test_a_models_columns_are_found_in_any_letter_case(cli, tmp_path):
+    X, y = data()
+    model = DecisionTreeClassifier(max_depth=5, random_state=0).fit(X, y)
+    joblib.dump(model, tmp_path / "model.pkl")
+    upper = X.rename(columns=str.upper)
+    upper.to_csv(tmp_path / "rows.csv", index=False)
+    done = cli("import", tmp_path / "model.pkl", "--data", tmp_path / "rows.csv")
+    np.testing.assert_array_equal(rulec.parse(done.out).predict(upper), model.predict(X))
+
+
 def test_names_for_a_bare_model(cli, tmp_path):
     X, y = data()
     X["visits"] = X["visits"] == 0

@@ -133,6 +133,21 @@ def test_the_command_gives_the_same_cover(pool, saved, cli, tmp_path):
     assert "Fidelity to column 'answer'" in done.out
 
 
+def test_a_cutoff_says_which_rows_are_positives(pool, boosted, saved, cli):
+    X, model = boosted
+    likely = (model.predict_proba(X)[:, 1] >= 0.8).astype(int)
+    assert cli("cover", *saved, "--cutoff", 0.8).out == rulec.dumps(pool.cover(X, likely))
+    strict = rulec.RulePool.mine(X, model=model, cutoff=0.8, min_precision=1)
+    assert strict.cover().predict(X).tolist() == likely.tolist()
+
+
+def test_the_pools_target_is_found_in_any_letter_case(pool, boosted, saved, cli, tmp_path):
+    X, model = boosted
+    rows = X.assign(**{pool.cover().target.name: model.predict(X)})
+    rows.rename(columns=str.upper).to_csv(tmp_path / "upper.csv", index=False)
+    assert cli("cover", saved[0], tmp_path / "upper.csv").out == rulec.dumps(pool.cover())
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -10,6 +10,7 @@ import typer
 from rulec.base import progress
 from rulec.base.options import option, require_count
 from rulec.cli.arguments import DataFile, Output
+from rulec.cli.learning_flags import CUTOFF_HELP, XGBOOST_MISSING_HELP
 from rulec.cli.outputs import refuse_overwriting
 from rulec.cli.terminal import emit, notice
 from rulec.language.parser import load
@@ -30,10 +31,14 @@ class Goal:
 
     model: Path | None = option(None, "Cover this model's predictions. Loading a joblib or pickle file runs its code.")
     target: str | None = option(None, "Without a model, cover the classes in this column, if not the pool's target.")
+    cutoff: float | None = option(None, CUTOFF_HELP)
+    xgboost_missing: float | None = option(None, XGBOOST_MISSING_HELP)
 
     def __post_init__(self) -> None:
         if self.model is not None and self.target is not None:
             raise RulecError("give either --model or --target, not both")
+        if self.model is None and (self.cutoff, self.xgboost_missing) != (None, None):
+            raise RulecError("--cutoff and --xgboost-missing describe a model, but no --model is given")
 
 
 @dataclass(frozen=True)
@@ -83,14 +88,15 @@ def run(file: PoolFile, path: DataFile, goal: Goal, choice: Choice, reading: Rea
 def _read_task(pool: Program, path: Path, goal: Goal, reading: Reading) -> "Task":
     from rulec.learners.preparing import prepare_task
     from rulec.learners.task import Task
-    from rulec.tables.files import column_names, read_declared
+    from rulec.tables.files import has_column, read_declared
     from rulec.tables.labels import labels_for
 
     if goal.model is not None:
         table = read_declared(path, pool.features, reading).table
-        return Task(table, labels_for(pool.target, prepare_task(table, model=goal.model).goal))
+        asked = prepare_task(table, model=goal.model, cutoff=goal.cutoff, xgboost_missing=goal.xgboost_missing)
+        return Task(table, labels_for(pool.target, asked.goal))
     target = replace(pool.target, name=goal.target or pool.target.name)
-    if goal.target is None and target.name not in column_names(path, reading, [f.name for f in pool.inputs]):
+    if goal.target is None and not has_column(path, target.name, reading, pool.inputs):
         raise RulecError(f"{path} has no column {target.name!r}; say what to cover: --model FILE, or --target COLUMN")
     read = read_declared(path, pool.inputs, reading, target)
     if read.labels is None or not read.table.row_count:

@@ -6,6 +6,7 @@ from pathlib import Path
 from rulec.base.options import option, require_between
 from rulec.learners.registry import DEFAULT_METHOD, METHODS
 
+CUTOFF_HELP = "The model gives its second class from this probability on, not from 0.5."
 XGBOOST_MISSING_HELP = "The value that meant missing when an XGBoost model was trained: 0 for a sparse matrix."
 
 
@@ -26,7 +27,7 @@ class Source:
 
     model: Path | None = option(None, "A fitted model to imitate. Loading a joblib or pickle file runs its code.")
     fit_to: str | None = option(None, "With a model: aim at the 'model' (default) or at the 'labels'.")
-    cutoff: float | None = option(None, "The model gives its second class from this probability on, not from 0.5.")
+    cutoff: float | None = option(None, CUTOFF_HELP)
     xgboost_missing: float | None = option(None, XGBOOST_MISSING_HELP)
 
 

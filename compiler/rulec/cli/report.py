@@ -11,12 +11,11 @@ import typer
 from rulec.base import progress
 from rulec.base.options import option
 from rulec.cli.arguments import Output, RulesFile
-from rulec.cli.learning_flags import XGBOOST_MISSING_HELP
+from rulec.cli.learning_flags import CUTOFF_HELP, XGBOOST_MISSING_HELP
 from rulec.cli.outputs import refuse_overwriting
 from rulec.cli.terminal import emit, notice
 from rulec.cli.verify import Targets, chosen_targets
 from rulec.language.parser import load
-from rulec.tables.header import loosely
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Target
@@ -31,7 +30,7 @@ class Source:
 
     model: Path | None = option(None, "The source model. Loading a joblib or pickle file runs its code.")
     ignore: tuple[str, ...] = option((), "A column to keep from a model that has no column names. Repeatable.")
-    cutoff: float | None = option(None, "The model gives its second class from this probability on, not from 0.5.")
+    cutoff: float | None = option(None, CUTOFF_HELP)
     xgboost_missing: float | None = option(None, XGBOOST_MISSING_HELP)
 
 
@@ -57,7 +56,7 @@ def run(
         refuse_overwriting(output, file, table)
     actual = program.target if target is None else replace(program.target, name=target)
     in_data = actual if target is not None else _if_present(actual, data, program.inputs, reading)
-    with progress.stage("reading"):
+    with progress.stage(f"reading {data.name}"):
         sample = file_sample(data, reading, [*source.ignore, *([in_data.name] if in_data else [])])
         model = source_model(program, source.model, sample, source.cutoff, source.xgboost_missing)
         rows = _read(data, features_needed(program, model), reading, in_data)
@@ -77,10 +76,9 @@ def run(
 
 
 def _if_present(target: Target, path: Path, features: Sequence[Feature], reading: Reading) -> Target | None:
-    from rulec.tables.files import column_names
+    from rulec.tables.files import has_column
 
-    names = column_names(path, reading, [target.name, *(feature.name for feature in features)])
-    if loosely(target.name) in map(loosely, names):
+    if has_column(path, target.name, reading, features):
         return target
     message = f"{path} has no column {target.name!r}, so errors are not measured on it; --target names another column"
     warnings.warn(message, RulecWarning, stacklevel=2)

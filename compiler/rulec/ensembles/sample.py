@@ -9,6 +9,7 @@ import pandas as pd
 
 from rulec.base.names import suggestion
 from rulec.tables.frames import as_frame
+from rulec.tables.header import loosely
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
@@ -100,13 +101,20 @@ def absent_column(name: str, sample: Sample) -> RulecError:
 
 def _by_name(wanted: Sequence[str], present: Sequence[str]) -> list[str | None]:
     """LightGBM writes _ for a space, R writes a dot, and users do likewise for the signs that XGBoost refuses."""
-    exact = set(wanted).intersection(present)
-    by_mangled: dict[str, list[str]] = {}
-    for name in present:
-        if name not in exact:
-            by_mangled.setdefault(_mangled(name), []).append(name)
-    matches = ([name] if name in exact else by_mangled.pop(_mangled(name), []) for name in wanted)
-    return [found[0] if len(found) == 1 else None for found in matches]
+    matched: dict[str, str] = {}
+    for spelling in (str, _mangled, _loosely_mangled):
+        taken, alike = set(matched.values()), dict[str, list[str]]()
+        for name in present:
+            if name not in taken:
+                alike.setdefault(spelling(name), []).append(name)
+        for name in wanted:
+            if name not in matched and len(found := alike.pop(spelling(name), [])) == 1:
+                matched[name] = found[0]
+    return [matched.get(name) for name in wanted]
+
+
+def _loosely_mangled(name: str) -> str:
+    return _mangled(loosely(name))
 
 
 def _mangled(name: str) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rulec.tables.cells import Cells, TableFile
 from rulec.tables.frames import table_of
-from rulec.tables.header import find_columns
+from rulec.tables.header import find_columns, loosely
 from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind, warn_of_dates
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.parts import open_part, part_paths
@@ -24,7 +24,7 @@ from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Target
 from rulec_runtime.text import counted
 
-__all__ = ["Dataset", "column_names", "part_paths", "read_declared", "read_training", "stream_declared"]
+__all__ = ["Dataset", "column_names", "has_column", "part_paths", "read_declared", "read_training", "stream_declared"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Dataset:
 def column_names(path: Path, reading: Reading, expected: Sequence[str] = ()) -> list[str]:
     """The `expected` names help to find the header."""
     return [name for name in open_part(part_paths(path)[0], reading, expected).names if name]
+
+
+def has_column(path: Path, name: str, reading: Reading, beside: Sequence[Feature]) -> bool:
+    names = column_names(path, reading, [name, *(feature.name for feature in beside)])
+    return loosely(name) in map(loosely, names)
 
 
 def read_training(
