@@ -11,7 +11,6 @@ from rulec.base import progress
 from rulec.base.options import option, require_count
 from rulec.cli.arguments import DataFile, Output
 from rulec.cli.learning_flags import CUTOFF_HELP, XGBOOST_MISSING_HELP
-from rulec.cli.outputs import refuse_overwriting
 from rulec.cli.terminal import emit, notice
 from rulec.language.parser import load
 from rulec.language.printer import dumps
@@ -66,7 +65,6 @@ def run(file: PoolFile, path: DataFile, goal: Goal, choice: Choice, reading: Rea
 
     pool = load(file)
     require_pool(pool, file)
-    refuse_overwriting(output, file, path)
     features = _weights(choice.favour, [feature.name for feature in pool.features])
     rules = _weights(choice.favour_rule, [rule.id for rule in pool.rules])
     weights = rule_weights(pool, features, choice.ban, rules, choice.ban_rule)

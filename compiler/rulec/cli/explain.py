@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rulec.base import progress
 from rulec.base.options import require_count
 from rulec.cli.arguments import DataFile, RulesFile
-from rulec.cli.outputs import Spreadsheet, TableOutput, refuse_overwriting
+from rulec.cli.outputs import Spreadsheet, TableOutput
 from rulec.language.parser import load
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
@@ -36,7 +36,6 @@ def run(
     for number in row or []:
         require_count("--row", number)
     program = load(file)
-    refuse_overwriting(output, file, path)
     write_table(_lines(program, path, reading, row or []), output, spreadsheet)
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
 
+from rulec.cli.outputs import refuse_overwriting
 from rulec.learners.registry import METHODS
 
 _PANEL_OF_METHODS = "Options of the methods"
@@ -34,6 +35,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
+        refuse_overwriting(values)
         for name, members in groups.items():
             given = {member: value for member in members if (value := values.pop(member)) not in (None, [])}
             values[name] = hints[name](**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})

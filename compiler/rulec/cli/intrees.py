@@ -14,7 +14,7 @@ from rulec.cli.arguments import DataFile, Output
 from rulec.cli.flags import with_flag_groups
 from rulec.cli.learning_flags import Data, Learning, Source
 from rulec.cli.measure import AnyRules
-from rulec.cli.outputs import TableOutput, refuse_overwriting
+from rulec.cli.outputs import TableOutput
 from rulec.cli.terminal import emit, notice
 from rulec.learners.stel.options import Discretizing, Extraction, Interactions, Ordering, Pruning, Selection
 from rulec.tables.reading import Reading
@@ -49,7 +49,7 @@ def extract(
     """Extract conditions from a model's trees, or from a forest that is trained on DATA."""
     from rulec.learners.stel.extracting import extract_conditions, extract_rules
 
-    task = _read_task(path, data, source, reading, output, seed)
+    task = _read_task(path, data, source, reading, seed)
     with progress.stage("extracting conditions"):
         _write((extract_rules if predictions else extract_conditions)(task, options), output)
 
@@ -66,7 +66,7 @@ def measure(
     output: TableOutput = None,
 ) -> None:
     """Give each condition a prediction, a frequency and an error."""
-    given = _inputs(file, _read_task(path, data, source, reading, output), levels)
+    given = _inputs(file, _read_task(path, data, source, reading), levels)
     with progress.stage("measuring rules"):
         _write(rulec.intrees.measure_rules(*given, median=median), output)
 
@@ -100,7 +100,7 @@ def prune(
     output: TableOutput = None,
 ) -> None:
     """Drop the tests that a rule does not need."""
-    task = _read_task(path, data, source, reading, output)
+    task = _read_task(path, data, source, reading)
     given = _inputs(file, task, levels)
     rows = _validation_rows(validation, task, levels, reading) if validation else None
     with progress.stage("pruning rules"):
@@ -120,7 +120,7 @@ def select(
     output: TableOutput = None,
 ) -> None:
     """Select a few relevant rules with a regularised random forest."""
-    given = _inputs(file, _read_task(path, data, source, reading, output), levels)
+    given = _inputs(file, _read_task(path, data, source, reading), levels)
     with progress.stage("selecting rules"):
         _write(rulec.intrees.select_rules(*given, random_state=seed, **asdict(options)), output)
 
@@ -159,7 +159,7 @@ def stel(
     output: Output = None,
 ) -> None:
     """Order rules into a first-match list, and write it as a .rules file."""
-    given = _inputs(file, _read_task(path, data, source, reading, output), levels)
+    given = _inputs(file, _read_task(path, data, source, reading), levels)
     with progress.stage("ordering rules"):
         program = rulec.intrees.build_stel(*given, max_rules=max_rules, **asdict(options))
     emit(rulec.dumps(program), output)
@@ -176,16 +176,15 @@ def vote(
     output: Output = None,
 ) -> None:
     """Let all the rules vote, and write that as a .rules file."""
-    given = _inputs(file, _read_task(path, data, source, reading, output), levels)
+    given = _inputs(file, _read_task(path, data, source, reading), levels)
     emit(rulec.dumps(rulec.intrees.build_vote(*given)), output)
 
 
-def _read_task(path: Path, data: Data, source: Source, reading: Reading, output: Path | None, seed: int = 0) -> "Task":
+def _read_task(path: Path, data: Data, source: Source, reading: Reading, seed: int = 0) -> "Task":
     from rulec.cli.training import read_task
 
     if data.weights is not None:
         raise RulecError("inTrees takes no case weights; leave the column out with --ignore")
-    refuse_overwriting(output, source.model or path, path)
     return read_task(path, data, source, Learning(seed=seed), reading)
 
 

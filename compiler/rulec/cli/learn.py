@@ -15,7 +15,6 @@ from rulec.cli.terminal import emit, notice
 from rulec.language.printer import dumps
 from rulec.learners.merge.options import with_part_options
 from rulec.tables.reading import Reading
-from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
 
 if TYPE_CHECKING:
@@ -60,8 +59,6 @@ def run(
 
     result = learn_rules(path, data, source, learning, options, reading, scheduler)
     text = dumps(result.program)
-    if output is not None and output.resolve() in (file.resolve() for file in result.files):
-        raise RulecError(f"{output} is given both for the rules and for another output; use two paths")
     write_files({**result.files, **({} if output is None else {output: text})})
     if output is None:
         emit(text, None)

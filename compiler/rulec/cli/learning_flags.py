@@ -43,3 +43,4 @@ class Learning:
 
     def __post_init__(self) -> None:
         require_between("--holdout", self.holdout, 0, 0.9)
+        object.__setattr__(self, "method", self.method.lower())

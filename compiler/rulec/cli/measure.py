@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rulec.cli.arguments import DataFile
-from rulec.cli.outputs import TableOutput, refuse_overwriting
+from rulec.cli.outputs import TableOutput
 from rulec.cli.terminal import notice
 from rulec.tables.reading import Reading
 from rulec_runtime.text import counted
@@ -29,7 +29,6 @@ def run(
     from rulec.api.measuring import measure_files
     from rulec.cli.rule_tables import read_rules, write_rules
 
-    refuse_overwriting(output, file, path)
     frame = measure_files(read_rules(file), path, target, reading, alone=alone, task=task)
     write_rules(frame, output)
     overall = "".join(

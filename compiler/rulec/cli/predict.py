@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.cli.arguments import DataFile, RulesFile
-from rulec.cli.outputs import Spreadsheet, TableOutput, refuse_overwriting
+from rulec.cli.outputs import Spreadsheet, TableOutput
 from rulec.language.parser import load
 from rulec.tables.reading import Reading
 from rulec.tables.unseen import UnseenCategories
@@ -36,7 +36,6 @@ def run(
     from rulec.tables.files import column_names
 
     program = load(file)
-    refuse_overwriting(output, file, path)
     kept = column_names(path, reading, [feature.name for feature in program.inputs]) if keep_all else keep or []
     write_table(_scored(program, path, reading, kept), output, spreadsheet)
 

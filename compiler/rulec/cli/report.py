@@ -12,7 +12,6 @@ from rulec.base import progress
 from rulec.base.options import option
 from rulec.cli.arguments import Output, RulesFile
 from rulec.cli.learning_flags import CUTOFF_HELP, XGBOOST_MISSING_HELP
-from rulec.cli.outputs import refuse_overwriting
 from rulec.cli.terminal import emit, notice
 from rulec.cli.verify import Targets, chosen_targets
 from rulec.language.parser import load
@@ -52,8 +51,6 @@ def run(
     from rulec.report.page import features_needed, report_html
 
     program, targets = load(file), chosen_targets(to)
-    for table in filter(None, [data, newer]):
-        refuse_overwriting(output, file, table)
     actual = program.target if target is None else replace(program.target, name=target)
     in_data = actual if target is not None else _if_present(actual, data, program.inputs, reading)
     with progress.stage(f"reading {data.name}"):

@@ -17,6 +17,7 @@ from rulec.learners.preparing import prepare_task
 from rulec.learners.registry import find_method
 from rulec.learners.task import Learned, Task
 from rulec.tables.files import Dataset, read_declared, read_training
+from rulec.tables.header import loosely
 from rulec.tables.reading import Reading
 from rulec.tables.splitting import held_out_rows
 from rulec.tables.table import Table
@@ -97,6 +98,8 @@ def _read_rows(path: Path, data: Data, model: Ensemble | None, reading: Reading)
 def _without_weights(table: Table, column: str | None) -> tuple[Table, NDArray[np.float64] | None]:
     if column is None:
         return table, None
+    if column not in table:
+        column = next((name for name in table if loosely(name) == loosely(column)), column)
     if column not in table or table.is_categorical[table.position[column]]:
         raise RulecError(f"--weights needs a column of numbers, and there is none named {column!r}")
     return table.select([name for name in table if name != column]), table.values[table.position[column]]
