@@ -1,10 +1,10 @@
 """From a program to the members of the Java class."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from rulec.targets.java.layout import Layout, Line, Method, statement
+from rulec.targets.java.layout import METHOD_BYTES, Layout, Line, Method, statement
 from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, numbers, single, string
 from rulec.targets.rendering import render
 from rulec.targets.settings import Code
@@ -17,10 +17,13 @@ from rulec_runtime.ir import Feature, Kind, Outcome, Program, Rule, RuleList, Su
 _MOST_CLASSES = 250
 _MOST_FEATURES = 10_000
 _LARGEST_INT = 2**31 - 1
-_RETURN_BYTES = 5
+_MOST_INLINE_RULES = 128  # javac recurses on each arm of a conditional expression
+_LEAF_BYTES = 6
 _STATEMENT_BYTES = 20
 _FIELD_TYPES = {Kind.CATEGORY: "String", Kind.BOOLEAN: "Boolean"}
 _BOXED = {"int": "Integer", "long": "Long", "boolean": "Boolean", "double": "Double", "String": "String"}
+
+Leaf = Callable[[Rule], str]
 
 
 def generate(program: Program, code: Code) -> str:
@@ -43,6 +46,12 @@ def outcome_type(program: Program) -> str:
     if isinstance(classes[0], str | bool):
         return "String" if isinstance(classes[0], str) else "boolean"
     return "int" if all(abs(int(label)) <= _LARGEST_INT for label in classes) else "long"
+
+
+def _choice_size(node: Chain | Rule) -> int:
+    if isinstance(node, Rule):
+        return _LEAF_BYTES
+    return _LEAF_BYTES + sum(bytecode_size(arm.tests) + _choice_size(arm.then) for arm in node.arms)
 
 
 class _Generator:
@@ -122,7 +131,7 @@ class _Generator:
 
     def _sum(self, total: Sum) -> dict[str, Any]:
         precision = "float" if total.float32 else "double"
-        additions = (([statement(self._addition(own, total))], _STATEMENT_BYTES) for own in self._program.lists)
+        additions = (self._addition(own, total) for own in self._program.lists)
         return {
             "entry": self._layout.procedure("add", additions),
             "total": total,
@@ -132,22 +141,39 @@ class _Generator:
             "exp_limit": EXP_LIMIT,
         }
 
-    def _addition(self, rule_list: RuleList, total: Sum) -> str:
+    def _addition(self, rule_list: RuleList, total: Sum) -> tuple[list[Line], int]:
+        """A small list is written in place, since a call for each tree costs a third of the time."""
+        leaf, returns, before, after = self._leaves(rule_list, total)
         chain = factor(rule_list)
+        if len(rule_list.rules) <= _MOST_INLINE_RULES and (size := _choice_size(chain)) <= METHOD_BYTES // 2:
+            return list(self._choice(chain, leaf, 0, before, f"{after};")), size + _STATEMENT_BYTES
+        return [statement(before + self._branches(chain, returns, "list", leaf) + after)], _STATEMENT_BYTES
+
+    def _leaves(self, rule_list: RuleList, total: Sum) -> tuple[Leaf, str, str, str]:
+        """What each rule gives, its type, and the code before and after it that adds it to the totals."""
         if rule_list.slot is not None or len(total.start) == 1:
             returns, literal = ("float", single) if total.float32 else ("double", repr)
-            call = self._branches(chain, returns, "list", lambda rule: literal(addends(total, rule.outcome)[0]))
-            return f"row.$totals[{rule_list.slot or 0}] += {call}"
+            addition = f"row.$totals[{rule_list.slot or 0}] += "
+            return lambda rule: literal(addends(total, rule.outcome)[0]), returns, addition, ""
         # A list that adds to every score gives its rule's position in a table of addends.
         table = [number for rule in rule_list.all_rules for number in addends(total, rule.outcome)]
         name = self._layout.constant("double[]", "ADDENDS", numbers(table, listed=False), len(table) // 20)
         position = {rule.id: index for index, rule in enumerate(rule_list.all_rules)}
-        call = self._branches(chain, "int", "list", lambda rule: str(position[rule.id]))
-        return f"addAll(row.$totals, {name}, {call})"
+        return lambda rule: str(position[rule.id]), "int", f"addAll(row.$totals, {name}, ", ")"
 
-    def _branches(
-        self, chain: Chain, returns: str, stem: str, leaf: Callable[[Rule], str], commented: bool = False
-    ) -> str:
+    def _choice(self, node: Chain | Rule, leaf: Leaf, depth: int, before: str, after: str) -> Iterator[Line]:
+        """One conditional expression, with a line for each arm."""
+        if isinstance(node, Rule):
+            yield Line("text", depth, [before + leaf(node) + after])
+            return
+        yield Line("text", depth, [before + "("])
+        for arm in node.arms:
+            yield from self._choice(
+                arm.then, leaf, depth + 1, " && ".join(map(self._spelling.test, arm.tests)) + " ? ", " :"
+            )
+        yield Line("text", depth + 1, [f"{leaf(node.otherwise)}){after}"])
+
+    def _branches(self, chain: Chain, returns: str, stem: str, leaf: Leaf, commented: bool = False) -> str:
         """Early returns. What does not fit a method is left to another one. Gives the call that starts it."""
         first = self._layout.method(returns, stem)
         waiting = deque([(first, chain)])
@@ -155,7 +181,7 @@ class _Generator:
         def fill(method: Method, node: Chain | Rule, depth: int) -> None:
             arms, last = (node.arms, node.otherwise) if isinstance(node, Chain) else ((), node)
             for position, arm in enumerate(arms):
-                size = bytecode_size(arm.tests) + _RETURN_BYTES
+                size = bytecode_size(arm.tests) + _LEAF_BYTES
                 if not method.has_room(size):
                     rest = self._layout.method(returns, stem)
                     waiting.append((rest, Chain(arms[position:], last)))

@@ -11,10 +11,11 @@ from typing import NamedTuple
 METHOD_BYTES = 7_000
 _CONSTANT_BYTES = 3_000  # per class: these share the static initialiser with the template's own constants
 _METHODS_PER_CLASS = 20
+_CALL_BYTES = 4
 
 
 class Line(NamedTuple):
-    kind: str  # "comment", "statement", "open" (an if) or "close"
+    kind: str  # "comment", "statement", "text" (part of one), "open" (an if) or "close"
     depth: int
     parts: list[str]  # of an "open": the tests
 
@@ -63,16 +64,16 @@ class Layout:
         return method
 
     def procedure(self, stem: str, blocks: Iterable[tuple[list[Line], int]]) -> str:
-        """Run blocks of lines, each given with its size, in methods that call the next. Gives the first call."""
-        first = method = self.method("void", stem)
+        """Run blocks of lines, each given with its size, in as many methods as they need. Gives the call."""
+        methods = [self.method("void", stem)]
         for lines, size in blocks:
-            if not method.has_room(size):
-                following = self.method("void", stem)
-                method.add("statement", 0, following.call)
-                method = following
-            method.lines += lines
-            method.size += size
-        return first.call
+            if not methods[-1].has_room(size):
+                methods.append(self.method("void", stem))
+            methods[-1].lines += lines
+            methods[-1].size += size
+        if len(methods) == 1:
+            return methods[0].call
+        return self.procedure(stem, (([statement(method.call)], _CALL_BYTES) for method in methods))
 
     def _number(self, stem: str) -> int:
         self._uses[stem] += 1
