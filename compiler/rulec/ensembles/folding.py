@@ -71,9 +71,11 @@ class _Sets:
 
 def _splits_by_column(nodes: Nodes) -> Iterator[tuple[int, NDArray[np.intp]]]:
     splits = np.flatnonzero(nodes.left != LEAF)
-    splits = splits[np.argsort(nodes.feature[splits], kind="stable")]
-    columns, starts = np.unique(nodes.feature[splits], return_index=True)
-    return zip(columns.tolist(), np.split(splits, starts[1:]), strict=False)
+    columns = nodes.feature[splits]
+    counts = np.bincount(columns)
+    order = np.argsort(columns.astype(np.min_scalar_type(len(counts))), kind="stable")  # small types sort by radix
+    groups = np.split(splits[order], counts.cumsum()[:-1])
+    return ((column, group) for column, group in enumerate(groups) if len(group))
 
 
 def _with_native_categories(fitted: Fitted, nodes: Nodes, columns: Sequence[Derived]) -> list[Derived]:
@@ -83,7 +85,7 @@ def _with_native_categories(fitted: Fitted, nodes: Nodes, columns: Sequence[Deri
         columns[position].declare(categories)
         codes = np.append(np.arange(len(categories)), fitted.unseen_code)
         columns[position] = columns[position].then(positions_in(categories), is_encoded=True).then(codes.take)
-    for position, splits in _splits_by_column(nodes):
+    for position, splits in _splits_by_column(nodes) if fitted.code_sets else ():
         members = [row for row in np.unique(nodes.members[splits]).tolist() if row != NUMERIC]
         if members and not columns[position].is_encoded:
             listed = {code for row in members for code in fitted.code_sets[row]}
@@ -162,8 +164,10 @@ def _varies_with_value(column: Derived) -> bool:
 
 
 def _fold_numbers(column: Derived, splits: NDArray[np.intp], own: Nodes, band: Band, folded: Nodes, gaps: Gaps) -> None:
-    limits, which = np.unique(np.append(own.threshold[splits], [band.low, band.high]), return_inverse=True)
-    bounds = (last_at_most(column, limits) if column.steps else limits)[which]
+    bounds = np.append(own.threshold[splits], [band.low, band.high])
+    if column.steps:
+        limits, which = np.unique(bounds, return_inverse=True)
+        bounds = last_at_most(column, limits)[which]
     folded.threshold[splits] = bounds[:-2]
     banded = splits[band.nodes[splits]]
     gaps.low[banded], gaps.high[banded] = bounds[-2:]
