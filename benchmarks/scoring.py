@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 import rulec
-from benchmarks.support import arguments, best_seconds, print_table
+from benchmarks.support import arguments, best_in_turns, print_table
 from rulec.verification.server_databases import postgres
 
-FEATURES, RULES = 10, 20
+FEATURES, RULES, ROUNDS = 10, 20, 15
 Naive = list[tuple[list[tuple[str, str, float]], int]]
 Result = tuple[str, int, str, float, float]  # what, rows, the peer, its seconds, our seconds
 
@@ -62,8 +63,8 @@ def in_numpy(rules: Naive, rows: int = 5_000_000) -> list[Result]:
 
     ours = {"`program.predict`": program.predict, "generated `predict_batch`": generated["predict_batch"]}
     assert all(np.array_equal(predict(columns), select()) for predict in ours.values())
-    peer = best_seconds(select, 5)
-    return [(name, rows, "`numpy.select`", peer, best_seconds(lambda p=p: p(columns), 5)) for name, p in ours.items()]
+    peer, *own = best_in_turns([select, *(partial(predict, columns) for predict in ours.values())], ROUNDS)
+    return [(name, rows, "`numpy.select`", peer, seconds) for name, seconds in zip(ours, own, strict=True)]
 
 
 def in_sql(title: str, target: str, rules: Naive, rows: int, total: Callable[[str], Any]) -> Result:
@@ -71,7 +72,7 @@ def in_sql(title: str, target: str, rules: Naive, rows: int, total: Callable[[st
     naive = f"SELECT sum(CASE {branches} ELSE 0 END) FROM data"
     ours = f"SELECT sum(prediction) FROM ({rulec.compile(as_program(rules), target)}) AS scored"
     assert total(naive) == total(ours)
-    return title, rows, "naive CASE", best_seconds(lambda: total(naive), 7), best_seconds(lambda: total(ours), 7)
+    return title, rows, "naive CASE", *best_in_turns([partial(total, naive), partial(total, ours)], ROUNDS)
 
 
 def in_duckdb(rules: Naive, rows: int = 5_000_000) -> list[Result]:

@@ -40,6 +40,12 @@ def best_seconds(run: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
+def best_in_turns(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """The shortest wall time of each run. They take turns, so that a busy spell hits them alike."""
+    times = [[best_seconds(run, 1) for run in runs] for _ in range(rounds)]
+    return list(map(min, zip(*times, strict=True)))
+
+
 def peak_megabytes() -> float:
     """This process's peak resident memory (Linux)."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

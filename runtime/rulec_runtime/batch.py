@@ -1,6 +1,7 @@
 """The batch evaluator: the reference interpreter's answers, a column at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,7 +27,9 @@ from rulec_runtime.ir import (
 from rulec_runtime.scores import class_codes, final_scores, linked, probabilities_of
 
 _LONG_LIST = 200  # rules; past this, setting decided rows aside beats testing whole blocks
-_BLOCK = 32_768  # rows at a time, so that the masks stay in the processor's cache
+_BLOCK = 131_072  # rows at a time, so that a column's share stays in the processor's cache
+_MANY_ROWS = 1_000_000
+_THREADS = 2  # for many rows; each NumPy call is short and starts under the interpreter's lock
 
 Mask = NDArray[np.bool_]
 Rows = slice | NDArray[np.intp]
@@ -54,7 +57,7 @@ class Answers:
             return outcome_array(classes)[class_codes(combine, self.scores)]
         assert self.chosen is not None
         outcomes = classes if combine else [rule.outcome for rule in self.program.lists[0].all_rules]
-        return outcome_array(outcomes).take(self.chosen)
+        return _look_up(outcome_array(outcomes), self.chosen)
 
     @cached_property
     def rule_ids(self) -> NDArray[np.object_] | None:
@@ -76,7 +79,7 @@ class Answers:
     def _of_rule(self, values: list[Any], dtype: type) -> NDArray[Any] | None:
         if self.program.combine or self.chosen is None:
             return None
-        return np.array(values, dtype=dtype).take(self.chosen, axis=0)
+        return _look_up(np.array(values, dtype=dtype), self.chosen)
 
 
 def evaluate(program: Program, data: Any) -> Answers:
@@ -104,19 +107,42 @@ def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
 
 
+def _for_each_block(work: Callable[[slice], object], count: int) -> None:
+    if count < _MANY_ROWS:
+        for block in _blocks(count):
+            work(block)
+        return
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(work, _blocks(count)))
+
+
+def _look_up(values: NDArray[Any], positions: NDArray[np.integer[Any]]) -> NDArray[Any]:
+    """`values[positions]`, without the whole copy of small positions that NumPy would widen them into."""
+    found = np.empty((len(positions), *values.shape[1:]), values.dtype)
+    _for_each_block(lambda block: values.take(positions[block], 0, found[block], "clip"), len(positions))
+    return found
+
+
 def _first_match(rule_list: RuleList, columns: dict[str, Column], count: int) -> NDArray[np.integer[Any]]:
     chosen = np.zeros(count, np.min_scalar_type(len(rule_list.rules)))
     if len(rule_list.rules) > _LONG_LIST:
         _reach_rules(rule_list, columns, chosen)
         return chosen
-    for block in _blocks(count):
+    # Testing column by column fetches each column's block from memory once.
+    tests = [(position, test) for position, rule in enumerate(rule_list.rules) for test in rule.tests]
+    tests.sort(key=lambda pair: pair[1].feature)
+
+    def decide(block: slice) -> None:
+        masks: dict[int, Mask] = {}
+        for position, test in tests:
+            mask = _test_mask(test, columns[test.feature], block)
+            masks[position] = np.logical_and(mask, masks[position], out=mask) if position in masks else mask
         # The deciding rule's position is the number of rules that a row passes undecided.
         passed, undecided = chosen[block], np.ones(block.stop - block.start, np.bool_)
-        for rule in rule_list.rules:
-            np.greater(undecided, _condition_mask(rule.tests, columns, block), out=undecided)
-            if not undecided.any():
-                break
-            passed += undecided.view(np.uint8)
+        for position in range(len(masks)):
+            passed += np.greater(undecided, masks[position], out=undecided).view(np.uint8)
+
+    _for_each_block(decide, count)
     return chosen
 
 

@@ -64,13 +64,16 @@ def test_the_batch_evaluator_equals_the_interpreter(case):
         )
 
 
-@pytest.mark.parametrize("count", [3, 300])
-def test_many_blocks_of_rows(count):
+@pytest.mark.parametrize(("count", "rows"), [(3, 300_000), (3, 1_100_000), (300, 300_000)])
+def test_many_blocks_of_rows(count, rows):
     program = rulec.parse(
         rules(*(f"r{n}: if x < {n + 1} then {n}" for n in range(count)), "d: else -1", target="target t number")
     )
-    x = np.random.default_rng(0).uniform(0, count + 1, 100_000)
-    assert np.array_equal(program.predict({"x": x}), np.where(x < count, np.floor(x), -1))
+    x = np.random.default_rng(0).uniform(0, count + 1, rows)
+    generated = {}
+    exec(rulec.compile(program, "python"), generated)
+    for predict in (program.predict, generated["predict_batch"]):
+        assert np.array_equal(predict({"x": x}), np.where(x < count, np.floor(x), -1))
 
 
 def test_types_are_checked_and_numbers_are_doubles():
