@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Modules are compiled when first used, which is quicker than pip compiling them all, as long as the result is kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: example test lint
 
 example: $(VENV)/.installed
@@ -23,5 +26,5 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	touch $@ $(VENV)/.installed
