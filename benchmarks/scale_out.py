@@ -91,4 +91,5 @@ if __name__ == "__main__":
     parser.add_argument("--rows-each", type=int, default=500_000)
     given = parser.parse_args()
     folders = {name: files_in(given.scratch, RUNS[name][0], given.rows_each) for name in given.runs}
+    timed(files_in(given.scratch, 2, 5_000), 1)  # compiles the kernels
     report({name: timed(folder, RUNS[name][1]) for name, folder in folders.items()}, given.rows_each)
