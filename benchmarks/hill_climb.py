@@ -14,10 +14,11 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from benchmarks.support import arguments, load, print_table
 from rulec.base.jit import limited_threads
 from rulec.ensembles.forest import train_forest
+from rulec.evaluation.counts import predicted
+from rulec.evaluation.metrics import quality_of
 from rulec.learners.hill_climb.method import learn
 from rulec.learners.hill_climb.options import HillClimbOptions
 from rulec.learners.preparing import prepare_task
-from rulec.learners.quality import predicted, quality
 
 SCORES = {"plain": "rfhc", "cmpr": "rfhc_cmpr"}  # and their prefixes in the published table
 FIGURES = ("accuracy", "rules", "max_length", "antecedents")
@@ -32,11 +33,11 @@ def cross_validate(folder: Path, name: str, paper: "pd.Series[float]", repeats: 
     for seed, (train, test) in enumerate(splits):
         task, held_out = whole.take(train), whole.take(test)
         forest = train_forest(task.table, task.goal, seed, trees=500)
-        found = {"rf_accuracy": 100 * quality(forest.predict(held_out.table), held_out.goal)}
+        found = {"rf_accuracy": 100 * quality_of(forest.predict(held_out.table), held_out.goal).accuracy}
         for (score, prefix), strict in product(SCORES.items(), [False, True]):
             options = HillClimbOptions(initial_rules=int(paper[f"{prefix}_rules"]), rule_score=score, strict=strict)
             program = learn(replace(task, model=forest, seed=seed), options).program
-            accuracy = 100 * quality(predicted(program, held_out.table).values, held_out.goal)
+            accuracy = 100 * quality_of(predicted(program, held_out.table).values, held_out.goal).accuracy
             lengths = [rule.length for rule in program.rules]
             figures = zip(FIGURES, (accuracy, len(lengths), max(lengths), sum(lengths)), strict=True)
             found |= {f"{STRICT * strict}{prefix}_{figure}": value for figure, value in figures}

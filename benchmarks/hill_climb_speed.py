@@ -12,10 +12,10 @@ import pandas as pd
 from benchmarks.support import arguments, best_seconds, load, peak_megabytes, print_table
 from rulec.ensembles.ensemble import LEAF
 from rulec.ensembles.forest import train_forest
+from rulec.evaluation.splits import held_out_rows
 from rulec.learners.hill_climb.method import learn
 from rulec.learners.hill_climb.options import HillClimbOptions
 from rulec.learners.preparing import prepare_task
-from rulec.tables.splitting import held_out_rows
 
 
 def main() -> None:

@@ -13,8 +13,9 @@ from sklearn.model_selection import ShuffleSplit
 
 from benchmarks.support import arguments, load, print_table
 from rulec.base.jit import limited_threads
+from rulec.evaluation.counts import predicted
+from rulec.evaluation.metrics import quality_of
 from rulec.learners.preparing import prepare_task
-from rulec.learners.quality import predicted, quality
 from rulec.learners.stel.method import learn
 from rulec.learners.stel.options import StelOptions
 
@@ -47,7 +48,9 @@ def run_splits(X: pd.DataFrame, y: "pd.Series[Any]", splits: int) -> pd.DataFram
         table, truth = whole.table.take(test), whole.goal.take(test)
         forest = learned.ensemble.predict(table.select([feature.name for feature in learned.ensemble.features]))
         rules = predicted(learned.program, table).values
-        results.append((1 - quality(rules, truth), 1 - quality(forest, truth), len(learned.program.rules)))
+        results.append(
+            (1 - quality_of(rules, truth).accuracy, 1 - quality_of(forest, truth).accuracy, len(learned.program.rules))
+        )
     return pd.DataFrame(results, columns=["stel", "forest", "rules"])
 
 

@@ -30,25 +30,45 @@ def conditions(program):
     return sum(rule.length for rule in program.rules)
 
 
+def with_swapped_cells(X, raw, rows, rng):
+    """The real rows, and synthetic ones in which a quarter of the columns come from other rows, as in refine."""
+    base = raw.iloc[rng.integers(len(raw), size=rows)].reset_index(drop=True)
+    for name in raw:
+        swapped = rng.random(rows) < 0.25
+        base.loc[swapped, name] = raw[name].to_numpy()[rng.integers(len(raw), size=swapped.sum())]
+    return pd.concat([X, one_hot(raw, base)[1]], ignore_index=True)
+
+
 def imitation(folder: Path, repeats: int = 3) -> None:
     rows, ratios = [], []
     for name in IMITATED:
-        X, y = load(folder, f"{name}-train")
-        X, X_test = one_hot(X, load(folder, f"{name}-test")[0])
+        raw, y = load(folder, f"{name}-train")
+        X, X_test = one_hot(raw, load(folder, f"{name}-test")[0])
         model = boosted(X, y)
-        answers, test_answers = model.predict(X), model.predict(X_test)
-        fidelity = {}
-        for rules, leaves in ((10, 11), (20, 64)):
-            limits = {"max_rules": rules, "max_conditions": 5}
-            programs = [rulec.learn(X, model=model, random_state=seed, **limits) for seed in range(repeats)]
-            tree = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0).fit(X, answers)
-            fidelity[rules] = np.mean([program.predict(X_test) == test_answers for program in programs])
-            fidelity[leaves] = tree.score(X_test, test_answers)
-        ratios.append((1 - fidelity[10]) / (1 - fidelity[11]))
-        shown = [f"{value:.4f}" for value in fidelity.values()]
-        rows.append([name, *shown[:2], f"{ratios[-1]:.3f}", *shown[2:]])
-    rows.append(["geometric mean", "", "", f"{np.exp(np.log(ratios).mean()):.3f}", "", ""])
-    print_table(["Data", "10 rules", "CART, 11 leaves", "Ratio of disagreements", "20 rules", "CART, 64 leaves"], rows)
+        answers, more = model.predict(X_test), with_swapped_cells(X, raw, 40_000, np.random.default_rng(0))
+        programs = [rulec.learn(X, model=model, random_state=seed, max_rules=10) for seed in range(repeats)]
+        length = round(np.mean([conditions(program) for program in programs]))
+        ours = np.mean([program.predict(X_test) == answers for program in programs])
+        # Each tree is the better of one fitted with and one without the synthetic rows.
+        trees = [
+            max(
+                DecisionTreeClassifier(max_leaf_nodes=splits + 1, random_state=0)
+                .fit(given, model.predict(given))
+                .score(X_test, answers)
+                for given in (X, more)
+            )
+            for splits in (10, length)
+        ]
+        ratios.append([(1 - ours) / (1 - tree) for tree in trees])
+        beside = [
+            cell for tree, ratio in zip(trees, ratios[-1], strict=True) for cell in (f"{tree:.4f}", f"{ratio:.2f}")
+        ]
+        rows.append([name, f"{ours:.4f}", length, *beside])
+    means = np.exp(np.log(ratios).mean(axis=0))
+    rows.append(["geometric mean", "", "", "", f"{means[0]:.2f}", "", f"{means[1]:.2f}"])
+    print_table(
+        ["Data", "10 rules", "Conditions", "CART, 10 splits", "Ratio", "CART, a split per condition", "Ratio"], rows
+    )
 
 
 def table9(folder: Path, repeats: int = 20) -> None:

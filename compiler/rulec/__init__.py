@@ -14,15 +14,22 @@ from rulec_runtime.ir import Program
 
 if TYPE_CHECKING:
     from rulec import intrees as intrees
+    from rulec.api.building import build as build
+    from rulec.api.checking import check as check
+    from rulec.api.checking import diff as diff
     from rulec.api.comparing import compare as compare
+    from rulec.api.explaining import explain as explain
     from rulec.api.importing import from_model as from_model
     from rulec.api.learning import learn as learn
+    from rulec.api.measuring import evaluate as evaluate
     from rulec.api.measuring import measure as measure
     from rulec.api.merging import merge as merge
     from rulec.api.pools import RulePool as RulePool
+    from rulec.api.predicting import predict as predict
     from rulec.api.reporting import write_report as write_report
     from rulec.api.trees import TreeClassifier as TreeClassifier
     from rulec.api.trees import TreeSession as TreeSession
+    from rulec.api.verifying import verify as verify
     from rulec.estimators import RuleListClassifier as RuleListClassifier
     from rulec.estimators import RuleListRegressor as RuleListRegressor
     from rulec.targets.registry import compile as compile
@@ -36,6 +43,13 @@ _LAZY = {
     "RulePool": "rulec.api.pools",
     "TreeClassifier": "rulec.api.trees",
     "TreeSession": "rulec.api.trees",
+    "build": "rulec.api.building",
+    "check": "rulec.api.checking",
+    "diff": "rulec.api.checking",
+    "evaluate": "rulec.api.measuring",
+    "explain": "rulec.api.explaining",
+    "predict": "rulec.api.predicting",
+    "verify": "rulec.api.verifying",
     "compare": "rulec.api.comparing",
     "from_model": "rulec.api.importing",
     "measure": "rulec.api.measuring",

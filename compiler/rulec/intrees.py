@@ -12,20 +12,20 @@ from typing import Any
 import pandas as pd
 
 from rulec.base.options import require_count
+from rulec.evaluation import rule_sets
+from rulec.evaluation.levels import as_levels, equal_frequency_cuts, with_cuts
+from rulec.evaluation.measures import Meter, measured, meter_for, with_medians
+from rulec.evaluation.rule_sets import RuleSet, as_rule_set, merged, ranked, tests_of
 from rulec.language.limits import MAX_LIST_RULES
-from rulec.learners.assembly import with_seen_categories
+from rulec.learners.assembly import vote_program, with_seen_categories
 from rulec.learners.preparing import prepare_task, whole_seed
-from rulec.learners.stel import extracting, interactions, matching
-from rulec.learners.stel.adopting import as_rule_set
-from rulec.learners.stel.levels import as_levels, equal_frequency_cuts, with_cuts
-from rulec.learners.stel.measuring import Meter, measured, with_medians
+from rulec.learners.stel import extracting, interactions
 from rulec.learners.stel.options import Extraction, Interactions, Ordering, Pruning, Selection, require_levels
 from rulec.learners.stel.ordering import ordered_list
 from rulec.learners.stel.pruning import pruned
-from rulec.learners.stel.rule_set import RuleSet, merged, ranked, tests_of
 from rulec.learners.stel.selecting import selected
 from rulec.learners.task import Task
-from rulec.learners.voting import vote_program
+from rulec.tables.frames import labelled_rows
 from rulec.tables.labels import as_labels
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
@@ -124,8 +124,8 @@ def prune_rules(
         return pruned(rule_set, meter, options)
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise RulecError("validation must be a pair: (X, y)")
-    rows = matching.rows_for(matching.inputs(rule_set), task.target, *validation)
-    return pruned(rule_set, meter, options, matching.meter_for(rule_set, *rows))
+    rows = labelled_rows(rule_sets.inputs(rule_set), task.target, *validation)
+    return pruned(rule_set, meter, options, meter_for(rule_set, *rows))
 
 
 def select_rules(
@@ -214,15 +214,15 @@ def discretize(y: Any, levels: int = 3) -> "pd.Series[Any]":
 
 
 def _matched(rules: Rules, X: Any, y: Any, keep_predictions: bool = True) -> tuple[RuleSet, Meter, Task]:
-    rule_set = matching.compacted(as_rule_set(rules, matching.declared_by(X)))
-    labels = matching.labels_like(rule_set, y)
-    rule_set = matching.aimed(rule_set if keep_predictions else replace(rule_set, outcomes=None), labels.target)
+    rule_set = rule_sets.compacted(as_rule_set(rules, rule_sets.declared_by(X)))
+    labels = rule_sets.labels_like(rule_set, y)
+    rule_set = rule_sets.aimed(rule_set if keep_predictions else replace(rule_set, outcomes=None), labels.target)
     assert rule_set.target is not None
-    table, goal = matching.rows_for(matching.inputs(rule_set), rule_set.target, X, labels)
-    return rule_set, matching.meter_for(rule_set, table, goal), Task(table, goal, goal)
+    table, goal = labelled_rows(rule_sets.inputs(rule_set), rule_set.target, X, labels)
+    return rule_set, meter_for(rule_set, table, goal), Task(table, goal, goal)
 
 
 def _finished(program: Program, rules: RuleSet, task: Task, y: Any) -> Program:
-    """Declare all the rule set's features, and note the cuts of a target that `discretize` made."""
+    """Declare all the rule set's features, and record the cuts of a target that `discretize` made."""
     program = with_seen_categories(replace(program, features=rules.features), task.table)
-    return with_cuts(program, y.attrs["cuts"]) if "cuts" in getattr(y, "attrs", ()) else program
+    return with_cuts(program, getattr(y, "attrs", {}).get("cuts", ()))

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from rulec_runtime.branches import Chain, factor
 from rulec_runtime.columns import Coded, Column, read_columns
-from rulec_runtime.ir import (
+from rulec_runtime.elements import (
     Members,
     Missing,
     Outcome,
-    Program,
     Range,
     Rule,
     RuleList,
+    Structure,
     Sum,
     Test,
     Vote,
@@ -43,7 +43,7 @@ class Answers:
     and the class's position for a vote. A sum has `scores`, one column per score.
     """
 
-    program: Program
+    program: Structure
     chosen: NDArray[np.integer[Any]] | None = None
     scores: NDArray[np.float64] | None = None
 
@@ -82,7 +82,7 @@ class Answers:
         return _look_up(np.array(values, dtype=dtype), self.chosen)
 
 
-def evaluate(program: Program, data: Any) -> Answers:
+def evaluate(program: Structure, data: Any) -> Answers:
     columns, count = read_columns(program, data)
     if isinstance(program.combine, Sum):
         return Answers(program, scores=_sum(program, program.combine, columns, count))
@@ -91,7 +91,7 @@ def evaluate(program: Program, data: Any) -> Answers:
     return Answers(program, chosen=_first_match(program.lists[0], columns, count))
 
 
-def rule_masks(program: Program, data: Any) -> Iterator[Mask]:
+def rule_masks(program: Structure, data: Any) -> Iterator[Mask]:
     """For each of `program.rules`, the rows on which it holds, whatever the rules before it do."""
     columns, _ = read_columns(program, data)
     for rule in program.rules:
@@ -146,7 +146,7 @@ def _first_match(rule_list: RuleList, columns: dict[str, Column], count: int) ->
     return chosen
 
 
-def _vote(program: Program, vote: Vote, columns: dict[str, Column], count: int) -> NDArray[np.intp]:
+def _vote(program: Structure, vote: Vote, columns: dict[str, Column], count: int) -> NDArray[np.intp]:
     voters, classes = program.lists[0], list[Outcome](program.target.classes)
     place: dict[Outcome, int] = {label: position for position, label in enumerate(vote.ties)}
     class_of_place = np.array([classes.index(label) for label in vote.ties])
@@ -160,7 +160,7 @@ def _vote(program: Program, vote: Vote, columns: dict[str, Column], count: int) 
     return chosen
 
 
-def _sum(program: Program, total: Sum, columns: dict[str, Column], count: int) -> NDArray[np.float64]:
+def _sum(program: Structure, total: Sum, columns: dict[str, Column], count: int) -> NDArray[np.float64]:
     precision = np.float32 if total.float32 else np.float64
     sums = np.tile(np.array(total.start, precision), (count, 1))
     reached = np.empty(count, np.intp)

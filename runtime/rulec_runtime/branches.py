@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rulec_runtime.ir import Rule, RuleList, Test
+from rulec_runtime.elements import Rule, RuleList, Test
 
 MAX_NESTING = 12
 """Below the tightest limit of any target: SQLite parses 18 nested CASEs, and R 24 nested blocks."""

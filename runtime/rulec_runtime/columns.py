@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec_runtime.elements import Feature, Kind, Structure
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Kind, Program
 from rulec_runtime.values import absent_columns, read_value, wrong_type
 
 
@@ -32,7 +32,7 @@ Column = NDArray[np.float64] | Coded
 """Numbers, integer categories and booleans are doubles with NaN for missing."""
 
 
-def read_columns(program: Program, data: Any) -> tuple[dict[str, Column], int]:
+def read_columns(program: Structure, data: Any) -> tuple[dict[str, Column], int]:
     """The columns that the program tests, and the number of rows."""
     named = _named_columns(program, data)
     if absent := [feature.name for feature in program.inputs if feature.name not in named]:
@@ -54,7 +54,7 @@ def read_column(feature: Feature, column: Any) -> Column:
     return _read_text(feature, column) if feature.kind is Kind.CATEGORY else _read_numbers(feature, column)
 
 
-def _named_columns(program: Program, data: Any) -> dict[str, Any]:
+def _named_columns(program: Structure, data: Any) -> dict[str, Any]:
     """For each column name, the key that selects it from `data`."""
     if isinstance(data, np.ndarray) and data.dtype.names is None:
         if data.ndim != 2 or data.shape[1] != len(program.features):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rulec_runtime.ir import Link, Members, Missing, Outcome, Program, Rule, RuleList, Sum, Test, Vote
+from rulec_runtime.elements import Link, Members, Missing, Outcome, Rule, RuleList, Structure, Sum, Test, Vote
 from rulec_runtime.values import absent_columns, read_value
 
 EXP_LIMIT = 700.0
@@ -28,7 +28,7 @@ class Answer:
     scores: tuple[float, ...] | None = None
 
 
-def interpret(program: Program, row: Mapping[str, Any]) -> Answer:
+def interpret(program: Structure, row: Mapping[str, Any]) -> Answer:
     if absent := [feature.name for feature in program.inputs if feature.name not in row]:
         raise absent_columns(absent)
     values = {feature.name: read_value(feature, row[feature.name]) for feature in program.inputs}
@@ -70,7 +70,7 @@ def _vote(voters: RuleList, vote: Vote, values: Values) -> Answer:
     return Answer(max(vote.ties, key=ballots.count) if ballots else voters.default.outcome)
 
 
-def _sum(program: Program, total: Sum, values: Values) -> Answer:
+def _sum(program: Structure, total: Sum, values: Values) -> Answer:
     def rounded(number: float) -> float:
         return float(np.float32(number)) if total.float32 else number
 

@@ -3,13 +3,13 @@
 from html import escape
 from itertools import islice
 
-from rulec_runtime.ir import Program, Rule, Sum, Vote, every_rule
+from rulec_runtime.elements import Rule, Structure, Sum, Vote, every_rule
 from rulec_runtime.text import counted, format_condition, plain_text
 
 _ROWS_SHOWN = 200
 
 
-def html_table(program: Program) -> str:
+def html_table(program: Structure) -> str:
     rules = list(islice(every_rule(program), _ROWS_SHOWN))
     columns = {name: [_cells(program, rule)[name] for rule in rules] for name in _cells(program, rules[0])}
     columns = {name: cells for name, cells in columns.items() if any(cells)}
@@ -22,7 +22,7 @@ def html_table(program: Program) -> str:
     return f"<table><caption>{caption}</caption><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
-def _cells(program: Program, rule: Rule) -> dict[str, str]:
+def _cells(program: Structure, rule: Rule) -> dict[str, str]:
     cells = {
         "rule": rule.id,
         "if": format_condition(rule.tests) or "otherwise",
@@ -35,7 +35,7 @@ def _cells(program: Program, rule: Rule) -> dict[str, str]:
     return cells
 
 
-def _caption(program: Program) -> str:
+def _caption(program: Structure) -> str:
     if isinstance(program.combine, Sum):
         how = f"a sum of {counted(len(program.lists), 'list')}"
     else:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec_runtime.elements import Link, Sum
 from rulec_runtime.interpreter import EXP_LIMIT
-from rulec_runtime.ir import Link, Sum
 
 Scores = NDArray[np.float64]
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from rulec_runtime.ir import Members, Missing, Outcome, Range, Test
+from rulec_runtime.elements import Members, Missing, Outcome, Range, Test
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Words that would read as syntax inside a rule, or open a statement at the start of a line.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rulec_runtime.elements import Feature, Kind
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Kind
 
 
 def is_missing(value: Any) -> bool:

@@ -11,10 +11,10 @@ from rulec.coverage.bitsets import pack
 from rulec.coverage.paths import walk
 from rulec.coverage.tighten import tighten
 from rulec.ensembles.forest import train_forest
+from rulec.evaluation.measures import Meter
 from rulec.learners.hill_climb.climbing import Draws, Electorate, Pool, climb
-from rulec.learners.hill_climb.leaves import distinct_leaves, rule_scores
+from rulec.learners.hill_climb.method import distinct_leaves, rule_scores
 from rulec.learners.preparing import prepare_task
-from rulec.learners.stel.measuring import Meter
 
 
 def learn(X, y=None, **options):

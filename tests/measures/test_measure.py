@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import rulec
 from rulec import RulecError
-from rulec.learners.measures import class_measures
+from rulec.evaluation.measures import class_measures
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unseen category")
 

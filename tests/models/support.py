@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import rulec
-from rulec.verification.verdicts import verify
 from rulec_runtime.batch import evaluate
 from rulec_runtime.ir import Kind, Members, Range
 
@@ -80,7 +79,7 @@ def assert_exact(program, rows, scores, predictions, probabilities=None):
 
 
 def assert_runs(program, targets, rows):
-    for verdict in verify(program, targets, rows.to_dict("records")):
+    for verdict in rulec.verify(program, targets, rows).verdicts:
         if verdict.absent:
             pytest.skip(verdict.absent)
         assert verdict.agreed, verdict.summary

@@ -185,5 +185,4 @@ def test_a_model_that_predicts_otherwise_than_its_trees_is_refused(model):
     model.fit(X, y)
     with pytest.raises(rulec.RulecError, match="cannot be read exactly"):
         rulec.from_model(model)
-    with pytest.raises(rulec.RulecError, match="cannot be read exactly"):
-        rulec.learn(X, model=model)
+    assert "no trees that rulec reads" in rulec.learn(X, model=model, max_rules=2).notes[-1]

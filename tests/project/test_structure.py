@@ -16,7 +16,8 @@ COMPILER = ROOT / "compiler"
 LAYERS = [
     {"base"},
     {"language", "analysis", "tables"},
-    {"passes", "ensembles", "coverage"},
+    {"ensembles", "coverage"},
+    {"evaluation"},
     {"targets", "learners"},
     {"verification", "report"},
     {"api", "estimators", "intrees", "web", "cli", "__init__", "__main__"},

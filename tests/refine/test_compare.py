@@ -4,9 +4,9 @@ from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 
 import rulec
+from rulec.evaluation.splits import held_out_rows
 from rulec.learners.registry import METHODS
 from rulec.tables.labels import as_labels
-from rulec.tables.splitting import held_out_rows
 
 
 def test_every_method_is_measured_on_the_same_rows(penguins):

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulec
-from rulec.report.estimates import mean, share
+from rulec.evaluation.intervals import mean, share
 from rulec.report.page import report_html
 from rulec.report.wording import percent
 from rulec.verification.verdicts import Verdict

@@ -1,18 +1,69 @@
-"""Local explanations: the rules that hold for each row."""
+"""`rulec.explain`: the rules that hold for each row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.api.rows import is_path, stream_rows, with_names
+from rulec.base import progress
+from rulec.base.options import only_options, require_count
+from rulec.language.parser import as_program
+from rulec.tables.reading import Reading
 from rulec.tables.table import Table
+from rulec.tables.unseen import UnseenCategories
 from rulec_runtime.batch import evaluate, outcome_array, rule_masks
+from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Sum, Vote, every_rule
-from rulec_runtime.text import format_condition, value_text
+from rulec_runtime.text import counted, format_condition, value_text
 
 _CELLS = 20_000_000  # rules times rows at a time, which bounds the memory
+
+
+def explain(
+    program: Program | str | PathLike[str], X: Any, *, rows: Sequence[int] = (), **reading: Any
+) -> pd.DataFrame:
+    """A line for each row of `X`, a table or a path, and each rule that holds for it. Rows count from 1.
+
+    `rows` picks some of them. Other keywords say how a file is read.
+    """
+    batches = explained_batches(as_program(program), X, only_options(Reading, reading, "explain"), rows)
+    return pd.concat(batches, ignore_index=True)
+
+
+def explained_batches(program: Program, X: Any, reading: Reading, wanted: Sequence[int]) -> Iterator[pd.DataFrame]:
+    for number in wanted:
+        require_count("--row", number)
+    with progress.stage("explaining") as describe:
+        batches = _numbered(program, with_names(X, program), reading, wanted)
+        # A few chosen rows are all found before any is printed, so that a wrong number prints nothing.
+        for numbers, table in list(batches) if wanted else batches:
+            for lines in explanations(program, table):
+                yield lines.assign(row=numbers[lines["row"].to_numpy()])
+            describe(f"explained {counted(int(numbers.max(initial=0)), 'row')}")
+
+
+def _numbered(
+    program: Program, X: Any, reading: Reading, wanted: Sequence[int]
+) -> Iterator[tuple[NDArray[np.int_], Table]]:
+    """The wanted rows, or all, in batches, with their numbers."""
+    unseen, rows = UnseenCategories(program), 0
+    for batch in stream_rows(X, program.inputs, reading):
+        table, numbers = batch.table, rows + 1 + np.arange(batch.table.row_count)
+        rows += table.row_count
+        if wanted:
+            kept = np.isin(numbers, wanted)
+            table, numbers = table.take(kept), numbers[kept]
+        unseen.add(table)
+        yield numbers, table
+    if max(wanted, default=0) > rows:
+        raise RulecError(
+            f"there is no row {max(wanted):,}: {X if is_path(X) else 'the table'} has {counted(rows, 'row')}"
+        )
+    unseen.warn()
 
 
 def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from rulec.api.exact_program import exact_program
+from rulec.api.models import with_classes_in_file
+from rulec.api.rows import is_path, sample_from
 from rulec.base import progress
 from rulec.ensembles.adapting import renamed_classes
 from rulec.ensembles.columns import RawColumn
 from rulec.ensembles.sample import Sample, sample_of
 from rulec.ensembles.sources import import_model, without_sparsity
 from rulec.language.validator import find_mistakes
+from rulec.tables.files import has_column
 from rulec.tables.frames import as_frame
+from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind, Program, Target
 from rulec_runtime.text import name_text
@@ -34,18 +39,42 @@ def from_model(
     `model` is an estimator, a Booster, a pipeline, a search, or the path of a model file. Loading a joblib or
     pickle file runs the code in it. The program is checked against the model's own `predict`.
 
-    `X`, rows of the training table, supplies what a model leaves out: the names of columns and of categories,
+    `X`, training rows or their path, supplies what a model leaves out: the names of columns and of categories,
     and which columns are boolean. `feature_names` names the columns of a model that was fitted on an array.
     `target` names the prediction, and `classes` renames the model's classes, in their order.
     `xgboost_missing` is the value that meant missing in training, which a Booster or a file does not record:
     0 for a sparse matrix.
     """
+    if is_path(X):
+        column = target if has_column(Path(X), target, Reading(), ()) else None
+        program = import_file(model, Path(X), column, (), classes, xgboost_missing, Reading())
+        return with_target(program, replace(program.target, name=target))
     X = without_sparsity(X, model, xgboost_missing)
     if feature_names is not None:
         X = _renamed(X, feature_names)
     program = import_program(model, None if X is None else sample_of(X), xgboost_missing)
     named = replace(program.target, name=target)
     return with_target(program, named if classes is None else renamed_classes(named, classes))
+
+
+def import_file(
+    model: Any,
+    data: Path | None,
+    target: str | None,
+    ignore: Sequence[str],
+    classes: Sequence[str | int | bool] | None,
+    xgboost_missing: float | None,
+    reading: Reading,
+) -> Program:
+    """As `from_model`, beside a file in which the `target` column gives names to classes that are only numbered."""
+    sample = None if data is None else sample_from(data, reading, [*ignore, target])
+    program = import_program(model, sample, xgboost_missing)
+    named = program.target if target is None else replace(program.target, name=target)
+    if classes:
+        named = renamed_classes(named, classes)
+    elif data is not None and target is not None:
+        named = with_classes_in_file(named, data, reading)
+    return with_target(program, named)
 
 
 def import_program(model: Any, sample: Sample | None, xgboost_missing: float | None) -> Program:

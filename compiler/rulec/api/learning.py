@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
+from rulec.api.options import Request
+from rulec.api.training import train
 from rulec.base.files import write_files
-from rulec.base.jit import limited_threads
-from rulec.learners.preparing import Seed, prepare_task
-from rulec.learners.registry import DEFAULT_METHOD, find_method
+from rulec.learners.preparing import Seed
+from rulec.learners.registry import DEFAULT_METHOD
 from rulec_runtime.ir import Program
 
 
@@ -26,36 +27,42 @@ def learn(
     categorical: Collection[str] = (),
     sample_weight: Any = None,
     n_jobs: int | None = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> Program:
     """Learn rules from all the rows of `X`.
 
-    Given a fitted `model`, or the path of its file, the rules imitate it, unless `fit_to="labels"`. Given none,
-    they predict `y`. Loading a joblib or pickle file runs the code in it. With a `cutoff`, a model of two classes
+    `X` is a table, or the path of a file. Of a folder or a pattern, each file is learned as a part and the parts are
+    merged, on the Dask cluster at `scheduler` if one is given. `y` and `sample_weight` hold values or name a column.
+
+    A `model` is any fitted object with `predict`, a function of a data frame, or the path of a model file. The rules
+    imitate it, unless `fit_to="labels"`. Given none, they predict `y`.
+    Loading a joblib or pickle file runs the code in it. With a `cutoff`, a model of two classes
     gives its second from that probability on; `xgboost_missing` is as in `rulec.from_model`.
 
     `max_rules` (without the default) and `max_conditions` (per rule) are hard limits. `task` is
     "classification" or "regression" where `y` leaves it open, and `categorical` names numeric columns that
     hold codes. `n_jobs` limits the threads, which never changes the result. Other keywords are the
-    method's own options.
+    method's own options, `ignore`, and those that say how a file is read, such as `encoding`.
     """
-    chosen = find_method(method)
-    settings = chosen.configure(options)
-    with limited_threads(n_jobs):
-        prepared = prepare_task(
-            X,
-            y,
-            model=model,
-            fit_to=fit_to,
-            cutoff=cutoff,
-            xgboost_missing=xgboost_missing,
-            task=task,
-            categorical=categorical,
-            sample_weight=sample_weight,
-            max_rules=max_rules,
-            max_conditions=max_conditions,
-            seed=random_state,
-        )
-        learned = chosen.learn(prepared, settings)
-    write_files(learned.files)
-    return learned.program
+    request = Request.of(
+        X,
+        y,
+        model=model,
+        method=method,
+        max_rules=max_rules,
+        max_conditions=max_conditions,
+        random_state=random_state,
+        fit_to=fit_to,
+        cutoff=cutoff,
+        xgboost_missing=xgboost_missing,
+        task=task,
+        categorical=categorical,
+        sample_weight=sample_weight,
+        n_jobs=n_jobs,
+        scheduler=scheduler,
+        **{"holdout": 0.0, **options},
+    )
+    training = train(request)
+    write_files(training.files)
+    return training.program

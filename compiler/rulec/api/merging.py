@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from rulec.api.rows import read_rows
+from rulec.base.text import columns_text
+from rulec.evaluation.metrics import headline, quality_of
 from rulec.learners.merge.counting import Part
 from rulec.learners.merge.declarations import distinctly_named, shared_declarations
-from rulec.learners.merge.lists import merge_lists
+from rulec.learners.merge.lists import Merged, merge_lists
 from rulec.learners.merge.options import SCOPE_LIMIT, require_scope_limit
-from rulec.tables.frames import declared_table
 from rulec.tables.labels import labels_for
+from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
 from rulec_runtime.text import counted
@@ -28,21 +31,32 @@ def merge(
     Like rules take the wider of two thresholds that differ by at most `scope_limit` of the lower; 0 turns that
     off. With `disjoint`, no two rules of different classes overlap, which takes more rules. `on_conflict`, such as
     `print`, is told of each conflict and how it was settled; it names a list by its key in a mapping, or else by
-    its position.
+    its position. `X` may be a path, and `y` the name of a column.
     """
-    require_scope_limit(scope_limit)
     given = list(programs.values() if isinstance(programs, Mapping) else programs)
     if not all(isinstance(program, Program) for program in given):
         raise RulecError("merge takes programs; read a .rules file with rulec.load")
     names = map(str, programs) if isinstance(programs, Mapping) else (f"list{n + 1}" for n in range(len(given)))
-    lists = distinctly_named(list(names), given)
-    declared = shared_declarations(lists)
-    data = Part(declared_table(X, declared.inputs), labels_for(declared.target, y))
-    if data.table.row_count != len(data.goal.values):
-        rows = counted(data.table.row_count, "row")
-        raise RulecError(f"the table has {rows}, but the target has {len(data.goal.values):,}")
-    merged = merge_lists(lists, declared, data, scope_limit, disjoint)
+    merged, _ = merge_named(list(names), given, X, y, scope_limit, disjoint, Reading())
     if on_conflict:
         for conflict in merged.conflicts:
             on_conflict(conflict)
     return merged.program
+
+
+def merge_named(
+    names: list[str], programs: list[Program], X: Any, y: Any, scope_limit: float, disjoint: bool, reading: Reading
+) -> tuple[Merged, str]:
+    """The merged list, and an account of what was settled and how each list does."""
+    require_scope_limit(scope_limit)
+    lists = distinctly_named(names, programs)
+    declared = shared_declarations(lists)
+    read = read_rows(X, declared.inputs, reading, declared.target, y)
+    assert read.labels is not None
+    merged = merge_lists(lists, declared, Part(read.table, read.labels), scope_limit, disjoint)
+    figures = [[f"On the {counted(read.table.row_count, 'row')} of the data", "rules", "accuracy"]]
+    for name, program in [*lists, ("merged", merged.program)]:
+        accuracy = headline(quality_of(labels_for(declared.target, program.predict(read.table)).values, read.labels))
+        figures.append([f"  {name}", f"{len(program.rules):,}", f"{accuracy:.3f}"])
+    settled = f"{counted(len(merged.conflicts), 'conflict')}."
+    return merged, "\n".join([*merged.widenings, *merged.conflicts, settled, columns_text(figures)])

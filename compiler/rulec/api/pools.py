@@ -7,23 +7,27 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rulec.api.explaining import explanations
+from rulec.api.rows import has_target, is_path, read_rows, with_names
+from rulec.base import progress
 from rulec.base.files import write_files
 from rulec.base.jit import limited_threads
 from rulec.base.options import require_count
+from rulec.ensembles.options import Source
+from rulec.evaluation.fidelity import Fidelity, fidelity_text, measure_fidelity, rule_frame
 from rulec.language.parser import load
 from rulec.language.printer import dumps
 from rulec.learners.preparing import prepare_task
 from rulec.learners.registry import find_method
 from rulec.learners.task import Task
-from rulec.learners.te2rules.fidelity import Fidelity, measure_fidelity, rule_frame
 from rulec.learners.te2rules.mining import mine
 from rulec.learners.te2rules.pool import pool_program, require_pool, stored_counts
 from rulec.learners.te2rules.weighting import Favours, Names, rule_weights, weighted_cover
-from rulec.tables.frames import declared_table
+from rulec.tables.frames import declared_table, labelled_rows
 from rulec.tables.labels import labels_for
-from rulec.tables.table import Table
+from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Rule, Sum
 from rulec_runtime.text import counted
@@ -113,7 +117,9 @@ class RulePool:
             X = pd.DataFrame([dict(X)], index=[getattr(X, "name", None) or 0])
         elif isinstance(X, np.ndarray) and X.dtype.names is None:
             X = np.atleast_2d(X)
-        lines = pd.concat(explanations(program, _table(X, program)), ignore_index=True)
+        lines = pd.concat(
+            explanations(program, declared_table(with_names(X, program), program.inputs)), ignore_index=True
+        )
         if isinstance(X, pd.DataFrame):
             lines["row"] = X.index.to_flat_index()[lines["row"].to_numpy()]
         if not isinstance(program.combine, Sum):
@@ -158,6 +164,8 @@ class RulePool:
 
     def _task(self, program: Program, X: Any, y: Any, model: Any) -> Task:
         """The rows as `program` reads them, and the classes to hold it against."""
+        if is_path(X):
+            return _file_task(program, Path(X), y, Source(model), Reading())
         known = self._mined_from
         if X is None and known is None:
             raise RulecError("a loaded pool holds no rows; give X, and a model or y")
@@ -170,12 +178,7 @@ class RulePool:
             y = prepare_task(X, model=model).goal
         elif y is None:
             raise RulecError("the rules need something to be held against; give a model or y")
-        table, goal = _table(X, program), labels_for(self._program.target, y)
-        if not table.row_count:
-            raise RulecError("the table has no rows")
-        if len(goal.values) != table.row_count:
-            raise RulecError(f"the table has {counted(table.row_count, 'row')}, but y has {len(goal.values):,}")
-        return Task(table, goal)
+        return Task(*labelled_rows(program.inputs, self._program.target, with_names(X, program), y))
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -184,8 +187,38 @@ class RulePool:
         return f"<RulePool for {self._program.target.name!r} with {counted(len(self), 'rule')}>"
 
 
-def _table(X: Any, program: Program) -> Table:
-    """The tested columns. A plain array has every declared feature, in order."""
-    if isinstance(X, np.ndarray) and X.shape[1:] == (len(program.features),):
-        X = pd.DataFrame(X, columns=[feature.name for feature in program.features])
-    return declared_table(X, program.inputs)
+def cover_file(
+    pool: Program,
+    weights: NDArray[np.float64],
+    path: Path,
+    target: str | None,
+    source: Source,
+    reading: Reading,
+    max_rules: int | None,
+    max_conditions: int | None,
+) -> tuple[Program, str]:
+    """A list from a pool whose rules have these weights, and a text on its fidelity."""
+    with progress.stage(f"covering {path.name}"):
+        task = replace(
+            _file_task(pool, path, target, source, reading), max_rules=max_rules, max_conditions=max_conditions
+        )
+        program = weighted_cover(pool, weights, task)
+    measured = measure_fidelity(program, task.table, task.goal, {rule.outcome for rule in pool.rules})
+    against = "the model" if source.model else f"column {task.target.name!r} (no --model was given)"
+    return program, fidelity_text(against, {"given": measured})
+
+
+def _file_task(pool: Program, path: Path, target: str | None, source: Source, reading: Reading) -> Task:
+    if source.model is not None:
+        if target is not None:
+            raise RulecError("give either --model or --target, not both")
+        table = read_rows(path, pool.features, reading).table
+        return Task(table, labels_for(pool.target, prepare_task(table, **vars(source)).goal))
+    if target is None and not has_target(path, pool, reading):
+        raise RulecError(
+            f"{path} has no column {pool.target.name!r}; say what to cover: --model FILE, or --target COLUMN"
+        )
+    read = read_rows(path, pool.inputs, reading, pool.target, target)
+    if read.labels is None or not read.table.row_count:
+        raise RulecError(f"{path} has no rows")
+    return Task(read.table, read.labels)

@@ -1,32 +1,32 @@
 """`rulec.write_report`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from rulec.api.models import rows_and_model
+from rulec.api.options import Data
+from rulec.api.rows import has_target, is_path, name_of
+from rulec.api.verifying import MOST_DATA_ROWS, Verification, plain_rows, verified
+from rulec.base import progress
 from rulec.base.files import write_files
-from rulec.base.options import require_choice
-from rulec.ensembles.adapting import with_classes_of, with_cutoff
-from rulec.ensembles.ensemble import Ensemble
-from rulec.ensembles.sample import Sample, sample_of
-from rulec.report.page import features_needed, report_html
-from rulec.tables.files import Dataset
-from rulec.tables.frames import as_frame, declared_table
-from rulec.tables.labels import labels_for
-from rulec.tables.table import Table
-from rulec.targets.registry import TARGETS, targets_for
-from rulec.verification import verdicts
-from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Program
-from rulec_runtime.text import counted
+from rulec.base.options import only_options
+from rulec.ensembles.options import Source
+from rulec.language.parser import as_program
+from rulec.report.page import report_html
+from rulec.tables.reading import Reading
+from rulec.targets.registry import chosen_targets, generate_each, targets_for
+from rulec.targets.settings import Code
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Program
 
 
 def write_report(
-    program: Program,
+    program: Program | str | PathLike[str],
     path: str | PathLike[str],
     X: Any,
     y: Any = None,
@@ -37,62 +37,64 @@ def write_report(
     X_newer: Any = None,
     y_newer: Any = None,
     verify: bool | Sequence[str] = False,
+    **reading: Any,
 ) -> None:
     """Write one self-contained HTML page about the rules, measured on rows that they were not learned from.
 
-    A fitted `model` is shown beside the rules; `cutoff` and `xgboost_missing` describe it as in `learn`.
-    With `X_newer`, the page shows how each rule has moved. `verify` runs the compiled code in its engines:
-    True for all that are installed, or the names of some targets.
+    `X` is a table or a path. A `model` is shown beside the rules; `cutoff` and `xgboost_missing` describe it as in
+    `learn`. With `X_newer`, the page shows how each rule has moved. `verify` runs the compiled code in its engines:
+    True for all that are installed, or the names of some targets. Other keywords say how a file is read.
     """
-    if not isinstance(program, Program):
-        raise RulecError(f"expected a program, such as rulec.load gives, not {type(program).__name__}")
     if X_newer is None and y_newer is not None:
         raise RulecError("y_newer is given without X_newer")
-    rows = _named(X, program)
-    source = source_model(program, model, sample_of(rows), cutoff, xgboost_missing)
-    data = _dataset(program, rows, y, features_needed(program, source))
-    newer = None if X_newer is None else _dataset(program, _named(X_newer, program), y_newer, program.inputs)
-    html = report_html(program, data, model=source, verdicts=verified(program, verify, data.table), newer=newer)
-    write_files({Path(path): html})
+    source, options = Source(model, cutoff, xgboost_missing), only_options(Reading, reading, "write_report")
+    page, _ = report(as_program(program), X, Data(y), source, options, X_newer, y_newer, verify)
+    write_files({Path(path): page})
 
 
-def source_model(
-    program: Program, model: Any, sample: Sample, cutoff: float | None, xgboost_missing: float | None
-) -> Ensemble | None:
-    """The model, in the sample's names for its columns and the program's for its classes."""
-    if model is None:
-        if cutoff is not None or xgboost_missing is not None:
-            raise RulecError("a cutoff and XGBoost's missing value describe a model, but no model is given")
+def report(
+    program: Program,
+    X: Any,
+    data: Data,
+    source: Source,
+    reading: Reading,
+    X_newer: Any,
+    y_newer: Any,
+    verify: bool | Sequence[str],
+) -> tuple[str, Verification | None]:
+    """The page, and what the engines said. Where no `y` is given for a file, it is the column that has the target."""
+    targets = targets_for(program) if verify is True else chosen_targets(verify or ())
+    name = data.target if isinstance(data.target, str) else program.target.name
+    with progress.stage(f"reading {name_of(X) or 'the table'}"):
+        data = replace(data, target=_if_present(program, X, name, reading) if data.target is None else data.target)
+        rows, model = rows_and_model(program, X, data, source, reading)
+        newer = None
+        if X_newer is not None:
+            y_newer = _if_present(program, X_newer, name, reading) if y_newer is None else y_newer
+            newer, _ = rows_and_model(program, X_newer, Data(y_newer), Source(), reading)
+    verification = None
+    if targets:
+        checked = list(islice(plain_rows(program, [rows.table]), MOST_DATA_ROWS))
+        verification = verified(program, *generate_each(program, targets, Code()), checked, Code(), verify is not True)
+    with progress.stage("drawing the report"):
+        verdicts = verification.verdicts if verification else ()
+        page = report_html(
+            program,
+            rows,
+            model=model,
+            verdicts=verdicts,
+            newer=newer,
+            data_name=name_of(X),
+            newer_name=name_of(X_newer),
+        )
+    return page, verification
+
+
+def _if_present(program: Program, X: Any, name: str, reading: Reading) -> str | None:
+    if not is_path(X):
         return None
-    from rulec.ensembles.sources import read_model  # loads scikit-learn
-
-    ensemble = read_model(model, sample, xgboost_missing)
-    ensemble = replace(ensemble, target=with_classes_of(ensemble.target, program.target.classes))
-    return ensemble if cutoff is None else with_cutoff(ensemble, cutoff)
-
-
-def verified(program: Program, targets: bool | Sequence[str], table: Table) -> list[verdicts.Verdict]:
-    """On the witness rows and the table's first rows. True stands for every target that takes the program."""
-    if not targets:
-        return []
-    names = targets_for(program) if targets is True else [targets] if isinstance(targets, str) else targets
-    for name in names:
-        require_choice("a target to verify", name, TARGETS)
-    tested = table.select([feature.name for feature in program.inputs])
-    rows = map(tested.row, range(min(tested.row_count, verdicts.MOST_DATA_ROWS)))
-    return verdicts.verify(program, names, list(rows))
-
-
-def _named(X: Any, program: Program) -> Any:
-    """A bare array has the declared features in their order, as it does for `predict`."""
-    frame = as_frame(X)
-    if isinstance(X, np.ndarray) and not X.dtype.names and frame.shape[1] == len(program.features):
-        return frame.set_axis([feature.name for feature in program.features], axis="columns")
-    return frame
-
-
-def _dataset(program: Program, X: Any, y: Any, features: Sequence[Feature]) -> Dataset:
-    table, labels = declared_table(X, features), None if y is None else labels_for(program.target, y)
-    if labels and len(labels.values) != table.row_count:
-        raise RulecError(f"the table has {counted(table.row_count, 'row')}, but the target has {len(labels.values):,}")
-    return Dataset(table, labels)
+    if has_target(X, program, reading, name):
+        return name
+    message = f"{X} has no column {name!r}, so errors are not measured on it; --target names another column"
+    warnings.warn(message, RulecWarning, stacklevel=2)
+    return None

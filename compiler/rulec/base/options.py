@@ -1,10 +1,11 @@
 """Options declared once, as dataclass fields, for both the Python API and the command line."""
 
-from collections.abc import Collection
-from dataclasses import field
+from collections.abc import Collection, Mapping
+from dataclasses import field, fields
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+from rulec.base.names import suggestion
 from rulec_runtime.errors import RulecError
 
 Value = TypeVar("Value")
@@ -17,6 +18,24 @@ def option(default: Value, help: str, *, typed_as: Any = None, flag: str | None 
     in which it is typed, such as `str` for a class label or `Path` for a matrix.
     """
     return field(default=default, metadata={"help": help, "typed_as": typed_as, "flag": flag})
+
+
+def take_options(group: type[Value], keywords: dict[str, Any]) -> Value:
+    """A dataclass of options, from those of the `keywords` that are its fields. They are taken out."""
+    own = {known.name: known for known in fields(group) if known.name in keywords}  # type: ignore[arg-type]
+    given = {name: keywords.pop(name) for name in own}
+    repeatable = {name for name, known in own.items() if known.default == () and isinstance(given[name], str)}
+    return group(**{name: (value,) if name in repeatable else value for name, value in given.items()})
+
+
+def only_options(group: type[Value], keywords: Mapping[str, Any], function: str) -> Value:
+    """As `take_options`, where no other keyword may be left."""
+    rest = dict(keywords)
+    options = take_options(group, rest)
+    if unknown := next(iter(rest), None):
+        known = (own.name for own in fields(group))  # type: ignore[arg-type]
+        raise RulecError(f"{function} has no option {unknown!r}{suggestion(unknown, known)}")
+    return options
 
 
 def require_count(name: str, value: object, minimum: int = 1) -> None:

@@ -10,3 +10,10 @@ DataFile = Annotated[
     Path, typer.Argument(metavar="DATA", help="A table: CSV, TSV, Parquet or xlsx.", show_default=False)
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")]
+
+
+Ignored = Annotated[
+    list[str] | None, typer.Option(help="A column to keep from a model that has no column names. Repeatable.")
+]
+Truth = Annotated[str | None, typer.Option(help="The column of true values, if not the rules' target.")]
+Weights = Annotated[str | None, typer.Option(help="A column of case weights.")]

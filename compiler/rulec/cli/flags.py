@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from rulec.cli.outputs import refuse_overwriting
 from rulec.learners.registry import METHODS
@@ -19,6 +20,24 @@ _METAVARS = {str: "TEXT", list: "TEXT", int: "N", float: "NUMBER", Path: "FILE"}
 
 class MethodOptions(dict[str, Any]):
     """As a command's parameter: the flags of all methods, holding those that the user gave."""
+
+
+class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_of_switches(super().get_params(ctx))
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_of_switches(super().get_params(ctx))
+
+
+def _without_types_of_switches(parameters: list[Any]) -> list[Any]:
+    """A switch takes no value, so its help shows none."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rulec.api.options import Data, Learning, Request
 from rulec.base.files import write_files
 from rulec.base.options import option, require_between
 from rulec.cli.arguments import DataFile
-from rulec.cli.learning_flags import Data, Learning, Source
 from rulec.cli.terminal import notice
 from rulec.language.printer import dumps
 from rulec.learners.tree.options import Asking, TreeOptions
@@ -57,7 +57,7 @@ def run(
     ] = None,
 ) -> None:
     """Grow a tree one decision at a time, in the browser or in the terminal."""
-    from rulec.cli.training import hold_out, read_task
+    from rulec.api.training import hold_out, read_task
     from rulec.learners.tree.decisions import Decisions, Settings
     from rulec.learners.tree.session import Session
 
@@ -65,11 +65,11 @@ def run(
         raise RulecError("say what to predict: --target COLUMN")
     if not interface.terminal and find_spec("flask") is None:
         raise RulecError("the page needs Flask: pip install 'rulec[web]', or use --terminal")
-    learning = Learning(**vars(growing))
-    everything = read_task(path, data, Source(), learning, reading)
+    request = Request(path, data, learning=Learning(**vars(growing)), reading=reading)
+    everything = read_task(request)
     if not everything.target.classes:
         raise RulecError(f"a tree needs classes, but {data.target!r} is a number; for codes, add --task classification")
-    task, test = hold_out(everything, learning, reading)
+    task, test = hold_out(everything, request)
     held_out = (test.table, test.labels) if test and test.labels else None
     settings = Settings(tree, asking, growing.max_rules, growing.max_conditions).resolved(task.target)
     saved = _saved_decisions(interface.decisions, task.target, settings)

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable
 from textwrap import indent
 
-from rulec.cli.terminal import columns_text, notice
+from rulec.base.text import columns_text, figure_text
+from rulec.cli.terminal import notice
 from rulec.learners.tree.session import Session
-from rulec.learners.tree.views import Figures, TreeView, figure_text
+from rulec.learners.tree.views import Figures, TreeView
 from rulec_runtime.errors import RulecError
 from rulec_runtime.text import counted, value_text
 

@@ -1,14 +1,13 @@
 """`rulec import`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rulec.cli.arguments import Output
-from rulec.cli.learning_flags import XGBOOST_MISSING_HELP
 from rulec.cli.terminal import emit, notice
+from rulec.ensembles.options import XGBOOST_MISSING_HELP
 from rulec.language.printer import dumps
 from rulec.tables.reading import Reading
 from rulec_runtime.ir import Program
@@ -34,18 +33,9 @@ def run(
     output: Output = None,
 ) -> None:
     """Write the whole of a fitted model as rules that give exactly its answers."""
-    from rulec.api.importing import import_program, with_target
-    from rulec.cli.model_data import file_sample, target_in_file
-    from rulec.ensembles.adapting import renamed_classes
+    from rulec.api.importing import import_file
 
-    left_out = [*(ignore or []), *([] if target is None else [target])]
-    program = import_program(model, None if data is None else file_sample(data, reading, left_out), xgboost_missing)
-    named = program.target if target is None else replace(program.target, name=target)
-    if classes:
-        named = renamed_classes(named, classes)
-    elif data is not None and target is not None:
-        named = target_in_file(named, data, reading)
-    program = with_target(program, named)
+    program = import_file(model, data, target, ignore or [], classes, xgboost_missing, reading)
     emit(dumps(program), output)
     notice(_summary(program))
 

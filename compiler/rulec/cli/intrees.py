@@ -8,38 +8,39 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import rulec
+from rulec.api.options import Data, Learning, Request
 from rulec.base import progress
 from rulec.base.options import require_choice
 from rulec.cli.arguments import DataFile, Output
-from rulec.cli.flags import with_flag_groups
-from rulec.cli.learning_flags import Data, Learning, Source
+from rulec.cli.flags import Command, Group, with_flag_groups
 from rulec.cli.measure import AnyRules
 from rulec.cli.outputs import TableOutput
 from rulec.cli.terminal import emit, notice
+from rulec.ensembles.options import Model
 from rulec.learners.stel.options import Discretizing, Extraction, Interactions, Ordering, Pruning, Selection
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.text import counted
 
 if TYPE_CHECKING:
-    from rulec.learners.stel.rule_set import RuleSet
+    from rulec.evaluation.rule_sets import RuleSet
     from rulec.learners.task import Task
 
-app = typer.Typer(help="Run the stages of inTrees one at a time.", no_args_is_help=True)
+app = typer.Typer(cls=Group, help="Run the stages of inTrees one at a time.", no_args_is_help=True)
 
 Seed = Annotated[int, typer.Option(help="The same seed gives the same rules.")]
 _ITEMS = ("pairs", "variables", "mixed")
 
 
 def _command(function: Callable[..., None]) -> Callable[..., None]:
-    return app.command()(with_flag_groups(function))
+    return app.command(cls=Command)(with_flag_groups(function))
 
 
 @_command
 def extract(
     path: DataFile,
     data: Data,
-    source: Source,
+    source: Model,
     options: Extraction,
     reading: Reading,
     predictions: Annotated[bool, typer.Option("--predictions", help="Add what the trees predict.")] = False,
@@ -59,7 +60,7 @@ def measure(
     file: AnyRules,
     path: DataFile,
     data: Data,
-    source: Source,
+    source: Model,
     levels: Discretizing,
     reading: Reading,
     median: Annotated[bool, typer.Option("--median", help="In a regression, predict medians.")] = False,
@@ -92,7 +93,7 @@ def prune(
     file: AnyRules,
     path: DataFile,
     data: Data,
-    source: Source,
+    source: Model,
     levels: Discretizing,
     options: Pruning,
     reading: Reading,
@@ -112,7 +113,7 @@ def select(
     file: AnyRules,
     path: DataFile,
     data: Data,
-    source: Source,
+    source: Model,
     levels: Discretizing,
     options: Selection,
     reading: Reading,
@@ -151,7 +152,7 @@ def stel(
     file: AnyRules,
     path: DataFile,
     data: Data,
-    source: Source,
+    source: Model,
     levels: Discretizing,
     options: Ordering,
     reading: Reading,
@@ -170,7 +171,7 @@ def vote(
     file: AnyRules,
     path: DataFile,
     data: Data,
-    source: Source,
+    source: Model,
     levels: Discretizing,
     reading: Reading,
     output: Output = None,
@@ -180,12 +181,12 @@ def vote(
     emit(rulec.dumps(rulec.intrees.build_vote(*given)), output)
 
 
-def _read_task(path: Path, data: Data, source: Source, reading: Reading, seed: int = 0) -> "Task":
-    from rulec.cli.training import read_task
+def _read_task(path: Path, data: Data, source: Model, reading: Reading, seed: int = 0) -> "Task":
+    from rulec.api.training import read_task
 
     if data.weights is not None:
         raise RulecError("inTrees takes no case weights; leave the column out with --ignore")
-    return read_task(path, data, source, Learning(seed=seed), reading)
+    return read_task(Request(path, data, source, Learning(seed=seed), reading))
 
 
 def _inputs(file: Path, task: "Task", levels: Discretizing) -> tuple[Any, Any, Any]:
@@ -197,13 +198,13 @@ def _inputs(file: Path, task: "Task", levels: Discretizing) -> tuple[Any, Any, A
 
 
 def _validation_rows(path: Path, task: "Task", levels: Discretizing, reading: Reading) -> tuple[Any, Any]:
-    from rulec.learners.stel.levels import as_levels, equal_frequency_cuts
+    from rulec.evaluation.levels import as_levels, equal_frequency_cuts
     from rulec.tables.files import read_declared
     from rulec.tables.labels import Labels
 
     read = read_declared(path, task.table.features, reading, None if task.imitates else task.target)
     table = read.table.with_levels(task.table.levels)
-    goal = read.labels or Labels(task.target, task.ensemble.predict(table))
+    goal = read.labels or Labels(task.target, (task.model or task.ensemble).predict(table))
     return table, as_levels(goal, equal_frequency_cuts(task.goal, levels.discretize)) if levels.discretize else goal
 
 

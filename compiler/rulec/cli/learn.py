@@ -1,24 +1,18 @@
 """`rulec learn`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from rulec.api.options import Data, Learning, Request
 from rulec.base.files import write_files
 from rulec.cli.arguments import Output
 from rulec.cli.flags import MethodOptions
-from rulec.cli.learning_flags import Data, Learning, Source
 from rulec.cli.terminal import emit, notice
+from rulec.ensembles.options import Model
 from rulec.language.printer import dumps
-from rulec.learners.merge.options import with_part_options
 from rulec.tables.reading import Reading
-from rulec_runtime.ir import Program
-
-if TYPE_CHECKING:
-    from rulec.cli.training import Run
 
 TrainingData = Annotated[
     Path,
@@ -34,20 +28,10 @@ Scheduler = Annotated[
 ]
 
 
-@dataclass(frozen=True)
-class Result:
-    """`quality` says how the rules do on held-out rows. There is no `run` if the rows were never in one place."""
-
-    program: Program
-    quality: str
-    files: Mapping[Path, str] = field(default_factory=dict)
-    run: "Run | None" = None
-
-
 def run(
     path: TrainingData,
     data: Data,
-    source: Source,
+    source: Model,
     learning: Learning,
     options: MethodOptions,
     reading: Reading,
@@ -55,36 +39,14 @@ def run(
     output: Output = None,
 ) -> None:
     """Learn a rule list from a table, or from a fitted model and a table."""
-    from rulec.cli.summary import rules_text
+    from rulec.api.summary import rules_text
+    from rulec.api.training import train
 
-    result = learn_rules(path, data, source, learning, options, reading, scheduler)
-    text = dumps(result.program)
-    write_files({**result.files, **({} if output is None else {output: text})})
+    training = train(Request(path, data, source, learning, reading, options, scheduler))
+    text, summary = dumps(training.program), training.summary()
+    write_files({**training.files, **({} if output is None else {output: text})})
     if output is None:
         emit(text, None)
-        notice(result.quality)
+        notice(summary)
     else:
-        print(rules_text(result.program), result.quality, sep="\n\n")
-
-
-def learn_rules(
-    path: Path,
-    data: Data,
-    source: Source,
-    learning: Learning,
-    options: MethodOptions,
-    reading: Reading,
-    scheduler: str | None = None,
-) -> Result:
-    """Learn from one table or, part by part, from a folder or a pattern. Only classes can be merged."""
-    if scheduler is not None or not (path.is_file() or data.task == "regression"):
-        from rulec.cli.scale_out import learn_on_files
-
-        return Result(*learn_on_files(path, data, source, learning, options, reading, scheduler))
-    from rulec.cli.summary import quality_text
-    from rulec.cli.training import train
-
-    if learning.method == "merge":
-        options = MethodOptions(with_part_options(options))
-    trained = train(path, data, source, learning, options, reading)
-    return Result(trained.learned.program, quality_text(trained), trained.learned.files, trained)
+        print(rules_text(training.program), summary, sep="\n\n")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import rulec
-from rulec.cli.flags import with_flag_groups
+from rulec.cli.flags import Command, Group, with_flag_groups
 from rulec.cli.terminal import Exit, notice, showing_progress
 from rulec.language.problems import LanguageError
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -25,6 +25,7 @@ _COMMANDS = {
     "compile": "rulec.cli.compile",
     "verify": "rulec.cli.verify",
     "diff": "rulec.cli.diff",
+    "evaluate": "rulec.cli.evaluate",
     "measure": "rulec.cli.measure",
     "explain": "rulec.cli.explain",
     "cover": "rulec.cli.cover",
@@ -54,6 +55,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     app = typer.Typer(
+        cls=Group,
         callback=_root,
         no_args_is_help=True,
         add_completion=False,
@@ -68,7 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
-            app.command(name)(with_flag_groups(module.run))
+            app.command(name, cls=Command)(with_flag_groups(module.run))
     try:
         with warnings.catch_warnings(), showing_progress():
             warnings.simplefilter("always", RulecWarning)

@@ -1,11 +1,12 @@
 """`rulec measure`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rulec.cli.arguments import DataFile
+from rulec.cli.arguments import DataFile, Truth, Weights
 from rulec.cli.outputs import TableOutput
 from rulec.cli.terminal import notice
 from rulec.tables.reading import Reading
@@ -20,16 +21,17 @@ def run(
     file: AnyRules,
     path: DataFile,
     reading: Reading,
-    target: Annotated[str | None, typer.Option(help="The column of true values, if not the rules' target.")] = None,
+    target: Truth = None,
+    weights: Weights = None,
     task: Annotated[str | None, typer.Option(help="For a table of rules: classification or regression.")] = None,
     alone: Annotated[bool, typer.Option("--alone", help="Measure each rule as if none stood before it.")] = False,
     output: TableOutput = None,
 ) -> None:
     """Measure each rule on a table: frequency, error, support, confidence, lift and more."""
-    from rulec.api.measuring import measure_files
+    from rulec.api.measuring import measure
     from rulec.cli.rule_tables import read_rules, write_rules
 
-    frame = measure_files(read_rules(file), path, target, reading, alone=alone, task=task)
+    frame = measure(read_rules(file), path, target, alone=alone, sample_weight=weights, task=task, **asdict(reading))
     write_rules(frame, output)
     overall = "".join(
         f"; {words} {frame.attrs[name]:.4g}"

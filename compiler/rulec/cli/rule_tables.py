@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulec.cli.terminal import columns_text
+from rulec.base.text import columns_text
+from rulec.evaluation.rule_sets import STATISTICS
 from rulec.language.parser import load
-from rulec.learners.stel.adopting import STATISTICS
 from rulec.tables.files import column_names, read_declared
 from rulec.tables.header import loosely
 from rulec.tables.reading import Reading
-from rulec.tables.writing import spreadsheet_safe, write_table
+from rulec.tables.writing import batch_of, spreadsheet_safe, write_table
 from rulec_runtime.columns import Coded
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind, Program
@@ -47,8 +47,7 @@ def write_rules(frame: pd.DataFrame, output: Path | None) -> None:
     if output is None and sys.stdout.isatty():
         print(_aligned(frame))
     else:
-        cells = frame.astype(object).where(frame.notna(), None)
-        write_table([{name: cells[name].to_numpy() for name in frame.columns}], output, spreadsheet=True)
+        write_table([batch_of(frame)], output, spreadsheet=True)
 
 
 def _cells(column: Any) -> Any:

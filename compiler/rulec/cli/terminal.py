@@ -3,19 +3,16 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
 
 from rulec.base import progress
 from rulec.base.files import write_files
-from rulec_runtime.text import name_text, value_text
 
 _QUIET_SECONDS = 1.0  # work that ends sooner shows no progress
 _TICK_SECONDS = 0.25
-_PIPE_REPEAT_SECONDS = 2.0
 
 _lock = threading.Lock()
 _status_width = 0
@@ -41,52 +38,44 @@ def emit(text: str, output: Path | None) -> None:
         write_files({output: text})
 
 
-def columns_text(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """A plain table: the first `left` columns are aligned left, and the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (
-        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row))
-        for row in rows
-    )
-    return "\n".join(line.rstrip() for line in lines)
+class _Display:
+    """One self-erasing line on a terminal. In a log, a line for each slow step, once."""
 
+    def __init__(self) -> None:
+        self._stages: tuple[progress.Stage, ...] = ()
+        self._busy_since = 0.0
+        self._logged: set[str] = set()
 
-def row_text(row: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name_text(name)} = {cell_text(value)}" for name, value in row.items()) or "any row"
+    def show(self, stages: tuple[progress.Stage, ...]) -> None:
+        with _lock:
+            self._busy_since, self._stages = self._busy_since if self._stages else time.monotonic(), stages
+            if not stages:
+                _show_status("")
 
+    def remark(self, text: str) -> None:
+        notice(text)
 
-def cell_text(value: Any) -> str:
-    return "missing" if value is None else value_text(value) if isinstance(value, str | int | float) else str(value)
+    def tick(self) -> None:
+        with _lock:
+            seconds = time.monotonic() - self._busy_since
+            if not self._stages or seconds < _QUIET_SECONDS:
+                return
+            if sys.stderr.isatty():
+                _show_status(f"{': '.join(stage.status for stage in self._stages)[-70:]} ({seconds:.0f} s)")
+            elif new := [stage.name for stage in self._stages if stage.name not in self._logged]:
+                print(f"{': '.join(new)} ...", file=sys.stderr, flush=True)
+                self._logged.update(new)
 
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """One self-erasing line on a terminal; in a log, a line now and then."""
-    current: tuple[str, ...] = ()
-    busy_since = 0.0
-    finished = threading.Event()
+    display, finished = _Display(), threading.Event()
 
-    def display(stages: tuple[str, ...]) -> None:
-        nonlocal current, busy_since
-        with _lock:
-            busy_since, current = busy_since if current else time.monotonic(), stages
-            if not stages:
-                _show_status("")
-
-    def tick() -> None:
-        logged, logged_at = "", 0.0
+    def keep_ticking() -> None:
         while not finished.wait(_TICK_SECONDS):
-            with _lock:
-                now, text = time.monotonic(), ": ".join(current)
-                if not current or now - busy_since < _QUIET_SECONDS:
-                    continue
-                if sys.stderr.isatty():
-                    _show_status(f"{text[-70:]} ({now - busy_since:.0f} s)")
-                elif text != logged and now - logged_at >= _PIPE_REPEAT_SECONDS:
-                    print(f"{text} ...", file=sys.stderr, flush=True)
-                    logged, logged_at = text, now
+            display.tick()
 
-    ticker = threading.Thread(target=tick, daemon=True)
+    ticker = threading.Thread(target=keep_ticking, daemon=True)
     ticker.start()
     try:
         with progress.displayed_by(display):

@@ -11,6 +11,7 @@ import numpy as np
 from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.columns import plain_labels
 from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.teacher import Teacher
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Link, Target
 from rulec_runtime.scores import linked
@@ -50,13 +51,17 @@ def with_classes_of(target: Target, values: Sequence[Any]) -> Target:
     return replace(target, classes=found)
 
 
-def with_cutoff(ensemble: Ensemble, cutoff: float) -> Ensemble:
+def with_cutoff(teacher: Teacher, cutoff: float | None) -> Teacher:
     """The model that gives its second class wherever that has a probability of `cutoff` or more."""
+    if cutoff is None:
+        return teacher
     if not isinstance(cutoff, Real) or not 0 < cutoff < 1:
         raise RulecError(f"the cutoff is a probability above 0 and below 1; got {cutoff!r}")
-    if len(ensemble.target.classes) != 2 or ensemble.total.link is Link.NONE:
-        raise RulecError(f"a cutoff needs the probabilities of two classes, which this {ensemble.name} does not give")
-    ensemble = ensemble if ensemble.total.cutoff else _with_one_score(ensemble)
+    if len(teacher.target.classes) != 2 or not teacher.has_probabilities:
+        raise RulecError(f"a cutoff needs the probabilities of two classes, which this {teacher.name} does not give")
+    if not isinstance(teacher, Ensemble):
+        return replace(teacher, cutoff=float(cutoff))
+    ensemble = teacher if teacher.total.cutoff else _with_one_score(teacher)
     below = np.nextafter([float(cutoff)], 0)
     last = last_at_most(lambda scores: linked(ensemble.total, scores[:, None])[:, 0], below)
     return replace(ensemble, total=replace(ensemble.total, cutoff=Bound(float(last[0]), closed=False)))

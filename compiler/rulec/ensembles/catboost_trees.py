@@ -12,11 +12,11 @@ import catboost
 import numpy as np
 import pandas as pd
 
-from rulec.ensembles.columns import Inputs, plain_labels
+from rulec.ensembles.columns import Inexact, Inputs, plain_labels
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, Outputs, classes_of, not_fitted, several_targets, with_columns
+from rulec.ensembles.fitted import Fitted, ModelAnswers, classes_of, not_fitted, several_targets, with_columns
 from rulec.ensembles.float32 import at_most_as_float32
-from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, Header, distinct_values
+from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Bound, Label, Link, Sum
 
@@ -40,19 +40,19 @@ def load_json(path: Path, dump: Json) -> Any:
     return model
 
 
-def header(model: Any) -> Header:
+def header(model: Any) -> InputSchema:
     if not model.is_fitted():
         raise not_fitted(model)
     names = model.feature_names_
-    return Header(len(names), None if names == list(map(str, range(len(names)))) else names)
+    return InputSchema(len(names), None if names == list(map(str, range(len(names)))) else names)
 
 
 def read(model: Any, inputs: Inputs) -> Fitted:
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
-        raise RulecError("CatBoost's text and embedding features cannot be written as rules; fit it without them")
+        raise Inexact("CatBoost's text and embedding features cannot be written as rules; fit it without them")
     dump = _dump(model)
     if dump["features_info"].get("ctrs"):
-        raise RulecError(
+        raise Inexact(
             "this CatBoost model splits on target statistics of its categories, which are not tests of sets; "
             "fit it with one_hot_max_size at least the number of categories in any column"
         )
@@ -62,15 +62,15 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     trees += [_nested_tree(tree, splits, len(total.start)) for tree in dump.get("trees", [])]
     categories = _categories(model, splits.hashes, inputs)
 
-    def ask(rows: Any) -> Outputs:
+    def ask(rows: Any) -> ModelAnswers:
         rows = with_columns(rows, dict.fromkeys(categories, _as_text))
         rows = rows.set_axis(model.feature_names_, axis="columns") if isinstance(rows, pd.DataFrame) else rows
         scores = model.predict(rows, prediction_type="RawFormulaVal")
         if classes:
             labels, shares = (model.predict(rows, prediction_type=kind) for kind in ("Class", "Probability"))
-            return Outputs(labels, scores, shares)
+            return ModelAnswers(labels, scores, shares)
         is_generic = type(model) is catboost.CatBoost and total.link is Link.EXP
-        return Outputs(model.predict(rows, **({"prediction_type": "Exponent"} if is_generic else {})), scores)
+        return ModelAnswers(model.predict(rows, **({"prediction_type": "Exponent"} if is_generic else {})), scores)
 
     code_sets = [[code] for code in range(max(map(len, splits.hashes.values()), default=0))]
     return Fitted(

@@ -19,6 +19,13 @@ Step = Callable[[NDArray[Any]], NDArray[Any]]
 _NAN = object()  # NaN as a key, as it does not equal itself
 
 
+class Inexact(RulecError):
+    """The model predicts, but not in a way that rules can state exactly. It can still be imitated."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}. To imitate it with a few rules, use learn --model (in Python, learn(X, model=...))"
+
+
 @dataclass(eq=False)
 class RawColumn:
     """What the steps and the estimator reveal of a column of the user's table.
@@ -77,10 +84,10 @@ class Derived:
         raw = self.raw
         if not self.is_encoded:
             if self.is_scaled:
-                raise RulecError(f"column {raw.name!r} is scaled and then read as categories; leave it unscaled")
+                raise Inexact(f"column {raw.name!r} is scaled and then read as categories; leave it unscaled")
             blanks = [value for value in categories if is_missing(value)]
             if len(blanks) > 1:
-                raise RulecError(
+                raise Inexact(
                     f"the model tells None from NaN in column {raw.name!r}, and rules cannot; "
                     "write every missing value as NaN, and fit it again"
                 )

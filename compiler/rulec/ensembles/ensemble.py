@@ -52,6 +52,10 @@ class Ensemble:
     slots: NDArray[np.int32]
     sets: NDArray[np.bool_]
 
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(self.target.classes) and self.total.link is not Link.NONE
+
     def scores(self, table: Table) -> NDArray[np.float64]:
         """Raw scores. The table has this ensemble's features, and levels that start with its levels."""
         nodes, precision = self.nodes, np.float32 if self.total.float32 else np.float64
@@ -72,9 +76,7 @@ class Ensemble:
         return class_codes(self.total, scores) if self.target.classes else linked(self.total, scores)[:, 0]
 
     def probabilities(self, table: Table) -> NDArray[np.float64] | None:
-        if not self.target.classes or self.total.link is Link.NONE:
-            return None
-        return probabilities_of(self.total, self.scores(table))
+        return probabilities_of(self.total, self.scores(table)) if self.has_probabilities else None
 
 
 def join_trees(trees: Sequence[Nodes]) -> tuple[Nodes, NDArray[np.int32]]:

@@ -15,7 +15,7 @@ from rulec_runtime.ir import Label, Sum
 
 
 @dataclass(frozen=True)
-class Outputs:
+class ModelAnswers:
     """A model's answers on some rows. `scores` are raw, and None where the library does not show them."""
 
     predictions: NDArray[Any]
@@ -44,7 +44,7 @@ class Fitted:
     trees: Sequence[Nodes]
     total: Sum
     classes: tuple[Label, ...]
-    ask: Callable[[Any], Outputs]
+    ask: Callable[[Any], ModelAnswers]
     slots: Sequence[int] | None = None
     code_sets: Sequence[Sequence[int]] = ()
     categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)

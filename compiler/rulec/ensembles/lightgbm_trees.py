@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.ensembles.bisection import last_at_most
-from rulec.ensembles.columns import Inputs
+from rulec.ensembles.columns import Inexact, Inputs
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Band, Fitted, Outputs, classes_of, not_fitted, set_bits, with_columns
-from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, Header, holds_categories
+from rulec.ensembles.fitted import Band, Fitted, ModelAnswers, classes_of, not_fitted, set_bits, with_columns
+from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, holds_categories
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import EXP_LIMIT
 from rulec_runtime.ir import Bound, Label, Link, Sum
@@ -32,9 +32,9 @@ _LINKS = {
 Fields = dict[str, str]
 
 
-def header(model: Any) -> Header:
+def header(model: Any) -> InputSchema:
     names = _booster(model).feature_name()
-    return Header(len(names), None if names == [f"Column_{place}" for place in range(len(names))] else names)
+    return InputSchema(len(names), None if names == [f"Column_{place}" for place in range(len(names))] else names)
 
 
 def read(model: Any, inputs: Inputs) -> Fitted:
@@ -42,22 +42,22 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     text = booster.model_to_string()  # stops at the best iteration, as predict does
     settings, *blocks = map(_fields, text.partition("\nend of trees\n")[0].split("\nTree="))
     if any(block.get("is_linear") == "1" for block in blocks):
-        raise RulecError("LightGBM's linear trees have formulas in their leaves; fit it with linear_tree=False")
+        raise Inexact("LightGBM's linear trees have formulas in their leaves; fit it with linear_tree=False")
     code_sets: list[list[int]] = []
     trees = [_tree(block, code_sets, inputs.is_sparse) for block in blocks]
     total, classes = _total(model, settings, len(trees))
     categories = _categories(booster, text, settings, inputs)
     banded = [flag for block in blocks for flag in _padded(block, _decisions(block) & _ZERO_IS_MISSING > 0)]
 
-    def ask(rows: Any) -> Outputs:
+    def ask(rows: Any) -> ModelAnswers:
         rows = with_columns(rows, dict.fromkeys(categories, lambda column: column.astype("category")))
         scores, predictions = model.predict(rows, raw_score=True) / total.divisor, model.predict(rows)
         if not classes:
-            return Outputs(predictions, scores)
+            return ModelAnswers(predictions, scores)
         if model is not booster:
-            return Outputs(predictions, scores, model.predict_proba(rows))
+            return ModelAnswers(predictions, scores, model.predict_proba(rows))
         shares = predictions if predictions.ndim == 2 else np.column_stack([1 - predictions, predictions])
-        return Outputs(shares.argmax(axis=1), scores, shares)
+        return ModelAnswers(shares.argmax(axis=1), scores, shares)
 
     band = Band(_BELOW_ZERO, _ZERO, np.array(banded)) if any(banded) else None
     return Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories, band=band)
@@ -119,7 +119,7 @@ def _total(model: Any, settings: Fields, tree_count: int) -> tuple[Sum, tuple[La
         classes = tuple(range(max(scores, 2)))
     link = Link.SQUARE if "sqrt" in words else _LINKS.get(objective)
     if link is None or ((classes or scores > 1) and link not in (Link.LOGISTIC, Link.SOFTMAX)):
-        raise RulecError(
+        raise Inexact(
             f"LightGBM's objective {objective!r} is not supported here; "
             "use binary, multiclass, multiclassova or one of the regression objectives"
         )

@@ -95,3 +95,8 @@ def _other_json(path: Path) -> Any:
     from rulec.ensembles.catboost_trees import load_json
 
     return load_json(path, dump)
+
+
+def packages_of(model: Any) -> set[str]:
+    """Where a model's class and its bases come from. An optional library is imported only to read its own."""
+    return {base.__module__.partition(".")[0] for base in type(model).__mro__}

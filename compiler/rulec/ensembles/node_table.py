@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.columns import Inputs, plain_labels
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, Outputs
-from rulec.ensembles.sample import Header, distinct_values, holds_categories
+from rulec.ensembles.fitted import Fitted, ModelAnswers
+from rulec.ensembles.sample import InputSchema, distinct_values, holds_categories
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Label, Sum
 
@@ -46,7 +46,7 @@ class NodeTable:
     is_leaf: NDArray[np.bool_]
     value: NDArray[np.float64]
     classes: tuple[Label, ...]
-    header: Header
+    header: InputSchema
     factors: dict[int, Factor] | None
 
 
@@ -67,7 +67,7 @@ def load_node_table(path: Path) -> NodeTable:
     return NodeTable(trees, *daughters, variable, point, is_leaf, value, classes, header, factors)
 
 
-def header(table: NodeTable) -> Header:
+def header(table: NodeTable) -> InputSchema:
     return table.header
 
 
@@ -137,15 +137,15 @@ def _trees(left: NDArray[np.float64], right: NDArray[np.float64], is_leaf: NDArr
     return trees
 
 
-def _variables(cells: "pd.Series[str]", is_leaf: NDArray[np.bool_]) -> tuple[NDArray[np.int32], Header]:
+def _variables(cells: "pd.Series[str]", is_leaf: NDArray[np.bool_]) -> tuple[NDArray[np.int32], InputSchema]:
     """Names or, without labelVar, column numbers."""
     codes, names = pd.factorize(cells[~is_leaf])
     variable = np.zeros(len(cells), np.int32)
     if all(re.fullmatch(r"[1-9][0-9]{0,5}", name) for name in names):
         variable[~is_leaf] = np.array([int(name) - 1 for name in names], np.int32)[codes]
-        return variable, Header(int(variable.max()) + 1, open_ended=True)
+        return variable, InputSchema(int(variable.max()) + 1, open_ended=True)
     variable[~is_leaf] = codes
-    return variable, Header(len(names), list(names))
+    return variable, InputSchema(len(names), list(names))
 
 
 def _leaves(
@@ -202,7 +202,7 @@ def _factors_of_sample(table: NodeTable, inputs: Inputs) -> dict[int, Factor]:
     return factors
 
 
-def _predict(table: NodeTable, factors: dict[int, Factor], by_set: NDArray[np.bool_], rows: Any) -> Outputs:
+def _predict(table: NodeTable, factors: dict[int, Factor], by_set: NDArray[np.bool_], rows: Any) -> ModelAnswers:
     """R is not at hand, so the check is against this plain walk of the table, which shares nothing with `read`."""
     frame = pd.DataFrame(rows)
     columns = [
@@ -220,4 +220,6 @@ def _predict(table: NodeTable, factors: dict[int, Factor], by_set: NDArray[np.bo
             node = np.where(table.is_leaf[node], node, tree.start + daughter - 1)
         sums += table.value[node]
     scores = sums / len(table.trees)
-    return Outputs(np.array(table.classes, object)[scores.argmax(axis=1)] if table.classes else scores[:, 0], scores)
+    return ModelAnswers(
+        np.array(table.classes, object)[scores.argmax(axis=1)] if table.classes else scores[:, 0], scores
+    )

@@ -24,8 +24,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from rulec.ensembles.columns import Derived, Inputs, Step, positions_in, unseen_value
-from rulec_runtime.errors import RulecError
+from rulec.ensembles.columns import Derived, Inexact, Inputs, Step, positions_in, unseen_value
 from rulec_runtime.values import is_missing
 
 _PER_COLUMN_ATTRIBUTES = ("mean_", "scale_", "center_", "min_")
@@ -47,10 +46,9 @@ def trace(step: Any, inputs: Inputs) -> Inputs:
 
 def require_foldable(step: Any) -> None:
     if type(step) not in _TRACERS and not _changes_nothing(step):  # not isinstance: a subclass may do anything
-        raise RulecError(
+        raise Inexact(
             f"pipeline step {type(step).__name__} cannot be folded into rules, which test raw columns; these can: "
-            f"{', '.join(known.__name__ for known in _TRACERS)}. Give the final estimator alone, and its "
-            "transformed columns as the data"
+            f"{', '.join(known.__name__ for known in _TRACERS)}"
         )
 
 
@@ -66,7 +64,7 @@ def _pipeline(pipeline: Any, inputs: Inputs) -> Inputs:
 
 def _column_transformer(transformer: Any, inputs: Inputs) -> Inputs:
     if transformer.transformer_weights:
-        raise RulecError("a ColumnTransformer's transformer_weights cannot be read; trees do not need them")
+        raise Inexact("a ColumnTransformer's transformer_weights cannot be read; trees do not need them")
     columns: list[Derived] = []
     for name, step, _ in transformer.transformers_:
         chosen = [inputs.columns[position] for position in transformer._transformer_to_input_indices[name]]
@@ -104,7 +102,7 @@ def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
         column.raw.holds_objects |= imputer.statistics_.dtype == object and not column.is_encoded
         if blank is None or not is_missing(blank):
             if column.steps:
-                raise RulecError(f"a SimpleImputer of the value {blank!r} must be the first step on its columns")
+                raise Inexact(f"a SimpleImputer of the value {blank!r} must be the first step on its columns")
             column.raw.blank = blank
     columns = [
         column.then(partial(_filled, blank, fill))
@@ -167,7 +165,7 @@ def _every_category(encoder: Any) -> pd.DataFrame:
     for name, categories in zip(names, encoder.categories_, strict=True):
         known = categories.tolist()
         if categories.dtype.kind in "mM":
-            raise RulecError(f"{type(encoder).__name__} encodes dates or times; turn them into text first")
+            raise Inexact(f"{type(encoder).__name__} encodes dates or times; turn them into text first")
         padded = [*known, *[unseen_value(known)] * (height - len(known))]
         columns[name] = pd.Series(padded, dtype=np.float64 if categories.dtype.kind in "biuf" else object)
     return pd.DataFrame(columns)

@@ -19,7 +19,7 @@ HOW_TO_GIVE_ROWS = "give rows that it was trained on (X in Python, --data on the
 
 
 @dataclass(frozen=True)
-class Header:
+class InputSchema:
     """What a model says of its input. With `open_ended`, unused columns may follow the `width` that it knows of."""
 
     width: int
@@ -35,6 +35,7 @@ class Sample:
     read: Callable[[Sequence[str]], pd.DataFrame]
     is_bare: bool = False
     float32_names: Collection[str] = ()
+    is_from_file: bool = False
 
 
 def sample_of(data: Any) -> Sample:
@@ -77,7 +78,7 @@ def holds_categories(column: "pd.Series[Any]") -> bool:
     return pd.api.types.infer_dtype(column, skipna=True) == "string" and bool(column.notna().any())
 
 
-def matching_columns(header: Header, sample: Sample) -> list[str | None]:
+def matching_columns(header: InputSchema, sample: Sample) -> list[str | None]:
     """For each of the model's columns, the sample's column that holds it, or None."""
     if header.names is not None and not (sample.is_bare and set(sample.names).isdisjoint(header.names)):
         return _by_name(header.names, sample.names)

@@ -16,16 +16,17 @@ from sklearn import ensemble as sklearn_ensemble
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
-from rulec.ensembles import node_table, sklearn_histogram, sklearn_trees
-from rulec.ensembles.checking import Evidence
-from rulec.ensembles.columns import Derived, Inputs, RawColumn
+from rulec.ensembles import node_table, sklearn_trees
+from rulec.ensembles.black_box import predictor_of, read_black_box
+from rulec.ensembles.checking import QUICK, THOROUGH, Evidence, witness_columns
+from rulec.ensembles.columns import Derived, Inexact, Inputs, RawColumn
 from rulec.ensembles.ensemble import Ensemble
-from rulec.ensembles.fitted import Fitted, Outputs
+from rulec.ensembles.fitted import Fitted, ModelAnswers
 from rulec.ensembles.folding import fold
-from rulec.ensembles.model_files import first_line, load_model
+from rulec.ensembles.model_files import first_line, load_model, packages_of
 from rulec.ensembles.pipelines import active_steps, require_foldable, trace
-from rulec.ensembles.sample import Header, Sample, absent_column, matching_columns, position_names, sample_of
-from rulec.ensembles.witnesses import QUICK, THOROUGH, witness_columns
+from rulec.ensembles.sample import InputSchema, Sample, absent_column, matching_columns, position_names, sample_of
+from rulec.ensembles.teacher import Hints, Teacher
 from rulec.tables.frames import as_frame, declared_table
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -45,14 +46,14 @@ _SKLEARN_READERS: dict[tuple[type, ...], Callable[[Any, Inputs], Fitted]] = {
     (
         sklearn_ensemble.HistGradientBoostingClassifier,
         sklearn_ensemble.HistGradientBoostingRegressor,
-    ): sklearn_histogram.read_histogram,
+    ): sklearn_trees.read_histogram,
 }
 
 
 @dataclass(frozen=True)
 class Reader:
     name: str
-    header: Callable[[Any], Header]
+    header: Callable[[Any], InputSchema]
     read: Callable[[Any, Inputs], Fitted]
 
 
@@ -69,36 +70,52 @@ class Imported:
     by_position: bool
 
 
-def read_model(model: Any, sample: Sample | None = None, xgboost_missing: float | None = None) -> Ensemble:
-    """A fitted model, or the path of its file, as an ensemble that gave the model's own answers on witness rows.
-
-    Its features have the names that the `sample` has for them.
-    """
-    return model if isinstance(model, Ensemble) else _confirmed(model, sample, xgboost_missing).ensemble
+def read_teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: Hints) -> Teacher:
+    """A model, a function or the path of a file, with the names that the `sample` has for its features."""
+    return model if isinstance(model, Teacher) else _teacher(_loaded(model), sample, xgboost_missing, hints)[0]
 
 
-def read_with_rows(model: Any, X: Any, xgboost_missing: float | None = None) -> tuple[Ensemble, Table]:
-    """The model, and the rows of `X` in its features and levels."""
-    if isinstance(model, Ensemble):
+def read_with_rows(model: Any, X: Any, xgboost_missing: float | None, hints: Hints) -> tuple[Teacher, Table]:
+    """The teacher, and the rows of `X` in its features and levels."""
+    if isinstance(model, Teacher):
         return model, declared_table(X, model.features).with_levels(model.levels)
     model = _loaded(model)
     X = without_sparsity(X, model, xgboost_missing)
     X = X if isinstance(X, Table) else as_frame(X)
-    imported = _confirmed(model, sample_of(X), xgboost_missing)
-    ensemble = imported.ensemble
-    names = (raw.name_in_sample or raw.name for raw in imported.raws)
-    as_in_rows = [replace(feature, name=name) for feature, name in zip(ensemble.features, names, strict=True)]
-    table = replace(declared_table(X, as_in_rows), features=ensemble.features)
-    return ensemble, table.with_levels(ensemble.levels)
+    teacher, names = _teacher(model, sample_of(X), xgboost_missing, hints)
+    as_in_rows = [replace(feature, name=name) for feature, name in zip(teacher.features, names, strict=True)]
+    table = replace(declared_table(X, as_in_rows), features=teacher.features)
+    return teacher, table.with_levels(teacher.levels)
 
 
-def _confirmed(model: Any, sample: Sample | None, xgboost_missing: float | None) -> Imported:
-    imported = import_model(model, sample, xgboost_missing, QUICK)
-    imported.evidence.confirm_ensemble()
+def _teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: Hints) -> tuple[Teacher, list[str]]:
+    """Trees that gave the model's own answers on witness rows, or else a black box; and its columns in the sample."""
+    try:
+        imported = import_model(model, sample, xgboost_missing, QUICK)
+        imported.evidence.confirm_ensemble()
+    except Inexact as refusal:
+        estimator = _steps(model)[-1]
+        if predictor := predictor_of(model, type(estimator).__name__, _schema(model)):
+            box = read_black_box(predictor, sample, hints.task, hints.categorical, hints.target)
+            return box, [feature.name for feature in box.features]
+        if isinstance(model, node_table.NodeTable):
+            raise RulecError(refusal.args[0]) from None
+        raise RulecError(
+            f"cannot read a model of type {type(model).__name__}: give a fitted object that has predict, "
+            "a function of a data frame, or the path of a model file"
+        ) from None
     if imported.by_position:
         message = "the model has no column names, so it is given the table's columns in their order"
         warnings.warn(message, RulecWarning, stacklevel=2)
-    return imported
+    return imported.ensemble, [raw.name_in_sample or raw.name for raw in imported.raws]
+
+
+def _schema(model: Any) -> InputSchema | None:
+    """What any model says of its input, if anything."""
+    if packages_of(model) & {"xgboost", "lightgbm", "catboost"}:
+        return _reader(model, None).header(model)
+    names, width = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
+    return InputSchema(len(names), list(names)) if names is not None else InputSchema(width) if width else None
 
 
 def import_model(
@@ -118,7 +135,7 @@ def without_sparsity(X: Any, model: Any, xgboost_missing: float | None) -> Any:
     if not sparse.issparse(X):
         return X
     estimator = _steps(_loaded(model))[-1]
-    if "xgboost" in _packages(estimator) and 0 not in (xgboost_missing, getattr(estimator, "missing", None)):
+    if "xgboost" in packages_of(estimator) and 0 not in (xgboost_missing, getattr(estimator, "missing", None)):
         raise RulecError(
             "XGBoost reads what a sparse matrix leaves out as missing, and a zero that it stores as 0, but rules see "
             "a dense table; give xgboost_missing=0 if the matrix stores no zeros, or else a dense one with NaN"
@@ -166,13 +183,8 @@ def _steps(model: Any) -> list[Any]:
     return [model]
 
 
-def _packages(model: Any) -> set[str]:
-    """Where a model's class and its bases come from. An optional library is imported only to read its own."""
-    return {base.__module__.partition(".")[0] for base in type(model).__mro__}
-
-
 def _reader(model: Any, xgboost_missing: float | None) -> Reader:
-    name, packages = type(model).__name__, _packages(model)
+    name, packages = type(model).__name__, packages_of(model)
     if "xgboost" in packages:
         from rulec.ensembles import xgboost_trees
 
@@ -194,19 +206,18 @@ def _reader(model: Any, xgboost_missing: float | None) -> Reader:
     for types, read in _SKLEARN_READERS.items():
         if isinstance(model, types):
             return Reader(name, sklearn_trees.header, read)
-    raise RulecError(
+    raise Inexact(
         f"cannot read a model of type {name}; rulec reads scikit-learn's decision trees, random forests, extra trees "
-        "and gradient boosting, XGBoost, LightGBM and CatBoost. Give the tree model inside it, if there is one, or "
-        "learn rules with its predictions as the target"
+        "and gradient boosting, XGBoost, LightGBM and CatBoost"
     )
 
 
-def _pipeline_header(transformers: Sequence[Any]) -> Header:
+def _pipeline_header(transformers: Sequence[Any]) -> InputSchema:
     require_foldable(transformers[0])
     return sklearn_trees.header(transformers[0])
 
 
-def _raw_columns(header: Header, sample: Sample | None) -> list[RawColumn]:
+def _raw_columns(header: InputSchema, sample: Sample | None) -> list[RawColumn]:
     """Features take the names that the user's table has for them, unless it is a bare array."""
     names = position_names(header.width) if header.names is None else header.names
     if sample is None:
@@ -218,7 +229,7 @@ def _raw_columns(header: Header, sample: Sample | None) -> list[RawColumn]:
     ]
 
 
-def _model_input(header: Header, raws: Sequence[RawColumn], columns: dict[RawColumn, NDArray[Any]]) -> Any:
+def _model_input(header: InputSchema, raws: Sequence[RawColumn], columns: dict[RawColumn, NDArray[Any]]) -> Any:
     """The witness rows in the form that the model was fitted on."""
     dropped = np.zeros(len(next(iter(columns.values()))), np.float32)
     arrays = [columns.get(raw, dropped) for raw in raws]
@@ -229,13 +240,13 @@ def _model_input(header: Header, raws: Sequence[RawColumn], columns: dict[RawCol
     return pd.DataFrame(dict(zip(header.names, columns_as_given, strict=True)))
 
 
-def _answers(transformers: Sequence[Any], fitted: Fitted, rows: Any, name: str) -> Outputs:
+def _answers(transformers: Sequence[Any], fitted: Fitted, rows: Any, name: str) -> ModelAnswers:
     try:
         for step in transformers:
             rows = step.transform(rows)
         return fitted.ask(rows)
     except Exception as error:  # each library has its own errors
-        raise RulecError(
+        raise Inexact(
             f"this {name} cannot be checked, as its own predict fails: {first_line(error)}. "
             "If it was saved by another version of its library, use that version"
         ) from error

@@ -16,11 +16,11 @@ import xgboost
 from numpy.typing import NDArray
 
 from rulec.ensembles.bisection import last_at_most
-from rulec.ensembles.columns import Inputs
+from rulec.ensembles.columns import Inexact, Inputs
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Band, Fitted, Outputs, classes_of, not_fitted, several_targets, with_columns
+from rulec.ensembles.fitted import Band, Fitted, ModelAnswers, classes_of, not_fitted, several_targets, with_columns
 from rulec.ensembles.float32 import at_most_as_float32, below_as_float32
-from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, Header, distinct_values
+from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Label, Link, Sum
 
@@ -39,9 +39,9 @@ _SPARSE_ADVICE = "give xgboost_missing=0 (--xgboost-missing 0) if it was, or nan
 Json = dict[str, Any]
 
 
-def header(model: Any) -> Header:
+def header(model: Any) -> InputSchema:
     booster = _booster(model)
-    return Header(booster.num_features(), booster.feature_names)
+    return InputSchema(booster.num_features(), booster.feature_names)
 
 
 def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fitted:
@@ -80,14 +80,14 @@ def _forest(model: Any, learner: Json) -> tuple[Json, list[float]]:
     """The part of the dump that holds the trees, and dart's weight for each."""
     booster = learner["gradient_booster"]
     if booster["name"] == "gblinear":
-        raise RulecError("XGBoost's gblinear booster is a linear model, with no trees; fit it with booster='gbtree'")
+        raise Inexact("XGBoost's gblinear booster is a linear model, with no trees; fit it with booster='gbtree'")
     if int(learner["learner_model_param"]["num_target"]) > 1:
         raise several_targets(model)
     forest = booster.get("gbtree", booster)["model"]
     if not forest["trees"]:
         raise not_fitted(model)
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
-        raise RulecError("XGBoost's multi_output_tree is not supported; fit it with the default multi_strategy")
+        raise Inexact("XGBoost's multi_output_tree is not supported; fit it with the default multi_strategy")
     return forest, booster.get("weight_drop", [])
 
 
@@ -125,7 +125,7 @@ def _total(model: Any, learner: Json, stump: Any) -> tuple[Sum, tuple[Label, ...
         classes = tuple(range(max(len(start), 2)))
     link = _LINKS.get(objective)
     if link is None or (not classes and link in (Link.NONE, Link.SOFTMAX)):
-        raise RulecError(
+        raise Inexact(
             f"XGBoost's objective {objective!r} is not supported in a {type(model).__name__}; "
             "use binary:logistic or multi:softprob in a classifier, or a reg: objective in a regressor"
         )
@@ -183,7 +183,7 @@ def _band(missing: float, is_sparse: bool, node_count: int) -> Band | None:
     if math.isnan(missing):
         return Band(-math.ulp(0.0), 0.0, every_node) if is_sparse else None  # a sparse matrix leaves its zeros out
     if is_sparse and missing != 0:
-        raise RulecError(
+        raise Inexact(
             f"the pipeline gives XGBoost a sparse matrix, so both 0 and {missing:g} mean missing; "
             "make it dense with sparse_threshold=0, and fit it again"
         )
@@ -243,7 +243,7 @@ def _names(entry: Json, inputs: Inputs, position: int) -> list[str]:
 
 def _ask(
     model: Any, missing: float, classes: tuple[Label, ...], total: Sum, categories: dict[int, list[Any]], rows: Any
-) -> Outputs:
+) -> ModelAnswers:
     # XGBoost refuses an unseen name. Casting to the training categories, as its users must, makes it missing.
     rows = with_columns(rows, {position: partial(_cast, known) for position, known in categories.items()})
     if isinstance(model, xgboost.Booster):
@@ -255,12 +255,14 @@ def _ask(
     predictions = model.predict(rows, validate_features=False)
     if not classes or not isinstance(model, xgboost.Booster):
         has_shares = classes and total.link is not Link.NONE
-        return Outputs(predictions, scores, model.predict_proba(rows, validate_features=False) if has_shares else None)
+        return ModelAnswers(
+            predictions, scores, model.predict_proba(rows, validate_features=False) if has_shares else None
+        )
     if total.link is Link.LOGISTIC:
-        return Outputs(predictions > 0.5, scores, np.column_stack([1 - predictions, predictions]))
+        return ModelAnswers(predictions > 0.5, scores, np.column_stack([1 - predictions, predictions]))
     if predictions.ndim == 2:
-        return Outputs(predictions.argmax(axis=1), scores, predictions)
-    return Outputs(predictions > 0 if total.cutoff else predictions, scores)
+        return ModelAnswers(predictions.argmax(axis=1), scores, predictions)
+    return ModelAnswers(predictions > 0 if total.cutoff else predictions, scores)
 
 
 def _cast(categories: list[Any], column: "pd.Series[Any]") -> Any:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,9 +11,9 @@ from weakref import WeakValueDictionary
 from rulec.base import progress
 from rulec.language.limits import FORMAT_VERSION, MAX_FILE_BYTES, MAX_PROBLEMS, MAX_RULES
 from rulec.language.printer import dumps
-from rulec.language.problems import LanguageError, Problem, Source
+from rulec.language.problems import LanguageError, Problem, SourceText
 from rulec.language.statements import parse_statement, split_statements
-from rulec.language.transformer import Header, Mistake, Note, RuleLine, Statement, Version
+from rulec.language.transformer import Cuts, Header, Mistake, Note, RuleLine, Statement, Version
 from rulec.language.validator import find_mistakes
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Curve, Feature, Program, Rule, RuleList, Seen, Sum, Target, Vote
@@ -27,13 +28,22 @@ def parse(text: str) -> Program:
     """Read a program from the text of a `.rules` file. Raises `LanguageError` with every mistake."""
     if not isinstance(text, str):
         raise RulecError(f"expected the text of a rules file, not {type(text).__name__}; rulec.load reads a path")
-    return parse_source(Source(text.removeprefix("\ufeff"), "<text>"))
+    return parse_source(SourceText(text.removeprefix("\ufeff"), "<text>"))
 
 
 def load(path: str | Path) -> Program:
     """Read a program from a `.rules` file."""
     with progress.stage(f"reading {Path(path).name}"):
         return parse_source(read_source(Path(path)))
+
+
+def as_program(given: Program | str | PathLike[str]) -> Program:
+    """A program as it is, or the one in a file."""
+    if isinstance(given, str | PathLike):
+        return load(Path(given))
+    if not isinstance(given, Program):
+        raise RulecError(f"expected a program, such as rulec.load gives, not {type(given).__name__}")
+    return given
 
 
 def validated(program: Program) -> Program:
@@ -43,16 +53,16 @@ def validated(program: Program) -> Program:
     return program if _parsed.get(id(program)) is program else parse(dumps(program))
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path) -> SourceText:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise RulecError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB for a rules file")
     try:
-        return Source(path.read_text(encoding="utf-8-sig"), str(path))
+        return SourceText(path.read_text(encoding="utf-8-sig"), str(path))
     except UnicodeDecodeError:
         raise RulecError(f"{path} is not a rules file in UTF-8; save it with that encoding") from None
 
 
-def parse_source(source: Source) -> Program:
+def parse_source(source: SourceText) -> Program:
     assembly = _Assembly(source)
     assembly.read_statements()
     program = assembly.program() if not assembly.declarations_broken else None
@@ -76,7 +86,7 @@ class _Block:
 class _Assembly:
     """Collects statements, and reports the mistakes that concern their order and number."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceText) -> None:
         self.source = source
         self.problems: list[Problem] = []
         self.declarations_broken = False
@@ -122,17 +132,18 @@ class _Assembly:
                 self.source.mark(combine, block.offset)
         lists = tuple(map(self._rule_list, self._blocks))
         target, curve = self._single[Target], self._single.get(Curve)
-        return Program(tuple(self._features), target, lists, combine, tuple(self._notes), curve, tuple(self._seen))
+        records = (tuple(self._notes), curve, tuple(self._seen), self._single.get(Cuts, Cuts(())).values)
+        return Program(tuple(self._features), target, lists, combine, *records)
 
     def _read_version(self, offset: int, words: str) -> None:
         found = re.match(r"rules[ \t]+([0-9]{1,9})\b", words)
         if found is None:
-            raise self._fatal(f"a rules file starts with its format version: rules {FORMAT_VERSION}", offset)
+            raise self._fatal("a rules file starts with its format version: rules 1", offset)
         if int(found[1]) > FORMAT_VERSION:
             message = f"format version {found[1]} is newer than this rulec reads ({FORMAT_VERSION}); upgrade rulec"
             raise self._fatal(message, offset + found.start(1))
         try:
-            if parse_statement(words) != Version(FORMAT_VERSION):
+            if parse_statement(words) != Version(max(int(found[1]), 1)):
                 raise Mistake(f"there is no format version {found[1]}", found.start(1))
         except Mistake as mistake:
             raise self._fatal(mistake.message, offset + mistake.offset) from None
@@ -144,7 +155,7 @@ class _Assembly:
             elif not self.declarations_broken:
                 raise Mistake("a rule must stand in a list; put a line such as 'list main' above it", 0)
             return
-        self.source.mark(statement, offset)
+        self.source.mark(statement.values if isinstance(statement, Cuts) else statement, offset)
         if isinstance(statement, Header):
             self._blocks.append(_Block(statement, offset))
         elif isinstance(statement, Feature):

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rulec.language.limits import FORMAT_VERSION
 from rulec_runtime.ir import Feature, Link, Program, Rule, RuleList, Sum, Target, Vote
 from rulec_runtime.text import format_condition, format_test, name_text, number_text, string_text, value_text
 
@@ -18,7 +17,7 @@ def dumps(program: Program) -> str:
 
 def fingerprint(program: Program) -> str:
     """A hash of everything that reaches generated code. Layout, comments and closing records do not count."""
-    text = dumps(replace(program, notes=(), curve=None, seen=()))
+    text = dumps(replace(program, notes=(), curve=None, seen=(), cuts=()))
     statements = (line.strip() for line in text.split("\n"))
     canonical = " ".join(line for line in statements if line and not line.startswith("#"))
     return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()[:16]
@@ -43,7 +42,7 @@ def list_lines(program: Program, rule_list: RuleList) -> Iterator[str]:
 
 
 def _lines(program: Program) -> Iterator[str]:
-    yield from (f"rules {FORMAT_VERSION}", "")
+    yield from (f"rules {_version(program)}", "")
     yield from map(_feature_text, program.features)
     classes = ", ".join(map(value_text, program.target.classes))
     yield f"target {name_text(program.target.name)} " + (f"class {classes}" if classes else "number")
@@ -53,13 +52,20 @@ def _lines(program: Program) -> Iterator[str]:
     for rule_list in program.lists:
         yield ""
         yield from list_lines(program, rule_list)
-    if program.notes or program.curve or program.seen:
+    if program.notes or program.curve or program.seen or program.cuts:
         yield ""
     yield from (f"note {string_text(note)}" for note in program.notes)
     yield from (f"seen {name_text(own.feature)} {', '.join(map(value_text, own.members))}" for own in program.seen)
+    if program.cuts:
+        yield f"cuts {value_text(program.cuts)}"
     if program.curve:
         points = ", ".join(f"{rules} {number_text(quality)}" for rules, quality in program.curve.points)
         yield f"curve {string_text(program.curve.measure)} {points}"
+
+
+def _version(program: Program) -> int:
+    """The oldest format that holds the program, so that a `rules 1` file keeps its text and its fingerprint."""
+    return 2 if program.cuts else 1
 
 
 def _feature_text(feature: Feature) -> str:

@@ -26,13 +26,17 @@ class Problem:
     line: int
     column: int
     source_line: str
+    severity: str = "error"
 
-    def render(self, severity: str = "error") -> str:
+    def __str__(self) -> str:
+        return self.render()
+
+    def render(self) -> str:
         start = max(0, self.column - 1 - _EXCERPT_WIDTH // 2) if len(self.source_line) > _EXCERPT_WIDTH else 0
         excerpt = self.source_line[start : start + _EXCERPT_WIDTH]
         visible = "".join(char if char.isprintable() else " " for char in excerpt).rstrip()
         caret = " " * (self.column - 1 - start) + "^"
-        return f"{self.file}:{self.line}:{self.column}: {severity}: {self.message}\n    {visible}\n    {caret}"
+        return f"{self.file}:{self.line}:{self.column}: {self.severity}: {self.message}\n    {visible}\n    {caret}"
 
 
 class LanguageError(RulecError):
@@ -46,7 +50,7 @@ class LanguageError(RulecError):
         return "\n".join(problem.render() for problem in self.problems)
 
 
-class Source:
+class SourceText:
     """A program's text, and the offset at which each IR object was written."""
 
     def __init__(self, text: str, file: str) -> None:

@@ -10,7 +10,7 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedT
 from rulec.base.names import suggestion
 from rulec.language.transformer import Mistake, Statement, ToStatement
 
-_OPENERS = ("rules", "feature", "target", "list", "vote", "sum", "note", "curve", "seen")
+_OPENERS = ("rules", "feature", "target", "list", "vote", "sum", "note", "curve", "seen", "cuts")
 _LINE = re.compile(r"^([^\S\n]*)([^\s#][^\n]*)", re.MULTILINE)
 _SURE_START = re.compile(
     rf"(\w+|`[^`\\]*(\\.[^`\\]*)*`)(\s*:|\s+(if|else)\b)|({'|'.join(_OPENERS)})\b(?!\s*([<>]|(not\s+in|in|is)\b))"

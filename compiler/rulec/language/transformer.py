@@ -35,6 +35,11 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Cuts:
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Header:
     """Opens a list or, with `ties`, a vote."""
 
@@ -56,7 +61,7 @@ class RuleLine:
     shares: Shares = field(default_factory=list)
 
 
-Statement = Version | Note | Curve | Seen | Feature | Target | Header | Sum | RuleLine
+Statement = Version | Note | Curve | Seen | Cuts | Feature | Target | Header | Sum | RuleLine
 
 
 class ToStatement(Transformer[Token, Statement]):
@@ -76,6 +81,9 @@ class ToStatement(Transformer[Token, Statement]):
 
     def seen(self, children: list[Any]) -> Seen:
         return Seen(_name(children[0]), tuple(map(_value, children[1])))
+
+    def cuts(self, children: list[Token]) -> Cuts:
+        return Cuts(tuple(map(float, children)))
 
     def feature(self, children: list[Any]) -> Feature:
         name, kind, listed = _name(children[0]), Kind(" ".join(children[1].split())), children[2] or []

@@ -39,6 +39,11 @@ def find_mistakes(program: Program) -> Iterator[Finding]:
         yield from _check_feature(feature)
     yield from _check_target(program.target)
     yield from _check_texts(None, program.notes)
+    cuts = program.cuts
+    if cuts and len(cuts) + 1 != len(program.target.classes):
+        yield Finding("cuts stand between the target's classes, so there must be one fewer than classes", cuts)
+    elif not all(map(math.isfinite, cuts)) or list(cuts) != sorted(set(cuts)):
+        yield Finding("the cuts must be finite, and each above the one before", cuts)
     if program.curve and not all(math.isfinite(quality) for _, quality in program.curve.points):
         yield Finding("the curve's numbers must be finite", program.curve)
     yield from _check_combination(program)

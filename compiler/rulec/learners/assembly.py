@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.evaluation.counts import rule_counts
 from rulec.learners.task import Task
+from rulec.tables.labels import Labels
 from rulec.tables.table import Table
-from rulec_runtime.batch import evaluate
-from rulec_runtime.ir import Kind, Outcome, Program, Rule, RuleList, Seen, Target, Test
+from rulec_runtime.batch import rule_masks
+from rulec_runtime.ir import Kind, Outcome, Program, Rule, RuleList, Seen, Target, Test, Vote
 
 _PROBABILITY_DIGITS = 4
 _MOST_SEEN = 200  # a longer list of categories would swamp the file
@@ -35,11 +37,8 @@ def readable_outcome(task: Task, outcome: Any) -> Outcome:
 
 def annotated(program: Program, task: Task, weights: NDArray[np.float64] | None = None) -> Program:
     """Give each rule of a first-match list the rows that it decides and their smoothed class shares."""
-    chosen = evaluate(program, task.table).chosen
-    assert chosen is not None
-    size, classes = len(program.rules) + 1, max(len(task.target.classes), 1)
-    cells = chosen.astype(np.int64) * classes + task.goal.values if task.target.classes else chosen
-    counts, weighted = (np.bincount(cells, own, size * classes).reshape(size, classes) for own in (None, weights))
+    counts = rule_counts(program, task.table, task.goal)
+    weighted = None if weights is None else rule_counts(program, task.table, task.goal, weights)
     return with_counts(program, counts, weighted)
 
 
@@ -71,3 +70,23 @@ def smoothed(counts: NDArray[Any], target: Target) -> tuple[float, ...]:
     # The largest remainders are rounded up, so that the printed shares add up to 1.
     parts[np.argsort(parts - exact, kind="stable")[: int(unit - parts.sum())]] += 1
     return tuple((parts / unit).tolist())
+
+
+def classes_by_frequency(goal: Labels) -> NDArray[np.intp]:
+    """Class positions, the most frequent first. That one is a vote's default, and the order breaks its ties."""
+    return np.argsort(-np.bincount(goal.values, minlength=len(goal.target.classes)), kind="stable")
+
+
+def vote_program(task: Task, conditions: Sequence[tuple[Test, ...]], outcomes: Sequence[int]) -> Program:
+    """A vote in which each rule states the rows that it covers, and the default those that no rule does."""
+    classes = task.target.classes
+    ties = tuple(classes[position] for position in classes_by_frequency(task.goal))
+    rules = [Rule(f"r{place + 1}", tests, classes[outcomes[place]]) for place, tests in enumerate(conditions)]
+    voters = RuleList("main", tuple(rules), Rule("default", (), ties[0]))
+    program = Program(task.table.features, task.target, (voters,), Vote(ties))
+    uncovered = np.ones(task.table.row_count, np.bool_)
+    for place, mask in enumerate(rule_masks(program, task.table)):
+        rules[place] = replace(rules[place], rows=int(np.count_nonzero(mask)))
+        uncovered &= ~mask
+    default = replace(voters.default, rows=int(np.count_nonzero(uncovered)))
+    return replace(program, lists=(replace(voters, rules=tuple(rules), default=default),))

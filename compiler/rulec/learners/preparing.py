@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulec.base.options import require_choice, require_count
-from rulec.ensembles.ensemble import Ensemble
+from rulec.base.options import require_count
+from rulec.ensembles.options import Model
+from rulec.ensembles.teacher import Hints, Teacher
 from rulec.learners.task import Task
-from rulec.tables.frames import as_table
+from rulec.tables.frames import as_table, case_weights, require_a_label_each
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.screening import learnable
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
-from rulec_runtime.text import counted, value_text
+from rulec_runtime.text import value_text
 
 Seed = int | np.random.RandomState | None
 _SEEDS = 2**32
@@ -42,29 +42,21 @@ def prepare_task(
     require_count("max_conditions", max_conditions)
     seed = whole_seed(seed)
     categorical = [categorical] if isinstance(categorical, str) else categorical
-    fit_to = fit_to or ("labels" if model is None else "model")
-    require_choice("fit_to", fit_to, ("model", "labels"))
-    if fit_to == "labels" and y is None:
+    source = Model(model, cutoff, xgboost_missing, fit_to)
+    if not source.imitates and y is None:
         raise RulecError("there is nothing to learn: give a target, or a model to imitate")
-    if fit_to == "model" and model is None:
-        raise RulecError("fit_to is 'model', but no model is given")
-    if cutoff is not None and fit_to != "model":
-        raise RulecError("a cutoff says how a model's probabilities become classes, so it needs a model to imitate")
-    if xgboost_missing is not None and model is None:
-        raise RulecError("xgboost_missing (--xgboost-missing) describes a model, but no model is given")
-
     labels: Labels | None
     if model is None:
-        ensemble, table, goal = None, _checked(as_table(X, categorical)), as_labels(y, task)
+        teacher, table, goal = None, _checked(as_table(X, categorical)), as_labels(y, task)
         table, labels = learnable(table), goal
         _check_labels(goal, table)
     else:
-        ensemble, table, labels = _with_model(X, y, model, cutoff, xgboost_missing)
-        _check_against_model(ensemble, task, categorical)
+        teacher, table, labels = _with_model(X, y, source, task, categorical)
+        _check_against_model(teacher, task, categorical)
         if labels:
-            _check_labels(labels, table, varied=fit_to == "labels")
-        goal = labels if labels and fit_to == "labels" else Labels(ensemble.target, ensemble.predict(table))
-    return Task(table, goal, labels, ensemble, _weights(sample_weight, table), max_rules, max_conditions, seed)
+            _check_labels(labels, table, varied=not source.imitates)
+        goal = labels if labels and not source.imitates else Labels(teacher.target, teacher.predict(table))
+    return Task(table, goal, labels, teacher, case_weights(sample_weight, table), max_rules, max_conditions, seed)
 
 
 def whole_seed(seed: Seed) -> int:
@@ -77,29 +69,29 @@ def whole_seed(seed: Seed) -> int:
 
 
 def _with_model(
-    X: Any, y: Any, model: Any, cutoff: float | None, xgboost_missing: float | None
-) -> tuple[Ensemble, Table, Labels | None]:
+    X: Any, y: Any, source: Model, task: str | None, categorical: Collection[str]
+) -> tuple[Teacher, Table, Labels | None]:
     from rulec.ensembles.adapting import with_classes_of, with_cutoff
     from rulec.ensembles.sources import read_with_rows
 
-    ensemble, table = read_with_rows(model, X, xgboost_missing)
-    _warn_of_foreign_categories(ensemble, table)
-    if cutoff is not None:
-        ensemble = with_cutoff(ensemble, cutoff)
+    hints = Hints(task or source.task, categorical, lambda: None if y is None else as_labels(y, task).target)
+    teacher, table = read_with_rows(source.model, X, source.xgboost_missing, hints)
+    _warn_of_foreign_categories(teacher, table)
+    teacher = with_cutoff(teacher, source.cutoff)
     if y is None:
-        return ensemble, _checked(table), None
-    target = ensemble.target
+        return teacher, _checked(table), None
+    target = teacher.target
     name = y.target.name if isinstance(y, Labels) else getattr(y, "name", None)
     if isinstance(name, str) and name:
         target = replace(target, name=name)
     if target.classes:
         target = with_classes_of(target, as_labels(y, "classification", target.name).target.classes)
-    return replace(ensemble, target=target), _checked(table), labels_for(target, y)
+    return replace(teacher, target=target), _checked(table), labels_for(target, y)
 
 
-def _warn_of_foreign_categories(ensemble: Ensemble, table: Table) -> None:
+def _warn_of_foreign_categories(teacher: Teacher, table: Table) -> None:
     """A column that shares no category with the model is most likely spelled in another way."""
-    for position, (feature, known) in enumerate(zip(ensemble.features, ensemble.levels, strict=True)):
+    for position, (feature, known) in enumerate(zip(teacher.features, teacher.levels, strict=True)):
         found = table.levels[position][len(known) :]
         if feature.kind is Kind.CATEGORY and known and found and not (table.values[position] < len(known)).any():
             message = (
@@ -109,14 +101,14 @@ def _warn_of_foreign_categories(ensemble: Ensemble, table: Table) -> None:
             warnings.warn(message, RulecWarning, stacklevel=2)
 
 
-def _check_against_model(ensemble: Ensemble, task: str | None, categorical: Collection[str]) -> None:
+def _check_against_model(teacher: Teacher, task: str | None, categorical: Collection[str]) -> None:
     """A model has settled its task and the types of its columns, so these options can only agree with it."""
-    own_task = "classification" if ensemble.target.classes else "regression"
+    own_task = "classification" if teacher.target.classes else "regression"
     if task not in (None, own_task):
-        raise RulecError(f"task is {task!r}, but the {ensemble.name} does {own_task}; leave the task out")
-    for feature in ensemble.features:
+        raise RulecError(f"task is {task!r}, but the {teacher.name} does {own_task}; leave the task out")
+    for feature in teacher.features:
         if feature.name in categorical and feature.kind is Kind.NUMBER:
-            raise RulecError(f"the {ensemble.name} reads {feature.name!r} as a number, so it cannot be categorical")
+            raise RulecError(f"the {teacher.name} reads {feature.name!r} as a number, so it cannot be categorical")
 
 
 def _checked(table: Table) -> Table:
@@ -129,19 +121,7 @@ def _checked(table: Table) -> Table:
 
 
 def _check_labels(labels: Labels, table: Table, varied: bool = True) -> None:
-    if len(labels.values) != table.row_count:
-        raise RulecError(f"the table has {counted(table.row_count, 'row')}, but the target has {len(labels.values):,}")
+    require_a_label_each(table, labels)
     if varied and labels.target.classes and (labels.values == labels.values[0]).all():
         only = value_text(labels.target.classes[labels.values[0]])
         raise RulecError(f"target {labels.target.name!r} has only one class, {only}; there is nothing to tell apart")
-
-
-def _weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.shape != (table.row_count,):
-        raise RulecError(f"case weights need one number per row ({table.row_count:,}); got shape {weights.shape}")
-    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
-        raise RulecError("case weights must be finite, not negative, and not all zero")
-    return weights

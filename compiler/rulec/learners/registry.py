@@ -26,6 +26,7 @@ class Method:
     module: str
     regression: bool = True
     weights: bool = False
+    needs_trees: bool = True
 
     def configure(self, given: dict[str, Any]) -> Any:
         known = [option.name for option in fields(self.options)]
@@ -44,7 +45,10 @@ class Method:
         from rulec.learners.assembly import with_seen_categories
 
         learned: Learned = import_module(self.module).learn(task, options)
-        return replace(learned, program=with_seen_categories(learned.program, task.table))
+        program = with_seen_categories(learned.program, task.table)
+        if self.needs_trees and task.model and not task.trees:
+            program = replace(program, notes=(*program.notes, task.stand_in_note))
+        return replace(learned, program=program)
 
 
 METHODS = {
@@ -53,8 +57,8 @@ METHODS = {
         Method("stel", StelOptions, "rulec.learners.stel.method"),
         Method("te2rules", Te2RulesOptions, "rulec.learners.te2rules.method", regression=False),
         Method("hill-climb", HillClimbOptions, "rulec.learners.hill_climb.method", regression=False),
-        Method("merge", MergeOptions, "rulec.learners.merge.method", regression=False),
-        Method("tree", TreeOptions, "rulec.learners.tree.method", regression=False, weights=True),
+        Method("merge", MergeOptions, "rulec.learners.merge.method", regression=False, needs_trees=False),
+        Method("tree", TreeOptions, "rulec.learners.tree.method", regression=False, weights=True, needs_trees=False),
         Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True),
     ]
 }

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from rulec.base.jit import kernel, popcount
 from rulec.coverage.bitsets import Bits
+from rulec.evaluation.metrics import best_constant, losses
 from rulec.tables.labels import Labels
 
 
@@ -16,7 +17,7 @@ def shrink(covered: Bits, outcomes: NDArray[Any], goal: Labels, max_rules: int) 
     while len(kept) > max_rules:
         first, second = first_two_matches(covered[kept], len(goal.values))
         if (undecided := first == len(kept)).any():
-            outcomes[-1] = best_outcome(goal.take(undecided))
+            outcomes[-1] = best_constant(goal.take(undecided))
         own = np.append(outcomes[kept], outcomes[-1])
         cost = np.bincount(first, losses(own[second], goal) - losses(own[first], goal), len(kept) + 1)[:-1]
         kept = np.delete(kept, len(cost) - 1 - cost[::-1].argmin())
@@ -27,18 +28,7 @@ def refit_outcomes(covered: Bits, goal: Labels) -> tuple[NDArray[Any], NDArray[n
     """The best outcome of each rule and of the default on the rows that it decides, and each row's rule."""
     first, _ = first_two_matches(covered, len(goal.values))
     parts = (goal.take(first == rule) for rule in range(len(covered) + 1))
-    return np.array([best_outcome(part if len(part.values) else goal) for part in parts]), first
-
-
-def best_outcome(goal: Labels) -> Any:
-    """The majority class (tie: the first), or the mean."""
-    return np.bincount(goal.values).argmax() if goal.target.classes else goal.values.mean()
-
-
-def losses(predictions: NDArray[Any], goal: Labels) -> NDArray[np.float64]:
-    """Per row: 1 for a wrong class, or the squared error."""
-    errors = predictions != goal.values if goal.target.classes else (predictions - goal.values) ** 2
-    return np.asarray(errors, np.float64)
+    return np.array([best_constant(part if len(part.values) else goal) for part in parts]), first
 
 
 @kernel

@@ -1,5 +1,6 @@
 """What every learner is given, and what it gives back."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,8 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.teacher import Teacher
+from rulec.evaluation.splits import held_out_rows
+from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
+from rulec_runtime.errors import RulecWarning
 from rulec_runtime.ir import Program, Target
 
 
@@ -25,7 +30,7 @@ class Task:
     table: Table
     goal: Labels
     labels: Labels | None = None
-    model: Ensemble | None = None
+    model: Teacher | None = None
     weights: NDArray[np.float64] | None = None
     max_rules: int | None = None
     max_conditions: int | None = None
@@ -45,12 +50,39 @@ class Task:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, table=self.table.take(rows), goal=goal, labels=labels, weights=weights)
 
+    def held_out_rows(self, share: float, repeat: int = 0) -> NDArray[np.bool_]:
+        return held_out_rows(self.labels or self.goal, share, self.seed + repeat)
+
+    def hold_out(self, share: float, repeat: int = 0) -> tuple["Task", Dataset | None]:
+        """The task without a seeded share of its rows, and those rows, if there are any."""
+        if not (held := self.held_out_rows(share, repeat)).any():
+            return self, None
+        return self.take(~held), Dataset(self.table.take(held), self.labels and self.labels.take(held))
+
+    @property
+    def trees(self) -> Ensemble | None:
+        """The user's model, if its trees could be read."""
+        return self.model if isinstance(self.model, Ensemble) else None
+
     @cached_property
     def ensemble(self) -> Ensemble:
-        """The user's model or, failing that, a forest that is trained on first use."""
+        """The user's trees or, failing that, a forest that is trained on first use."""
+        return self.trees or self.forest()
+
+    def forest(self, trees: int = 100) -> Ensemble:
+        """A forest of the goal or, where there is a model, of its answers."""
         from rulec.ensembles.forest import train_forest
 
-        return self.model or train_forest(self.table, self.goal, self.seed, weights=self.weights)
+        goal = self.goal
+        if self.model:
+            warnings.warn(self.stand_in_note, RulecWarning, stacklevel=2)
+            goal = goal if self.imitates else Labels(self.target, self.model.predict(self.table))
+        return train_forest(self.table, goal, self.seed, trees, self.weights)
+
+    @property
+    def stand_in_note(self) -> str:
+        name = self.model.name if self.model else "model"
+        return f"The {name} has no trees that rulec reads, so conditions come from a forest fitted to its answers."
 
 
 @dataclass(frozen=True)
@@ -62,6 +94,6 @@ class Learned:
     """
 
     program: Program
-    ensemble: Ensemble | None = None
+    ensemble: Teacher | None = None
     files: Mapping[Path, str] = field(default_factory=dict)
     describe: Callable[[Table | None], str] | None = None

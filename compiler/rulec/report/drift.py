@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rulec.report.estimates import Estimate
-from rulec.report.scoring import Group, Scored
+from rulec.evaluation.intervals import Estimate
+from rulec.evaluation.segments import Group, Scored
 from rulec.report.wording import label_words
 from rulec_runtime.ir import Program, Sum
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from rulec.evaluation.segments import Scored
 from rulec.report.drift import Movement
-from rulec.report.quality import Quality
-from rulec.report.scoring import Scored
+from rulec.report.quality import QualityTables
 from rulec.report.wording import percent, some_of
 from rulec_runtime.ir import Program, Rule, Sum
 from rulec_runtime.text import plain_text
@@ -12,7 +12,7 @@ from rulec_runtime.text import plain_text
 FEW_ROWS = 10
 
 
-def findings(program: Program, scored: Scored, quality: Quality, moves: Sequence[Movement]) -> list[str]:
+def findings(program: Program, scored: Scored, quality: QualityTables, moves: Sequence[Movement]) -> list[str]:
     found = [*_of_quality(program, quality), *_of_drift(moves)]
     return found if isinstance(program.combine, Sum) else [*found, *_of_rules(program, scored)]
 
@@ -23,7 +23,7 @@ def stated_probability(program: Program, rule: Rule) -> float | None:
     return rule.probabilities[classes.index(rule.outcome)] if rule.probabilities else None
 
 
-def _of_quality(program: Program, quality: Quality) -> Iterator[str]:
+def _of_quality(program: Program, quality: QualityTables) -> Iterator[str]:
     rules, guess = quality.overall.rules, quality.overall.guess
     if rules and guess:
         is_better = rules.value > guess.value if program.target.classes else rules.value < guess.value

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from rulec.evaluation.intervals import Estimate
+from rulec.evaluation.segments import Group
 from rulec.report.drift import Movement
-from rulec.report.estimates import Estimate
-from rulec.report.scoring import Group
 from rulec.report.wording import amount, label_words, visible
 from rulec_runtime.ir import Curve, Program
 

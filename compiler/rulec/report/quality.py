@@ -1,20 +1,15 @@
-"""The rules beside the source model and the simplest guess."""
+"""An assessment as the page lays it out, each figure with its interval."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulec.ensembles.ensemble import Ensemble
-from rulec.report.estimates import Estimate, mean, root_mean_square, share_of
-from rulec.report.scoring import Scored
-from rulec.tables.frames import declared_table
-from rulec.tables.labels import Labels, labels_for
-from rulec.tables.table import Table
-from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Label, Target
+from rulec.evaluation.assessment import Assessment
+from rulec.evaluation.intervals import Estimate, mean, root_mean_square, share
+from rulec.evaluation.metrics import ClassQuality
+from rulec_runtime.ir import Label
 
 _LARGEST_MATRIX = 25
 _MISTAKES_SHOWN = 20
@@ -31,7 +26,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class ClassQuality:
+class ClassLine:
     label: Label
     rows: int | None
     accuracy: Comparison
@@ -39,7 +34,7 @@ class ClassQuality:
 
 
 @dataclass(frozen=True)
-class Quality:
+class QualityTables:
     """`overall` is the accuracy or the root mean squared error; `absolute` a regression's mean absolute error.
 
     With many classes there is no `confusion` matrix, but the commonest `mistakes`: actual, predicted and rows.
@@ -48,57 +43,38 @@ class Quality:
     overall: Comparison
     guess: Label | float | None
     absolute: Comparison | None = None
-    classes: Sequence[ClassQuality] = ()
+    classes: Sequence[ClassLine] = ()
     confusion: Sequence[Sequence[int]] = ()
     mistakes: Sequence[tuple[Label, Label, int]] = ()
 
 
-def model_predictions(model: Ensemble, target: Target, table: Table) -> NDArray[Any]:
-    """As positions in the classes of the rules' `target`, which the model may order differently."""
-    if bool(model.target.classes) != bool(target.classes):
-        raise RulecError(
-            "one of the rules and the model predicts classes and the other numbers; is it the right model?"
-        )
-    predictions = model.predict(declared_table(table, model.features).with_levels(model.levels))
-    return labels_for(target, Labels(model.target, predictions)).values
+def quality_tables(classes: Sequence[Label], assessment: Assessment) -> QualityTables:
+    def each(figure: Callable[[Any], Estimate | None]) -> Comparison:
+        qualities = (assessment.rules, assessment.model, assessment.guess, assessment.fidelity)
+        return Comparison(*(figure(quality) if quality else None for quality in qualities))
 
+    rules, guessed = assessment.rules, assessment.guessed
+    if not classes:
+        squared, absolute = each(lambda own: root_mean_square(own.errors)), each(lambda own: mean(abs(own.errors)))
+        return QualityTables(squared, None if guessed is None else float(guessed), absolute)
 
-def assess(target: Target, scored: Scored, source: NDArray[Any] | None) -> Quality:
-    return _of_classes(target.classes, scored, source) if target.classes else _of_numbers(scored, source)
+    def line(position: int) -> ClassLine:
+        recall = each(lambda own: share(int(own.right[position]), int(own.actual[position])))
+        if not isinstance(rules, ClassQuality):
+            return ClassLine(classes[position], None, recall, None)
+        precision = share(int(rules.right[position]), int(rules.said[position]))
+        return ClassLine(classes[position], int(rules.actual[position]), recall, precision)
 
-
-def _of_numbers(scored: Scored, source: NDArray[Any] | None) -> Quality:
-    rules, truth = scored.predictions, scored.truth
-    guess = None if truth is None else float(truth.mean())
-    pairs = [(rules, truth), (source, truth), (guess, truth), (rules, source)]
-    errors = [None if said is None or aim is None else said - aim for said, aim in pairs]
-    squared = Comparison(*(None if error is None else root_mean_square(error) for error in errors))
-    return Quality(squared, guess, Comparison(*(None if error is None else mean(abs(error)) for error in errors)))
-
-
-def _of_classes(classes: Sequence[Label], scored: Scored, source: NDArray[Any] | None) -> Quality:
-    rules, truth = scored.predictions, scored.truth
-    sizes = None if truth is None else np.bincount(truth, minlength=len(classes))
-    guess = None if sizes is None else int(sizes.argmax())
-    pairs = [(rules, truth), (source, truth), (guess, truth), (rules, source)]
-    matches = [None if said is None or aim is None else (np.equal(said, aim), aim) for said, aim in pairs]
-
-    def of_class(position: int) -> ClassQuality:
-        accuracy = Comparison(*(match and share_of(match[0][match[1] == position]) for match in matches))
-        rows = None if sizes is None else int(sizes[position])
-        return ClassQuality(classes[position], rows, accuracy, scored.predicted_as[position].observed)
-
-    overall = Comparison(*(match and share_of(match[0]) for match in matches))
-    by_class = [of_class(position) for position in range(len(classes))]
-    if truth is None or guess is None:
-        return Quality(overall, None, classes=by_class)
+    overall = each(lambda own: share(int(own.right.sum()), int(own.actual.sum())))
+    lines = [line(position) for position in range(len(classes))]
+    if not isinstance(rules, ClassQuality):
+        return QualityTables(overall, None, classes=lines)
     if len(classes) > _LARGEST_MATRIX:
-        return Quality(overall, classes[guess], classes=by_class, mistakes=_mistakes(classes, truth, rules))
-    matrix = np.bincount(truth * len(classes) + rules, minlength=len(classes) ** 2).reshape(len(classes), -1)
-    return Quality(overall, classes[guess], classes=by_class, confusion=matrix.tolist())
+        return QualityTables(overall, classes[guessed], classes=lines, mistakes=_mistakes(classes, rules))
+    return QualityTables(overall, classes[guessed], classes=lines, confusion=rules.confusion.tolist())
 
 
-def _mistakes(classes: Sequence[Label], truth: NDArray[Any], rules: NDArray[Any]) -> list[tuple[Label, Label, int]]:
-    pairs, counts = np.unique(np.column_stack([truth, rules])[truth != rules], axis=0, return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[:_MISTAKES_SHOWN]
-    return [(classes[pairs[place, 0]], classes[pairs[place, 1]], int(counts[place])) for place in commonest]
+def _mistakes(classes: Sequence[Label], rules: ClassQuality) -> list[tuple[Label, Label, int]]:
+    pairs = [(actual, said) for actual, said in np.argwhere(rules.confusion).tolist() if actual != said]
+    commonest = sorted(pairs, key=lambda pair: -rules.confusion[pair])[:_MISTAKES_SHOWN]
+    return [(classes[actual], classes[said], int(rules.confusion[actual, said])) for actual, said in commonest]

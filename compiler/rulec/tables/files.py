@@ -34,6 +34,7 @@ class Dataset:
     table: Table
     labels: Labels | None
     kept: Mapping[str, Coded] = field(default_factory=dict)
+    weights: NDArray[np.float64] | None = None
 
 
 def column_names(path: Path, reading: Reading, expected: Sequence[str] = ()) -> list[str]:

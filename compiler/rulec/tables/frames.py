@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from rulec.base.names import suggestion
 from rulec.tables.cells import coded_series
 from rulec.tables.inference import TextColumn, text_kind, warn_of_dates
+from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
 from rulec_runtime.columns import Coded, read_column
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Kind, Label
+from rulec_runtime.ir import Feature, Kind, Label, Target
+from rulec_runtime.text import counted
 from rulec_runtime.values import absent_columns
 
 # As pandas' infer_dtype names them.
@@ -141,3 +143,28 @@ def _mixed(column: "pd.Series[Any]", holds: str) -> RulecError:
         f"column {column.name!r}, row {row}: {column.iloc[row]!r} differs in type from the rest; "
         "make the column all numbers or all text"
     )
+
+
+def labelled_rows(features: Sequence[Feature], target: Target, X: Any, y: Any) -> tuple[Table, Labels]:
+    """Rows and their labels, as they are declared."""
+    table, labels = declared_table(X, features), labels_for(target, y)
+    if not table.row_count:
+        raise RulecError("the table has no rows")
+    require_a_label_each(table, labels)
+    return table, labels
+
+
+def require_a_label_each(table: Table, labels: Labels) -> None:
+    if len(labels.values) != table.row_count:
+        raise RulecError(f"the table has {counted(table.row_count, 'row')}, but the target has {len(labels.values):,}")
+
+
+def case_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape != (table.row_count,):
+        raise RulecError(f"case weights need one number per row ({table.row_count:,}); got shape {weights.shape}")
+    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise RulecError("case weights must be finite, not negative, and not all zero")
+    return weights

@@ -108,3 +108,8 @@ def _sheet_cell(sheet: Any, value: Any) -> Any:
     cell = WriteOnlyCell(sheet, value)
     cell.data_type = "s"  # or openpyxl would store text that starts with = as a formula
     return cell
+
+
+def batch_of(frame: Any) -> Batch:
+    """A data frame's columns, with None for what is missing."""
+    return {str(name): cells.astype(object).where(cells.notna(), None).to_numpy() for name, cells in frame.items()}

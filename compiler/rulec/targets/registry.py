@@ -1,13 +1,12 @@
 """The targets, and `rulec.compile`."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from rulec.base import progress
-from rulec.base.names import suggestion
-from rulec.base.options import require_choice
+from rulec.base.options import only_options, require_choice
 from rulec.language.parser import validated
 from rulec.targets import python, r, r_conditions
 from rulec.targets.java import generator as java
@@ -41,16 +40,20 @@ def compile(program: Program, target: str, **options: Any) -> str:
 
     The options are `name`, `table`, `form`, `keep`, `prefix` and `package`, as for `rulec compile`.
     """
-    known = [option.name for option in fields(Code)]
-    if unknown := [name for name in options if name not in known]:
-        raise RulecError(f"compile has no option {unknown[0]!r}{suggestion(unknown[0], known)}")
-    return generate(program, target, Code(**options))
+    return generate(program, target, only_options(Code, options, "compile"))
 
 
 def generate(program: Program, target: str, code: Code) -> str:
     require_choice("the target", target, TARGETS)
     with progress.stage(f"compiling to {target}"):
         return TARGETS[target].generate(validated(program), code)
+
+
+def chosen_targets(names: Iterable[str] | None) -> list[str]:
+    targets = list(dict.fromkeys(str(name).lower() for name in ([names] if isinstance(names, str) else names or ())))
+    for target in targets:
+        require_choice("a target", target, TARGETS)
+    return targets
 
 
 def targets_for(program: Program) -> list[str]:

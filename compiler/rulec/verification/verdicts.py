@@ -1,13 +1,11 @@
 """Run compiled code in its real engine, and say whether it gives the rules' answers."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from rulec.analysis.witnesses import find_witnesses
 from rulec.base import progress
-from rulec.targets.registry import generate_each
 from rulec.targets.settings import Code
 from rulec.verification.comparison import Mismatch, expected_outputs, find_mismatches
 from rulec.verification.engines import ENGINES
@@ -15,7 +13,6 @@ from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs, Row
 from rulec_runtime.ir import Program
 from rulec_runtime.text import counted
 
-MOST_DATA_ROWS = 50_000  # that `build` and the report give each engine
 _ENGINES_AT_ONCE = 2
 
 
@@ -43,17 +40,6 @@ class Verdict:
         if self.mismatches:
             return f"DIFFERS on {len(self.mismatches):,} of {counted(self.rows, 'row')}"
         return f"agrees on {counted(self.rows, 'row')}"
-
-
-def verify(program: Program, targets: Iterable[str], rows: Sequence[Row] = ()) -> list[Verdict]:
-    """Compile for each target, and check the code on the program's witness rows and on `rows`."""
-    sources, refusals = generate_each(program, targets, Code())
-    verdicts = verify_sources(program, sources, [*find_witnesses(program).rows, *rows], Code())
-    return verdicts + refused(refusals)
-
-
-def refused(refusals: Mapping[str, str]) -> list[Verdict]:
-    return [Verdict(target, absent=why) for target, why in refusals.items()]
 
 
 def verify_sources(

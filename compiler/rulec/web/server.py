@@ -10,8 +10,8 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from flask import Flask, Response, abort, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
+from rulec.base.text import figure_text
 from rulec.learners.tree import options
-from rulec.learners.tree.views import figure_text
 from rulec.web.forms import MAX_GRID_CLASSES
 from rulec.web.pages import pages
 from rulec.web.workbench import Workbench

@@ -9,10 +9,10 @@ import numpy as np
 
 from rulec.analysis.boxes import Box
 from rulec.analysis.search import positions
-from rulec.learners.merge.claims import Claim, RuleSet, aligned
+from rulec.coverage.bitsets import Bits
+from rulec.learners.merge.claims import Claim, Claims, Tangled, aligned, by_class
 from rulec.learners.merge.counting import Counts, Part, Rows
 from rulec.learners.merge.scoping import like_pairs
-from rulec.learners.merge.shapes import Tangled, by_class
 
 _STEPS_PER_MERGE = 100_000  # of cutting, shared evenly among the claims
 
@@ -21,7 +21,7 @@ _STEPS_PER_MERGE = 100_000  # of cutting, shared evenly among the claims
 class Dispute:
     """Two rule sets in one, and the positions of the claims that conflict."""
 
-    rules: RuleSet
+    rules: Claims
     pairs: Sequence[tuple[int, int]]
 
 
@@ -44,7 +44,7 @@ class Ruling:
     rows: Sequence[int]
 
 
-def find_conflicts(left: RuleSet, right: RuleSet, scope_limit: float) -> Dispute:
+def find_conflicts(left: Claims, right: Claims, scope_limit: float) -> Dispute:
     """Scoping comes first, so it can also bring rules of the same set into conflict."""
     left, right = aligned([left, right])
     ours, theirs = list(left.claims), dict(enumerate(right.claims))
@@ -65,7 +65,7 @@ def count_conflicts(part: Part, dispute: Dispute) -> Counts:
     return conflict_counts(rows, [rows.in_box(box) for box in dispute.rules.boxes], dispute)
 
 
-def conflict_counts(rows: Rows, own: Sequence[int], dispute: Dispute) -> Counts:
+def conflict_counts(rows: Rows, own: Sequence[Bits], dispute: Dispute) -> Counts:
     """For each claim, its `own` rows; then for each pair, its conflict set."""
     return np.vstack([rows.counts(own), rows.counts(own[first] & own[second] for first, second in dispute.pairs)])
 
@@ -85,7 +85,7 @@ def rule_on(dispute: Dispute, counts: Counts) -> list[Ruling]:
     return rulings
 
 
-def resolved(dispute: Dispute, counts: Counts) -> RuleSet:
+def resolved(dispute: Dispute, counts: Counts) -> Claims:
     """Each loser gives up the overlap: a bound moves, or the rule is split and the lost parts are added.
 
     Of a rule that would be cut to shreds, only the first pieces are kept.

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulec.base.options import require_count
-from rulec.learners.merge.claims import Claim, RuleSet
+from rulec.learners.merge.claims import Claim, Claims, Space
 from rulec.learners.merge.counting import Counts
-from rulec.learners.merge.shapes import Space
 from rulec_runtime.ir import Program, Rule, RuleList, Target
 
 _NUMBERED = re.compile(r"r\d+|default")
@@ -29,7 +28,7 @@ class Limits:
         return 0 < length <= (self.max_conditions or length)
 
 
-def shortlist(rules: RuleSet, decided: Counts, target: Target, limits: Limits) -> Program:
+def shortlist(rules: Claims, decided: Counts, target: Target, limits: Limits) -> Program:
     """The list of claims that do not conflict. The default stands in for all those of its class.
 
     That is the commonest class, unless another makes better use of the limits.
@@ -55,7 +54,7 @@ def by_precision(places: Iterable[int], labels: Sequence[int], counts: Counts) -
     return sorted(places, key=lambda place: -(counts[place, labels[place]] + 1) / (counts[place].sum() + 2))
 
 
-def as_program(ordered: RuleSet, target: Target) -> Program:
+def as_program(ordered: Claims, target: Target) -> Program:
     """The last claim is the default. A rule keeps the reason of the one that it stems from."""
     *rules, default = (
         Rule(name, ordered.space.condition(claim.box), target.classes[claim.label], claim.reason)

@@ -1,25 +1,42 @@
-"""Merging finished lists. No row loses its rule, so a row on which all the lists agree keeps its answer."""
+"""Merging finished lists. No row loses its rule, so a row on which all the lists agree keeps its answer.
 
+Any interleaving of two lists gives each row the answer of one or the other, so agreement is kept, and the result is no
+longer than the two together. Where no order suits all the conflicts, exceptions put the rest right.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulec.analysis.boxes import Box
+from rulec.analysis.boxes import Box, intersection, overlap
+from rulec.analysis.search import positions, steps_each
 from rulec.base import progress
+from rulec.evaluation.counts import rule_counts
 from rulec.learners.assembly import with_counts
-from rulec.learners.merge.claims import RuleSet, aligned, claims_of, expand
-from rulec.learners.merge.conflicts import Dispute, conflict_counts, rule_on
-from rulec.learners.merge.counting import Part, Rows, count_covered, count_listed
+from rulec.learners.merge.claims import Claim, Claims, Space, aligned, by_class, claims_of, expand
+from rulec.learners.merge.conflicts import Dispute, Ground, Ruling, conflict_counts, rule_on
+from rulec.learners.merge.counting import Part, Rows, count_covered
 from rulec.learners.merge.declarations import Declarations, Named
-from rulec.learners.merge.interleaving import best_order, interleaved, open_conflicts, without_idle
 from rulec.learners.merge.listing import as_program, by_precision
-from rulec.learners.merge.reporting import ruling_text, scoping_text
 from rulec.learners.merge.scoping import like_pairs
 from rulec.learners.merge.tidying import widened, without_redundant
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program
+from rulec_runtime.ir import Program, Target
+from rulec_runtime.text import counted, format_condition, name_text, value_text
 
 MAX_RULES = 2_000  # in each input, and in each merged list
+
+MAX_OVERLAPS = 100_000
+
+_GROUNDS = {
+    Ground.FEWER_ERRORS: "it makes fewer errors there",
+    Ground.MORE_PRECISE: "a tie, and it is more precise on its own rows",
+    Ground.LARGER: "a tie, and it decides more rows",
+    Ground.EARLIER: "a tie, and its list was given first",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +60,7 @@ def merge_lists(lists: Named, declared: Declarations, data: Part, scope_limit: f
             merged = list(map(merger.merge, sets[::2], sets[1::2]))
             sets = merged + sets[2 * len(merged) :]
     program = as_program(_disjoint(sets[0], data) if disjoint else sets[0], declared.target)
-    program = replace(with_counts(program, count_listed(data, program)), seen=declared.seen_by(program))
+    program = replace(with_counts(program, rule_counts(program, data.table, data.goal)), seen=declared.seen_by(program))
     return Merged(program, merger.widenings, merger.conflicts)
 
 
@@ -55,7 +72,7 @@ class _Merger:
         self.widenings: list[str] = []
         self.conflicts: list[str] = []
 
-    def merge(self, left: RuleSet, right: RuleSet) -> RuleSet:
+    def merge(self, left: Claims, right: Claims) -> Claims:
         left, right = aligned([left, right])
         rows, split = Rows(self._data, left.space), len(left.claims)
         for ours, theirs, box in list(like_pairs(left, right, self._scope_limit)):
@@ -73,7 +90,7 @@ class _Merger:
         _check_size("the merged list", len(merged.claims) - 1)
         return without_idle(merged)
 
-    def _scoped(self, rules: RuleSet, place: int, box: Box, rows: Rows) -> RuleSet:
+    def _scoped(self, rules: Claims, place: int, box: Box, rows: Rows) -> Claims:
         """A wider rule conflicts with later ones of its own list. It wins unless that adds errors."""
         claim = rules.claims[place]
         if box == claim.box:
@@ -85,11 +102,11 @@ class _Merger:
         return wider
 
 
-def _correct(ordered: RuleSet, rows: Rows) -> int:
+def _correct(ordered: Claims, rows: Rows) -> int:
     return int(rows.counts(rows.decided(ordered.boxes))[np.arange(len(ordered.claims)), ordered.labels].sum())
 
 
-def _disjoint(ordered: RuleSet, data: Part) -> RuleSet:
+def _disjoint(ordered: Claims, data: Part) -> Claims:
     """The same answers from rules that overlap none of another class. Those with the most rows grow first."""
     with progress.stage("expanding the list into boxes"):
         rules, default = expand(ordered), ordered.claims[-1]
@@ -105,3 +122,134 @@ def _disjoint(ordered: RuleSet, data: Part) -> RuleSet:
 def _check_size(name: str, rules: int) -> None:
     if rules > MAX_RULES:
         raise RulecError(f"{name} has {rules:,} rules; merging takes lists of at most {MAX_RULES:,}")
+
+
+def open_conflicts(rules: Claims, split: int) -> list[tuple[int, int]]:
+    """The pairs of different classes that some row reaches, in the list before `split` and the list from it on.
+
+    A pair that the search cannot decide within its cap counts as a conflict, which does no harm.
+    """
+    obstacles, kin = rules.obstacles(), by_class(rules.labels)
+    pairs = [
+        (ours, split + distance)
+        for ours, claim in enumerate(rules.claims[:split])
+        for distance in positions((obstacles.touching(claim.box) & ~kin[claim.label]) >> split)
+    ]
+    if len(pairs) > MAX_OVERLAPS:
+        raise RulecError(
+            f"{len(pairs):,} pairs of rules of different classes overlap; the limit is {MAX_OVERLAPS:,}, "
+            "so use shorter lists"
+        )
+    obstacles.steps = steps_each(len(pairs))
+
+    def is_reached(ours: int, theirs: int) -> bool:
+        shared = intersection(rules.claims[ours].box, rules.claims[theirs].box) or {}
+        return obstacles.escape(shared, (1 << ours) - 1 | (1 << theirs) - (1 << split)) is not None
+
+    return [pair for pair in pairs if is_reached(*pair)]
+
+
+def best_order(rulings: Sequence[Ruling], split: int, size: int) -> list[int]:
+    """The interleaving that goes against the fewest rulings; those that the rows decided count above all others."""
+    regret = np.zeros((2, split, size - split), np.int64)  # of putting the first list's rule, or the second's, first
+    for ruling in rulings:
+        ours, theirs = sorted((ruling.winner, ruling.loser))
+        weight = len(rulings) + 1 if ruling.ground is Ground.FEWER_ERRORS else 1
+        regret[int(ruling.loser >= split), ours, theirs - split] = weight
+    # costs[i, j]: the regret of placing our rule i when j of theirs have been placed.
+    costs = np.zeros((split, size - split + 1), np.int64)
+    costs[:, :-1] += regret[0, :, ::-1].cumsum(axis=1)[:, ::-1]
+    costs[:, 1:] += regret[1].cumsum(axis=1)
+    # Sorting by the number of theirs that come before it, with ours first on a tie, weaves the two together.
+    places = [*_cheapest_rising(costs), *range(size - split)]
+    return sorted(range(size), key=places.__getitem__)
+
+
+def _cheapest_rising(costs: NDArray[np.int64]) -> list[int]:
+    """A column for each line, never to the left of the one before, at the least total cost."""
+    totals = costs.copy()
+    for line in range(1, len(totals)):
+        totals[line] += np.minimum.accumulate(totals[line - 1])
+    columns = [costs.shape[1] - 1]
+    for line in totals[::-1]:
+        columns.append(int(line[: columns[-1] + 1].argmin()))
+    return columns[:0:-1]
+
+
+def interleaved(rules: Claims, split: int, order: Sequence[int], rulings: Sequence[Ruling]) -> Claims:
+    """The claims in that order, each after its exceptions, up to the first that holds on every row."""
+    winners: dict[int, set[int]] = {}
+    for ruling in rulings:
+        if ruling.ground is Ground.FEWER_ERRORS:
+            winners.setdefault(ruling.loser, set()).add(ruling.winner)
+    claims: list[Claim] = []
+    for position, place in enumerate(order):
+        if place in winners:
+            later = [other for other in order[position:] if (other < split) != (place < split)]
+            claims += _exceptions(rules, place, later, winners[place])
+        claims.append(rules.claims[place])
+    conditional = list(takewhile(lambda claim: claim.box, claims))
+    return rules.holding(claims[: len(conditional) + 1])
+
+
+def _exceptions(rules: Claims, place: int, later: Sequence[int], winners: set[int]) -> Iterator[Claim]:
+    """The overlaps that the claim lost to `later` ones of the other list.
+
+    A winner only applies where the rules before it do not, so those keep their overlaps for the claim.
+    """
+    claim, wanted, backwards = rules.claims[place], [], []
+    for other in reversed(later):
+        if (shared := intersection(claim.box, rules.claims[other].box)) is None:
+            continue
+        if other in winners:
+            wanted.append(shared)
+            backwards.append(rules.claims[other].with_box(shared))
+        elif any(overlap(shared, box) for box in wanted):
+            backwards.append(claim.with_box(shared))
+    return reversed(backwards)
+
+
+def without_idle(ordered: Claims) -> Claims:
+    """Drop each rule whose rows, if it has any, would get the same class from later rules. The default stays."""
+    size, kin = len(ordered.claims), by_class(ordered.labels)
+    obstacles = ordered.obstacles(searches=size * size)
+    kept = (1 << size) - 1
+
+    def would_change(place: int, other: int) -> bool:
+        shared = intersection(ordered.claims[place].box, ordered.claims[other].box) or {}
+        return obstacles.escape(shared, kept & ~(1 << place) & (1 << other) - 1) is not None
+
+    for place in reversed(range(size - 1)):
+        rivals = obstacles.touching(ordered.claims[place].box) & kept & ~kin[ordered.claims[place].label]
+        if not any(would_change(place, place + distance) for distance in positions(rivals >> place)):
+            kept ^= 1 << place
+    return ordered.take(positions(kept))
+
+
+def scoping_text(claim: Claim, box: Box, space: Space) -> str:
+    before, after = (format_condition(space.condition(own)) for own in (claim.box, box))
+    return f"{_name(claim)} is widened from {before} to {after}"
+
+
+def ruling_text(ruling: Ruling, in_order: bool, rules: Claims, target: Target) -> str:
+    """`in_order` says whether the ruling's winner stands before its loser. If not, only a tie is overruled."""
+    first, second = (rules.claims[place] for place in sorted((ruling.winner, ruling.loser)))
+    said = [value_text(target.classes[claim.label]) for claim in (first, second)]
+    shared = rules.space.condition(intersection(first.box, second.box) or {})
+    where = f"where {format_condition(shared)}" if shared else "where no other rule applies"
+    rows = counted(sum(ruling.rows), "row")
+    if sum(ruling.rows):
+        rows += f" ({ruling.rows[first.label]:,} {said[0]}, {ruling.rows[second.label]:,} {said[1]})"
+    winner, loser = _name(rules.claims[ruling.winner]), _name(rules.claims[ruling.loser])
+    if in_order:
+        outcome = f"{winner} wins: {_GROUNDS[ruling.ground]}"
+    elif ruling.ground is Ground.FEWER_ERRORS:
+        outcome = f"{winner} wins: {_GROUNDS[ruling.ground]}, so {loser} is split"
+    else:
+        outcome = f"{loser} wins: a tie, and other conflicts put it first"
+    return f"{_name(first)} says {said[0]} and {_name(second)} says {said[1]} {where}\n  {rows}; {outcome}"
+
+
+def _name(claim: Claim) -> str:
+    assert claim.rule is not None
+    return f"{claim.source}:{name_text(claim.rule.id)}"

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base import progress
-from rulec.learners.assembly import with_counts
-from rulec.learners.merge.counting import Part, count_listed
+from rulec.learners.assembly import annotated
+from rulec.learners.merge.counting import Part
 from rulec.learners.merge.listing import Limits
 from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.parts import joined, learn_part, part_learner
@@ -29,7 +29,7 @@ def learn(task: Task, options: MergeOptions) -> Learned:
             parts.append(Part(own.table, own.goal))
     with progress.stage("merging"):
         program = joined(InProcess(), sets, parts, options, task.target, Limits(task.max_rules, task.max_conditions))
-    return Learned(with_counts(program, count_listed(Part(task.table, task.goal), program)), task.model)
+    return Learned(annotated(program, task), task.model)
 
 
 def _dealt(task: Task, count: int) -> list[NDArray[np.intp]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulec.learners.merge.claims import RuleSet
+from rulec.learners.merge.claims import Claims
 from rulec.learners.merge.conflicts import count_conflicts, find_conflicts, resolved
 from rulec.learners.merge.counting import Counts, count_covered, count_decided, count_missing
 from rulec.learners.merge.options import MergeOptions
@@ -43,14 +43,14 @@ def _tidied(runner: Runner, rules: Pending, parts: Sequence[Pending], options: M
     return runner.submit(widened, rules)  # into the gaps that this left
 
 
-def supported(rules: RuleSet, covered: Counts) -> RuleSet:
+def supported(rules: Claims, covered: Counts) -> Claims:
     """The claims that have rows, among which no other class leads; the largest first."""
     own, rival = _votes(rules, covered)
     by_size = np.argsort(-own, kind="stable")
     return rules.take(by_size[(own >= np.maximum(rival, 1))[by_size]][:_PIECES_GROWN])
 
 
-def worthwhile(rules: RuleSet, decided: Counts, pruning: bool) -> RuleSet:
+def worthwhile(rules: Claims, decided: Counts, pruning: bool) -> Claims:
     """The claims that add enough to those before them."""
     own, rival = _votes(rules, decided)
     needed = np.sqrt(decided.sum(axis=0))[rules.labels] // _LEAD_DIVISOR if pruning else 0
@@ -58,7 +58,7 @@ def worthwhile(rules: RuleSet, decided: Counts, pruning: bool) -> RuleSet:
     return rules.take(np.sort(kept[np.argsort((rival - own)[kept], kind="stable")[:MAX_CLAIMS]]))
 
 
-def _votes(rules: RuleSet, counts: Counts) -> tuple[Counts, Counts]:
+def _votes(rules: Claims, counts: Counts) -> tuple[Counts, Counts]:
     """For each claim, the rows of its class, and of the commonest other class."""
     lines = counts[: len(rules.claims)]
     is_own = np.arange(lines.shape[1]) == np.array(rules.labels, np.intp)[:, None]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.learners.merge.claims import Claim, RuleSet, aligned
+from rulec.learners.merge.claims import Claim, Claims, aligned
 from rulec.learners.merge.counting import Counts, count_covered, count_decided
 from rulec.learners.merge.listing import Limits, as_program
 from rulec.learners.merge.options import MergeOptions
@@ -34,7 +34,7 @@ def keep_satisfactory(
     return runner.submit(_listed, rules, summed(runner, count_decided, parts, rules), target)
 
 
-def certainty(rules: RuleSet, covered: Counts) -> NDArray[np.float64]:
+def certainty(rules: Claims, covered: Counts) -> NDArray[np.float64]:
     """Equation 4: (TP - 0.5) / (TP + rho FP), where rho is the ratio of positive rows to negative ones."""
     labels, totals = np.array(rules.labels, np.intp), covered[-1]
     true = covered[np.arange(len(labels)), labels]
@@ -43,17 +43,17 @@ def certainty(rules: RuleSet, covered: Counts) -> NDArray[np.float64]:
     return np.where(true > 0, (true - 0.5) / np.maximum(true + rho * false, 1), -np.inf)
 
 
-def satisfactory(rules: RuleSet, covered: Counts, least: float) -> RuleSet:
+def satisfactory(rules: Claims, covered: Counts, least: float) -> Claims:
     factors = certainty(rules, covered)
     return rules.take(place for place in np.argsort(-factors, kind="stable") if factors[place] >= least)
 
 
-def _pooled(sets: Sequence[RuleSet], limits: Limits) -> RuleSet:
+def _pooled(sets: Sequence[Claims], limits: Limits) -> Claims:
     sets = aligned(sets)
     return sets[0].holding(claim for rules in sets for claim in rules.claims if limits.allow(claim, rules.space))
 
 
-def _within(rules: RuleSet, decided: Counts, max_rules: int | None) -> RuleSet:
+def _within(rules: Claims, decided: Counts, max_rules: int | None) -> Claims:
     """Past the limit, the claims that gain most over a guess of the commonest class."""
     if max_rules is None or len(rules.claims) <= max_rules:
         return rules
@@ -62,7 +62,7 @@ def _within(rules: RuleSet, decided: Counts, max_rules: int | None) -> RuleSet:
     return rules.take(sorted(np.argsort(-gains, kind="stable")[:max_rules]))
 
 
-def _listed(rules: RuleSet, decided: Counts, target: Target) -> Program:
+def _listed(rules: Claims, decided: Counts, target: Target) -> Program:
     default = int((decided[-1] if decided[-1].any() else decided.sum(axis=0)).argmax())
     claims = list(rules.claims)
     while claims and claims[-1].label == default:

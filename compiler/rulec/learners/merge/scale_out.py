@@ -8,16 +8,16 @@ from operator import add, itemgetter
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.base.jit import limited_threads
 from rulec.base.options import require_between
 from rulec.ensembles.adapting import with_classes_of
-from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.teacher import Teacher
+from rulec.evaluation.counts import rule_counts
 from rulec.learners.assembly import with_counts, with_seen_categories
-from rulec.learners.merge.claims import RuleSet
-from rulec.learners.merge.counting import Counts, Part, count_listed
+from rulec.learners.merge.claims import Claims
+from rulec.learners.merge.counting import Counts, Part
 from rulec.learners.merge.listing import Limits
 from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.parts import joined, learn_part, part_learner
@@ -27,7 +27,6 @@ from rulec.learners.task import Task
 from rulec.tables.files import read_declared
 from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
-from rulec.tables.splitting import held_out_rows
 from rulec.tables.table import Table, stacked
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Program, Target
@@ -39,7 +38,7 @@ _LEVELS_SENT = 2_000  # more than a program records
 
 
 @dataclass(frozen=True)
-class Job:
+class MergeJob:
     """With `imitate`, the rules aim at the predictions of `model`."""
 
     columns: Columns
@@ -48,7 +47,7 @@ class Job:
     limits: Limits
     seed: int = 0
     holdout: float = 0.0
-    model: Ensemble | None = None
+    model: Teacher | None = None
     imitate: bool = False
 
     def __post_init__(self) -> None:
@@ -74,7 +73,7 @@ class Scaled:
     held_out: Tally
 
 
-def learn_from_files(runner: Runner, paths: Sequence[Path], job: Job, test_paths: Sequence[Path] = ()) -> Scaled:
+def learn_from_files(runner: Runner, paths: Sequence[Path], job: MergeJob, test_paths: Sequence[Path] = ()) -> Scaled:
     """Three passes over the files: to agree on the columns, to learn, and to count what the merged rules decide.
 
     The paths must name the same files on every worker.
@@ -97,7 +96,7 @@ def learn_from_files(runner: Runner, paths: Sequence[Path], job: Job, test_paths
     return Scaled(program, total, reduce(add, held_out))
 
 
-def _surveyed(runner: Runner, paths: Sequence[Path], job: Job) -> list[Survey]:
+def _surveyed(runner: Runner, paths: Sequence[Path], job: MergeJob) -> list[Survey]:
     """The files that have rows."""
     surveys = runner.gather([runner.submit(survey_file, path, job.columns, job.reading) for path in paths])
     messages = list(dict.fromkeys(message for survey in surveys for message in survey.warnings))
@@ -110,7 +109,7 @@ def _surveyed(runner: Runner, paths: Sequence[Path], job: Job) -> list[Survey]:
     return [survey for survey in surveys if survey.rows]
 
 
-def _declarations(runner: Runner, surveys: Sequence[Survey], job: Job) -> tuple[tuple[Feature, ...], Target]:
+def _declarations(runner: Runner, surveys: Sequence[Survey], job: MergeJob) -> tuple[tuple[Feature, ...], Target]:
     if job.model is None:
         return shared_features(surveys), _shared_target(runner, surveys, job)
     if not job.model.target.classes:
@@ -121,7 +120,7 @@ def _declarations(runner: Runner, surveys: Sequence[Survey], job: Job) -> tuple[
     return job.model.features, with_classes_of(replace(job.model.target, name=found.name), found.classes)
 
 
-def _shared_target(runner: Runner, surveys: Sequence[Survey], job: Job) -> Target:
+def _shared_target(runner: Runner, surveys: Sequence[Survey], job: MergeJob) -> Target:
     targets = {survey.path: survey.target for survey in surveys if survey.target}
     name = targets[surveys[0].path].name
     for path, target in targets.items():
@@ -146,33 +145,33 @@ def _needs_classes(cause: str) -> str:
 
 
 def _learn_file(
-    path: Path, job: Job, features: Sequence[Feature], target: Target, share: float
-) -> tuple[RuleSet, Part]:
+    path: Path, job: MergeJob, features: Sequence[Feature], target: Target, share: float
+) -> tuple[Claims, Part]:
     """The part's rules, and the share of its rows that stays in memory."""
     with working_on(path), limited_threads(1):
         task = _read_task(path, job, features, target)
-        task = task.take(~_held_out(task, job))
+        task = task.take(~task.held_out_rows(job.holdout))
         kept = np.random.default_rng(job.seed).permutation(task.table.row_count)
         kept = np.sort(kept[: int(np.ceil(share * len(kept)))])
         return learn_part(task, job.options), Part(task.table, task.goal).take(kept)
 
 
-def _tally_file(path: Path, job: Job, program: Program) -> tuple[Tally, Tally, Table]:
+def _tally_file(path: Path, job: MergeJob, program: Program) -> tuple[Tally, Tally, Table]:
     """Of the rows that were learned from, and of those that were held out; and a table of no rows, for its levels."""
     with working_on(path), limited_threads(1):
         task = _read_task(path, job, program.features if job.model else program.inputs, program.target)
-        held = _held_out(task, job)
+        held = task.held_out_rows(job.holdout)
         levels = tuple(own[:_LEVELS_SENT] for own in task.table.levels)
         categories = replace(task.table.take(np.arange(0)), levels=levels)
         return _tally(program, task.take(~held)), _tally(program, task.take(held)), categories
 
 
 def _tally(program: Program, task: Task) -> Tally:
-    goal = count_listed(Part(task.table, task.goal), program)
-    return Tally(goal, count_listed(Part(task.table, task.labels), program) if task.imitates and task.labels else goal)
+    goal = rule_counts(program, task.table, task.goal)
+    return Tally(goal, rule_counts(program, task.table, task.labels) if task.imitates and task.labels else goal)
 
 
-def _read_task(path: Path, job: Job, features: Sequence[Feature], target: Target) -> Task:
+def _read_task(path: Path, job: MergeJob, features: Sequence[Feature], target: Target) -> Task:
     read = read_declared(path, features, job.reading, None if job.columns.target is None else target)
     table, goal = read.table.with_levels(job.model.levels) if job.model else read.table, read.labels
     if job.model and job.imitate:
@@ -180,7 +179,3 @@ def _read_task(path: Path, job: Job, features: Sequence[Feature], target: Target
     assert goal is not None
     model = job.model and replace(job.model, target=target)
     return Task(table, goal, read.labels, model, max_conditions=job.limits.max_conditions, seed=job.seed)
-
-
-def _held_out(task: Task, job: Job) -> NDArray[np.bool_]:
-    return held_out_rows(task.labels or task.goal, job.holdout, job.seed)

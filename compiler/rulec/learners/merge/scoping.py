@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from rulec.analysis.boxes import Box
-from rulec.learners.merge.claims import RuleSet
+from rulec.learners.merge.claims import Claims
 from rulec_runtime.ir import Range, Test
 
 _ROUNDING = 1e-9  # the limit is inclusive, also where binary fractions miss it by a hair
@@ -14,7 +14,7 @@ _ROUNDING = 1e-9  # the limit is inclusive, also where binary fractions miss it 
 Condition = tuple[Test, ...]
 
 
-def like_pairs(left: RuleSet, right: RuleSet, limit: float) -> Iterator[tuple[int, int, Box]]:
+def like_pairs(left: Claims, right: Claims, limit: float) -> Iterator[tuple[int, int, Box]]:
     """Claims of `left`, each with the nearest like claim of `right` and the box that both are to have."""
     if not limit:
         return
@@ -27,7 +27,7 @@ def like_pairs(left: RuleSet, right: RuleSet, limit: float) -> Iterator[tuple[in
                 yield place, partner, left.space.box(map(_wider, tests, free.pop(partner))) or {}
 
 
-def _by_form(rules: RuleSet) -> defaultdict[Hashable, dict[int, Condition]]:
+def _by_form(rules: Claims) -> defaultdict[Hashable, dict[int, Condition]]:
     """Conditions grouped by their class, features, operators and category sets."""
     groups: defaultdict[Hashable, dict[int, Condition]] = defaultdict(dict)
     for place, claim in enumerate(rules.claims):

@@ -10,12 +10,11 @@ from operator import or_
 
 from rulec.analysis.boxes import Box
 from rulec.analysis.search import positions
-from rulec.learners.merge.claims import Claim, RuleSet
-from rulec.learners.merge.shapes import Space, by_class
+from rulec.learners.merge.claims import Claim, Claims, Space, by_class
 from rulec_runtime.ir import Missing
 
 
-def widened(rules: RuleSet, skipped: Collection[int] = ()) -> RuleSet:
+def widened(rules: Claims, skipped: Collection[int] = ()) -> Claims:
     """Each box grown until it touches another class, unless it already lies inside a grown one of its own.
 
     Claims of the `skipped` classes stand in the way of the others, and are left out.
@@ -28,7 +27,7 @@ def widened(rules: RuleSet, skipped: Collection[int] = ()) -> RuleSet:
     return rules.holding(grown)
 
 
-def without_redundant(rules: RuleSet) -> RuleSet:
+def without_redundant(rules: Claims) -> Claims:
     """From the last up, a box goes if others cover it; those are of its class, as nothing conflicts."""
     obstacles = rules.obstacles(searches=len(rules.claims))
     kept = (1 << len(rules.claims)) - 1
@@ -38,7 +37,7 @@ def without_redundant(rules: RuleSet) -> RuleSet:
     return rules.take(positions(kept))
 
 
-def without_unseen_missing(rules: RuleSet, missing: Iterable[int]) -> RuleSet:
+def without_unseen_missing(rules: Claims, missing: Iterable[int]) -> Claims:
     """No test says `or missing` of a feature in which no value was missing. Each box must have a row."""
     allowed = {
         feature.name: -1 if seen else _present(rules.space, feature.name)
@@ -51,7 +50,7 @@ def without_unseen_missing(rules: RuleSet, missing: Iterable[int]) -> RuleSet:
 class _Field:
     """The given boxes and, after them, those grown so far. A set of boxes is an int with one bit for each."""
 
-    def __init__(self, rules: RuleSet) -> None:
+    def __init__(self, rules: Claims) -> None:
         self._space, self._given, self._kin = rules.space, rules.obstacles(), by_class(rules.labels)
         self._boxes = rules.boxes
         self._grown_sides: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.coverage.binning import Binning
 from rulec.coverage.bitsets import Bits, all_rows, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Conditions
 from rulec.coverage.counting import cover
 from rulec.coverage.readable import readable
-from rulec.learners.refine.brief import Brief
 from rulec.learners.refine.cases import Cases
-from rulec.learners.refine.grid import Grid
-from rulec.learners.refine.problem import Draft
+from rulec.learners.refine.constraints import SearchSettings
+from rulec.learners.refine.moves import Draft
 from rulec.learners.shrinking import first_two_matches
 from rulec.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Rules:
+class FittedList:
     """A list over raw columns. `outcomes` ends with the default's."""
 
     conditions: Conditions
@@ -38,26 +38,26 @@ class Rules:
         return np.asarray(self.outcomes[first_two_matches(covered, table.row_count)[0]])
 
 
-def as_rules(draft: Draft, grid: Grid, cases: Cases, brief: Brief) -> Rules:
+def as_rules(draft: Draft, binning: Binning, cases: Cases, settings: SearchSettings) -> FittedList:
     """The draft's conditions, with the outcomes that the real cases ask for."""
-    conditions = grid.conditions(draft.feature[:-1], draft.allowed[:-1]).compacted()
-    deciding = Rules(conditions, np.arange(draft.size + 1)).predict(cases.table)
-    overall = np.repeat(brief.objective.best_constant(cases), draft.size + 1)
-    return Rules(conditions, brief.objective.best_outcomes(cases, deciding, overall))
+    conditions = binning.conditions(draft.feature[:-1], draft.allowed[:-1]).compacted()
+    deciding = FittedList(conditions, np.arange(draft.size + 1)).predict(cases.table)
+    overall = np.repeat(settings.objective.best_constant(cases), draft.size + 1)
+    return FittedList(conditions, settings.objective.best_outcomes(cases, deciding, overall))
 
 
-def finish(rules: Rules, cases: Cases, table: Table, brief: Brief) -> Rules:
+def finish(rules: FittedList, cases: Cases, table: Table, settings: SearchSettings) -> FittedList:
     """Restate the rules readably for `table`, and take out what is too small or makes no difference to the cases."""
-    editor = _Editor(replace(rules, conditions=readable(rules.conditions, table)), cases, brief)
+    editor = _Editor(replace(rules, conditions=readable(rules.conditions, table)), cases, settings)
     while editor.drop_rule() or editor.drop_conditions():
         pass
-    return Rules(editor.conditions, editor.outcomes)
+    return FittedList(editor.conditions, editor.outcomes)
 
 
 class _Editor:
-    def __init__(self, rules: Rules, cases: Cases, brief: Brief) -> None:
+    def __init__(self, rules: FittedList, cases: Cases, settings: SearchSettings) -> None:
         self.conditions, self.outcomes = rules.conditions, rules.outcomes
-        self._cases, self._brief = cases, brief
+        self._cases, self._settings = cases, settings
         self._bits, self._every_row = term_bits(rules.conditions.terms, cases.table), all_rows(len(cases))
         self._match()
 
@@ -66,11 +66,11 @@ class _Editor:
         size, first = len(self.conditions), self._first
         if not size:
             return False
-        rows = np.bincount(first, self._brief.row_counts(self._cases), size + 1)
+        rows = np.bincount(first, self._settings.row_counts(self._cases), size + 1)
         if not rows[-1]:  # the last rule is the real default
             return self._without(size - 1, size)
         worth = np.bincount(first, self._extra_loss(slice(None), self.outcomes[self._second]), size + 1)
-        unfit = np.flatnonzero(((rows < self._brief.fewest_rows(self._cases)) | (worth <= 0))[:-1])
+        unfit = np.flatnonzero(((rows < self._settings.fewest_rows(self._cases)) | (worth <= 0))[:-1])
         if not len(unfit):
             return False
         rule = int(unfit[worth[unfit].argmin()])
@@ -98,9 +98,9 @@ class _Editor:
     def _match(self) -> None:
         self._covered: Bits = cover(self._bits, self.conditions.ids, self._every_row)
         self._first, self._second = first_two_matches(self._covered, len(self._cases))
-        self.outcomes = self._brief.objective.best_outcomes(self._cases, self._first, self.outcomes)
+        self.outcomes = self._settings.objective.best_outcomes(self._cases, self._first, self.outcomes)
 
     def _extra_loss(self, rows: Any, outcomes: Any) -> NDArray[np.float64]:
-        truth, losses = self._cases.goal.values[rows], self._brief.objective.losses
+        truth, losses = self._cases.goal.values[rows], self._settings.objective.losses
         extra = losses(truth, outcomes) - losses(truth, self.outcomes[self._first[rows]])
         return np.asarray(self._cases.weights[rows] * extra)

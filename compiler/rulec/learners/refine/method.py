@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from rulec.coverage.to_tests import to_tests
+from rulec.evaluation.counts import predicted
 from rulec.learners.assembly import annotated, first_match_program
-from rulec.learners.quality import predicted
-from rulec.learners.refine.brief import Brief
-from rulec.learners.refine.cases import Cases, distinct_cases, scaled_weights
-from rulec.learners.refine.choosing import find_rules
+from rulec.learners.refine.cases import Cases, Guides, distinct_cases, own_forest, scaled_weights
+from rulec.learners.refine.constraints import SearchSettings, banned_names, pinned_rules, with_pins
 from rulec.learners.refine.objective import make_objective
 from rulec.learners.refine.options import RefineOptions
-from rulec.learners.refine.pins import banned_names, pinned_rules, with_pins
-from rulec.learners.refine.teaching import own_forest
+from rulec.learners.refine.sizing import find_rules
 from rulec.learners.task import Learned, Task
+from rulec.tables.labels import Labels
 from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Curve
@@ -26,8 +25,12 @@ _USUAL_CONDITIONS, _MOST_CONDITIONS = 5, 12
 def learn(task: Task, options: RefineOptions) -> Learned:
     banned = banned_names(options.ban, task)
     pins, cases = pinned_rules(options.pin, task, banned), distinct_cases(task)
-    brief, table = _brief(task, cases, options, banned), cases.table
-    objective, teacher = brief.objective, task.model or own_forest(cases, brief.features, task.seed, options.effort)
+    settings, table = _settings(task, cases, options, banned), cases.table
+    objective, trees = (
+        settings.objective,
+        task.trees or own_forest(_answered(cases, task), settings.features, task.seed, options.effort),
+    )
+    guides = Guides(task.model or trees, trees)
 
     # The pinned rules come first, so the others are learned on the cases that they leave.
     on_cases = Task(table, cases.goal)
@@ -37,7 +40,7 @@ def learn(task: Task, options: RefineOptions) -> Learned:
     left, mean_losses, measured_on = cases.take(is_left) if pins else cases, {0: 0.0}, "training"
     if len(left):
         room = None if task.max_rules is None else task.max_rules - len(pins)
-        found = find_rules(left, table, teacher, brief, options.tolerance, room)
+        found = find_rules(left, table, guides, settings, options.tolerance, room)
         tests = to_tests(found.rules.conditions, table.features, table.levels)
         program = with_pins(first_match_program(on_cases, tests, found.rules.outcomes.tolist()), pins)
         mean_losses, measured_on = found.losses, "validation" if found.is_validated else "training"
@@ -47,14 +50,14 @@ def learn(task: Task, options: RefineOptions) -> Learned:
         for size, loss in mean_losses.items()
     )
     curve = Curve(f"{measured_on} {objective.measure(task.imitates)}", points)
-    return Learned(replace(annotated(program, task, scaled_weights(task)[0]), curve=curve), teacher)
+    return Learned(replace(annotated(program, task, scaled_weights(task)[0]), curve=curve), guides.teacher)
 
 
-def _brief(task: Task, cases: Cases, options: RefineOptions, banned: frozenset[str]) -> Brief:
+def _settings(task: Task, cases: Cases, options: RefineOptions, banned: frozenset[str]) -> SearchSettings:
     rows = int(cases.rows.sum())
     if options.min_samples_leaf is not None and options.min_samples_leaf > rows:
         raise RulecError(f"min_samples_leaf is {options.min_samples_leaf:,}, but the table has {counted(rows, 'row')}")
-    return Brief(
+    return SearchSettings(
         objective=make_objective(cases, options),
         features=tuple(position for name, position in task.table.position.items() if name not in banned),
         max_conditions=min(task.max_conditions or _USUAL_CONDITIONS, _MOST_CONDITIONS),
@@ -64,3 +67,10 @@ def _brief(task: Task, cases: Cases, options: RefineOptions, banned: frozenset[s
         effort=options.effort,
         seed=task.seed,
     )
+
+
+def _answered(cases: Cases, task: Task) -> Cases:
+    """The cases with the model's answers, if there is one."""
+    if task.imitates or task.model is None:
+        return cases
+    return replace(cases, goal=Labels(task.target, task.model.predict(cases.table)))

@@ -1,16 +1,22 @@
-"""How many rules are enough: the loss of each size of list on rows that it was not learned from."""
+"""How many rules are enough, by the loss of each size on validation rows; and the list of that size."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.base import progress
 from rulec.base.jit import in_threads
-from rulec.ensembles.ensemble import Ensemble
-from rulec.learners.refine.brief import Brief
-from rulec.learners.refine.cases import Cases
-from rulec.learners.refine.finishing import as_rules
-from rulec.learners.refine.posing import SEARCHED_CASES, Posed, pose
-from rulec.learners.refine.search import sketch
-from rulec.learners.refine.teaching import own_forest, synthetic_row_count
+from rulec.learners.refine.cases import Cases, Guides, own_forest, synthetic_row_count
+from rulec.learners.refine.constraints import SearchSettings
+from rulec.learners.refine.finishing import FittedList, as_rules, finish
+from rulec.learners.refine.search import SEARCHED_CASES, SearchSpace, search, search_space, sketch
+from rulec.tables.table import Table
+from rulec_runtime.text import counted
+
+_USUAL_RULES, _MOST_RULES = 24, 200
+_RULES_PER_CLASS = 2
+_NEARLY_EXACT = 0.15  # of the loss with no rules
 
 FEWEST_ROWS_TO_VALIDATE = 30
 _FOLDS = 5
@@ -19,16 +25,67 @@ _COMMON_REPEATS = 12
 _FOLD_EFFORT = 0.1
 
 
-def validation_losses(cases: Cases, teacher: Ensemble, brief: Brief, max_rules: int) -> NDArray[np.float64]:
+@dataclass(frozen=True)
+class SizedList:
+    """A list, and the mean loss by number of rules."""
+
+    rules: FittedList
+    losses: dict[int, float]
+    is_validated: bool = False
+
+
+def find_rules(
+    cases: Cases, table: Table, guides: Guides, settings: SearchSettings, tolerance: float, max_rules: int | None
+) -> SizedList:
+    """The best list for `cases`, with thresholds that suit `table`, which holds their rows and perhaps more."""
+    if max_rules is None:
+        max_rules = max(_USUAL_RULES, _RULES_PER_CLASS * len(cases.goal.target.classes))
+        if cases.repeats.sum() >= FEWEST_ROWS_TO_VALIDATE:
+            with progress.stage("choosing the number of rules"):
+                losses = validation_losses(cases, guides, settings, min(max_rules, _MOST_RULES))
+            found = find_rules(cases, table, guides, settings, tolerance, smallest_size(losses, tolerance))
+            return SizedList(found.rules, dict(enumerate(losses.tolist())), is_validated=True)
+    searched = cases.sample(SEARCHED_CASES, settings.seed)
+
+    def best_of(size: int, real_only: bool) -> SizedList:
+        with progress.stage(f"searching for the best list of up to {counted(size, 'rule')}"):
+            binning, drafts = search(search_space(searched, guides, settings, real_only), size)
+        lists = [as_rules(draft, binning, searched, settings) for draft in drafts]
+        losses = {rules.size: _mean_loss(rules, searched, settings) for rules in lists}
+        # FittedList that only the synthetic rows ask for are not kept.
+        best = finish(lists[int(np.argmin(list(losses.values())))], cases, table, settings)
+        shorter = {size: loss for size, loss in losses.items() if size < best.size}
+        return SizedList(best, shorter | {best.size: _mean_loss(best, searched, settings)})
+
+    found = best_of(min(max_rules, _MOST_RULES), real_only=False)
+    if _may_be_exact(found, searched, settings):
+        exact = best_of(found.rules.size, real_only=True)
+        if not exact.losses[exact.rules.size] and exact.rules.length <= found.rules.length:
+            return exact
+    return found
+
+
+def _may_be_exact(found: SizedList, cases: Cases, settings: SearchSettings) -> bool:
+    """Whether the labels may follow rules exactly, which a teacher would have blurred."""
+    is_taught = not settings.imitates and synthetic_row_count(cases, imitates=False) > 0
+    is_close = 0 < found.losses[found.rules.size] < _NEARLY_EXACT * found.losses[0]
+    return is_taught and is_close and bool(cases.goal.target.classes)
+
+
+def _mean_loss(rules: FittedList, cases: Cases, settings: SearchSettings) -> float:
+    return settings.objective.total(cases, rules.predict(cases.table)) / float(cases.weights.sum())
+
+
+def validation_losses(cases: Cases, guides: Guides, settings: SearchSettings, max_rules: int) -> NDArray[np.float64]:
     """The mean loss with at most 0, 1, 2... rules, up to the longest list that any fold found a use for."""
-    cases = cases.sample(SEARCHED_CASES, brief.seed)
-    folds = [(cases.scaled(1 - held), cases.scaled(held)) for held in _held_out_shares(cases, brief.seed)]
-    posed = [pose(training, _fold_teacher(training, teacher, brief), brief) for training, _ in folds]
+    cases = cases.sample(SEARCHED_CASES, settings.seed)
+    folds = [(cases.scaled(1 - held), cases.scaled(held)) for held in _held_out_shares(cases, settings.seed)]
+    space = [search_space(training, _fold_guides(training, guides, settings), settings) for training, _ in folds]
     losses: list[dict[int, float]] = [{} for _ in folds]
 
     def measure(part: slice) -> None:
         for fold in range(len(folds))[part]:
-            losses[fold] = _fold_losses(posed[fold], folds[fold][1], max_rules)
+            losses[fold] = _fold_losses(space[fold], folds[fold][1], max_rules)
 
     in_threads(measure, len(folds), np.inf)
     sizes = range(max(map(max, losses)) + 1)
@@ -40,18 +97,19 @@ def smallest_size(losses: NDArray[np.float64], tolerance: float) -> int:
     return int(np.argmax(losses <= losses.min() + tolerance * losses[0]))
 
 
-def _fold_teacher(training: Cases, teacher: Ensemble, brief: Brief) -> Ensemble:
+def _fold_guides(training: Cases, guides: Guides, settings: SearchSettings) -> Guides:
     """A forest that has seen the validation rows would pass their labels on through the synthetic rows."""
-    if brief.has_model or not synthetic_row_count(training, imitates=False):
-        return teacher
-    return own_forest(training, brief.features, brief.seed, brief.effort * _FOLD_EFFORT)
+    if settings.has_model or not synthetic_row_count(training, imitates=False):
+        return guides
+    forest = own_forest(training, settings.features, settings.seed, settings.effort * _FOLD_EFFORT)
+    return Guides(forest, forest)
 
 
-def _fold_losses(posed: Posed, validation: Cases, max_rules: int) -> dict[int, float]:
+def _fold_losses(space: SearchSpace, validation: Cases, max_rules: int) -> dict[int, float]:
     losses = {}
-    for draft in sketch(posed, max_rules):
-        rules = as_rules(draft, posed.grid, posed.cases, posed.brief)
-        losses[draft.size] = posed.brief.objective.total(validation, rules.predict(validation.table))
+    for draft in sketch(space, max_rules):
+        rules = as_rules(draft, space.binning, space.cases, space.settings)
+        losses[draft.size] = space.settings.objective.total(validation, rules.predict(validation.table))
     return losses
 
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from rulec.coverage.paths import walk
 from rulec.coverage.readable import readable
 from rulec.ensembles.ensemble import LEAF, Ensemble
-from rulec.learners.stel.measuring import Meter
+from rulec.evaluation.measures import Meter
+from rulec.evaluation.rule_sets import RuleSet, merged
 from rulec.learners.stel.options import Extraction
-from rulec.learners.stel.rule_set import RuleSet, merged
 from rulec.learners.task import Task
 from rulec.tables.labels import Labels
 from rulec_runtime.ir import Link

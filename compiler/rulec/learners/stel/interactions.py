@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from rulec.coverage.conditions import AMONG, EMPTY, Conditions
 from rulec.coverage.to_tests import to_tests
+from rulec.evaluation.rule_sets import RuleSet, predictions
 from rulec.learners.stel.options import Interactions
-from rulec.learners.stel.rule_set import RuleSet, predictions
 from rulec_runtime.errors import RulecError
 from rulec_runtime.text import format_condition, name_text
 

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from rulec.base import progress
+from rulec.evaluation.levels import as_levels, equal_frequency_cuts, with_cuts
+from rulec.evaluation.measures import Meter, measured
+from rulec.evaluation.rule_sets import RuleSet
+from rulec.evaluation.splits import held_out_rows
 from rulec.learners.stel.extracting import extract_conditions
-from rulec.learners.stel.levels import as_levels, equal_frequency_cuts, with_cuts
-from rulec.learners.stel.measuring import Meter, measured
 from rulec.learners.stel.options import StelOptions
 from rulec.learners.stel.ordering import ordered_list
 from rulec.learners.stel.pruning import pruned
-from rulec.learners.stel.rule_set import RuleSet
 from rulec.learners.stel.selecting import selected
 from rulec.learners.task import Learned, Task
-from rulec.tables.splitting import held_out_rows
 from rulec_runtime.ir import Program
 
 _VALIDATION_SHARE = 1 / 3
@@ -29,7 +29,7 @@ def learn(task: Task, options: StelOptions) -> Learned:
         task = replace(task, goal=as_levels(task.goal, cuts))
     validation = task.take(held) if held is not None and held.any() else None
     program = _summarised(conditions, task, validation, options)
-    return Learned(with_cuts(program, cuts) if cuts else program, ensemble)
+    return Learned(with_cuts(program, cuts), ensemble)
 
 
 def _summarised(rules: RuleSet, task: Task, validation: Task | None, options: StelOptions) -> Program:

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from rulec.coverage.conditions import Conditions
 from rulec.coverage.counting import cover
+from rulec.evaluation.measures import NO_CONDITION, Meter
+from rulec.evaluation.metrics import losses
+from rulec.evaluation.rule_sets import RuleSet, tests_of
 from rulec.learners.assembly import first_match_program
-from rulec.learners.shrinking import losses, refit_outcomes, shrink
-from rulec.learners.stel.measuring import NO_CONDITION, Meter
-from rulec.learners.stel.rule_set import RuleSet, tests_of
+from rulec.learners.shrinking import refit_outcomes, shrink
 from rulec.learners.task import Task
 from rulec_runtime.ir import Program
 

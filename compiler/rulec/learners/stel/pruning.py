@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.coverage.conditions import EMPTY, Conditions
-from rulec.learners.stel.measuring import Meter, measured
+from rulec.evaluation.measures import Meter, measured
+from rulec.evaluation.rule_sets import RuleSet, merged
 from rulec.learners.stel.options import Pruning
-from rulec.learners.stel.rule_set import RuleSet, merged
 
 _SMALLEST_BASELINE = 1e-6  # the paper's s in equation 2
 _ROUNDING = 1e-12

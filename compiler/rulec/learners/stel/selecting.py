@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from rulec.coverage.bitsets import Bits, pack
 from rulec.coverage.counting import Ids, cover
-from rulec.learners.stel.measuring import NO_CONDITION, Meter, measured, of_classes, of_numbers
+from rulec.evaluation.measures import NO_CONDITION, Meter, measured, of_classes, of_numbers
+from rulec.evaluation.rule_sets import RuleSet, ranked
 from rulec.learners.stel.options import Selection
-from rulec.learners.stel.rule_set import RuleSet, ranked
 
 _TREES = 50
 _LEAVES = 10

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from rulec.coverage.to_tests import to_tests
+from rulec.evaluation.fidelity import fidelity_text, measure_fidelity
 from rulec.language.printer import dumps
 from rulec.learners.assembly import first_match_program
 from rulec.learners.task import Learned, Task
 from rulec.learners.te2rules.aim import Aim
-from rulec.learners.te2rules.fidelity import fidelity_text, measure_fidelity
 from rulec.learners.te2rules.mining import mine
 from rulec.learners.te2rules.options import Te2RulesOptions
 from rulec.learners.te2rules.pool import pool_program
@@ -30,10 +30,11 @@ def learn(task: Task, options: Te2RulesOptions) -> Learned:
 
 def _describe(task: Task, aim: Aim, program: Program, held_out: Table | None) -> str:
     explained = [task.target.classes[position] for position in aim.explained]
+    model = task.model or task.ensemble
     tables = {"mining": task.table} | ({} if held_out is None else {"held-out": held_out})
     measured = {
-        name: measure_fidelity(program, table, Labels(task.target, task.ensemble.predict(table)), explained)
+        name: measure_fidelity(program, table, Labels(task.target, model.predict(table)), explained)
         for name, table in tables.items()
     }
     positives = ", ".join(value_text(task.target.classes[c]) for c in aim.explained if c != aim.default)
-    return fidelity_text(f"the {task.ensemble.name} (positive: {positives})", measured)
+    return fidelity_text(f"the {model.name} (positive: {positives})", measured)

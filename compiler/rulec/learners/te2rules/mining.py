@@ -14,8 +14,7 @@ from rulec.coverage.tighten import tighten
 from rulec.learners.task import Task
 from rulec.learners.te2rules.accepted import Accepted, printed_lengths, stacked
 from rulec.learners.te2rules.aim import Aim, choose_aim
-from rulec.learners.te2rules.covering import cover_side, cover_task
-from rulec.learners.te2rules.dropping import drop_terms
+from rulec.learners.te2rules.covering import cover_side, cover_task, drop_terms
 from rulec.learners.te2rules.items import node_items
 from rulec.learners.te2rules.options import Te2RulesOptions
 from rulec.learners.te2rules.search import Search
@@ -26,14 +25,14 @@ _FOREST_DEPTH = 6  # the forest that stands in for a model is unpruned, and its 
 
 
 @dataclass(frozen=True)
-class Rules:
+class Candidates:
     """Conditions, each with its class's position."""
 
     conditions: Conditions
     outcomes: NDArray[np.intp]
 
-    def take(self, index: NDArray[np.intp]) -> "Rules":
-        return Rules(self.conditions.take(index), self.outcomes[index])
+    def take(self, index: NDArray[np.intp]) -> "Candidates":
+        return Candidates(self.conditions.take(index), self.outcomes[index])
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,15 @@ class Mined:
     """`pool`, if it was asked for, has every accepted rule once, and starts with the `chosen` ones."""
 
     aim: Aim
-    chosen: Rules
-    pool: Rules | None
+    chosen: Candidates
+    pool: Candidates | None
     notes: tuple[str, ...]
 
 
 def mine(task: Task, options: Te2RulesOptions, keep_pool: bool) -> Mined:
     aim, ensemble = choose_aim(task, options), task.ensemble
     with progress.stage("stage 1"):
-        items = node_items(ensemble, task.table, options.max_depth or (None if task.model else _FOREST_DEPTH))
+        items = node_items(ensemble, task.table, options.max_depth or (None if task.trees else _FOREST_DEPTH))
     terms, notes = items.conditions.terms, [*_about_default(task, aim), *items.notes]
     picked, pooled = {}, {}
     for outcome in (outcome for outcome in aim.explained if keep_pool or outcome != aim.default):
@@ -91,16 +90,16 @@ def _shortened(ids: Ids, accepted: Accepted, options: Te2RulesOptions) -> Ids:
     return drop_terms(ids, accepted.positive, accepted.negative, options.min_precision)
 
 
-def _rules(paths: Conditions, parts: list[tuple[int, Ids]]) -> Rules:
+def _rules(paths: Conditions, parts: list[tuple[int, Ids]]) -> Candidates:
     outcomes = np.repeat([outcome for outcome, _ in parts], [len(ids) for _, ids in parts])
-    return Rules(replace(paths, ids=stacked([ids for _, ids in parts])), outcomes)
+    return Candidates(replace(paths, ids=stacked([ids for _, ids in parts])), outcomes)
 
 
-def _readable(rules: Rules, task: Task) -> Rules:
+def _readable(rules: Candidates, task: Task) -> Candidates:
     """Bounds come from paths that are readable already; only an intersection of sets needs restating."""
     has_sets = task.table.is_categorical.any()
     return replace(rules, conditions=readable(rules.conditions, task.table) if has_sets else tighten(rules.conditions))
 
 
-def _distinct(rules: Rules) -> Rules:
+def _distinct(rules: Candidates) -> Candidates:
     return rules.take(np.sort(distinct_rows(np.column_stack([rules.conditions.ids, rules.outcomes]))[0]))

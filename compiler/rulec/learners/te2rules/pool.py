@@ -10,9 +10,9 @@ from rulec.coverage.counting import tally
 from rulec.coverage.to_tests import to_tests
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.task import Task
+from rulec.learners.te2rules.covering import widest
 from rulec.learners.te2rules.mining import Mined
 from rulec.learners.te2rules.sides import Side
-from rulec.learners.te2rules.thinning import widest
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Rule, RuleList, Test
 

@@ -12,12 +12,11 @@ from rulec.coverage.bitsets import count
 from rulec.coverage.counting import Ids
 from rulec.learners.task import Task
 from rulec.learners.te2rules.accepted import Accepted, each_once, printed_lengths, stacked
-from rulec.learners.te2rules.dropping import drop_terms
+from rulec.learners.te2rules.covering import drop_terms, reached, widest
 from rulec.learners.te2rules.items import Items
 from rulec.learners.te2rules.joining import COLUMNS, LEFT, POSITIVES, RIGHT, ROWS, UNEXPLAINED, Joiner, Level
 from rulec.learners.te2rules.options import Te2RulesOptions
 from rulec.learners.te2rules.sides import SLACK, split_sides
-from rulec.learners.te2rules.thinning import reached, widest
 
 MAX_ACCEPTED = 300_000  # combinations kept of those that a stage accepts
 MAX_OPEN = 2_000_000  # combinations that a stage hands to the next
@@ -32,7 +31,7 @@ class Search:
     def __init__(self, items: Items, task: Task, outcome: int, options: Te2RulesOptions) -> None:
         table, is_positive = task.table, task.goal.values == outcome
         self._items, self._options, self._max_conditions = items, options, task.max_conditions
-        most = _MAX_PAIRS if task.model else _MAX_PAIRS_OF_FOREST
+        most = _MAX_PAIRS if task.trees else _MAX_PAIRS_OF_FOREST
         self._max_pairs = options.max_candidates or min(most, _MAX_PAIRS_TIMES_ROWS // table.row_count)
         self._term_sides = split_sides(items.conditions.terms, table, is_positive)
         self._positive, self._negative = (side.combined(items.conditions.ids) for side in self._term_sides)

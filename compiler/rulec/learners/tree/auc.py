@@ -45,18 +45,6 @@ def rank(weights: Floats, totals: Floats, shares: Floats) -> Ranking:
     return Ranking(weights, np.ascontiguousarray(ranked), positives_from, negatives_before)
 
 
-def area(totals: Floats, shares: Floats) -> float:
-    """The AUC of leaves that score their rows by `shares`; NaN unless there are rows of two classes."""
-    weights = pair_weights(totals.sum(axis=0), np.ones((totals.shape[1],) * 2))
-    if not weights.any():
-        return float("nan")
-    ranking, credit = rank(weights, totals, shares), 0.0
-    for own, (ranked, before) in enumerate(zip(ranking.shares, ranking.negatives_before, strict=True)):
-        lower, not_higher = (before[np.searchsorted(ranked, shares[:, own] + slack)] for slack in (-_TIE, _TIE))
-        credit += float(totals[:, own] @ (lower + not_higher)) / 2
-    return credit
-
-
 @kernel
 def auc_gains(others: Ranking, lefts: Floats, total: Floats, gains: Floats) -> None:
     """How much each cut of a leaf raises the AUC of that leaf together with the `others`."""

@@ -66,7 +66,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Step:
+class Decision:
     """What became of a node that had so many `rows`: a split, or None for a leaf."""
 
     node: int
@@ -84,7 +84,7 @@ class Step:
 class Decisions:
     target: Target
     settings: Settings
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Decision, ...] = ()
 
     def text(self) -> str:
         content = {
@@ -111,7 +111,7 @@ def read_decisions(path: Path, target: Target) -> Decisions:
         raise RulecError(f"{path} has version {content.get('version')!r}; this rulec reads {VERSION}, so upgrade it")
     try:
         classes, settings = tuple(content["classes"]), Settings.named(content["options"])
-        steps = tuple(Step(**step) for step in content["steps"])
+        steps = tuple(Decision(**step) for step in content["steps"])
     except RulecError as error:
         raise RulecError(f"{path} is damaged: {error}") from None
     except (AttributeError, KeyError, TypeError):

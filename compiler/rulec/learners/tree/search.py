@@ -23,7 +23,7 @@ _SCORE_STEPS = 1e12  # scores that agree to this many parts are tied, whatever r
 _POWER_ITERATIONS = 60
 
 
-class Cases(NamedTuple):
+class NodeRows(NamedTuple):
     """Each row's class and case weight (empty if all are 1), and what the costs make each class weigh."""
 
     classes: NDArray[np.uint32]
@@ -46,7 +46,7 @@ def best_cuts(
     rows: Rows,
     values: Floats,
     is_ordered: NDArray[np.bool_],
-    cases: Cases,
+    cases: NodeRows,
     criterion: Criterion,
     demands: Demands,
     found: Floats,
@@ -73,7 +73,7 @@ def best_cuts(
 
 
 @kernel
-def tally(rows: Rows, values: Floats, cases: Cases, group_values: Floats, totals: Floats) -> int:
+def tally(rows: Rows, values: Floats, cases: NodeRows, group_values: Floats, totals: Floats) -> int:
     """Write each group's value, and its class weights followed by its size. Returns the number of groups."""
     classes, weights, last = cases.classes, cases.weights, totals.shape[1] - 1
     group, previous, size = 0, values[rows[0]], 0.0

@@ -10,17 +10,22 @@ import numpy as np
 
 from rulec.base import progress
 from rulec.base.files import write_files
-from rulec.base.names import class_position
+from rulec.base.names import class_position, suggestion
+from rulec.language.parser import parse
+from rulec.language.printer import dumps
+from rulec.language.problems import LanguageError
 from rulec.learners.task import Task
-from rulec.learners.tree.decisions import AUTOMATIC, CHOICE, FINISH, OWN, Decisions, Step
+from rulec.learners.tree.decisions import AUTOMATIC, CHOICE, FINISH, OWN, Decision, Decisions
 from rulec.learners.tree.growing import Growth
 from rulec.learners.tree.nodes import Node, Tree
-from rulec.learners.tree.spelling import read_splits, require_known_members
 from rulec.learners.tree.splitting import Cut, Splitter
 from rulec.learners.tree.views import HeldOut, TreeView, view
+from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Program, Test
-from rulec_runtime.text import counted, format_test, name_text
+from rulec_runtime.ir import Members, Program, Rule, RuleList, Target, Test
+from rulec_runtime.text import counted, format_test, name_text, plain_text, value_text
+
+_FORM = 'a split is one test with one bound or set, such as: age <= 30, colour in {"red"} or age is missing'
 
 
 @dataclass(frozen=True)
@@ -124,10 +129,10 @@ class Session:
             raise RulecError("the tree is finished; undo a decision to change it")
         return self.node
 
-    def _replay(self, steps: Sequence[Step]) -> None:
+    def _replay(self, steps: Sequence[Decision]) -> None:
         texts = [step.split for step in steps if step.split is not None]
         tests = dict(zip(texts, read_splits(texts, self._splitter.table), strict=True)) if texts else {}
-        self._growth, self._steps = Growth.start(self._splitter), list[Step]()
+        self._growth, self._steps = Growth.start(self._splitter), list[Decision]()
         for step in steps:
             test = None if step.split is None else tests[step.split]
             if step.node in self._growth.waiting and (test is None or self._divides(step.node, test)):
@@ -190,7 +195,7 @@ class Session:
 
     def _record(self, node: int, test: Test | None, by: str) -> None:
         rows = int(self._growth.tree.nodes[node].counts.sum())
-        self._steps.append(Step(node, rows, format_test(test) if test else None, by))
+        self._steps.append(Decision(node, rows, format_test(test) if test else None, by))
 
     def _view(self, tree: Tree) -> TreeView:
         return view(tree, self._splitter, self._held_out)
@@ -199,3 +204,30 @@ class Session:
 def _gap(node: Node) -> float:
     second, first = np.sort(node.weights)[-2:]
     return float((first - second) / node.weights.sum())
+
+
+def read_splits(texts: Sequence[str], table: Table) -> list[Test]:
+    """They are parsed as the rules of a program over the table's features, so they get its checks and messages."""
+    if not all(text.strip() and len(text.split("\n")) == 1 for text in texts):
+        raise RulecError(_FORM)
+    empty = Program(table.features, Target("side", (0, 1)), (RuleList("splits", (), Rule("right", (), 1)),))
+    declarations, default = dumps(empty).rstrip().rsplit("\n", 1)
+    lines = [f"  left{place}: if {text} then 0" for place, text in enumerate(texts)]
+    try:
+        rules = parse("\n".join([declarations, *lines, default])).rules
+    except LanguageError as error:
+        message = error.problems[0].message.removesuffix("; declare it with a 'feature' line")
+        # The user typed no `then`, so a message about one would only puzzle.
+        raise RulecError(_FORM if "'then'" in message else f"cannot read the split: {message}") from None
+    if any(rule.length != 1 for rule in rules):
+        raise RulecError(_FORM)
+    return [rule.tests[0] for rule in rules]
+
+
+def require_known_members(test: Test, table: Table) -> None:
+    """A category that no row has is most likely a slip of the pen."""
+    levels = table.levels[table.position[test.feature]]
+    for member in test.members if isinstance(test, Members) else ():
+        if member not in levels:
+            advice = suggestion(plain_text(member), map(plain_text, levels))
+            raise RulecError(f"column {test.feature!r} has no category {value_text(member)}{advice}")

@@ -17,7 +17,7 @@ from rulec.learners.tree.criteria import AUC_GAIN, GAIN_RATIO, PENALISED_GAIN, C
 from rulec.learners.tree.entropies import FAMILIES, SHANNON
 from rulec.learners.tree.nodes import Node
 from rulec.learners.tree.options import AUC_CRITERIA, DEFAULT_LEAF_SIZE, TreeOptions
-from rulec.learners.tree.search import BALANCE, SCORE, Cases, Demands, Rows
+from rulec.learners.tree.search import BALANCE, SCORE, Demands, NodeRows, Rows
 from rulec_runtime.ir import Test
 
 _SEARCH_STEPS = 4  # per row and column
@@ -50,7 +50,7 @@ class Splitter:
         self.min_size = float(options.min_samples_leaf or DEFAULT_LEAF_SIZE)
         weights = np.empty(0) if task.weights is None else np.array(task.weights)
         classes = task.goal.values.astype(np.uint32)
-        self._cases = Cases(classes, weights, self.class_weights, options.min_samples_leaf is None)
+        self._cases = NodeRows(classes, weights, self.class_weights, options.min_samples_leaf is None)
         self._values = np.require(self.table.values, requirements=["C", "W"])
         self._is_ordered = ~self.table.is_categorical
         self._is_ordered[list(self.table.ordered)] = True

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.evaluation.counts import rule_counts
+from rulec.evaluation.measures import class_measures
+from rulec.evaluation.metrics import list_quality
 from rulec.learners.assembly import with_seen_categories
-from rulec.learners.measures import class_measures
-from rulec.learners.tree.auc import Floats, area
+from rulec.learners.tree.auc import Floats
 from rulec.learners.tree.nodes import ROOT, Tree, depth
 from rulec.learners.tree.rules import Leaf, listed_leaves, tree_program
 from rulec.learners.tree.splitting import Splitter
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
-from rulec_runtime.batch import evaluate
 from rulec_runtime.ir import Label, Program, Rule
 from rulec_runtime.text import format_condition, format_test, value_text
 
@@ -88,12 +89,8 @@ def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None) -> TreeView:
     leaves = listed_leaves(tree, task)
     program = with_seen_categories(tree_program(tree, leaves, task), task.table)
     training = _figures(program, np.array([leaf.counts for leaf in leaves]), splitter.costs)
-    unseen = held_out and _figures(program, _counts_per_rule(program, *held_out), splitter.costs)
+    unseen = held_out and _figures(program, rule_counts(program, *held_out), splitter.costs)
     return TreeView(tuple(_node_views(tree, task.target.classes)), program, training, unseen, tuple(leaves))
-
-
-def figure_text(value: float, style: str = ".3f") -> str:
-    return "-" if np.isnan(value) else format(value, style)
 
 
 def _node_views(tree: Tree, classes: tuple[Label, ...]) -> Iterator[NodeView]:
@@ -109,22 +106,8 @@ def _node_line(node: NodeView) -> str:
     return f"{'  ' * node.depth}{node.number}) {test}  [{' / '.join(map(str, node.counts))}]{outcome}"
 
 
-def _counts_per_rule(program: Program, table: Table, labels: Labels) -> NDArray[np.intp]:
-    chosen = evaluate(program, table).chosen
-    assert chosen is not None
-    rules, classes = len(program.rules) + 1, len(program.target.classes)
-    counts = np.bincount(chosen.astype(np.intp) * classes + labels.values, minlength=rules * classes)
-    return counts.reshape(rules, classes)
-
-
 def _figures(program: Program, counts: NDArray[np.intp], costs: Floats | None) -> Figures:
-    rules, classes = program.lists[0].all_rules, program.target.classes
-    confusion = counts.T @ np.array([[rule.outcome == label for label in classes] for rule in rules], np.float64)
-    rows, of_class = int(counts.sum()), confusion.sum(axis=1)
-    return Figures(
-        rows,
-        float(confusion.trace() / rows),
-        area(counts.astype(np.float64), np.array([rule.probabilities for rule in rules])),
-        tuple((confusion.diagonal() / np.where(of_class, of_class, np.nan)).tolist()),
-        None if costs is None else float((confusion * costs).sum() / rows),
-    )
+    quality = list_quality(program, counts)
+    assert quality.auc is not None
+    cost = None if costs is None else quality.mean_cost(costs)
+    return Figures(int(counts.sum()), quality.accuracy, quality.auc, tuple(quality.recall.tolist()), cost)

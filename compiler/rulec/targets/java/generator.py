@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rulec.targets.java.layout import METHOD_BYTES, Layout, Line, Method, statement
+from rulec.targets.java.layout import METHOD_BYTES, JavaMethod, Layout, Line, statement
 from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, numbers, single, string
 from rulec.targets.rendering import render
 from rulec.targets.settings import Code
@@ -178,7 +178,7 @@ class _Generator:
         first = self._layout.method(returns, stem)
         waiting = deque([(first, chain)])
 
-        def fill(method: Method, node: Chain | Rule, depth: int) -> None:
+        def fill(method: JavaMethod, node: Chain | Rule, depth: int) -> None:
             arms, last = (node.arms, node.otherwise) if isinstance(node, Chain) else ((), node)
             for position, arm in enumerate(arms):
                 size = bytecode_size(arm.tests) + _LEAF_BYTES

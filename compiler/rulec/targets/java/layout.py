@@ -21,7 +21,7 @@ class Line(NamedTuple):
 
 
 @dataclass
-class Method:
+class JavaMethod:
     returns: str
     name: str
     call: str
@@ -41,7 +41,7 @@ class Layout:
 
     def __init__(self) -> None:
         self.constants: dict[str, list[str]] = defaultdict(list)
-        self.methods: dict[str, list[Method]] = defaultdict(list)
+        self.methods: dict[str, list[JavaMethod]] = defaultdict(list)
         self._uses: Counter[str] = Counter()
         self._holder, self._holder_bytes, self._method_count = 0, 0, 0
 
@@ -55,11 +55,11 @@ class Layout:
         self.constants[owner].append(f"{java_type} {name} = {value}")
         return _qualified(owner, name)
 
-    def method(self, returns: str, stem: str) -> Method:
+    def method(self, returns: str, stem: str) -> JavaMethod:
         """Declare an empty static method that takes the row."""
         group, self._method_count = self._method_count // _METHODS_PER_CLASS, self._method_count + 1
         owner, name = f"Rules{group}" if group else "", f"{stem}{self._number(stem)}"
-        method = Method(returns, name, _qualified(owner, name) + "(row)")
+        method = JavaMethod(returns, name, _qualified(owner, name) + "(row)")
         self.methods[owner].append(method)
         return method
 

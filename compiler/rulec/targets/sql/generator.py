@@ -7,7 +7,7 @@ from rulec.targets.rendering import render
 from rulec.targets.settings import Code
 from rulec.targets.spelling import refuse_nul, rule_comment
 from rulec.targets.sql.dialects import Dialect
-from rulec.targets.sql.names import Outputs, output_names, qualified, quoted, refuse_case_twins
+from rulec.targets.sql.names import OutputNames, output_names, qualified, quoted, refuse_case_twins
 from rulec.targets.sql.spelling import PreparedSpelling, Spelling
 from rulec.targets.sql.stages import Column, Query, sum_query, vote_query
 from rulec_runtime.errors import RulecError
@@ -36,7 +36,7 @@ def generate(dialect: Dialect, program: Program, code: Code) -> str:
     )
 
 
-def _query(program: Program, dialect: Dialect, names: Outputs, qualifier: str) -> Query:
+def _query(program: Program, dialect: Dialect, names: OutputNames, qualifier: str) -> Query:
     combine = program.combine
     if isinstance(combine, Sum) and dialect.exclude:
         spelling = PreparedSpelling(program, dialect, qualifier, names.working)
@@ -51,7 +51,7 @@ def _query(program: Program, dialect: Dialect, names: Outputs, qualifier: str) -
     return Query(outputs=_first_match_columns(program.lists[0], plain, names))
 
 
-def _first_match_columns(rule_list: RuleList, spelling: Spelling, names: Outputs) -> list[Column]:
+def _first_match_columns(rule_list: RuleList, spelling: Spelling, names: OutputNames) -> list[Column]:
     """A CASE of its own for each output, in one SELECT: no column of the table can then be mistaken for one."""
     rules = rule_list.all_rules
     conditions = [spelling.condition(rule.tests) for rule in rules]
@@ -67,7 +67,7 @@ def _first_match_columns(rule_list: RuleList, spelling: Spelling, names: Outputs
     return columns + [column(name, own) for name, own in zip(names.probabilities, shares, strict=True)]
 
 
-def _passed_through(query: Query, dialect: Dialect, code: Code, names: Outputs) -> list[str]:
+def _passed_through(query: Query, dialect: Dialect, code: Code, names: OutputNames) -> list[str]:
     if code.keep is not None:
         return [f"t.{quoted(name, dialect)}" for name in dict.fromkeys([*code.keep, *names.scores])]
     working = [column.name for stage in query.stages for column in stage if column.name not in names.scores]

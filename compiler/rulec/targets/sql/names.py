@@ -13,7 +13,7 @@ from rulec_runtime.text import plain_text
 
 
 @dataclass(frozen=True)
-class Outputs:
+class OutputNames:
     """The names of the output columns. Those that a program does not have are None or empty."""
 
     prediction: str
@@ -24,7 +24,7 @@ class Outputs:
     working: str  # the prefix of the columns that only carry values between stages
 
 
-def output_names(program: Program, code: Code) -> Outputs:
+def output_names(program: Program, code: Code) -> OutputNames:
     """The usual names, or with `model_` before them if an input column has one of them."""
     inputs = {name.casefold() for name in (code.keep or ()) or (feature.name for feature in program.features)}
     inputs |= {feature.name.casefold() for feature in program.inputs}
@@ -64,7 +64,7 @@ def refuse_case_twins(names: Iterable[str], dialect: Dialect) -> None:
             raise RulecError(f"{dialect.title} cannot tell the columns {twin!r} and {name!r} apart; rename one")
 
 
-def _prefixed(program: Program, prefix: str) -> Outputs:
+def _prefixed(program: Program, prefix: str) -> OutputNames:
     first_match, working = program.combine is None, prefix + "rulec_"
     has_reasons = first_match and any(rule.reason is not None for rule in program.lists[0].all_rules)
     labels = [plain_text(label) for label in program.target.classes] if has_probabilities(program) else []
@@ -72,7 +72,7 @@ def _prefixed(program: Program, prefix: str) -> Outputs:
     if not plain or len({label.lower() for label in labels}) < len(labels):
         labels = [str(position + 1) for position in range(len(labels))]
     score_count = len(program.combine.start) if isinstance(program.combine, Sum) else 0
-    return Outputs(
+    return OutputNames(
         prediction=prefix + "prediction",
         rule_id=prefix + "rule_id" if first_match else None,
         reason=prefix + "reason" if has_reasons else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rulec.targets.spelling import addends, comment, rule_comment
-from rulec.targets.sql.names import Outputs, quoted
+from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.spelling import Spelling
 from rulec.targets.steps import Step, branch_steps
 from rulec_runtime.branches import factor
@@ -33,7 +33,7 @@ class Query:
     outputs: list[Column] = field(default_factory=list)
 
 
-def vote_query(program: Program, vote: Vote, spelling: Spelling, names: Outputs) -> Query:
+def vote_query(program: Program, vote: Vote, spelling: Spelling, names: OutputNames) -> Query:
     voters, counts = program.lists[0], []
     for label in vote.ties:
         ballots = [
@@ -47,7 +47,7 @@ def vote_query(program: Program, vote: Vote, spelling: Spelling, names: Outputs)
     return Query([counts], [Column(names.prediction, "lookup", _lookup(_greatest(votes, spelling), choices, spelling))])
 
 
-def sum_query(program: Program, total: Sum, spelling: Spelling, names: Outputs) -> Query:
+def sum_query(program: Program, total: Sum, spelling: Spelling, names: OutputNames) -> Query:
     dialect, query = spelling.dialect, Query()
     rounding = "native" if dialect.single and dialect.adds_singles else "cast" if dialect.single else "loop"
     size = _ROUNDED_TERMS_PER_STAGE if total.float32 and rounding != "native" else _TERMS_PER_STAGE
@@ -92,7 +92,7 @@ def _final_score(sum_of_lists: str, slot: int, total: Sum, spelling: Spelling) -
     return sum_of_lists + "".join(steps) + (f" + {number(total.bias[slot])}" if total.bias else "")
 
 
-def _add_outputs(query: Query, program: Program, total: Sum, spelling: Spelling, names: Outputs) -> None:
+def _add_outputs(query: Query, program: Program, total: Sum, spelling: Spelling, names: OutputNames) -> None:
     classes, number = program.target.classes, spelling.dialect.number
     scores = [_reference(name, spelling) for name in names.scores]
     largest = _reference(f"{names.working}largest", spelling)

@@ -1,0 +1,61 @@
+"""A fitted model beside the user's rows, which supply the names that it lacks."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rulec.api.options import Data
+from rulec.api.rows import is_path, read_rows, sample_from, target_in, truth_target, with_names
+from rulec.base import progress
+from rulec.ensembles.adapting import has_numbered_classes, with_classes_of, with_cutoff
+from rulec.ensembles.options import Source
+from rulec.ensembles.sample import Sample, distinct_values
+from rulec.ensembles.teacher import Hints, Teacher
+from rulec.tables.files import Dataset
+from rulec.tables.header import find_columns
+from rulec.tables.reading import Reading
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Feature, Program, Target
+
+
+def teacher_for_file(source: Source, path: Path, data: Data, reading: Reading) -> Teacher:
+    """The model, in the file's names for its columns. Its cutoff is yet to be applied."""
+    sample = sample_from(path, reading, [*data.ignore, data.target, data.weights])
+    task = data.task or source.task
+    hints = Hints(task, data.categorical, lambda: data.target and target_in(path, data.target, reading, task))
+    with progress.stage("reading the model"):
+        return _read(source, sample, hints)
+
+
+def with_classes_in_file(target: Target, path: Path, reading: Reading) -> Target:
+    """The target with the labels of the file's column, if the model only numbers its classes."""
+    if not has_numbered_classes(target):
+        return target
+    sample = sample_from(path, reading)
+    name = sample.names[find_columns(path, sample.names, [target.name])[target.name]]
+    return with_classes_of(target, distinct_values(sample.read([name])[name]))
+
+
+def rows_and_model(
+    program: Program, X: Any, data: Data, source: Source, reading: Reading
+) -> tuple[Dataset, Teacher | None]:
+    """The rows to measure a program on, and its model in their names for the columns and its own for the classes."""
+    X, model = with_names(X, program), None
+    if source.model is not None:
+        sample = sample_from(X, reading, [*data.ignore, data.target, data.weights])
+        model = _read(source, sample, Hints(source.task, target=lambda: program.target))
+        model = replace(model, target=with_classes_of(model.target, program.target.classes))
+        model = with_cutoff(model, source.cutoff)
+    # The rules and the model each apply their own codes for missing later.
+    kinds = {feature.name: feature.kind for feature in (*(model.features if model else ()), *program.inputs)}
+    target = None if data.target is None else truth_target(program, X, data.target, reading)
+    rows = read_rows(X, [Feature(*own) for own in kinds.items()], reading, target, data.target, data.weights)
+    if not rows.table.row_count:
+        raise RulecError(f"{X} has no rows to report on" if is_path(X) else "there are no rows to report on")
+    return rows, model
+
+
+def _read(source: Source, sample: Sample, hints: Hints) -> Teacher:
+    from rulec.ensembles.sources import read_teacher  # loads scikit-learn
+
+    return read_teacher(source.model, sample, source.xgboost_missing, hints)

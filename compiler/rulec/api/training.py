@@ -1,0 +1,182 @@
+"""The run that `learn` and `build` share: read, hold rows out, learn, measure."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from rulec.api.models import teacher_for_file, with_classes_in_file
+from rulec.api.options import Request
+from rulec.api.rows import is_path, read_rows, require_a_name, sample_from, values_of, without_columns, without_weights
+from rulec.api.summary import columns_read_text, held_out_text
+from rulec.base import progress
+from rulec.base.jit import limited_threads, thread_count
+from rulec.ensembles.adapting import with_cutoff
+from rulec.ensembles.teacher import Teacher
+from rulec.evaluation.assessment import assess, assess_counts
+from rulec.learners.merge.options import MergeOptions, with_part_options
+from rulec.learners.merge.runners import InProcess, Runner
+from rulec.learners.preparing import prepare_task, whole_seed
+from rulec.learners.registry import find_method
+from rulec.learners.task import Task
+from rulec.tables.files import Dataset, part_paths, read_training
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Kind, Program
+from rulec_runtime.text import counted
+
+
+@dataclass(frozen=True)
+class Training:
+    """`summary` says how the rules do on held-out rows, and `files` are yet to be written.
+
+    There is no `task` if the rows were never in one place. `model` is the user's, or one that the method trained.
+    """
+
+    program: Program
+    summary: Callable[[], str]
+    files: Mapping[Path, str] = field(default_factory=dict)
+    task: Task | None = None
+    held_out: Dataset | None = None
+    model: Teacher | None = None
+
+
+def train(request: Request) -> Training:
+    """Learn from one table or, part by part, from a folder or a pattern. Only classes can be merged."""
+    X, learning = request.X, request.learning
+    if request.scheduler is not None or (is_path(X) and not Path(X).is_file() and request.data.task != "regression"):
+        return _train_on_files(request)
+    method = find_method(learning.method)
+    options = method.configure(with_part_options(request.options) if method.name == "merge" else dict(request.options))
+    with limited_threads(learning.jobs):
+        task, held_out = hold_out(read_task(request), request)
+        with progress.stage(f"learning by {method.name}"):
+            learned = method.learn(task, options)
+    program, model = learned.program, task.model or learned.ensemble
+
+    def summary() -> str:
+        of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
+        assessment = assess(program, held_out, model, task.labels) if held_out else None
+        of_rules = held_out_text(program.target, assessment, model.name if model else None, task.model is not None)
+        return "\n\n".join(filter(None, [of_method, of_rules]))
+
+    return Training(program, summary, learned.files, task, held_out, model)
+
+
+def read_task(request: Request) -> Task:
+    """A task on all the rows."""
+    X, data, source, learning = request.X, request.data, request.source, request.learning
+    if is_path(X):
+        read, model = _read_file(request)
+        X, y, weights = read.table, read.labels, read.weights
+    else:
+        y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model
+        X = without_columns(X, [name for name in (*data.ignore, data.target, data.weights) if isinstance(name, str)])
+    task = prepare_task(
+        X,
+        y,
+        model=model,
+        fit_to=source.fit_to,
+        cutoff=source.cutoff,
+        xgboost_missing=source.xgboost_missing,
+        task=data.task,
+        categorical=data.categorical,
+        sample_weight=weights,
+        max_rules=learning.max_rules,
+        max_conditions=learning.max_conditions,
+        seed=learning.seed,
+    )
+    progress.remark(columns_read_text(f"Read {counted(task.table.row_count, 'row')}", task.target, task.table.features))
+    return task
+
+
+def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
+    """The rows to learn from and those to measure on: the `test` table, a path or a pair (X, y), or else a share."""
+    test = request.learning.test
+    if test is None:
+        return task.hold_out(request.learning.holdout)
+    X, y = test if isinstance(test, tuple) and len(test) == 2 else (test, None)
+    rows = read_rows(X, task.table.features, request.reading, task.target if task.labels else None, y)
+    if not rows.table.row_count:
+        raise RulecError(f"{X if is_path(X) else 'the test table'} has no rows to measure on")
+    return task, Dataset(rows.table.with_levels(task.table.levels), rows.labels)
+
+
+def _read_file(request: Request) -> tuple[Dataset, Teacher | None]:
+    """A model declares the types of its columns; without one, they are inferred."""
+    path, data, reading = Path(request.X), request.data, request.reading
+    _require_an_aim(request)
+    if request.source.model is None:
+        with progress.stage(f"reading {path.name}"):
+            read = read_training(
+                path, data.target, reading, task=data.task, categorical=data.categorical, ignore=data.ignore
+            )
+        return without_weights(read, data.weights), None
+    model = teacher_for_file(request.source, path, data, reading)
+    if data.target is not None:
+        model = replace(model, target=with_classes_in_file(replace(model.target, name=data.target), path, reading))
+    with progress.stage(f"reading {path.name}"):
+        return read_rows(path, model.features, reading, data.target and model.target, None, data.weights), model
+
+
+def _require_an_aim(request: Request) -> None:
+    require_a_name(request.data.target)
+    if request.data.target is None and not request.source.imitates:
+        raise RulecError("say what to learn: --target COLUMN, or --model FILE")
+
+
+def _train_on_files(request: Request) -> Training:
+    from rulec.learners.merge.listing import Limits
+    from rulec.learners.merge.scale_out import MergeJob, learn_from_files
+    from rulec.learners.merge.survey import Columns
+
+    data, source, learning = request.data, request.source, request.learning
+    if not is_path(request.X) or not (learning.test is None or is_path(learning.test)):
+        raise RulecError("a cluster learns from files; give the path of a folder, or a pattern")
+    paths = [part.absolute() for part in part_paths(Path(request.X))]
+    _require_an_aim(request)
+    if data.weights is not None:
+        raise RulecError("learning from several files takes no case weights; put the rows in one file")
+    options, model = _merge_options(learning.method, request.options), None
+    columns = Columns(data.target, data.task, data.categorical, data.ignore)
+    if source.model is not None:
+        # The first file gives the names that the model lacks. Only the model's columns are read from then on.
+        model = with_cutoff(teacher_for_file(source, paths[0], data, request.reading), source.cutoff)
+        kinds = {feature.name: feature.kind for feature in model.features}
+        others = sample_from(paths[0], request.reading, [data.target]).names
+        categorical = [name for name, kind in kinds.items() if kind is Kind.CATEGORY]
+        columns = replace(columns, categorical=categorical, ignore=[name for name in others if name not in kinds])
+    limits, holdout = Limits(learning.max_rules, learning.max_conditions), 0 if learning.test else learning.holdout
+    job = MergeJob(
+        columns, request.reading, options, limits, whole_seed(learning.seed), holdout, model, source.imitates
+    )
+    test_paths = [part.absolute() for part in part_paths(Path(learning.test))] if learning.test else []
+    with _runner(request.scheduler, learning.jobs, len(paths)) as runner:
+        scaled = learn_from_files(runner, paths, job, test_paths)
+    program, held_out = scaled.program, scaled.held_out
+    opening = f"Learned from {counted(int(scaled.learned_from.goal.sum()), 'row')} of {counted(len(paths), 'file')}"
+    progress.remark(columns_read_text(opening, program.target, program.features))
+    labels, answers = None if data.target is None else held_out.labels, held_out.goal if source.imitates else None
+    assessment = assess_counts(program, labels, answers, scaled.learned_from.labels)
+    return Training(program, lambda: held_out_text(program.target, assessment, None, model is not None))
+
+
+def _merge_options(method: str, given: Mapping[str, Any]) -> MergeOptions:
+    """Any method but merge itself is the one that learns on each file."""
+    if "partitions" in given:
+        warnings.warn("--partitions has no effect here, as each file is one part", RulecWarning, stacklevel=2)
+    options = with_part_options(given)
+    if find_method(method).name != "merge" and options.setdefault("part_method", method) != method:
+        raise RulecError("--part-method needs --method merge")
+    return MergeOptions(**options)
+
+
+def _runner(scheduler: str | None, jobs: int | None, parts: int) -> AbstractContextManager[Runner]:
+    with limited_threads(jobs):
+        workers = min(thread_count(), parts)
+    if scheduler is None and workers == 1:
+        return nullcontext(InProcess())
+    from rulec.learners.merge.cluster import on_scheduler, on_this_machine
+
+    return on_this_machine(workers) if scheduler is None else on_scheduler(scheduler)

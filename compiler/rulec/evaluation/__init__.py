@@ -1,0 +1,1 @@
+"""How good rules are: hold-out splits, counts by rule and class, and every metric."""

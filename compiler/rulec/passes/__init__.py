@@ -1,1 +1,0 @@
-"""Pure simplifications from program to program."""

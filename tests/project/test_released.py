@@ -1,0 +1,52 @@
+"""What earlier releases offered and wrote. The files in `released` stand for users' own, and are never edited."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import rulec
+from rulec.language.printer import fingerprint
+from tests.project.surface import command_surface, python_surface
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def test_every_name_argument_and_flag_is_still_there():
+    now = python_surface() | command_surface()
+    for name, released in json.loads((RELEASED / "surface.json").read_text()).items():
+        assert [entry for entry in released if entry not in now[name]] == [], name
+        if name.startswith("rulec."):
+            by_position = [entry for entry in released if "(keyword)" not in entry and "**" not in entry]
+            assert now[name][: len(by_position)] == by_position, name
+            assert all("=" in entry or "*" in entry for entry in now[name] if entry not in released), name
+
+
+def test_a_pool_opens_and_covers(penguins, tmp_path):
+    pool = rulec.RulePool.load(RELEASED / "pool.rules")
+    pool.save(tmp_path / "again.rules")
+    assert (tmp_path / "again.rules").read_text() == (RELEASED / "pool.rules").read_text()
+    assert rulec.evaluate(pool.cover(*penguins, max_rules=1), *penguins).by_class["recall"]["Gentoo"] > 0.9
+
+
+def test_a_rule_table_opens_with_its_figures(cli, penguins_csv, tmp_path):
+    table = RELEASED / "rule-table.csv"
+    assert cli("measure", table, penguins_csv, "--target", "species", "-o", tmp_path / "m.csv").status == 0
+    columns = ["prediction", "length", "frequency", "error"]
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "m.csv")[columns], pd.read_csv(table)[columns])
+
+
+def test_cuts_in_a_note_still_give_the_levels(penguins):
+    program = rulec.load(RELEASED / "levels.rules")
+    assert rulec.dumps(program) == (RELEASED / "levels.rules").read_text()
+    assert fingerprint(program) == "sha256:1f503887a8524475"
+    rows = penguins[0].dropna(subset="body_mass_g")
+    assert rulec.evaluate(program, rows).accuracy == pytest.approx(281 / 342)
+
+
+def test_a_pickled_program_opens(penguins):
+    program, loaded = pickle.loads((RELEASED / "program.pickle").read_bytes()), rulec.load(RELEASED / "levels.rules")
+    assert program == loaded
+    assert rulec.predict(program, penguins[0]).equals(rulec.predict(loaded, penguins[0]))
