@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 # Modules are compiled when first used, which is quicker than pip compiling them all, as long as the result is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test lint
+.PHONY: example test test-heavy lint
 
 example: $(VENV)/.installed
 	$(BIN)/rulec build examples/penguins.csv --target species -o out
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not heavy"
+
+test-heavy: $(VENV)/.installed-ci
+	$(BIN)/pytest -n 2 -m heavy
 
 lint: $(VENV)/.installed-ci
 	$(BIN)/ruff check .

@@ -6,8 +6,10 @@ import sys
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from rulec_runtime.cards import card_sum
 from rulec_runtime.ir import (
     Bound,
+    Card,
     Feature,
     Kind,
     Link,
@@ -125,7 +127,7 @@ def checks_on(feature, texts, numbers):
 
 @st.composite
 def programs(draw, shape="list", names=plain_names, texts=plain_texts, numbers=any_numbers, most_features=4):
-    """`shape` is "list", "vote" or "sum"."""
+    """`shape` is "list", "vote", "sum" or "card"."""
     chosen = draw(st.lists(names, min_size=1, max_size=most_features, unique=True))
     declared = tuple(draw(features(name, texts, numbers)) for name in chosen)
     test = st.one_of([checks_on(feature, texts, numbers) for feature in declared])
@@ -133,6 +135,8 @@ def programs(draw, shape="list", names=plain_names, texts=plain_texts, numbers=a
     is_regression = shape != "vote" and draw(st.integers(0, 3)) == 3
     classes = () if is_regression else tuple(draw(st.lists(labels, min_size=2, max_size=3, unique=True)))
     target = Target(draw(names), classes)
+    if shape == "card":
+        return draw(cards(declared, Target(target.name, classes[:2]), test, texts))
     if shape == "sum":
         total = draw(sums(classes))
         return Program(
@@ -161,6 +165,26 @@ def programs(draw, shape="list", names=plain_names, texts=plain_texts, numbers=a
     ]
     combine = Vote(tuple(draw(st.permutations(classes)))) if shape == "vote" else None
     return Program(declared, target, (RuleList(draw(names), tuple(rules[:-1]), rules[-1]),), combine)
+
+
+@st.composite
+def cards(draw, declared, target, test, texts):
+    """Few distinct points, so that lists tie and totals meet the cut-off."""
+    points, base = st.sampled_from([0, 0, 5, -5, 10, -35]), draw(st.integers(-50, 650))
+    if target.classes:
+        scale = draw(st.sampled_from([(50.0, 600.0, 20.0), (1.0, 0.0, 7.5)]))
+        card = Card(base, draw(st.sampled_from(target.classes)), base + draw(points), *scale)
+    else:
+        card = Card(base, unit=draw(st.sampled_from([1.0, 0.1, 0.3, 500.0])))
+    lists = []
+    for number in range(draw(st.integers(1, 6))):
+        conditions = [*draw(st.lists(st.lists(test, min_size=1, max_size=2), min_size=1, max_size=3)), ()]
+        rules = [
+            Rule(f"r{place}", tuple(tests), (float(draw(points)),), draw(st.none() | texts))
+            for place, tests in enumerate(conditions)
+        ]
+        lists.append(RuleList(f"t{number}", tuple(rules[:-1]), rules[-1]))
+    return Program(declared, target, tuple(lists), card_sum(card, target), card=card)
 
 
 def shares(count):

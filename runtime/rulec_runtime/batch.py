@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec_runtime.branches import Chain, factor
+from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.columns import Coded, Column, read_columns
 from rulec_runtime.elements import (
     Members,
@@ -41,11 +42,13 @@ class Answers:
 
     `chosen` is the deciding rule's position for a first-match list (the default comes last),
     and the class's position for a vote. A sum has `scores`, one column per score.
+    A card also has `reached`: for each list, the position of each row's band.
     """
 
     program: Structure
     chosen: NDArray[np.integer[Any]] | None = None
     scores: NDArray[np.float64] | None = None
+    reached: Sequence[NDArray[np.integer[Any]]] | None = None
 
     @cached_property
     def predictions(self) -> NDArray[Any]:
@@ -76,6 +79,31 @@ class Answers:
             return probabilities_of(self.program.combine, self.scores)
         return self._of_rule([rule.probabilities for rule in self.program.lists[0].all_rules], np.float64)
 
+    @cached_property
+    def points(self) -> NDArray[np.int64] | None:
+        if self.program.card is None or self.reached is None:
+            return None
+        added = zip(map(bands, self.program.lists), self.reached, strict=True)
+        return np.asarray(
+            self.program.card.base + sum(np.array([band.points for band in own])[at] for own, at in added)
+        )
+
+    @cached_property
+    def card_reasons(self) -> NDArray[np.object_] | None:
+        """A column for each of a card's reasons, with None where a row has fewer."""
+        if self.reached is None:
+            return None
+        lists = list(map(bands, self.program.lists))
+        # Numbered in the order of precedence, a row's reasons are its bands with the lowest numbers.
+        order = sorted((-band.loss, at, place) for at, own in enumerate(lists) for place, band in enumerate(own))
+        rank = {(at, place): number for number, (_, at, place) in enumerate(order)}
+        ranks = np.full((len(self.reached[0]), max(len(lists), REASONS)), len(order), np.min_scalar_type(len(order)))
+        for at, own in enumerate(lists):
+            ranks[:, at] = np.array([rank[at, place] for place in range(len(own))])[self.reached[at]]
+        ranks.sort(axis=1)
+        texts = np.array([*(lists[at][place].reason if loss else None for loss, at, place in order), None], object)
+        return texts[ranks[:, :REASONS]]
+
     def _of_rule(self, values: list[Any], dtype: type) -> NDArray[Any] | None:
         if self.program.combine or self.chosen is None:
             return None
@@ -85,7 +113,8 @@ class Answers:
 def evaluate(program: Structure, data: Any) -> Answers:
     columns, count = read_columns(program, data)
     if isinstance(program.combine, Sum):
-        return Answers(program, scores=_sum(program, program.combine, columns, count))
+        reached = [_first_match(own, columns, count) for own in program.lists] if program.card else None
+        return Answers(program, scores=_sum(program, program.combine, columns, count), reached=reached)
     if isinstance(program.combine, Vote):
         return Answers(program, chosen=_vote(program, program.combine, columns, count))
     return Answers(program, chosen=_first_match(program.lists[0], columns, count))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
@@ -145,6 +145,35 @@ class Sum:
     cutoff: Bound | None = None
 
 
+@dataclass(frozen=True)
+class Card:
+    """A sum in whole points: `base`, plus what each list adds. `cards.card_sum` gives its `Sum`.
+
+    For two classes, more points mean less risk. A row is `flagged` if it has fewer points than `below`. The odds
+    against that class are `odds` to 1 `at` that many points, and `double` more points double them.
+    A regression has no `flagged` class, and predicts its points times `unit`.
+    """
+
+    base: int
+    flagged: Label | None = None
+    below: int = 0
+    odds: float = 50.0
+    at: float = 600.0
+    double: float = 20.0
+    unit: float = 1.0
+
+
+class Rates(StrEnum):
+    """What the stated probabilities estimate."""
+
+    LABELS = "labels"  # the rate of the true classes
+    MODEL = "model"  # the mean probability of the model that the rules imitate
+
+
+Record = tuple[tuple[str, tuple[Label | float, ...]], ...]
+"""Names, each with its values."""
+
+
 @dataclass(frozen=True, slots=True)
 class Curve:
     """The quality that a learner reached at each number of rules."""
@@ -166,6 +195,7 @@ class Structure:
     """One first-match list, a vote of one list's rules, or a sum of lists.
 
     With `cuts`, the classes are levels of a number: each holds the values up to and including its cut.
+    `made` says how the program was learned, and `measured` for which rules its statistics were measured.
     """
 
     features: tuple[Feature, ...]
@@ -176,6 +206,10 @@ class Structure:
     curve: Curve | None = None
     seen: tuple[Seen, ...] = ()
     cuts: tuple[float, ...] = ()
+    card: Card | None = None
+    rates: Rates | None = None
+    made: Record = field(default=(), compare=False)
+    measured: Record = field(default=(), compare=False)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:

@@ -5,12 +5,13 @@ It defines what a program means. The batch evaluator and every target are tested
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rulec_runtime.elements import Link, Members, Missing, Outcome, Rule, RuleList, Structure, Sum, Test, Vote
+from rulec_runtime.cards import REASONS, bands
+from rulec_runtime.elements import Card, Link, Members, Missing, Outcome, Rule, RuleList, Structure, Sum, Test, Vote
 from rulec_runtime.values import absent_columns, read_value
 
 EXP_LIMIT = 700.0
@@ -26,6 +27,8 @@ class Answer:
     reason: str | None = None
     probabilities: tuple[float, ...] | None = None
     scores: tuple[float, ...] | None = None
+    points: int | None = None
+    card_reasons: tuple[str | None, ...] | None = None
 
 
 def interpret(program: Structure, row: Mapping[str, Any]) -> Answer:
@@ -35,7 +38,8 @@ def interpret(program: Structure, row: Mapping[str, Any]) -> Answer:
     if isinstance(program.combine, Vote):
         return _vote(program.lists[0], program.combine, values)
     if isinstance(program.combine, Sum):
-        return _sum(program, program.combine, values)
+        answer = _sum(program, program.combine, values)
+        return _with_points(answer, program, program.card, values) if program.card else answer
     rule = _first_match(program.lists[0], values)
     return Answer(rule.outcome, rule.id, rule.reason, rule.probabilities)
 
@@ -95,6 +99,13 @@ def _sum(program: Structure, total: Sum, values: Values) -> Answer:
         label, linked = classes[above], [1.0 - linked[0], linked[0]]
     probabilities = None if total.link is Link.NONE else tuple(linked)
     return Answer(label, probabilities=probabilities, scores=tuple(scores))
+
+
+def _with_points(answer: Answer, program: Structure, card: Card, values: Values) -> Answer:
+    reached = [bands(own)[own.all_rules.index(_first_match(own, values))] for own in program.lists]
+    reasons = [band.reason for band in sorted(reached, key=lambda band: -band.loss) if band.loss]
+    points = card.base + sum(band.points for band in reached)
+    return replace(answer, points=points, card_reasons=(*reasons, *[None] * REASONS)[:REASONS])
 
 
 def _link(total: Sum, scores: list[float]) -> list[float]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rulec_runtime.elements import (
     Bound,
+    Card,
     Curve,
     Feature,
     Kind,
@@ -19,6 +20,8 @@ from rulec_runtime.elements import (
     Missing,
     Outcome,
     Range,
+    Rates,
+    Record,
     Rule,
     RuleList,
     Seen,
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bound",
+    "Card",
     "Curve",
     "Feature",
     "Kind",
@@ -48,6 +52,8 @@ __all__ = [
     "Outcome",
     "Program",
     "Range",
+    "Rates",
+    "Record",
     "Rule",
     "RuleList",
     "Seen",

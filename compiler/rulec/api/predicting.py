@@ -70,6 +70,9 @@ def _results(answers: Answers) -> dict[str, NDArray[Any]]:
     columns = {"prediction": answers.predictions}
     if answers.rule_ids is not None and answers.reasons is not None:
         columns |= {"rule_id": answers.rule_ids, "reason": answers.reasons}
+    if answers.points is not None and answers.card_reasons is not None:
+        columns["points"] = answers.points
+        columns |= {f"reason_{place}": reasons for place, reasons in enumerate(answers.card_reasons.T, 1)}
     if answers.probabilities is not None:
         names = [f"probability_{plain_text(label)}" for label in answers.program.target.classes]
         columns |= dict(zip(names, answers.probabilities.T, strict=True))

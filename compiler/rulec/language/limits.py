@@ -8,4 +8,6 @@ MAX_LIST_RULES = 20_000  # in a first-match list or a vote
 MAX_TESTS = 200  # in one rule, which must fit a Java method that the JIT compiles
 MAX_TEXT = 5_000  # characters in a name, category, class or reason; R caps a string at 10,000
 MAX_INTEGER = 2**53  # R and SQLite's columns hold larger integers inexactly
+MAX_POINTS = 10**6  # in one line of a card
+MAX_CARD_LISTS = 200
 MAX_PROBLEMS = 50  # reported at once

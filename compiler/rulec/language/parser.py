@@ -13,10 +13,11 @@ from rulec.language.limits import FORMAT_VERSION, MAX_FILE_BYTES, MAX_PROBLEMS, 
 from rulec.language.printer import dumps
 from rulec.language.problems import LanguageError, Problem, SourceText
 from rulec.language.statements import parse_statement, split_statements
-from rulec.language.transformer import Cuts, Header, Mistake, Note, RuleLine, Statement, Version
-from rulec.language.validator import find_mistakes
+from rulec.language.transformer import Cuts, Entry, Header, Mistake, Note, RuleLine, Statement, Version
+from rulec.language.validator import card_mistake, find_mistakes
+from rulec_runtime.cards import card_sum
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Curve, Feature, Program, Rule, RuleList, Seen, Sum, Target, Vote
+from rulec_runtime.ir import Card, Curve, Feature, Program, Rates, Rule, RuleList, Seen, Sum, Target, Vote
 from rulec_runtime.text import name_text, value_text
 
 _RULE_START = re.compile(r"(\w+|`.*?`)(\s*:|\s+(if|else)\b)")
@@ -94,6 +95,7 @@ class _Assembly:
         self._blocks: list[_Block] = []
         self._notes: list[str] = []
         self._seen: list[Seen] = []
+        self._records: dict[str, list[Any]] = {"made": [], "measured": []}
         self._single: dict[type, Any] = {}
 
     def read_statements(self) -> None:
@@ -122,6 +124,14 @@ class _Assembly:
             self._report("there are no rules; start a list of them with: list main", end)
         if Target not in self._single or not self._blocks:
             return None
+        if card := self._single.get(Card):
+            if mistake := card_mistake(card, self._single[Target]) or (
+                Sum in self._single and "a card is a sum itself"
+            ):
+                self._report(mistake, self.source.offset_of(card))
+                return None
+            self._single[Sum] = card_sum(card, self._single[Target])
+            self.source.mark(self._single[Sum], self.source.offset_of(card))
         combine = self._single.get(Sum)
         for block in self._blocks:
             if block.header.ties is not None:
@@ -133,7 +143,9 @@ class _Assembly:
         lists = tuple(map(self._rule_list, self._blocks))
         target, curve = self._single[Target], self._single.get(Curve)
         records = (tuple(self._notes), curve, tuple(self._seen), self._single.get(Cuts, Cuts(())).values)
-        return Program(tuple(self._features), target, lists, combine, *records)
+        made, measured = map(tuple, self._records.values())
+        rates = self._single.get(Rates)
+        return Program(tuple(self._features), target, lists, combine, *records, card, rates, made, measured)
 
     def _read_version(self, offset: int, words: str) -> None:
         found = re.match(r"rules[ \t]+([0-9]{1,9})\b", words)
@@ -162,6 +174,8 @@ class _Assembly:
             self._features.append(statement)
         elif isinstance(statement, Seen):
             self._seen.append(statement)
+        elif isinstance(statement, Entry):
+            self._records[statement.record].append((statement.name, statement.values))
         elif isinstance(statement, Note):
             self._notes.append(statement.text)
         elif isinstance(statement, Version) or type(statement) in self._single:

@@ -4,10 +4,16 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rulec_runtime.ir import Feature, Link, Program, Rule, RuleList, Sum, Target, Vote
+from rulec_runtime.ir import Card, Feature, Link, Program, Rates, Rule, RuleList, Sum, Target, Vote
 from rulec_runtime.text import format_condition, format_test, name_text, number_text, string_text, value_text
 
 _LINE_WIDTH = 110
+_RATES = {
+    Rates.LABELS: "The probabilities estimate the rates of the true classes.",
+    Rates.MODEL: "The probabilities are the model's own, averaged; no true classes were given.",
+}
+_MADE = "How the rules were made."
+_MEASURED = "The rules as they were when their statistics were measured. After an edit, run rulec refresh."
 
 
 def dumps(program: Program) -> str:
@@ -17,7 +23,7 @@ def dumps(program: Program) -> str:
 
 def fingerprint(program: Program) -> str:
     """A hash of everything that reaches generated code. Layout, comments and closing records do not count."""
-    text = dumps(replace(program, notes=(), curve=None, seen=(), cuts=()))
+    text = dumps(replace(program, notes=(), curve=None, seen=(), cuts=(), rates=None, made=(), measured=()))
     statements = (line.strip() for line in text.split("\n"))
     canonical = " ".join(line for line in statements if line and not line.startswith("#"))
     return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()[:16]
@@ -38,7 +44,7 @@ def list_lines(program: Program, rule_list: RuleList) -> Iterator[str]:
             yield "# The first rule that matches decides."
         yield f"list {name_text(rule_list.name)}" + ("" if rule_list.slot is None else f" score {rule_list.slot + 1}")
     for rule in rule_list.all_rules:
-        yield from _rule_lines(rule, program.target, wrap=not isinstance(program.combine, Sum))
+        yield from _rule_lines(rule, program.target, wrap=bool(program.card) or not isinstance(program.combine, Sum))
 
 
 def _lines(program: Program) -> Iterator[str]:
@@ -48,11 +54,11 @@ def _lines(program: Program) -> Iterator[str]:
     yield f"target {name_text(program.target.name)} " + (f"class {classes}" if classes else "number")
     if isinstance(program.combine, Sum):
         yield ""
-        yield from _sum_lines(program.combine, program.target)
+        yield from _card_lines(program.card) if program.card else _sum_lines(program.combine, program.target)
     for rule_list in program.lists:
         yield ""
         yield from list_lines(program, rule_list)
-    if program.notes or program.curve or program.seen or program.cuts:
+    if program.notes or program.curve or program.seen or program.cuts or program.rates:
         yield ""
     yield from (f"note {string_text(note)}" for note in program.notes)
     yield from (f"seen {name_text(own.feature)} {', '.join(map(value_text, own.members))}" for own in program.seen)
@@ -61,11 +67,18 @@ def _lines(program: Program) -> Iterator[str]:
     if program.curve:
         points = ", ".join(f"{rules} {number_text(quality)}" for rules, quality in program.curve.points)
         yield f"curve {string_text(program.curve.measure)} {points}"
+    if program.rates:
+        yield f"# {_RATES[program.rates]}"
+        yield f"rates {program.rates}"
+    for word, record, comment in (("made", program.made, _MADE), ("measured", program.measured, _MEASURED)):
+        if record:
+            yield from ("", f"# {comment}")
+        yield from (f"{word} {name_text(name)} {', '.join(map(value_text, values))}" for name, values in record)
 
 
 def _version(program: Program) -> int:
     """The oldest format that holds the program, so that a `rules 1` file keeps its text and its fingerprint."""
-    return 2 if program.cuts else 1
+    return 2 if program.cuts or program.card or program.rates or program.made or program.measured else 1
 
 
 def _feature_text(feature: Feature) -> str:
@@ -75,6 +88,16 @@ def _feature_text(feature: Feature) -> str:
     ]
     missing += map(value_text, feature.missing_members)
     return f"feature {name_text(feature.name)} {feature.kind}" + (f" missing {', '.join(missing)}" if missing else "")
+
+
+def _card_lines(card: Card) -> Iterator[str]:
+    yield "# Start from the base. In each list the first rule that matches adds its points."
+    yield from ("card", f"  base {card.base}")
+    if card.flagged is None:
+        yield f"  unit {number_text(card.unit)}"
+    else:
+        yield f"  odds {number_text(card.odds)} at {number_text(card.at)} double {number_text(card.double)}"
+        yield f"  flag {value_text(card.flagged)} below {card.below}"
 
 
 def _sum_lines(total: Sum, target: Target) -> Iterator[str]:

@@ -10,12 +10,29 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedT
 from rulec.base.names import suggestion
 from rulec.language.transformer import Mistake, Statement, ToStatement
 
-_OPENERS = ("rules", "feature", "target", "list", "vote", "sum", "note", "curve", "seen", "cuts")
+_OPENERS = (
+    "rules",
+    "feature",
+    "target",
+    "list",
+    "vote",
+    "sum",
+    "note",
+    "curve",
+    "seen",
+    "cuts",
+    "card",
+    "rates",
+    "made",
+    "measured",
+)
 _LINE = re.compile(r"^([^\S\n]*)([^\s#][^\n]*)", re.MULTILINE)
 _SURE_START = re.compile(
     rf"(\w+|`[^`\\]*(\\.[^`\\]*)*`)(\s*:|\s+(if|else)\b)|({'|'.join(_OPENERS)})\b(?!\s*([<>]|(not\s+in|in|is)\b))"
 )
-_CONTINUATION = re.compile(r"""(and|or|then|because|start|precision|divide|scale|bias|link|label)\b|[]\[})"]""")
+_CONTINUATION = re.compile(
+    r"""(and|or|then|because|start|precision|divide|scale|bias|link|label|base|odds|flag|unit)\b|[]\[})"]"""
+)
 _WORDS = {
     "NUMBER": "a number",
     "STRING": "text in double quotes",
@@ -28,6 +45,7 @@ _WORDS = {
     "GREATER": "'>', '>='",
     "PRECISION_NAME": "float32 or float64",
     "LINK_NAME": "identity, logistic, softmax, exp, square or none",
+    "RATES_NAME": "labels or model",
     "$END": "the end of the line",
 }
 _HINTS = {

@@ -2,12 +2,28 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lark import Token, Transformer
 
-from rulec_runtime.ir import Bound, Curve, Feature, Kind, Link, Members, Missing, Range, Seen, Sum, Target, Test
+from rulec_runtime.ir import (
+    Bound,
+    Card,
+    Curve,
+    Feature,
+    Kind,
+    Link,
+    Members,
+    Missing,
+    Range,
+    Rates,
+    Seen,
+    Sum,
+    Target,
+    Test,
+)
 
 Value = str | int | float | bool
 PlacedTest = tuple[Test, int]
@@ -40,6 +56,15 @@ class Cuts:
 
 
 @dataclass(frozen=True)
+class Entry:
+    """A line of the record `made` or `measured`."""
+
+    record: str
+    name: str
+    values: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
 class Header:
     """Opens a list or, with `ties`, a vote."""
 
@@ -61,7 +86,7 @@ class RuleLine:
     shares: Shares = field(default_factory=list)
 
 
-Statement = Version | Note | Curve | Seen | Cuts | Feature | Target | Header | Sum | RuleLine
+Statement = Version | Note | Curve | Seen | Cuts | Rates | Entry | Card | Feature | Target | Header | Sum | RuleLine
 
 
 class ToStatement(Transformer[Token, Statement]):
@@ -153,16 +178,25 @@ class ToStatement(Transformer[Token, Statement]):
         return replace(test, or_missing=True), offset
 
     def sum(self, children: list[Any]) -> Sum:
-        settings: dict[str, Any] = {}
-        seen = set()
-        for word, *arguments in children[1:]:
-            if word.value in seen:
-                raise Mistake(f"'{word}' is given twice", _offset(word))
-            seen.add(word.value)
-            settings |= _sum_setting(word, arguments)
+        settings = _settings(children[1:], _sum_setting)
         if "start" not in settings:
             raise Mistake("a sum needs a 'start' line, with one number per score", 0)
         return Sum(**settings)
+
+    def card(self, children: list[Any]) -> Card:
+        settings = _settings(children[1:], _card_setting)
+        if "base" not in settings:
+            raise Mistake("a card needs a 'base' line, with the points that every row starts from", 0)
+        return Card(**settings)
+
+    def rates(self, children: list[Token]) -> Rates:
+        return Rates(children[0].value)
+
+    def made(self, children: list[Any]) -> Entry:
+        return Entry("made", _name(children[0]), tuple(map(_value, children[1])))
+
+    def measured(self, children: list[Any]) -> Entry:
+        return replace(self.made(children), record="measured")
 
     def _children(self, children: list[Any]) -> list[Any]:
         return children
@@ -172,6 +206,27 @@ class ToStatement(Transformer[Token, Statement]):
     def list(self, children: Any) -> Header:
         # Scores count from 1 in the text.
         return Header(_name(children[0]), None if children[1] is None else _count(children[1]) - 1)
+
+
+def _settings(lines: list[Any], read: Callable[[Token, list[Any]], dict[str, Any]]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    seen = set()
+    for word, *arguments in lines:
+        if word.value in seen:
+            raise Mistake(f"'{word}' is given twice", _offset(word))
+        seen.add(word.value)
+        settings |= read(word, arguments)
+    return settings
+
+
+def _card_setting(word: Token, arguments: list[Token]) -> dict[str, Any]:
+    if word.type == "ODDS":
+        return dict(zip(("odds", "at", "double"), map(float, arguments), strict=True))
+    if word.type == "UNIT":
+        return {"unit": float(arguments[0])}
+    if type(points := _value(arguments[-1])) is not int:
+        raise Mistake("points are whole numbers", _offset(arguments[-1]))
+    return {"base": points} if word.type == "BASE" else {"flagged": _value(arguments[0]), "below": points}
 
 
 def _sum_setting(word: Token, arguments: list[Any]) -> dict[str, Any]:

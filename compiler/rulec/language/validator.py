@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from rulec.base.names import nearest
-from rulec.language.limits import MAX_INTEGER, MAX_LIST_RULES, MAX_TESTS, MAX_TEXT
+from rulec.language.limits import MAX_CARD_LISTS, MAX_INTEGER, MAX_LIST_RULES, MAX_POINTS, MAX_TESTS, MAX_TEXT
 from rulec.language.problems import Finding
 from rulec_runtime.ir import (
+    Card,
     Feature,
     Kind,
     Link,
@@ -26,6 +27,7 @@ from rulec_runtime.text import counted, name_text, value_text
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MEMBER_TYPE = {Kind.CATEGORY: str, Kind.INTEGER: int, Kind.BOOLEAN: bool}
 _TYPE_WORDS = {str: "text in double quotes", int: "whole numbers", bool: "true or false"}
+_SMALLEST_UNIT = 1e-100
 _PROBABILITY_SLACK = 0.02  # room for probabilities that were rounded by hand
 _LARGEST_TOTAL = {
     True: 1e38,
@@ -65,6 +67,24 @@ def find_mistakes(program: Program) -> Iterator[Finding]:
                 yield Finding(f"this rule has {len(rule.tests):,} tests; the limit is {MAX_TESTS}", rule)
             for test in rule.tests:
                 yield from _check_test(test, features)
+
+
+def card_mistake(card: Card, target: Target) -> str | None:
+    """What keeps the settings of a card from making a sum."""
+    if len(target.classes) not in (0, 2):
+        return "a card predicts one of two classes, or a number"
+    if max(abs(card.base), abs(card.below), abs(card.at)) > MAX_POINTS:
+        return f"the points of a card are at most {MAX_POINTS:,}"
+    if not target.classes:
+        if card != Card(card.base, unit=card.unit):
+            return "the target is a number, so this card takes only 'base' and 'unit'"
+        return None if _SMALLEST_UNIT <= card.unit < math.inf else "the unit must be a finite number above 0"
+    if not any(type(label) is type(card.flagged) and label == card.flagged for label in target.classes):
+        return f"say which class the card flags, and where, such as: flag {value_text(target.classes[1])} below 500"
+    if card.unit != 1:
+        return "only a card for a number has a unit"
+    is_sound = 0 < card.odds < math.inf and 1 / MAX_POINTS <= card.double <= MAX_POINTS
+    return None if is_sound else "the odds, and the points that double them, must be finite numbers above 0"
 
 
 def _repeated(subjects: Iterable[object], names: Iterable[str], what: str) -> Iterator[Finding]:
@@ -142,6 +162,8 @@ def _check_outcome(
         wanted = len(program.combine.start) if rule_list.slot is None else 1
         if not (isinstance(outcome, tuple) and len(outcome) == wanted and all(map(_is_finite, outcome))):
             yield Finding(f"each rule of this list adds {counted(wanted, 'finite number')}", rule, "outcome")
+        elif program.card and not (outcome[0].is_integer() and abs(outcome[0]) <= MAX_POINTS):
+            yield Finding(f"a band adds a whole number of points, at most {MAX_POINTS:,}", rule, "outcome")
     elif isinstance(outcome, tuple):
         yield Finding("a rule has one outcome, unless the lists form a sum", rule, "outcome")
     elif not classes:
@@ -158,21 +180,23 @@ def _is_finite(value: object) -> bool:
 
 def _check_probabilities(program: Program, rule_list: RuleList, rule: Rule) -> Iterator[Finding]:
     shares = rule.probabilities
-    if program.combine is not None:
+    if program.combine is not None and program.card is None:
         if shares is not None:
-            yield Finding("only the rules of a first-match list carry probabilities", rule)
+            yield Finding("only the rules of a first-match list or a card carry probabilities", rule)
     elif shares is None:
-        if any(other.probabilities for other in (rule_list.default, *rule_list.rules[:1])):
+        if program.card is None and any(other.probabilities for other in (rule_list.default, *rule_list.rules[:1])):
             example = ", ".join(f"{value_text(label)} ..." for label in program.target.classes[:2])
             yield Finding(f"other rules have probabilities, so this one needs [probabilities {example}]", rule)
     elif not all(0 <= share <= 1 for share in shares) or abs(math.fsum(shares) - 1) > _PROBABILITY_SLACK:
         yield Finding("probabilities lie between 0 and 1 and add up to 1", rule)
-    elif rule_list.default.probabilities is None and rule_list.rules[0].probabilities is None:
+    elif not program.card and rule_list.default.probabilities is None and rule_list.rules[0].probabilities is None:
         yield Finding("give probabilities on every rule of the list, or on none", rule)
 
 
 def _check_combination(program: Program) -> Iterator[Finding]:
     combine, first = program.combine, program.lists[0]
+    if program.card and len(program.lists) > MAX_CARD_LISTS:
+        yield Finding(f"this card has {len(program.lists):,} lists; the limit is {MAX_CARD_LISTS}", combine)
     if isinstance(combine, Sum):
         yield from (Finding(message, combine) for message in _sum_mistakes(program, combine))
         for rule_list in program.lists:

@@ -27,6 +27,11 @@ def first_match_program(task: Task, conditions: Sequence[tuple[Test, ...]], outc
     return annotated(Program(task.table.features, task.target, (rule_list,)), task)
 
 
+def finished(program: Program, task: Task) -> Program:
+    """The last step of every method."""
+    return with_seen_categories(program, task.table)
+
+
 def readable_outcome(task: Task, outcome: Any) -> Outcome:
     if task.target.classes:
         return task.target.classes[int(outcome)]

@@ -42,10 +42,10 @@ class Method:
         if task.weights is not None and not self.weights:
             able = ", ".join(method.name for method in METHODS.values() if method.weights)
             raise RulecError(f"method {self.name} takes no case weights; these do: {able}")
-        from rulec.learners.assembly import with_seen_categories
+        from rulec.learners.assembly import finished
 
         learned: Learned = import_module(self.module).learn(task, options)
-        program = with_seen_categories(learned.program, task.table)
+        program = finished(learned.program, task)
         if self.needs_trees and task.model and not task.trees:
             program = replace(program, notes=(*program.notes, task.stand_in_note))
         return replace(learned, program=program)
