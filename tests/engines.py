@@ -13,10 +13,19 @@ from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import EngineAbsent, Job
 from rulec.verification.verdicts import storable
 
+HEAVY_ENGINES = ("spark", "trino", "pmml")
 
-def each_of(targets):
-    """Parametrises `target`, and keeps the tests of one engine in one worker, so that it starts only once."""
-    return pytest.mark.parametrize("target", [pytest.param(own, marks=pytest.mark.xdist_group(own)) for own in targets])
+
+def each_of(targets, heavy=()):
+    """Parametrises `target` over those that have an engine.
+
+    The tests of one engine stay in one worker, so that it starts only once. Those of `heavy` are marked so.
+    """
+
+    def marks(target):
+        return [pytest.mark.xdist_group(target), *[pytest.mark.heavy] * (target in (*HEAVY_ENGINES, *heavy))]
+
+    return pytest.mark.parametrize("target", [pytest.param(own, marks=marks(own)) for own in targets if own in ENGINES])
 
 
 every_target = each_of(TARGETS)

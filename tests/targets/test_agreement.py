@@ -7,11 +7,12 @@ import pytest
 import rulec
 from rulec.analysis.witnesses import find_witnesses
 from rulec.targets.registry import TARGETS
+from rulec.targets.sql.dialects import DIALECTS
 from tests.engines import each_of, every_target
 from tests.strategies import any_texts, examples, programs, with_rows
 
 COUNT = 60
-SPARK_EVERY = 4  # Spark plans each query for a good part of a second
+SLOW_EVERY = 4  # Spark and Trino plan each query for a good part of a second
 
 
 @cache
@@ -22,7 +23,7 @@ def cases(shape, awkward):
 
 
 def share_for(target, found):
-    return found[::-SPARK_EVERY] if target == "spark" else found
+    return found[::-SLOW_EVERY] if target in ("spark", "trino") else found
 
 
 @every_target
@@ -46,7 +47,7 @@ def test_any_text_works_or_is_refused_by_name(engines, target):
             accepted.append((program, rows))
         except rulec.RulecError as refusal:
             assert any(repr(feature.name) in str(refusal) for feature in program.inputs)
-            assert target in ("sqlite", "duckdb", "postgres", "mysql", "spark")
+            assert target in DIALECTS
     assert len(accepted) > COUNT // 2
     engines.assert_agree(target, share_for(target, accepted))
 

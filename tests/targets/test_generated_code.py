@@ -1,5 +1,6 @@
 """The entry points and the look of generated code."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -23,13 +24,12 @@ def python_module(program):
     return module
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_the_same_bytes_in_every_process_with_the_fingerprint(target, tmp_path):
-    (tmp_path / "m.rules").write_text(CREDIT)
-    command = [sys.executable, "-m", "rulec", "compile", tmp_path / "m.rules", "--to", target]
-    source = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert source == rulec.compile(PROGRAM, target)
-    assert fingerprint(PROGRAM) in source[:400]
+def test_the_same_bytes_in_every_process_with_the_fingerprint():
+    script = "import json, sys, rulec; p = rulec.parse(sys.stdin.read()); "
+    script += "json.dump({to: rulec.compile(p, to) for to in sys.argv[1:]}, sys.stdout)"
+    printed = subprocess.check_output([sys.executable, "-c", script, *TARGETS], input=CREDIT, text=True)
+    assert json.loads(printed) == {target: rulec.compile(PROGRAM, target) for target in TARGETS}
+    assert all(fingerprint(PROGRAM) in source[:400] for source in json.loads(printed).values())
 
 
 def test_a_hex_threshold_has_its_decimal_beside_it():

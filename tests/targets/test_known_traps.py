@@ -7,6 +7,7 @@ import pytest
 
 import rulec
 from rulec.targets.settings import Code
+from rulec.targets.sql.dialects import DIALECTS
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Program, Range, Rule, RuleList, Target
 from tests.engines import each_of, every_dialect, every_target
 from tests.samples import CREDIT, rules
@@ -45,11 +46,11 @@ def test_awkward_column_names(engines, target):
     for name in AWKWARD_TEXTS:
         try:
             rulec.compile(single(name), target)
-            names[name.casefold() if target in ("sqlite", "duckdb", "mysql", "spark") else name] = name
+            names[name.casefold() if target in DIALECTS and target != "postgres" else name] = name
         except rulec.RulecError:
             refused.add(name)
     expected = {"mysql": {"", "a ", " a", "tab\t", "😀", "😁"}, "spark": {"", "${x}"}}
-    assert refused == expected.get(target, {""} if target in ("sqlite", "duckdb", "postgres") else set())
+    assert refused == expected.get(target, {""} if target in DIALECTS else set())
     names = list(names.values())
     found = [Rule(f"r{n}", (Range(name, upper=Bound(1.0, True)),), "low") for n, name in enumerate(names)]
     program = one_list([Feature(name, Kind.NUMBER) for name in names], ["low", "high"], found, Rule("d", (), "high"))
@@ -68,7 +69,7 @@ def test_nul_is_a_character_like_any_other(engines, target):
     engines.assert_agree(target, [(program, [{"c": "a\0"}, {"c": "a"}, {"c": "a\0b"}])])
 
 
-@pytest.mark.parametrize("target", ["r", "r-conditions", "sqlite", "duckdb", "postgres", "mysql", "spark"])
+@pytest.mark.parametrize("target", ["r", "r-conditions", *DIALECTS])
 def test_nul_is_refused_where_it_cannot_be_held(target):
     with pytest.raises(rulec.RulecError, match="NUL"):
         rulec.compile(rulec.parse(rules(r'r1: if c in {"a\u0000"} then "a"')), target)
@@ -98,7 +99,7 @@ def test_other_forms(engines, target, code):
     engines.assert_agree(target, [(rulec.parse(CREDIT), rows)], code)
 
 
-@pytest.mark.parametrize("target", ["sqlite", "duckdb", "postgres", "mysql", "spark"])
+@pytest.mark.parametrize("target", DIALECTS)
 def test_a_bare_case_holds_nothing_that_dbt_would_expand(target):
     source = rulec.compile(rulec.parse(rules('r1: if c in {"{{ x }}", "{% y", "{#"} then "a"')), target, form="case")
     assert not any(opening in source for opening in ("{{", "{%", "{#"))

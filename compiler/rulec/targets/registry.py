@@ -24,14 +24,20 @@ class Language:
     generate: Callable[[Program, Code], str]
     extension: str
     first_match_only: bool = False
+    by_default: bool = True  # whether `build` writes it, and `verify` runs it, unless `--to` names others
 
+
+_DEFAULT_DIALECTS = ("sqlite", "duckdb", "postgres", "mysql", "spark")
 
 TARGETS = {
     "python": Language(python.generate, ".py"),
     "java": Language(java.generate, ".java"),
     "r": Language(r.generate, ".R"),
     "r-conditions": Language(r_conditions.generate, ".conditions.csv", first_match_only=True),
-    **{name: Language(partial(sql.generate, dialect), f".{name}.sql") for name, dialect in DIALECTS.items()},
+    **{
+        name: Language(partial(sql.generate, dialect), f".{name}.sql", by_default=name in _DEFAULT_DIALECTS)
+        for name, dialect in DIALECTS.items()
+    },
 }
 
 
@@ -57,7 +63,9 @@ def chosen_targets(names: Iterable[str] | None) -> list[str]:
 
 
 def targets_for(program: Program) -> list[str]:
-    return [name for name, language in TARGETS.items() if program.combine is None or not language.first_match_only]
+    """The targets that are taken when none is named."""
+    is_list = program.combine is None
+    return [name for name, own in TARGETS.items() if own.by_default and (is_list or not own.first_match_only)]
 
 
 def file_name(target: str, code: Code) -> str:
@@ -88,6 +96,6 @@ def generate_each(program: Program, targets: Iterable[str], code: Code) -> tuple
 
 
 def compile_all(program: Program) -> dict[str, str]:
-    """By file name, the source for every target that can express the program."""
+    """By file name, the source for every default target that can express the program."""
     sources, _ = generate_each(program, targets_for(program), Code())
     return {file_name(target, Code()): source for target, source in sources.items()}

@@ -36,14 +36,17 @@ def expected_outputs(program: Program, rows: Sequence[Row]) -> Outputs:
         "reason": [answer.reason for answer in answers],
         "probability": [answer.probabilities for answer in answers],
         "score": [answer.scores for answer in answers],
+        "points": [answer.points for answer in answers],
+        "card_reasons": [answer.card_reasons for answer in answers],
     }
     if rest := rows[count:]:
         batch = evaluate(program, {own.name: [row[own.name] for row in rest] for own in program.inputs} or {"": rest})
-        arrays = (batch.predictions, batch.rule_ids, batch.reasons, batch.probabilities, batch.scores)
+        arrays: tuple[Any, ...] = (batch.predictions, batch.rule_ids, batch.reasons, batch.probabilities, batch.scores)
+        arrays += (batch.points, batch.card_reasons)
         for column, array in zip(columns.values(), arrays, strict=True):
             column += [None] * len(rest) if array is None else array.tolist()
-    shares, scores = columns.pop("probability"), columns.pop("score")
-    return columns | numbered("probability", shares) | numbered("score", scores)
+    shares, scores, reasons = columns.pop("probability"), columns.pop("score"), columns.pop("card_reasons")
+    return columns | numbered("probability", shares) | numbered("score", scores) | numbered("reason", reasons)
 
 
 def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, found: Outputs) -> list[Mismatch]:
@@ -53,6 +56,8 @@ def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, fo
         name = output.partition("/")[0]
         if len(values) != len(rows):
             raise CodeFailed(f"the code gave {len(values):,} answers for {len(rows):,} rows")
+        if not rows:
+            continue
         if name not in expected:
             raise CodeFailed(f"the code gives {name}, which these rules do not have")
         is_share = name.startswith("probability")

@@ -21,4 +21,4 @@ ENGINES: dict[str, Callable[[str | None], AbstractContextManager[Engine]]] = {
     "mysql": mysql,
     "spark": lambda _dsn: local_spark(),
 }
-"""Given a DSN or None, each starts its engine, or raises `EngineAbsent`."""
+"""Given a DSN or None, each starts its engine, or raises `EngineAbsent`. A target not listed cannot be run."""

@@ -4,10 +4,13 @@ Rows go in as big-endian binary, a column at a time. Answers come back as text: 
 and then one tab-separated token per row.
 """
 
+import os
 import shutil
+import signal
 import struct
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs
+from rulec.verification.stopping import stopped_by
 from rulec_runtime.ir import Kind
 
 _TIMEOUT_SECONDS = 1_800
@@ -28,16 +32,39 @@ def program_path(name: str, remedy: str) -> str:
 
 
 def execute(command: Sequence[str], folder: Path | None = None) -> str:
-    """What the command prints, on either stream."""
-    try:
-        done = subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise CodeFailed(f"{Path(command[0]).name} did not finish in {_TIMEOUT_SECONDS} s") from None
-    if done.returncode:
-        raise CodeFailed(done.stderr or done.stdout or f"exit status {done.returncode}")
-    return done.stdout + done.stderr
+    """What the command prints, on either stream. Its temporary files go to `folder`, and so go away with that."""
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=os.environ | {"TMPDIR": str(folder)} if folder else None,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        try:
+            with stopped_by(lambda: _terminate(process)):
+                printed, complaints = process.communicate(timeout=_TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise CodeFailed(f"{Path(command[0]).name} did not finish in {_TIMEOUT_SECONDS} s") from None
+        finally:
+            if process.returncode is None:
+                _terminate(process)
+                process.wait()
+    if process.returncode:
+        raise CodeFailed(complaints or printed or f"exit status {process.returncode}")
+    return printed + complaints
+
+
+def _terminate(process: subprocess.Popen[str]) -> None:
+    """With its children, since a compiler does its work in those."""
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+    else:
+        process.terminate()
 
 
 def place_harness(name: str, folder: Path) -> None:

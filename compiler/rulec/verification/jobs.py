@@ -12,6 +12,7 @@ Row = Mapping[str, Any]
 Outputs = dict[str, list[Any]]
 """A value per row for `prediction`, `rule_id`, `reason`, `probability_1` ... and `score_1` ...
 
+A card also has `points`, and `reason_1` to `reason_4`.
 A further way to the same output follows a slash, as in `prediction/batch`.
 """
 

@@ -1,19 +1,25 @@
 """Run compiled code in its real engine, and say whether it gives the rules' answers."""
 
 import math
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from rulec.base import progress
 from rulec.targets.settings import Code
 from rulec.verification.comparison import Mismatch, expected_outputs, find_mismatches
 from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs, Row
+from rulec.verification.stopping import SideThread
 from rulec_runtime.ir import Program
 from rulec_runtime.text import counted
 
-_ENGINES_AT_ONCE = 2
+_NEVER_RUN = (
+    "we have never run this dialect, and rulec cannot run it. To check it, run in your own database the query that "
+    "`rulec compile --to {} --form self-check` writes; it must return no rows"
+)
 
 
 @dataclass(frozen=True)
@@ -48,16 +54,34 @@ def verify_sources(
     """Check source code, given by target, on exactly these rows."""
     with progress.stage("working out the expected answers"):
         expected = expected_outputs(program, rows)
-    with progress.stage("verifying") as describe, ThreadPoolExecutor(_ENGINES_AT_ONCE) as pool:
-        # The last targets' engines take longest to start, so they go first.
-        pending = {
-            target: pool.submit(_check, target, Job(program, sources[target], rows, code), expected, dsn)
-            for target in reversed(list(sources))
-        }
-        for target, verdict in pending.items():
-            describe(f"verifying in {target}")
-            verdict.result()
-    return [pending[target].result() for target in sources]
+    # This thread starts with Python, which nothing else could interrupt. The other starts with the last targets,
+    # whose engines take longest to start.
+    waiting, verdicts = deque(sorted(sources, key=lambda target: target != "python")), {}
+
+    def check(target: str) -> None:
+        verdicts[target] = _check(target, Job(program, sources[target], rows, code), expected, dsn)
+
+    def check_from_the_end() -> None:
+        for target in _taken(waiting.pop):
+            check(target)
+
+    with progress.stage("verifying") as describe:
+        first = [waiting.popleft()] if waiting else []
+        with SideThread(check_from_the_end):
+            try:
+                for target in chain(first, _taken(waiting.popleft)):
+                    describe(f"verifying in {target}")
+                    check(target)
+            finally:
+                waiting.clear()
+            describe("verifying")
+    return [verdicts[target] for target in sources]
+
+
+def _taken(take: Callable[[], str]) -> Iterator[str]:
+    with suppress(IndexError):
+        while True:
+            yield take()
 
 
 def storable(job: Job, expected: Outputs) -> tuple[Job, Outputs]:
@@ -68,6 +92,8 @@ def storable(job: Job, expected: Outputs) -> tuple[Job, Outputs]:
 
 
 def _check(target: str, job: Job, expected: Outputs, dsn: str | None) -> Verdict:
+    if target not in ENGINES:
+        return Verdict(target, absent=_NEVER_RUN.format(target))
     verdict = Verdict(target)
     try:
         with ENGINES[target](dsn) as engine:
