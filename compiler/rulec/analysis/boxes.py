@@ -115,7 +115,7 @@ class CategoryAxis(Axis):
                 [None, *members, _unseen_value(feature, members)],
                 1 << len(members) + 1,
             )
-        self._cell = {value: 1 << position for position, value in enumerate(self.values)}
+        self._cell = {value: position for position, value in enumerate(self.values)}
         self.full = (1 << len(self.values)) - 1
         self._absent = MISSING_CELL | self._listed(feature.missing_members)
 
@@ -132,11 +132,14 @@ class CategoryAxis(Axis):
             return _presence_tests(name, or_missing, bool(present))
         negated = bool(present & self._unseen)
         listed = self.full & ~self._absent & ~present if negated else present
-        members = tuple(value for value, cell in self._cell.items() if cell & listed)
+        members = tuple(self.values[cell] for cell in positions(listed))
         return [Members(name, members, negated, or_missing)]  # type: ignore[arg-type]
 
     def _listed(self, members: Iterable[Label]) -> int:
-        return sum({self._cell[member] for member in members})
+        digits = bytearray(b"0") * len(self.values)
+        for member in members:
+            digits[self._cell[member]] = ord("1")
+        return int(digits[::-1], 2)
 
 
 class Grid:
@@ -245,3 +248,13 @@ def _unseen_value(feature: Feature, members: Sequence[Label]) -> Label:
     if feature.kind is Kind.INTEGER:
         return next(number for number in candidates if number not in named)
     return next(text for number in candidates if (text := f"unseen{number or ''}") not in named)
+
+
+def positions(mask: int) -> Iterator[int]:
+    """The set bits, from the lowest. Clearing them one by one would copy a long mask for each."""
+    digits = bin(mask)
+    last = len(digits) - 1
+    at = digits.rfind("1")
+    while at >= 0:
+        yield last - at
+        at = digits.rfind("1", 0, at)

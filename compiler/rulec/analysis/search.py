@@ -11,6 +11,10 @@ from itertools import accumulate
 from operator import or_, xor
 
 from rulec.analysis.boxes import Box, Grid
+from rulec.analysis.boxes import positions as positions
+
+_Counts = tuple[int, ...]
+"""A small number for each obstacle: entry b is the set of those in whose number bit b is 1."""
 
 _TOTAL_STEPS = 1_000_000
 _FEWEST_STEPS, _MOST_STEPS = 100, 200_000
@@ -28,12 +32,6 @@ def steps_each(searches: int) -> int:
     return min(max(_TOTAL_STEPS // max(searches, 1), _FEWEST_STEPS), _MOST_STEPS)
 
 
-def positions(mask: int) -> Iterator[int]:
-    while mask:
-        yield (mask & -mask).bit_length() - 1
-        mask &= mask - 1
-
-
 class Obstacles:
     """Boxes to stay out of, indexed by the cells that they allow. None stands for an empty box."""
 
@@ -46,6 +44,7 @@ class Obstacles:
                 by_feature.setdefault(name, []).append((position, cells))
         self._index = {name: _CellIndex(own, len(grid.axes[name].values)) for name, own in by_feature.items()}
         self._narrower = {name: index.of(grid.axes[name].full)[1] for name, index in self._index.items()}
+        self._exits: _Counts = reduce(_counted_up, self._narrower.values(), ())
 
     def touching(self, box: Box) -> int:
         """The obstacles that overlap the box."""
@@ -57,44 +56,69 @@ class Obstacles:
 
     def covering(self, box: Box) -> int:
         """The obstacles that contain the box."""
-        return self._nonempty & ~reduce(or_, self._narrower_than(box).values(), 0)
+        return self._nonempty & ~reduce(or_, self._ways_out(box)[1], 0)
 
     def escape(self, box: Box, obstacles: int) -> Box | Undecided | None:
         """A part of the box that none of the given obstacles touches, or None if they cover it."""
-        pending = [(box, obstacles & self.touching(box), self._narrower_than(box))]
+        pending = [(box, obstacles & self.touching(box), *self._ways_out(box))]
         for _ in range(self.steps):
             if not pending:
                 return None
-            box, live, narrower = pending.pop()
+            box, live, narrower, exits = pending.pop()
             if not live:
                 return box
-            chosen = _hardest_to_avoid(live, narrower)
+            chosen = _hardest_to_avoid(live, exits)
             if chosen is None:
                 continue
-            name, blocked = next(item for item in (self.boxes[chosen] or {}).items() if narrower[item[0]] >> chosen & 1)
+            for name, blocked in (self.boxes[chosen] or {}).items():  # noqa: B007 (the last one is used)
+                if (was := narrower.get(name, self._narrower[name])) >> chosen & 1:
+                    break
             own = box.get(name, self.grid.axes[name].full)
             for cells in (own & blocked, own & ~blocked):  # the way out is tried first
                 touched, narrow = self._index[name].of(cells)
-                pending.append(({**box, name: cells}, live & touched, {**narrower, name: narrow}))
+                pending.append(
+                    (
+                        {**box, name: cells},
+                        live & touched,
+                        {**narrower, name: narrow},
+                        _counted_down(exits, was ^ narrow),
+                    )
+                )
         return UNDECIDED if pending else None
 
-    def _narrower_than(self, box: Box) -> dict[str, int]:
-        """By feature, the obstacles that leave out some of the box's cells there."""
-        return self._narrower | {
-            name: self._index[name].of(cells)[1] for name, cells in box.items() if name in self._index
-        }
+    def _ways_out(self, box: Box) -> tuple[dict[str, int], _Counts]:
+        """For each of the box's features, the obstacles that leave out some of its cells there; and for each obstacle,
+        the number of features through which it can be escaped."""
+        narrower = {name: self._index[name].of(cells)[1] for name, cells in box.items() if name in self._index}
+        return narrower, reduce(
+            _counted_down, (self._narrower[name] ^ own for name, own in narrower.items()), self._exits
+        )
 
 
-def _hardest_to_avoid(live: int, narrower: dict[str, int]) -> int | None:
+def _counted_up(counts: _Counts, carry: int) -> _Counts:
+    bits = []
+    for bit in counts:
+        bits.append(bit ^ carry)
+        carry &= bit
+    return (*bits, carry) if carry else tuple(bits)
+
+
+def _counted_down(counts: _Counts, borrow: int) -> _Counts:
+    bits = []
+    for bit in counts:
+        bits.append(bit ^ borrow)
+        borrow &= ~bit
+    return tuple(bits)
+
+
+def _hardest_to_avoid(live: int, exits: _Counts) -> int | None:
     """A live obstacle that can be escaped through the fewest features; None if one cannot be escaped at all."""
-    once = twice = thrice = 0
-    for obstacles in narrower.values():
-        thrice |= twice & obstacles
-        twice |= once & obstacles
-        once |= obstacles
-    if live & ~once:
+    ones, twos, *more = *exits, 0, 0
+    few = live & ~reduce(or_, more, 0)
+    if few & ~(ones | twos):
         return None
-    return next(positions(live & ~twice or live & ~thrice or live))
+    hardest = few & ~twos or few & ~ones or live
+    return (hardest & -hardest).bit_length() - 1
 
 
 class _CellIndex:

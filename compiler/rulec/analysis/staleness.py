@@ -1,0 +1,97 @@
+"""Whether a file's statistics were measured for the rules as they now stand.
+
+The record `measured` holds a short hash for each rule: of its condition, the conditions before it, its outcome and its
+statistics. Ids, reasons, and the order of a rule's tests or of the earlier rules are no part of it.
+"""
+
+import hashlib
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, replace
+
+from rulec_runtime.errors import RulecWarning
+from rulec_runtime.ir import Feature, Members, Program, Rule, RuleList, Test, Vote, every_rule
+from rulec_runtime.text import format_test, name_text, number_text, value_text
+
+_HASHES_PER_LINE = 8
+_NAMES_SHOWN = 30
+_CARD = "card"
+
+
+def with_measured(program: Program) -> Program:
+    """The program with a record that its statistics, if it has any, are those of its present rules."""
+    record = [(_CARD, (_card_hash(program),))] if program.card else []
+    for rule_list in program.lists:
+        hashes = tuple(_hashes(program, rule_list))
+        record += (
+            (rule_list.name, hashes[at : at + _HASHES_PER_LINE]) for at in range(0, len(hashes), _HASHES_PER_LINE)
+        )
+    return replace(program, measured=tuple(record) if _has_statistics(program) else ())
+
+
+def stale_rules(program: Program) -> list[str]:
+    """The names of the rules that were edited, or that an edit before them affects. A file with no record has none."""
+    return [name for name, _ in stale_parts(program)]
+
+
+def stale_parts(program: Program) -> Iterator[tuple[str, object]]:
+    if not program.measured or not _has_statistics(program):
+        return
+    known = {value for _, values in program.measured for value in values}
+    if program.card and _card_hash(program) not in known:
+        yield "the card's settings or its set of lists", program.card
+    for rule_list in program.lists:
+        for rule, own in zip(rule_list.all_rules, _hashes(program, rule_list), strict=True):
+            if own not in known:
+                yield rule_name(program, rule_list, rule), rule
+
+
+def rule_name(program: Program, rule_list: RuleList, rule: Rule) -> str:
+    """Its id, after that of its list if there are several."""
+    return (f"{name_text(rule_list.name)}." if len(program.lists) > 1 else "") + name_text(rule.id)
+
+
+def stale_message(names: list[str]) -> str:
+    rest = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return (
+        f"stale statistics: the rules were edited after their counts and probabilities were measured, which affects "
+        f"{', '.join(names[:_NAMES_SHOWN])}{rest}; run rulec refresh to measure them anew"
+    )
+
+
+def warn_if_stale(program: Program) -> None:
+    if names := stale_rules(program):
+        warnings.warn(stale_message(names), RulecWarning, stacklevel=3)
+
+
+def _has_statistics(program: Program) -> bool:
+    return any(rule.rows is not None or rule.probabilities for rule in every_rule(program))
+
+
+def _hashes(program: Program, rule_list: RuleList) -> Iterator[str]:
+    features, earlier = {feature.name: feature for feature in program.features}, 0
+    for rule in rule_list.all_rules:
+        condition = _digest(*sorted({_test_text(test, features) for test in rule.tests}))
+        is_alone = isinstance(program.combine, Vote) and rule.tests
+        shares = zip(map(value_text, program.target.classes), map(number_text, rule.probabilities or ()), strict=False)
+        says = (value_text(rule.outcome), rule.rows, sorted(shares))
+        yield _digest(0 if is_alone else earlier, condition, *says)[:8]
+        earlier += int(condition, 16)
+
+
+def _card_hash(program: Program) -> str:
+    assert program.card is not None
+    settings = (value_text(value) for value in astuple(program.card) if value is not None)
+    return _digest(*settings, len(program.lists))[:8]
+
+
+def _test_text(test: Test, features: Mapping[str, Feature]) -> str:
+    if isinstance(test, Members):
+        test = replace(test, members=tuple(sorted(set(test.members))))
+    feature = features[test.feature]
+    missing = sorted(map(value_text, (*feature.missing_ranges, *feature.missing_members)))
+    return " ".join([format_test(test), *missing])
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode(errors="replace")).hexdigest()
