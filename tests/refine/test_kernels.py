@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from rulec.coverage.bitsets import unpack
+from rulec.learners.cases import distinct_cases
+from rulec.learners.costs import weighted_costs
 from rulec.learners.preparing import prepare_task
-from rulec.learners.refine.cases import Guides, distinct_cases, own_forest
 from rulec.learners.refine.constraints import SearchSettings
 from rulec.learners.refine.finishing import FittedList
+from rulec.learners.refine.guides import Guides, own_forest
 from rulec.learners.refine.moves import empty_histograms, refit, settle
 from rulec.learners.refine.objective import make_objective
-from rulec.learners.refine.options import RefineOptions
 from rulec.learners.refine.search import search_space
 
 
@@ -18,7 +19,9 @@ from rulec.learners.refine.search import search_space
 def space_and_cases(request, penguins):
     frame = penguins[0].assign(species=penguins[1]).dropna(subset=[request.param])
     cases = distinct_cases(prepare_task(frame.drop(columns=request.param), frame[request.param]))
-    settings = SearchSettings(make_objective(cases, RefineOptions()), tuple(range(7)), 3, 1, False, False, 0.0, 0)
+    settings = SearchSettings(
+        make_objective(weighted_costs(None, None, cases.goal, None)), tuple(range(7)), 3, 1, False, False, 0.0, 0
+    )
     forest = own_forest(cases, settings.features, 0, settings.effort)
     return search_space(cases, Guides(forest, forest), settings, real_only=True), cases
 

@@ -62,7 +62,6 @@ def test_a_banned_feature_is_not_tested(penguins):
         (PINS, {"max_rules": 1}, "2 rules are pinned"),
         (PINS, {"max_conditions": 1}, "'heavy' has 2 conditions"),
         (PINS, {"ban": ["island"]}, "which is banned"),
-        (PINS, {"ban": ["iland"]}, "cannot ban 'iland'.*island"),
         (PINS, {"categorical": ["body_mass_g"]}, "declare 'body_mass_g' as number"),
         (PINS.replace("island", "isle"), {}, "not among the features"),
         (PINS.replace("Gentoo", "Emperor"), {}, "not a class"),

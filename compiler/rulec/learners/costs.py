@@ -12,11 +12,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.base.names import class_position
+from rulec.tables.labels import Labels
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Target
 from rulec_runtime.text import plain_text, value_text
 
 Costs = NDArray[np.float64]
+
+
+def weighted_costs(costs: Any, class_weight: Any, goal: Labels, weights: NDArray[np.float64] | None) -> Costs | None:
+    """The user's costs, or else 1 for each mistake, times the weight of the true class. A regression has none."""
+    matrix = 1 - np.eye(len(goal.target.classes)) if costs is None else cost_matrix(costs, goal.target)
+    if class_weight is not None:
+        matrix = matrix * _class_weights(class_weight, goal, weights)[:, None]
+    return matrix if goal.target.classes else None
 
 
 def cost_matrix(given: Any, target: Target) -> Costs:
@@ -112,6 +121,31 @@ def _cost(cell: Any) -> float:
     if not 0 <= cost < math.inf:
         raise RulecError(f"a cost must be a finite number of at least 0; got {cell!r}")
     return cost
+
+
+def _class_weights(given: Any, goal: Labels, weights: NDArray[np.float64] | None) -> NDArray[np.float64]:
+    target = goal.target
+    if not target.classes:
+        raise RulecError(f"class_weight needs classes, but target {target.name!r} is a number")
+    if isinstance(given, str) and given == "balanced":
+        totals = np.bincount(goal.values, weights, len(target.classes))
+        return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf))
+    if isinstance(given, str) and all("=" in part for part in given.split(",")):
+        given = dict(part.strip().rsplit("=", 1) for part in given.split(","))
+    if not isinstance(given, Mapping):
+        raise RulecError(f"class_weight must be 'balanced', a mapping, or text such as yes=5,no=1; got {given!r}")
+    return _listed_weights(given, target)
+
+
+def _listed_weights(given: Mapping[Any, Any], target: Target) -> NDArray[np.float64]:
+    weights, positions = np.ones(len(target.classes)), [class_position(target, label) for label in given]
+    try:
+        weights[positions] = [float(weight) for weight in given.values()]
+    except (TypeError, ValueError):
+        weights[positions] = np.nan
+    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise RulecError(f"class weights must be finite numbers, not negative, and not all zero; got {dict(given)!r}")
+    return weights
 
 
 def _names(target: Target) -> str:

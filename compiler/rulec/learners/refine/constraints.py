@@ -1,21 +1,18 @@
 """What is asked of a list: its limits and prices, the rules that the user pins and the features that the user bans."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.names import class_position, suggestion
-from rulec.language.parser import load, validated
-from rulec.learners.refine.cases import Cases
+from rulec.base.names import class_position
+from rulec.learners.cases import Cases
+from rulec.learners.demands import given_program
 from rulec.learners.refine.objective import Objective
 from rulec.learners.task import Task
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Program, Rule
+from rulec_runtime.ir import Program, Rule
 from rulec_runtime.text import counted
 
 # A model's answers are free of noise, so a small gain on them, or a small rule, is more often real.
@@ -61,31 +58,16 @@ class SearchSettings:
         return float((_PRICE_TO_IMITATE if self.imitates else _PRICE) / np.sqrt(max(total - right, 1)))
 
 
-def banned_names(ban: Any, task: Task) -> frozenset[str]:
-    names = list(ban) if isinstance(ban, Iterable) and not isinstance(ban, str) else [ban]
-    for name in names:
-        if not isinstance(name, str) or name not in task.table:
-            advice = suggestion(str(name), list(task.table))
-            raise RulecError(f"cannot ban {name!r}: it is not among the features to learn from{advice}")
-    if len(set(names)) == len(task.table.features):
-        raise RulecError("every feature is banned, so no rule can be written")
-    return frozenset(names)
-
-
-def pinned_rules(pin: Any, task: Task, banned: frozenset[str]) -> tuple[Rule, ...]:
+def pinned_rules(pin: Any, task: Task, banned: tuple[str, ...]) -> tuple[Rule, ...]:
     """The rules of a program or a .rules file, checked against the task. Its default is not pinned."""
     if pin is None:
         return ()
-    if not isinstance(pin, Program | str | PathLike):
-        raise RulecError(f"pin must be a Program or the path of a .rules file; got {type(pin).__name__}")
-    program = validated(pin) if isinstance(pin, Program) else load(Path(pin))
+    program = given_program(pin, "pin", task)
     if program.combine is not None:
         raise RulecError("only the rules of a first-match list can be pinned, not those of a vote or a sum")
-    if bool(program.target.classes) != bool(task.target.classes):
-        given, wanted = ("classes", "is a number") if program.target.classes else ("numbers", "has classes")
-        raise RulecError(f"the pinned rules predict {given}, but target {task.target.name!r} {wanted}")
     for feature in program.inputs:
-        _check_feature(feature, task, banned)
+        if feature.name in banned:
+            raise RulecError(f"a pinned rule tests {feature.name!r}, which is banned; lift the ban, or change the rule")
     _check_limits(program.rules, task)
     if not task.target.classes:
         return program.rules
@@ -101,20 +83,6 @@ def with_pins(program: Program, pins: tuple[Rule, ...]) -> Program:
     learned = (replace(rule, id=name) for rule, name in zip(rule_list.rules, free, strict=False))
     default = replace(rule_list.default, id=free[-1]) if rule_list.default.id in taken else rule_list.default
     return replace(program, lists=(replace(rule_list, rules=(*pins, *learned), default=default),))
-
-
-def _check_feature(feature: Feature, task: Task, banned: frozenset[str]) -> None:
-    name, table = feature.name, task.table
-    if name in banned:
-        raise RulecError(f"a pinned rule tests {name!r}, which is banned; lift the ban, or change the rule")
-    if name not in table:
-        advice = suggestion(name, list(table))
-        raise RulecError(f"a pinned rule tests {name!r}, which is not among the features to learn from{advice}")
-    own = table.features[table.position[name]]
-    if own.kind is not feature.kind:
-        raise RulecError(f"the pinned rules declare {name!r} as {feature.kind}, but the data has it as {own.kind}")
-    if own != feature:
-        raise RulecError(f"the pinned rules and the data differ in which values of {name!r} mean missing")
 
 
 def _check_limits(rules: tuple[Rule, ...], task: Task) -> None:

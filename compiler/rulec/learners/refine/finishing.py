@@ -11,7 +11,7 @@ from rulec.coverage.bitsets import Bits, all_rows, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Conditions
 from rulec.coverage.counting import cover
 from rulec.coverage.readable import readable
-from rulec.learners.refine.cases import Cases
+from rulec.learners.cases import Cases
 from rulec.learners.refine.constraints import SearchSettings
 from rulec.learners.refine.moves import Draft
 from rulec.learners.shrinking import first_two_matches

@@ -7,25 +7,25 @@ import numpy as np
 from rulec.coverage.to_tests import to_tests
 from rulec.evaluation.counts import predicted
 from rulec.learners.assembly import annotated, first_match_program
-from rulec.learners.refine.cases import Cases, Guides, distinct_cases, own_forest, scaled_weights
-from rulec.learners.refine.constraints import SearchSettings, banned_names, pinned_rules, with_pins
+from rulec.learners.cases import Cases, distinct_cases, scaled_weights
+from rulec.learners.demands import Demands, resolve
+from rulec.learners.refine.constraints import SearchSettings, pinned_rules, with_pins
+from rulec.learners.refine.guides import Guides, own_forest
 from rulec.learners.refine.objective import make_objective
 from rulec.learners.refine.options import RefineOptions
 from rulec.learners.refine.sizing import find_rules
 from rulec.learners.task import Learned, Task
 from rulec.tables.labels import Labels
 from rulec_runtime.batch import evaluate
-from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Curve
-from rulec_runtime.text import counted
 
 _USUAL_CONDITIONS, _MOST_CONDITIONS = 5, 12
 
 
 def learn(task: Task, options: RefineOptions) -> Learned:
-    banned = banned_names(options.ban, task)
-    pins, cases = pinned_rules(options.pin, task, banned), distinct_cases(task)
-    settings, table = _settings(task, cases, options, banned), cases.table
+    demands = resolve(task, options)
+    pins, cases = pinned_rules(options.pin, task, options.ban), distinct_cases(task)
+    settings, table = _settings(task, options, demands), cases.table
     objective, trees = (
         settings.objective,
         task.trees or own_forest(_answered(cases, task), settings.features, task.seed, options.effort),
@@ -53,13 +53,10 @@ def learn(task: Task, options: RefineOptions) -> Learned:
     return Learned(replace(annotated(program, task, scaled_weights(task)[0]), curve=curve), guides.teacher)
 
 
-def _settings(task: Task, cases: Cases, options: RefineOptions, banned: frozenset[str]) -> SearchSettings:
-    rows = int(cases.rows.sum())
-    if options.min_samples_leaf is not None and options.min_samples_leaf > rows:
-        raise RulecError(f"min_samples_leaf is {options.min_samples_leaf:,}, but the table has {counted(rows, 'row')}")
+def _settings(task: Task, options: RefineOptions, demands: Demands) -> SearchSettings:
     return SearchSettings(
-        objective=make_objective(cases, options),
-        features=tuple(position for name, position in task.table.position.items() if name not in banned),
+        objective=make_objective(demands.costs),
+        features=demands.features,
         max_conditions=min(task.max_conditions or _USUAL_CONDITIONS, _MOST_CONDITIONS),
         min_rows=options.min_samples_leaf,
         has_model=task.model is not None,

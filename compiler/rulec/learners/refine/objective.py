@@ -5,7 +5,6 @@ through the sum of its `row_sums`, so the search needs to know nothing else abou
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,13 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base.jit import kernel
-from rulec.base.names import class_position
 from rulec.evaluation.counts import class_counts
-from rulec.learners.costs import Costs, cost_matrix
-from rulec.learners.refine.cases import Cases
-from rulec.learners.refine.options import RefineOptions
-from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Target
+from rulec.learners.cases import Cases
+from rulec.learners.costs import Costs
 
 Sums = NDArray[np.float64]
 
@@ -168,36 +163,5 @@ def best_outcome(loss: int, sums: Sums, if_tied: float) -> float:
     return float(best)
 
 
-def make_objective(cases: Cases, options: RefineOptions) -> Objective:
-    target = cases.goal.target
-    if not target.classes and options.costs is None and options.class_weight is None:
-        return SquaredError()
-    costs = 1 - np.eye(len(target.classes)) if options.costs is None else cost_matrix(options.costs, target)
-    if options.class_weight is not None:
-        costs = costs * _class_weights(options.class_weight, cases)[:, None]
-    return ExpectedCost(costs)
-
-
-def _class_weights(given: Any, cases: Cases) -> NDArray[np.float64]:
-    target = cases.goal.target
-    if not target.classes:
-        raise RulecError(f"class_weight needs classes, but target {target.name!r} is a number")
-    if isinstance(given, str) and given == "balanced":
-        totals = np.bincount(cases.goal.values, cases.weights, len(target.classes))
-        return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf))
-    if isinstance(given, str) and all("=" in part for part in given.split(",")):
-        given = dict(part.strip().rsplit("=", 1) for part in given.split(","))
-    if not isinstance(given, Mapping):
-        raise RulecError(f"class_weight must be 'balanced', a mapping, or text such as yes=5,no=1; got {given!r}")
-    return _listed_weights(given, target)
-
-
-def _listed_weights(given: Mapping[Any, Any], target: Target) -> NDArray[np.float64]:
-    weights, positions = np.ones(len(target.classes)), [class_position(target, label) for label in given]
-    try:
-        weights[positions] = [float(weight) for weight in given.values()]
-    except (TypeError, ValueError):
-        weights[positions] = np.nan
-    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
-        raise RulecError(f"class weights must be finite numbers, not negative, and not all zero; got {dict(given)!r}")
-    return weights
+def make_objective(costs: Costs | None) -> Objective:
+    return SquaredError() if costs is None else ExpectedCost(costs)

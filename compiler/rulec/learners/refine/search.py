@@ -11,8 +11,9 @@ from rulec.coverage.bitsets import Bits, group_bits
 from rulec.coverage.conditions import distinct_rows
 from rulec.coverage.paths import Walk, walk
 from rulec.coverage.tighten import tighten
-from rulec.learners.refine.cases import Cases, Guides, SyntheticRows, sums_by, synthesize
+from rulec.learners.cases import Cases, sums_by
 from rulec.learners.refine.constraints import SearchSettings
+from rulec.learners.refine.guides import Guides, SyntheticRows, synthesize
 from rulec.learners.refine.moves import (
     NEGLIGIBLE,
     BinnedRows,

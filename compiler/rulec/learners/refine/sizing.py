@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.base.jit import in_threads
-from rulec.learners.refine.cases import Cases, Guides, own_forest, synthetic_row_count
+from rulec.learners.cases import Cases
 from rulec.learners.refine.constraints import SearchSettings
 from rulec.learners.refine.finishing import FittedList, as_rules, finish
+from rulec.learners.refine.guides import Guides, own_forest, synthetic_row_count
 from rulec.learners.refine.search import SEARCHED_CASES, SearchSpace, search, search_space, sketch
 from rulec.tables.table import Table
 from rulec_runtime.text import counted
@@ -21,7 +22,6 @@ _NEARLY_EXACT = 0.15  # of the loss with no rules
 FEWEST_ROWS_TO_VALIDATE = 30
 _FOLDS = 5
 _VALIDATION_ROWS = 4000  # folds are used until they hold this many
-_COMMON_REPEATS = 12
 _FOLD_EFFORT = 0.1
 
 
@@ -114,16 +114,5 @@ def _fold_losses(space: SearchSpace, validation: Cases, max_rules: int) -> dict[
 
 
 def _held_out_shares(cases: Cases, seed: int) -> list[NDArray[np.float64]]:
-    """For each fold, the share of each case that it holds out.
-
-    Folds are stratified. A case that occurs very often, or again in a table that is full of repeats, would be on both
-    sides of any split of the rows, so it is.
-    """
-    shuffled = np.random.default_rng(seed).permutation(len(cases))
-    order = shuffled[np.argsort(cases.goal.values[shuffled], kind="stable")]
-    is_common = cases.repeats >= (2 if cases.repeats.mean() >= _COMMON_REPEATS else _COMMON_REPEATS)
-    fold = np.empty(len(cases), np.intp)
-    fold[order] = np.cumsum(~is_common[order]) % _FOLDS
-    needed = min(int(np.ceil(_VALIDATION_ROWS * _FOLDS / cases.repeats.sum())), _FOLDS)
-    shares = (np.where(is_common, 1 / _FOLDS, fold == number) for number in range(needed))
-    return [held for held in shares if held.any()]
+    needed = int(np.ceil(_VALIDATION_ROWS * _FOLDS / cases.repeats.sum()))
+    return [held for held in cases.held_out_shares(_FOLDS, seed)[:needed] if held.any()]

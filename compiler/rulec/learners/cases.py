@@ -1,0 +1,105 @@
+"""The rows to learn from, in a form that depends neither on their order nor on how repeats are written."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.learners.task import Task
+from rulec.tables.labels import Labels
+from rulec.tables.table import Table
+
+_FEW_ENOUGH_TO_COPY = 200_000
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+_COMMON_REPEATS = 12
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Distinct rows, in an order that is as good as random.
+
+    Each stands for `rows` of the user's, and is as much evidence as `repeats` rows. The two differ only under
+    frequency weights. `weights` add up to the same as `repeats`.
+    """
+
+    table: Table
+    goal: Labels
+    weights: NDArray[np.float64]
+    repeats: NDArray[np.float64]
+    rows: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, index: NDArray[Any]) -> "Cases":
+        amounts = (self.weights[index], self.repeats[index], self.rows[index])
+        return Cases(self.table.take(index), self.goal.take(index), *amounts)
+
+    def scaled(self, shares: NDArray[np.float64]) -> "Cases":
+        """Each case times its share. Those with no share are left out."""
+        scaled = replace(self, weights=self.weights * shares, repeats=self.repeats * shares, rows=self.rows * shares)
+        return scaled.take(shares > 0)
+
+    def sample(self, size: int, seed: int) -> "Cases":
+        """About `size` cases that stand for all. Heavy cases and those of rare classes are likelier to stay."""
+        if len(self) <= size:
+            return self
+        chance = self.weights / self.weights.sum()
+        if self.goal.target.classes:
+            chance += self.weights / np.bincount(self.goal.values, self.weights)[self.goal.values] / 4
+        chance = np.minimum(chance * size / chance.sum(), 1)
+        return self.scaled((np.random.default_rng(seed).random(len(self)) < chance) / chance)
+
+    def held_out_shares(self, folds: int, seed: int) -> NDArray[np.float64]:
+        """For each fold, the share of each case that it holds out.
+
+        Folds are stratified. A case that occurs very often, or again in a table that is full of repeats, would be on
+        both sides of any split of the rows, so it is.
+        """
+        shuffled = np.random.default_rng(seed).permutation(len(self))
+        order = shuffled[np.argsort(self.goal.values[shuffled], kind="stable")]
+        is_common = self.repeats >= (2 if self.repeats.mean() >= _COMMON_REPEATS else _COMMON_REPEATS)
+        fold = np.empty(len(self), np.intp)
+        fold[order] = np.cumsum(~is_common[order]) % folds
+        return np.where(is_common, 1 / folds, fold == np.arange(folds)[:, None])
+
+
+def distinct_cases(task: Task) -> Cases:
+    """Rows of no weight are left out. A large table with few repeats is taken as it stands, to spare a copy."""
+    weights, repeats = scaled_weights(task)
+    kept = np.flatnonzero(weights)
+    _, first, which = np.unique(_fingerprints(task)[kept], return_index=True, return_inverse=True)
+    if len(kept) == len(weights) and len(first) > max(_FEW_ENOUGH_TO_COPY, len(kept) / 2):
+        return Cases(task.table, task.goal, weights, repeats, np.ones(len(kept)))
+    amounts = sums_by(which, np.column_stack([weights[kept], repeats[kept], np.ones(len(kept))])).T
+    return Cases(task.table.take(kept[first]), task.goal.take(kept[first]), *amounts)
+
+
+def sums_by(groups: NDArray[np.intp], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each group, the sum of its rows of `values`."""
+    return np.column_stack([np.bincount(groups, column) for column in values.T]).astype(np.float64)
+
+
+def scaled_weights(task: Task) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each row's weight, and the number of rows that it is evidence for.
+
+    Whole numbers from 1 up are frequencies. Other weights say only how much rows matter, so their scale is dropped.
+    """
+    weights = np.ones(task.table.row_count) if task.weights is None else task.weights
+    counted = weights > 0
+    if weights[counted].min() == 1 and (weights % 1 == 0).all():
+        return weights, weights
+    weights = weights / weights.max()
+    return weights / weights[counted].mean(), counted.astype(np.float64)
+
+
+def _fingerprints(task: Task) -> NDArray[np.uint64]:
+    prints = np.zeros(task.table.row_count, np.uint64)
+    for column in (*task.table.values, task.goal.values):
+        prints += np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
+        for _ in range(2):
+            prints ^= prints >> np.uint64(32)
+            prints *= _MIXER
+    return prints

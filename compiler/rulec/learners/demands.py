@@ -1,0 +1,164 @@
+"""What the user asks of a rule list or a points card, checked against the task."""
+
+import csv
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rulec.base.names import class_position, suggestion
+from rulec.language.parser import load, validated
+from rulec.learners.costs import Costs, weighted_costs
+from rulec.learners.operating import OperatingPoint
+from rulec.learners.risk_options import RiskOptions
+from rulec.learners.task import Task
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Feature, Kind, Program
+from rulec_runtime.text import counted
+
+
+@dataclass(frozen=True)
+class Demands:
+    """Features and classes are given by position.
+
+    `features` are those that rules may test, and `directions` gives some of them +1 or -1. A regression has no
+    `positive` class and no `costs`, which otherwise are `[true, predicted]` with the class weights multiplied in.
+    `start` may test banned features. `reasons` are by a column's name.
+    """
+
+    features: tuple[int, ...]
+    directions: Mapping[int, int]
+    positive: int | None
+    costs: Costs | None
+    point: OperatingPoint | None
+    min_rows: int | None
+    max_total_conditions: int | None
+    start: Program | None
+    reasons: Mapping[str, str]
+
+
+def resolve(task: Task, options: RiskOptions) -> Demands:
+    rows = task.table.row_count if task.weights is None else int(np.count_nonzero(task.weights))
+    if options.min_samples_leaf is not None and options.min_samples_leaf > rows:
+        raise RulecError(f"min_samples_leaf is {options.min_samples_leaf:,}, but the table has {counted(rows, 'row')}")
+    return Demands(
+        features=_allowed_features(task, options.ban),
+        directions=_directions(task, options),
+        positive=positive_position(task, options.positive_class),
+        costs=weighted_costs(options.costs, options.class_weight, task.goal, task.weights),
+        point=_operating_point(task, options),
+        min_rows=options.min_samples_leaf,
+        max_total_conditions=options.max_total_conditions,
+        start=None if options.start_from is None else given_program(options.start_from, "start_from", task),
+        reasons={} if options.reasons is None else _reasons(options.reasons, task),
+    )
+
+
+def positive_position(task: Task, given: Any = None) -> int | None:
+    """The class that is given or else the rarest, by the true labels if there are any. Of equals, the last."""
+    if given is not None:
+        return class_position(task.target, given)
+    if not task.target.classes:
+        return None
+    sizes = np.bincount((task.labels or task.goal).values, minlength=len(task.target.classes))
+    if len(sizes) > 2:
+        sizes = np.where(sizes > 0, sizes, sizes.max() + 1)
+    return len(sizes) - 1 - int(sizes[::-1].argmin())
+
+
+def given_program(given: Any, option: str, task: Task) -> Program:
+    """A program or a .rules file that an option names, whose target and tested features suit the task."""
+    if not isinstance(given, Program | str | PathLike):
+        raise RulecError(f"{option} must be a Program or the path of a .rules file; got {type(given).__name__}")
+    program = validated(given) if isinstance(given, Program) else load(Path(given))
+    rules = "the pinned rules" if option == "pin" else "the rules to start from"
+    if bool(program.target.classes) != bool(task.target.classes):
+        found, wanted = ("classes", "is a number") if program.target.classes else ("numbers", "has classes")
+        raise RulecError(f"{rules} predict {found}, but target {task.target.name!r} {wanted}")
+    for feature in program.inputs:
+        _check_feature(feature, rules, task)
+    return program
+
+
+def _check_feature(feature: Feature, rules: str, task: Task) -> None:
+    name, table = feature.name, task.table
+    if name not in table:
+        raise RulecError(f"{rules} test {name!r}, which {_absent(name, task)}")
+    own = table.features[table.position[name]]
+    if own.kind is not feature.kind:
+        raise RulecError(f"{rules} declare {name!r} as {feature.kind}, but the data has it as {own.kind}")
+    if own != feature:
+        raise RulecError(f"{rules} and the data differ in which values of {name!r} mean missing")
+
+
+def _absent(name: str, task: Task) -> str:
+    return f"is not among the features to learn from{suggestion(name, list(task.table))}"
+
+
+def _allowed_features(task: Task, ban: tuple[str, ...]) -> tuple[int, ...]:
+    for name in ban:
+        if name not in task.table:  # users keep one standing list of bans for all their tables
+            warnings.warn(f"the ban on {name!r} does nothing, as it {_absent(name, task)}", RulecWarning, stacklevel=2)
+    features = tuple(position for name, position in task.table.position.items() if name not in ban)
+    if not features:
+        raise RulecError("every feature is banned, so no rule can be written")
+    return features
+
+
+def _directions(task: Task, options: RiskOptions) -> dict[int, int]:
+    directions = {}
+    for word, sign, names in (("increasing", 1, options.increasing), ("decreasing", -1, options.decreasing)):
+        for name in names:
+            if name not in task.table:
+                raise RulecError(f"{word} names {name!r}, which {_absent(name, task)}")
+            position = task.table.position[name]
+            if (kind := task.table.features[position].kind) is not Kind.NUMBER:
+                raise RulecError(f"{word} needs a column of numbers, but the kind of {name!r} is {kind}")
+            directions[position] = sign
+    return directions
+
+
+def _operating_point(task: Task, options: RiskOptions) -> OperatingPoint | None:
+    if options.max_flagged is None and options.min_precision is None:
+        return None
+    name, classes = "min_precision" if options.max_flagged is None else "max_flagged", len(task.target.classes)
+    if classes != 2:
+        found = f"has {classes}" if classes else "is a number"
+        raise RulecError(f"{name} needs two classes, but target {task.target.name!r} {found}")
+    return OperatingPoint(options.max_flagged, options.min_precision)
+
+
+def _reasons(given: Any, task: Task) -> dict[str, str]:
+    """Like a list of bans, a list of reasons may name columns that this table lacks. So a header does no harm."""
+    if isinstance(given, str | PathLike):
+        given = _read_reasons(Path(given))
+    if not isinstance(given, Mapping):
+        raise RulecError(f"reasons must map columns to phrases, or be the path of a CSV file; got {given!r}")
+    reasons = {name: " ".join(str(phrase).split()) for name, phrase in given.items() if name in task.table}
+    if not reasons:
+        warnings.warn("the reasons name none of the features to learn from", RulecWarning, stacklevel=2)
+    return {name: phrase for name, phrase in reasons.items() if phrase}
+
+
+def _read_reasons(path: Path) -> dict[str, str]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = [line for line in csv.reader(file, skipinitialspace=True) if any(line)]
+    except OSError as error:
+        raise RulecError(f"cannot read the reasons in {path}: {error.strerror}") from None
+    except (UnicodeDecodeError, csv.Error):
+        raise RulecError(f"cannot read the reasons in {path}: it is not a CSV file in UTF-8") from None
+    reasons: dict[str, str] = {}
+    for line in lines:
+        if len(line) < 2 or any(line[2:]):
+            raise RulecError(
+                f"{path}: each line must be a column, a comma and its reason, in quotes if it holds a comma; "
+                f"got {','.join(line)!r}"
+            )
+        if reasons.setdefault(line[0].strip(), line[1]) != line[1]:
+            raise RulecError(f"{path} gives {line[0].strip()!r} two different reasons")
+    return reasons

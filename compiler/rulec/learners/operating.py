@@ -1,0 +1,46 @@
+"""An operating point: which rows to flag, so that a bound on their share or their precision holds on new rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec_runtime.errors import RulecError
+
+MARGIN = 1.0
+"""The standard errors that are kept between an estimate and its bound."""
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    max_flagged: float | None = None
+    min_precision: float | None = None
+
+    def safe_share(self, rows: float) -> float:
+        """The largest share of that many training rows that may be flagged."""
+        if (share := self.max_flagged) is None:
+            return 1.0
+        return float(max(share - MARGIN * np.sqrt(share * (1 - share) / rows), share / 2))
+
+    def lowest_flagged(self, risks: NDArray[np.float64], weights: NDArray[np.float64], rows: float) -> float | None:
+        """The lowest risk to flag, or None if even the highest breaks a bound.
+
+        `risks` are those of rows, or of groups of rows, and must be estimates that hold on new rows. Equal risks
+        are flagged together. The `weights` are on any scale, and stand for `rows` training rows in all.
+        """
+        levels, which = np.unique(-risks, return_inverse=True)
+        shares = np.bincount(which, weights) / weights.sum()
+        flagged = np.cumsum(shares)
+        fits = (flagged > 0) & (flagged <= self.safe_share(rows) + 1e-9)
+        if (bound := self.min_precision) is not None:
+            some = np.maximum(flagged, 1e-300)
+            fits &= np.cumsum(-levels * shares) / some >= bound + MARGIN * np.sqrt(bound * (1 - bound) / (some * rows))
+        return float(-levels[fits][-1]) if fits.any() else None
+
+    def unmet(self, highest_risk: float) -> RulecError:
+        """For when nothing can be flagged."""
+        bounds = [f"{name} {share:g}" for name, share in vars(self).items() if share is not None]
+        return RulecError(
+            f"{' with '.join(bounds)} cannot be met: no group of rows was found that would keep to it on new rows, "
+            f"and the riskiest has a rate of {highest_risk:.2f}; loosen the bound, or the limits on the rules"
+        )

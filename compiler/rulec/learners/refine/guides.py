@@ -1,0 +1,88 @@
+"""What guides the search by error: trees whose paths start its rules, and synthetic rows that a teacher labels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.forest import train_forest
+from rulec.ensembles.teacher import Teacher
+from rulec.learners.cases import Cases
+from rulec.learners.teaching import mixed_rows, spread_draw
+from rulec.tables.table import Table
+
+_FEWEST_TREES, _MOST_TREES = 10, 100
+_FOREST_CASES = 30_000
+_FOREST_TREE_CASES = 1_000_000  # trees x cases
+_ROWS_PER_REAL_ROW = 30
+_MOST_CELLS = 10_000_000
+_SWAPPED_SHARE = 0.25
+_WEIGHT_PER_REAL_ROW = 3.0
+
+
+@dataclass(frozen=True)
+class _Budget:
+    """Real and synthetic rows together are at most `rows`. Past `fading_rows` real rows, their weight levels off."""
+
+    rows: int
+    fading_rows: int
+
+
+# A model that is imitated is never wrong, so more of its answers are worth having.
+_TO_PREDICT, _TO_IMITATE = _Budget(20_000, 2000), _Budget(40_000, 8000)
+
+
+@dataclass(frozen=True)
+class SyntheticRows:
+    """Rows, the teacher's answers (a share per class, or one number), and weights on the scale of the real rows'."""
+
+    table: Table
+    answers: NDArray[np.float64]
+    weights: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Guides:
+    """The `teacher` labels synthetic rows, and new rules start from the paths of the `trees`. Often they are one."""
+
+    teacher: Teacher
+    trees: Ensemble
+
+
+def own_forest(cases: Cases, features: tuple[int, ...], seed: int, effort: float) -> Ensemble:
+    """A forest on the given features alone. On a large table it has fewer trees, and sees a sample."""
+    cases = cases.sample(_FOREST_CASES, seed)
+    # Repeats are written out again: trees draw as many rows as they are given, and count them in their leaves.
+    copies = np.ceil(cases.repeats * min(_FOREST_CASES / cases.repeats.sum(), 1)).astype(np.intp)
+    rows = np.repeat(np.arange(len(cases)), copies)
+    visible = np.isin(np.arange(len(cases.table.features)), features)
+    table = replace(cases.table, values=np.where(visible[:, None], cases.table.values[:, rows], 0))
+    trees = max(round(min(_MOST_TREES * min(effort, 1) ** 0.5, _FOREST_TREE_CASES / len(rows))), _FEWEST_TREES)
+    return train_forest(table, cases.goal.take(rows), seed, trees, (cases.weights / copies)[rows])
+
+
+def synthetic_row_count(cases: Cases, imitates: bool) -> int:
+    room = (_TO_IMITATE if imitates else _TO_PREDICT).rows - len(cases)
+    return max(min(room, _ROWS_PER_REAL_ROW * round(cases.repeats.sum()), _MOST_CELLS // len(cases.table.features)), 0)
+
+
+def synthesize(cases: Cases, teacher: Teacher, imitates: bool, rng: np.random.Generator) -> SyntheticRows | None:
+    """Each synthetic row is a real one with some cells taken from other rows. A large table needs none."""
+    count, total = synthetic_row_count(cases, imitates), cases.weights.sum()
+    if not count:
+        return None
+    table = mixed_rows(cases.table, spread_draw(cases.weights, count, rng), rng, _SWAPPED_SHARE)
+    weight = _WEIGHT_PER_REAL_ROW * total / (1 + total / (_TO_IMITATE if imitates else _TO_PREDICT).fading_rows)
+    return SyntheticRows(table, _answers(teacher, table, imitates), np.full(count, min(weight / count, 1)))
+
+
+def _answers(teacher: Teacher, table: Table, imitates: bool) -> NDArray[np.float64]:
+    classes = len(teacher.target.classes)
+    if not classes:
+        return teacher.predict(table)
+    shares = None if imitates else teacher.probabilities(table)
+    if shares is None:
+        return np.asarray(np.eye(classes)[teacher.predict(table)])
+    sharpened = shares**2  # a forest is right more often than its votes say
+    return np.asarray(sharpened / sharpened.sum(axis=1, keepdims=True))
