@@ -1,11 +1,23 @@
 """Writing files so that a failed run leaves earlier output as it was."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from rulec_runtime.errors import RulecError
+
+
+@contextmanager
+def naming(name: str | Path, scratch: Path | None = None) -> Iterator[None]:
+    """A failed write, as to a full disk, says no file or only the `scratch` file. This makes it say `name`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):
+            error.filename = str(name)
+        raise
 
 
 @contextmanager
@@ -14,16 +26,24 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise RulecError(f"cannot write {path}: it is a folder")
     if path.exists() and not path.is_file():  # a device or a pipe is written to, never replaced
-        yield path
+        with naming(path):
+            yield path
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    real = path.resolve()
+    real.parent.mkdir(parents=True, exist_ok=True)
+    scratch = real.with_name(f".{os.getpid()}.{real.name}")
+    with naming(path, scratch):
+        try:
+            if real.exists():
+                scratch.touch(0o600)  # private until it takes the permissions of the earlier file
+            yield scratch
+            if real.exists():
+                with suppress(OSError, AttributeError):  # not our group, or Windows
+                    os.chown(scratch, -1, real.stat().st_gid)
+                shutil.copymode(real, scratch)
+            scratch.replace(real)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_files(texts: Mapping[Path, str]) -> None:

@@ -7,7 +7,10 @@ import typer
 
 RulesFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .rules file.", show_default=False)]
 DataFile = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A table: CSV, TSV, Parquet or xlsx.", show_default=False)
+    Path,
+    typer.Argument(
+        metavar="DATA", help="A table: CSV, TSV, Parquet, xlsx, SAS or Stata; - is standard input.", show_default=False
+    ),
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")]
 

@@ -1,7 +1,5 @@
 """The `rulec` command."""
 
-import io
-import os
 import sys
 import warnings
 from importlib import import_module
@@ -11,6 +9,7 @@ import typer
 
 import rulec
 from rulec.cli.flags import Command, Group, with_flag_groups
+from rulec.cli.process import checked_output, stopping_cleanly
 from rulec.cli.terminal import Exit, notice, showing_progress
 from rulec.language.problems import LanguageError
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -53,7 +52,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     notice(f"warning: {message}")
 
 
-def main(arguments: list[str] | None = None) -> None:
+def _app(arguments: list[str]) -> typer.Typer:
+    """Only the command that is asked for is loaded."""
     app = typer.Typer(
         cls=Group,
         callback=_root,
@@ -62,17 +62,20 @@ def main(arguments: list[str] | None = None) -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # rules, code and CSV are UTF-8, whatever the locale
-    arguments = sys.argv[1:] if arguments is None else arguments
     for name in arguments[:1] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
         module = import_module(_COMMANDS[name])
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
             app.command(name, cls=Command)(with_flag_groups(module.run))
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with warnings.catch_warnings(), showing_progress():
+        with stopping_cleanly(), checked_output(), warnings.catch_warnings(), showing_progress():
+            app = _app(arguments)
             warnings.simplefilter("always", RulecWarning)
             warnings.showwarning = _show_warning
             app(arguments, prog_name="rulec")
@@ -80,9 +83,6 @@ def main(arguments: list[str] | None = None) -> None:
         notice(str(error))
     except RulecError as error:
         notice(f"error: {error}")
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return
     except OSError as error:
         notice(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     sys.exit(Exit.BAD_INPUT)

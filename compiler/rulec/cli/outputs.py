@@ -1,22 +1,60 @@
-"""Where the commands write their results."""
+"""The paths that a command is given: where it writes its results, and the pipes that it reads."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
 
+from rulec.base.files import naming
+from rulec.cli.terminal import aliases
 from rulec_runtime.errors import RulecError
 
 TableOutput = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Write this .csv, .tsv, .gz or .xlsx, not standard output.")
+    Path | None,
+    typer.Option("--output", "-o", help="Write this .csv, .tsv, .gz, .parquet or .xlsx, not standard output."),
 ]
 Spreadsheet = Annotated[
     bool, typer.Option("--spreadsheet", help="In CSV, put an apostrophe before text that would become a formula.")
 ]
 
 _WRITTEN = ("output", "simplified", "witnesses", "save_pool", "decisions")  # the parameters that name a file to write
+_STANDARD_INPUT = Path("-")
+
+
+@contextmanager
+def checked_paths(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """A command's arguments, with a private copy in place of `-` or a pipe, since a table is opened several times."""
+    refuse_overwriting(arguments)
+    copies: dict[Path, Path] = {}
+    with ExitStack() as stack:
+
+        def readable(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(readable, value))
+            if not isinstance(value, Path) or not (value == _STANDARD_INPUT or value.is_fifo()):
+                return value
+            if value not in copies:
+                copies[value] = stack.enter_context(_copy_of(value))
+            return copies[value]
+
+        yield {name: value if name in _WRITTEN else readable(value) for name, value in arguments.items()}
+
+
+@contextmanager
+def _copy_of(pipe: Path) -> Iterator[Path]:
+    name = "standard input" if pipe == _STANDARD_INPUT else str(pipe)
+    with TemporaryDirectory(prefix="rulec-") as folder:
+        copy = Path(folder, Path(name).name)
+        with naming(folder), copy.open("wb") as file, ExitStack() as stack:
+            source = sys.stdin.buffer if pipe == _STANDARD_INPUT else stack.enter_context(pipe.open("rb"))
+            shutil.copyfileobj(source, file)
+        aliases[str(copy)] = name
+        yield copy
 
 
 def refuse_overwriting(arguments: Mapping[str, Any]) -> None:
@@ -28,6 +66,8 @@ def refuse_overwriting(arguments: Mapping[str, Any]) -> None:
         if isinstance(path, Path)
     ]
     for name, written in paths:
+        if name in _WRITTEN and written == _STANDARD_INPUT:
+            raise RulecError("'-' is not a name for an output; leave the option out, or give a file's name")
         if name in _WRITTEN and not written.is_dir():
             for other_name, other in paths:
                 if other_name in _WRITTEN and other_name != name and other.resolve() == written.resolve():

@@ -17,14 +17,20 @@ _TICK_SECONDS = 0.25
 _lock = threading.Lock()
 _status_width = 0
 
+aliases: dict[str, str] = {}
+"""What notices call the scratch files that stand for the user's pipes."""
+
 
 class Exit(IntEnum):
     DIFFERENT = 1
     BAD_INPUT = 2
     NO_ENGINE = 3
+    CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 
 def notice(text: str) -> None:
+    for scratch, name in aliases.items():
+        text = text.replace(scratch, name)
     with _lock:
         _show_status("")
         print(text, file=sys.stderr, flush=True)
