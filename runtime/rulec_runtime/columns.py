@@ -1,6 +1,6 @@
 """Whole input columns as arrays. Data frames are recognised by their methods, so none is imported."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from rulec_runtime.values import absent_columns, read_value, wrong_type
 
 @dataclass(frozen=True)
 class Coded:
-    """A text column as positions in `levels`; -1 is missing."""
+    """A text column as positions in `levels`, some of which may be unused; -1 is missing."""
 
     codes: NDArray[np.intp]
     levels: Sequence[str]
@@ -34,35 +34,88 @@ Column = NDArray[np.float64] | Coded
 
 def read_columns(program: Structure, data: Any) -> tuple[dict[str, Column], int]:
     """The columns that the program tests, and the number of rows."""
-    named = _named_columns(program, data)
-    if absent := [feature.name for feature in program.inputs if feature.name not in named]:
+    keys, column_at = _named_columns(program, data)
+    if absent := [feature.name for feature in program.inputs if feature.name not in keys]:
         raise absent_columns(absent)
-    columns = {feature.name: read_column(feature, data[named[feature.name]]) for feature in program.inputs}
-    lengths = {len(column) for column in columns.values()}
+    columns = {feature.name: read_column(feature, column_at(keys[feature.name])) for feature in program.inputs}
+    lengths = set(map(len, columns.values()))
     if len(lengths) > 1:
         raise RulecError(f"the columns differ in length: {sorted(lengths)}")
     if lengths:
         return columns, lengths.pop()
-    return columns, len(data[next(iter(named.values()))]) if named else len(data)
+    return columns, len(column_at(next(iter(keys.values())))) if keys else len(data)
 
 
 def read_column(feature: Feature, column: Any) -> Column:
-    if not isinstance(column, Coded) and getattr(column, "ndim", 1) != 1:
-        raise RulecError(f"the data has more than one column named {feature.name!r}")
-    if isinstance(column, str) or not hasattr(column, "__len__"):
-        raise RulecError(f"column {feature.name!r} must be a sequence of values; put a single value in a list")
-    return _read_text(feature, column) if feature.kind is Kind.CATEGORY else _read_numbers(feature, column)
+    """The one way in for a column, whatever holds it."""
+    if type(column) is not np.ndarray or column.ndim != 1:
+        column = _bare(feature.name, column)
+    if feature.kind is Kind.CATEGORY:
+        return _read_text(feature, column)
+    numbers = _doubles(column)
+    if numbers is None:
+        codes, distinct = factorized(feature.name, column)
+        return np.array([*(read_value(feature, value) for value in distinct), None], np.float64)[codes]
+    if feature.kind is Kind.BOOLEAN and (stray := numbers[(numbers != 0) & (numbers != 1) & ~np.isnan(numbers)]).size:
+        raise wrong_type(feature, stray[0])
+    for low, high in feature.missing_ranges:
+        numbers = np.where((numbers >= low) & (numbers <= high), np.nan, numbers)
+    if feature.missing_members:
+        numbers = np.where(np.isin(numbers, np.array(feature.missing_members, np.float64)), np.nan, numbers)
+    return numbers
 
 
-def _named_columns(program: Structure, data: Any) -> dict[str, Any]:
-    """For each column name, the key that selects it from `data`."""
+def factorized(name: str, column: Any) -> tuple[NDArray[np.intp], list[Any]]:
+    """Each row's position among the distinct values. A missing value is either one of them or -1."""
+    column = _bare(name, column)
+    if isinstance(column, Coded):
+        return column.codes, list(column.levels)
+    if hasattr(column, "isna"):  # pandas
+        if len(column) == 1:
+            return np.zeros(1, np.intp), [column[0]]
+        if hasattr(column, "categories"):
+            return column.codes.astype(np.intp), column.categories.tolist()
+        if type(column).__name__.startswith("Arrow"):
+            column = column.__arrow_array__()
+    if hasattr(column, "dictionary_encode"):
+        return _factorized_by_arrow(column)
+    if hasattr(column, "to_list"):  # Polars
+        values = column.to_list()
+    elif isinstance(column, np.ndarray):
+        values = list(column) if column.dtype.kind in "mM" else column.tolist()  # as tolist makes ticks of times
+    else:
+        values = np.asarray(column, object).tolist() if hasattr(column, "isna") else column
+    try:  # not by pandas' factorize, which takes text to end at its first NUL
+        position = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    except TypeError:
+        raise RulecError(f"column {name!r} must hold one value in each row, not lists or the like") from None
+    return np.fromiter(map(position.__getitem__, values), np.intp, len(values)), list(position)
+
+
+def _factorized_by_arrow(column: Any) -> tuple[NDArray[np.intp], list[Any]]:
+    try:
+        if hasattr(column.type, "index_type"):  # its own dictionary may repeat a value, and differ between chunks
+            column = column.cast(column.type.value_type)
+        coded = column.dictionary_encode()
+    except NotImplementedError:
+        return np.arange(len(column)), column.to_pylist()
+    coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
+    indices = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return indices.to_numpy().astype(np.intp), coded.dictionary.to_pylist()
+
+
+def _named_columns(program: Structure, data: Any) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+    """Each column's key by its name, and the function that gives the column of a key."""
     if isinstance(data, np.ndarray) and data.dtype.names is None:
         if data.ndim != 2 or data.shape[1] != len(program.features):
             raise RulecError(
                 f"an array needs one column per declared feature ({len(program.features)}), in their order; "
                 f"this one has shape {data.shape}"
             )
-        return {feature.name: np.s_[:, position] for position, feature in enumerate(program.features)}
+        return {feature.name: position for position, feature in enumerate(program.features)}, data.T.__getitem__
+    if hasattr(type(data), "_get_column_array") and data.columns.is_unique:  # pandas, without the cost of a Series
+        names = map(str, data.columns.tolist())
+        return dict(zip(names, range(data.shape[1]), strict=True)), data._get_column_array
     if isinstance(data, np.ndarray):
         keys: Any = data.dtype.names
     elif hasattr(data, "keys"):
@@ -73,38 +126,40 @@ def _named_columns(program: Structure, data: Any) -> dict[str, Any]:
         keys = data.columns
     else:
         raise RulecError(f"expected a data frame or a mapping of columns, not {type(data).__name__}")
-    return {str(key): key for key in keys}
+    return {str(key): key for key in keys}, data.__getitem__
 
 
-def _read_numbers(feature: Feature, column: Any) -> NDArray[np.float64]:
-    if isinstance(column, Coded):
-        column = np.array([*column.levels, None], dtype=object)[column.codes]
-    array = np.asarray(column)
-    if array.dtype.kind not in "biuf":
-        values = column if isinstance(column, Sequence) else array
-        return np.array([read_value(feature, value) for value in values], dtype=np.float64)
-    numbers = array.astype(np.float64, copy=False)
-    if feature.kind is Kind.BOOLEAN and (stray := numbers[(numbers != 0) & (numbers != 1) & ~np.isnan(numbers)]).size:
-        raise wrong_type(feature, stray[0])
-    for low, high in feature.missing_ranges:
-        numbers = np.where((numbers >= low) & (numbers <= high), np.nan, numbers)
-    if feature.missing_members:
-        numbers = np.where(np.isin(numbers, np.array(feature.missing_members, np.float64)), np.nan, numbers)
-    return numbers
+def _bare(name: str, column: Any) -> Any:
+    """The column without pandas' index."""
+    if getattr(column, "ndim", 1) > 1:
+        raise RulecError(f"the data has more than one column named {name!r}")
+    if isinstance(column, str | bytes | Mapping | Set) or not (
+        hasattr(column, "__len__") and getattr(column, "ndim", 1)
+    ):
+        raise RulecError(f"column {name!r} must be a sequence of values; put a single value in a list")
+    return column.array if hasattr(type(column), "array") else column
+
+
+def _doubles(column: Any) -> NDArray[np.float64] | None:
+    """None unless the column's own type is numeric."""
+    if type(column) is not np.ndarray:
+        if isinstance(column, Coded) or hasattr(getattr(column, "type", None), "index_type"):
+            return None  # NumPy reads a null in an Arrow dictionary as one of its values
+        if hasattr(column, "isna"):
+            return column.to_numpy(np.float64, na_value=np.nan) if column.dtype.kind in "biuf" else None
+        if hasattr(column, "filled"):  # a masked array
+            return column.astype(np.float64).filled(np.nan) if column.dtype.kind in "biuf" else None
+        try:
+            column = np.asarray(column)
+        except ValueError:  # lists of several lengths
+            return None
+    return column.astype(np.float64, copy=False) if column.dtype.kind in "biuf" and column.ndim == 1 else None
 
 
 def _read_text(feature: Feature, column: Any) -> Coded:
-    if isinstance(column, Coded):
-        codes, distinct = column.codes, list(column.levels)
-    elif hasattr(column, "factorize") and (column.dtype == "category" or "Arrow" in type(column.array).__name__):
-        codes, levels = column.factorize()
-        distinct = list(levels)
-    else:
-        # On plain objects, pandas' factorize takes text to end at its first NUL.
-        values = column if isinstance(column, Sequence) else np.asarray(column, dtype=object).tolist()
-        position = {value: code for code, value in enumerate(dict.fromkeys(values))}
-        codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
-        distinct = list(position)
-    present = [read_value(feature, value) is not None for value in distinct]
-    recoded = np.append(np.where(present, np.cumsum(present) - 1, -1), -1).astype(np.intp)
-    return Coded(recoded[codes], [value for value, kept in zip(distinct, present, strict=True) if kept])
+    codes, distinct = factorized(feature.name, column)
+    if not feature.missing_members and set(map(type, distinct)) <= {str}:
+        return Coded(codes, distinct)
+    code_of: dict[Any, int] = {None: -1}
+    recoded = [code_of.setdefault(read_value(feature, value), len(code_of) - 1) for value in distinct]
+    return Coded(np.array([*recoded, -1], np.intp)[codes], list(code_of)[1:])

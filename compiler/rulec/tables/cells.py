@@ -13,6 +13,14 @@ from rulec_runtime.ir import Kind
 
 
 @dataclass(frozen=True)
+class Copied:
+    """A column on its way from one file to another. In Parquet it gets the SQL type `stored_as`, if there is one."""
+
+    values: Any
+    stored_as: str | None = None
+
+
+@dataclass(frozen=True)
 class Cells:
     """Columns by position. `rows` numbers each row as a spreadsheet would show it, for messages."""
 

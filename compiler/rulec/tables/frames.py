@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.base.names import suggestion
-from rulec.tables.cells import coded_series
+from rulec.tables.cells import coded_series, without_unused
 from rulec.tables.inference import TextColumn, text_kind, warn_of_dates
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
@@ -99,6 +99,7 @@ def _declared_order(column: Any) -> list[Any]:
 def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np.float64], tuple[Label, ...]]:
     read = read_column(feature, column)
     if isinstance(read, Coded):
+        read = without_unused(read.codes, read.levels)
         codes, found = read.codes, list[Label](read.levels)
     elif feature.kind is Kind.NUMBER:
         return read, ()

@@ -1,19 +1,24 @@
 """Parquet files, whose columns have types of their own."""
 
+import errno
 import glob
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 import numpy as np
+import pandas as pd
 
-from rulec.tables.cells import Cells, coded_series
+from rulec.tables.cells import Cells, Copied, coded_series
 from rulec.tables.database import connect
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
 
+_QUOTE = '"'
 _BATCH_CELLS = 2**21
 _VECTOR_ROWS = 2048  # DuckDB hands rows over in multiples of this
 _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
@@ -61,3 +66,31 @@ class ParquetFile:
                 yield connection.execute(f"SELECT {columns} FROM read_parquet(?, hive_partitioning = false)", [file])
         except duckdb.Error as error:
             raise RulecError(f"cannot read {self.path} as Parquet: {str(error).splitlines()[0]}") from None
+
+
+def write_parquet(batches: Iterable[Mapping[str, Copied]], path: Path) -> None:
+    """DuckDB cannot append to a file, so each batch is first a file of its own."""
+    with TemporaryDirectory(prefix="rulec-") as folder, connect() as connection:
+        parts: list[str] = []
+        try:
+            for batch in batches:
+                parts.append(str(Path(folder, f"{len(parts)}.parquet")))
+                values = {f"c{place}": column.values for place, column in enumerate(batch.values())}
+                connection.register("batch", pd.DataFrame({k: _unmasked(v) for k, v in values.items()}, copy=False))
+                casts = [f"::{column.stored_as}" if column.stored_as else "" for column in batch.values()]
+                columns = ", ".join(f"{key}{cast} AS {key}" for key, cast in zip(values, casts, strict=True))
+                connection.execute(f"COPY (SELECT {columns} FROM batch) TO ? (FORMAT parquet)", parts[-1:])
+            if len({name.lower() for name in batch}) < len(batch):
+                raise RulecError("two columns of the results differ only by letter case; write CSV, not Parquet")
+            columns = ", ".join(f'c{place} AS "{name.replace(_QUOTE, _QUOTE * 2)}"' for place, name in enumerate(batch))
+            source = "read_parquet($parts, union_by_name = true, hive_partitioning = false)"
+            connection.execute(
+                f"COPY (SELECT {columns} FROM {source}) TO $path (FORMAT parquet, USE_TMP_FILE false)",
+                {"parts": list(map(glob.escape, parts)), "path": str(path.absolute())},
+            )
+        except duckdb.Error as error:
+            raise OSError(errno.EIO, str(error).splitlines()[0].rsplit(": ", 1)[-1]) from None
+
+
+def _unmasked(values: Any) -> Any:
+    return pd.arrays.IntegerArray(values.data, np.ma.getmaskarray(values)) if np.ma.isMaskedArray(values) else values
