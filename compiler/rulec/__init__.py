@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from rulec import intrees as intrees
     from rulec.api.building import build as build
     from rulec.api.checking import check as check
-    from rulec.api.checking import diff as diff
     from rulec.api.comparing import compare as compare
+    from rulec.api.diffing import diff as diff
     from rulec.api.explaining import explain as explain
     from rulec.api.importing import from_model as from_model
     from rulec.api.learning import learn as learn
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rulec.api.merging import merge as merge
     from rulec.api.pools import RulePool as RulePool
     from rulec.api.predicting import predict as predict
+    from rulec.api.refreshing import refresh as refresh
     from rulec.api.reporting import write_report as write_report
     from rulec.api.trees import TreeClassifier as TreeClassifier
     from rulec.api.trees import TreeSession as TreeSession
@@ -45,9 +46,10 @@ _LAZY = {
     "TreeSession": "rulec.api.trees",
     "build": "rulec.api.building",
     "check": "rulec.api.checking",
-    "diff": "rulec.api.checking",
+    "diff": "rulec.api.diffing",
     "evaluate": "rulec.api.measuring",
     "explain": "rulec.api.explaining",
+    "refresh": "rulec.api.refreshing",
     "predict": "rulec.api.predicting",
     "verify": "rulec.api.verifying",
     "compare": "rulec.api.comparing",

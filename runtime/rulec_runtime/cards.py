@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rulec_runtime.elements import Bound, Card, Link, Members, Missing, Range, Rule, RuleList, Sum, Target, Test
 from rulec_runtime.text import number_text, plain_text
@@ -42,31 +42,38 @@ def bands(rule_list: RuleList) -> list[Band]:
 
 
 def _band_words(rule: Rule, earlier: Sequence[Rule]) -> str:
-    """A default says what the earlier rules leave."""
+    """In a list on one column, a band is what the earlier ones leave of its own test."""
+    rules = (*earlier, rule)
+    if earlier and len({test.feature for own in rules for test in own.tests}) == 1:
+        is_plain = all(len(own.tests) <= 1 for own in rules)
+        if is_plain and (rest := _remainder([own.tests[0] for own in earlier], *rule.tests)):
+            return _test_words(rest)
     if rule.tests:
         return " and ".join(map(_test_words, rule.tests))
-    tests = [test for own in earlier for test in own.tests]
-    if len({test.feature for test in tests}) == 1 and len(tests) == len(earlier) and (rest := _remainder(tests)):
-        return rest
-    return "not: " + "; or ".join(" and ".join(map(_test_words, own.tests)) for own in earlier)
+    conditions = [" and ".join(map(_test_words, own.tests)) for own in earlier]
+    return f"not ({conditions[0]})" if len(conditions) == 1 else f"none of: {'; '.join(conditions)}"
 
 
-def _remainder(tests: Sequence[Test]) -> str | None:
-    """The values of one column that fail all the tests, if a few words can say which."""
-    name, values = tests[0].feature, [test for test in tests if not isinstance(test, Missing)]
-    if any(isinstance(test, Missing) and test.negated for test in tests):
-        return f"{name} is missing"
+def _remainder(taken: Sequence[Test], own: Test | None = None) -> Test | None:
+    """The values that pass `own` and fail all the `taken` tests, if one test can say which."""
+    name, values = taken[0].feature, [test for test in taken if not isinstance(test, Missing)]
+    if isinstance(own, Missing):
+        return own
+    if any(isinstance(test, Missing) and test.negated for test in taken):
+        return Missing(name)
+    or_missing = len(values) == len(taken) and not any(test.or_missing for test in values)
+    or_missing = or_missing and (own is None or own.or_missing)
     if not values:
-        return f"{name} is not missing"
-    or_missing = len(values) == len(tests) and not any(test.or_missing for test in values)
-    if sets := [test for test in values if isinstance(test, Members)]:
-        listed = tuple(dict.fromkeys(member for test in sets if not test.negated for member in test.members))
-        spared = [test.members for test in sets if test.negated]
-        if not spared:
-            return _test_words(Members(name, listed, True, or_missing))
-        left = tuple(member for member in spared[0] if member not in listed and all(member in own for own in spared))
-        return _test_words(Members(name, left, False, or_missing))
-    lower = upper = None
+        return Missing(name, negated=True) if own is None else replace(own, or_missing=False)
+    if isinstance(values[0], Members):
+        sets = [replace(test, negated=not test.negated) for test in values if isinstance(test, Members)]
+        sets += [own] if isinstance(own, Members) else []
+        barred = dict.fromkeys(member for test in sets if test.negated for member in test.members)
+        if not (allowed := [test.members for test in sets if not test.negated]):
+            return Members(name, tuple(barred), True, or_missing)
+        left = (member for member in allowed[0] if member not in barred and all(member in other for other in allowed))
+        return Members(name, tuple(left), False, or_missing)
+    lower, upper = (own.lower, own.upper) if isinstance(own, Range) else (None, None)
     for test in (test for test in values if isinstance(test, Range)):
         if test.upper and (not test.lower or (lower and test.lower.value <= lower.value)):
             bound = Bound(test.upper.value, not test.upper.closed)
@@ -77,8 +84,8 @@ def _remainder(tests: Sequence[Test]) -> str | None:
         else:
             return None
     if lower and upper and (lower.value, not (lower.closed and upper.closed)) > (upper.value, False):
-        return f"{name} is missing"
-    return _test_words(Range(name, lower, upper, or_missing))
+        return Missing(name) if or_missing else None
+    return Range(name, lower, upper, or_missing)
 
 
 def _test_words(test: Test) -> str:

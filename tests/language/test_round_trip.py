@@ -1,9 +1,11 @@
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 
 import rulec
 from rulec.language.printer import fingerprint
+from rulec.language.statements import TreeRules, parse_statement
 from rulec_runtime.ir import Bound, Members, Missing, Range
 from tests.samples import CREDIT
 from tests.strategies import any_program
@@ -55,3 +57,20 @@ def test_files_of_format_1_open_whole_and_score_as_they_always_have():
         program = rulec.load(FORMAT_1 / f"{name}.rules")
         assert program.predict(columns).tolist() == predictions
         assert rulec.dumps(program) == (FORMAT_1 / f"{name}.rules").read_text()
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        'r: if c in {"a and b"} and x > 1 or missing then 1e3',
+        'r: if c in {"p then 1"} then -0',
+        "r: if (x <= 1 or missing) and 1 < x <= 2 then -0.0, +.5",
+        "sum: if then > 1 and and is missing then 7",
+        "default: else 3.",
+    ],
+)
+def test_the_quick_way_through_a_tree_reads_as_the_grammar_does(rule):
+    quick, full = TreeRules().parse(rule), parse_statement(rule)
+    assert (quick.id, quick.outcome_offset) == (full.id, full.outcome_offset)
+    assert [test for test, _ in quick.tests] == [test for test, _ in full.tests]
+    assert [repr(float(value)) for value in quick.outcome] == [repr(float(value)) for value in full.outcome]

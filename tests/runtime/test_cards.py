@@ -22,7 +22,7 @@ def test_points_label_probability_and_reasons(classes):
     )
     reasons = scored.filter(like="reason_").fillna("").to_numpy().tolist()
     assert reasons[0] == ["Low income", "Short history at this address", "age is at most 40, or missing", ""]
-    assert reasons[2] == ["income is at most 2500", "age is at most 40, or missing", "", ""]
+    assert reasons[2] == ["income is over 1200 and at most 2500", "age is at most 40, or missing", "", ""]
     assert reasons[3] == [""] * 4
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rulec.analysis.reach import Reach
+from rulec.analysis.reach import Reach, grid_of
 from rulec.analysis.search import UNDECIDED, positions
 from rulec.language.problems import Finding
 from rulec_runtime.ir import Program, Sum
@@ -12,16 +12,26 @@ _IDS_SHOWN = 5
 
 
 def find_warnings(program: Program) -> Iterator[Finding]:
-    """A sum gets none: it copies a model's trees, dead branches and all."""
-    if isinstance(program.combine, Sum):
-        return
-    reach, undecided = Reach.of(program), []
-    for position, rule in enumerate(program.rules):
-        name = name_text(rule.id)
+    """A sum that is no card gets none: it copies a model's trees, dead branches and all."""
+    if program.card:
+        for rule_list in program.lists:
+            reach = Reach(grid_of(program.inputs, rule_list.all_rules), rule_list.all_rules)
+            yield from _of_list(reach, f"band {name_text(rule_list.name)}.")
+            if reach.reaching(len(rule_list.rules), {}) is None:
+                name = f"{name_text(rule_list.name)}.{name_text(rule_list.default.id)}"
+                yield Finding(f"band {name} never applies: the bands before it take every row", rule_list.default)
+    elif not isinstance(program.combine, Sum):
+        yield from _of_list(Reach.of(program), "rule ")
+
+
+def _of_list(reach: Reach, prefix: str) -> Iterator[Finding]:
+    undecided = []
+    for position, rule in enumerate(reach.rules[:-1]):
+        name = prefix + name_text(rule.id)
         if reach.boxes[position] is None:
-            yield Finding(f"rule {name} never holds: its tests contradict each other", rule)
+            yield Finding(f"{name} never holds: its tests contradict each other", rule)
         elif (found := reach.reaching(position, reach.boxes[position])) is None:
-            yield Finding(f"rule {name} never applies: it is shadowed by {_shadowing(reach, position)}", rule)
+            yield Finding(f"{name} never applies: it is shadowed by {_shadowing(reach, position)}", rule)
         elif found is UNDECIDED:
             undecided.append(rule)
         else:

@@ -62,7 +62,7 @@ def positive_position(program: Program, given: Any = None) -> int | None:
             sum((rule.rows or 0) * (rule.probabilities or ())[at] for rule in rules)
             for at in range(len(target.classes))
         ]
-        return sizes.index(min(sizes))
+        return len(sizes) - 1 - sizes[::-1].index(min(sizes))
     if program.combine is None and len(target.classes) == 2:
         return int(target.classes[0] == rules[-1].outcome)
     raise RulecError("say whose risk is meant, with --positive-class (positive_class)")

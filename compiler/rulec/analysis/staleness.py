@@ -20,7 +20,7 @@ _CARD = "card"
 
 def with_measured(program: Program) -> Program:
     """The program with a record that its statistics, if it has any, are those of its present rules."""
-    record = [(_CARD, (_card_hash(program),))] if program.card else []
+    record: list[tuple[str, tuple[str, ...]]] = [(_CARD, (_card_hash(program),))] if program.card else []
     for rule_list in program.lists:
         hashes = tuple(_hashes(program, rule_list))
         record += (

@@ -1,40 +1,32 @@
-"""`rulec.check` and `rulec.diff`."""
+"""`rulec.check`."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rulec.analysis.difference import find_difference, joint_features
 from rulec.analysis.lint import find_warnings
+from rulec.analysis.monotonicity import find_violation, positive_position, risk_of
 from rulec.analysis.search import UNDECIDED
 from rulec.analysis.simplify import simplify
+from rulec.analysis.staleness import stale_message, stale_parts, with_measured
 from rulec.base import progress
 from rulec.base.files import write_files
-from rulec.base.options import only_options
-from rulec.base.text import Printable, columns_text, row_text
+from rulec.base.text import Printable, row_text
 from rulec.language.limits import MAX_PROBLEMS
 from rulec.language.parser import as_program, parse_source, read_source
 from rulec.language.printer import dumps, fingerprint
-from rulec.language.problems import Problem, SourceText
-from rulec.tables.reading import Reading
-from rulec_runtime.batch import evaluate
+from rulec.language.problems import Finding, Problem, SourceText
 from rulec_runtime.interpreter import interpret
-from rulec_runtime.ir import Feature, Program
+from rulec_runtime.ir import Program
 from rulec_runtime.text import counted, name_text, value_text
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Rules = Program | str | PathLike[str]
-
-_CHANGES_SHOWN = 20
 
 
 class Findings(Printable, list[Problem]):
-    """Warnings, each with its `message`, `line` and `column`. `summary` is a line about the rules."""
+    """Each has a `message`, `line` and `column`; its `severity` is "error" if a direction that was asked for may not
+    hold, and else "warning". `summary` says what was checked."""
 
     summary = ""
 
@@ -42,96 +34,77 @@ class Findings(Printable, list[Problem]):
         return "\n".join([*map(str, islice(self, MAX_PROBLEMS)), self.summary])
 
 
-def check(program: Rules, *, simplified: str | PathLike[str] | None = None) -> Findings:
-    """A list of the rules and tests that change nothing, in a program or a file; empty if there are none.
+def check(
+    program: Program | str | PathLike[str],
+    *,
+    increasing: Collection[str] = (),
+    decreasing: Collection[str] = (),
+    positive_class: Any = None,
+    simplified: str | PathLike[str] | None = None,
+) -> Findings:
+    """A list of findings about a program or a file; empty if there are none.
 
-    A file with mistakes raises an error that lists them. `simplified` names a file for a copy without those rules.
+    It finds rules and tests that change nothing, and statistics that an edit has made stale. It proves that the risk of
+    `positive_class` never falls as an `increasing` column grows, nor rises with a `decreasing` one, or else shows two
+    rows that break that. Without those, it checks the directions that the file was made with.
+
+    A file with mistakes raises an error that lists them. `simplified` names a file for a copy without the idle parts.
     """
     if isinstance(program, str | PathLike):
         source = read_source(Path(program))
     else:
         source = SourceText(dumps(as_program(program)), "<program>")
     with progress.stage(f"checking {Path(source.file).name}"):
-        parsed = parse_source(source)
-        found = Findings(replace(source.locate(finding), severity="warning") for finding in find_warnings(parsed))
+        parsed, found, proved = parse_source(source), Findings(), []
+        asked = _directions(increasing, decreasing)
+        made, declared = dict(parsed.made), {feature.name for feature in parsed.features}
+        recorded = _directions(*(declared.intersection(made.get(name, ())) for name in ("increasing", "decreasing")))
+        for feature, rises in asked or sorted(recorded):
+            move = "falls" if rises else "rises"
+            claim = f"{_risk_words(parsed, positive_class)} never {move} as {name_text(feature)} grows"
+            if finding := _against(claim, parsed, feature, rises, positive_class):
+                found.append(replace(source.locate(finding), severity="error" if asked else "warning"))
+            else:
+                proved.append(f"Proved for every row: {claim}.")
+        stale = list(stale_parts(parsed))
+        warned = [Finding(stale_message([name for name, _ in stale]), stale[0][1])] if stale else []
+        found += (replace(source.locate(own), severity="warning") for own in chain(warned, find_warnings(parsed)))
         if simplified is not None:
-            write_files({Path(simplified): dumps(simplify(parsed))})
+            simple = simplify(parsed)
+            write_files({Path(simplified): dumps(with_measured(simple) if parsed.measured and not stale else simple)})
     size = f"{counted(len(parsed.rules), 'rule')} on {counted(len(parsed.inputs), 'feature')}"
-    doubts = f", with {counted(len(found), 'warning')}" if found else ""
-    found.summary = f"{source.file} is valid{doubts}: {size}, fingerprint {fingerprint(parsed)}"
+    errors = sum(own.severity == "error" for own in found)
+    doubts = f", with {counted(len(found) - errors, 'warning')}" if len(found) > errors else ""
+    unmet = [f"Not met: {counted(errors, 'direction')}."] if errors else []
+    found.summary = "\n".join(
+        [f"{source.file} is valid{doubts}: {size}, fingerprint {fingerprint(parsed)}", *proved, *unmet]
+    )
     return found
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Difference(Printable):
-    """`equal` is proved. Otherwise `row` is one on which the predictions differ, or None if the search is undecided.
-
-    With rows to compare on, `changes` counts those whose prediction changes, by the rule before and after.
-    """
-
-    equal: bool
-    row: dict[str, Any] | None
-    changes: "pd.DataFrame | None"
-    _text: str
-
-    def __str__(self) -> str:
-        return self._text
+def _directions(increasing: Collection[str], decreasing: Collection[str]) -> list[tuple[str, bool]]:
+    given = ((increasing, True), (decreasing, False))
+    return [(name, rises) for names, rises in given for name in ([names] if isinstance(names, str) else names)]
 
 
-def diff(a: Rules, b: Rules, X: Any = None, **reading: Any) -> Difference:
-    """Prove that two lists predict the same on every possible row, or find a row on which they differ.
-
-    `X`, a table or a path, adds a count of its rows that change. Other keywords say how a file is read.
-    """
-    before, after, options = as_program(a), as_program(b), only_options(Reading, reading, "diff")
-    with progress.stage("comparing the lists"):
-        row = find_difference(before, after)
-    if row is None:
-        same = fingerprint(before) == fingerprint(after)
-        lines = [
-            "The lists agree on all inputs." + ("" if same else " Their rule ids, reasons or probabilities may differ.")
-        ]
-    elif row is UNDECIDED:
-        lines = ["Undecided: no differing row was found, but the search hit its cap."]
-    else:
-        lines = [f"The lists differ, for example on {row_text(row)}"]
-        for given, place, program in ((a, "the first", before), (b, "the second", after)):
-            answer, name = interpret(program, row), place if isinstance(given, Program) else given
-            lines.append(f"  {name} gives {value_text(answer.prediction)} by rule {name_text(answer.rule_id or '')}")
-    changes = None
-    if X is not None:
-        changes = _changes(before, after, X, options)
-        lines.append(_changes_text(changes))
-    return Difference(row is None, row if isinstance(row, dict) else None, changes, "\n".join(lines))
+def _risk_words(program: Program, positive_class: Any) -> str:
+    positive = positive_position(program, positive_class)
+    return "the prediction" if positive is None else f"the risk of {value_text(program.target.classes[positive])}"
 
 
-def _changes(before: Program, after: Program, X: Any, reading: Reading) -> "pd.DataFrame":
-    import pandas as pd
-
-    from rulec.api.rows import name_of, stream_rows, with_names
-
-    # Each program applies its own missing values when it scores.
-    features = [Feature(feature.name, feature.kind) for feature in joint_features(before, after)]
-    moves: Counter[tuple[int, int]] = Counter()
-    for batch in stream_rows(with_names(X, before), features, reading):
-        old, new = (evaluate(program, batch.table).chosen for program in (before, after))
-        assert old is not None and new is not None
-        moves.update(zip(old.tolist(), new.tolist(), strict=True))
-    olds, news = before.lists[0].all_rules, after.lists[0].all_rules
-    pairs = ((olds[old], news[new], count) for (old, new), count in moves.most_common())
-    lines = [
-        (was.outcome, was.id, now.outcome, now.id, count) for was, now, count in pairs if was.outcome != now.outcome
-    ]
-    changes = pd.DataFrame(lines, columns=["from", "from_rule", "to", "to_rule", "rows"])
-    changes.attrs = {"rows": moves.total(), "table": name_of(X) or "the table"}
-    return changes
-
-
-def _changes_text(changes: "pd.DataFrame") -> str:
-    of_all = f"{counted(changes.attrs['rows'], 'row')} in {changes.attrs['table']}"
-    headline = f"{int(changes['rows'].sum()):,} of {of_all} change their prediction."
-    rows = [["  from", "by rule", "to", "by rule", "rows"]] + [
-        [f"  {value_text(was)}", name_text(old), value_text(now), name_text(new), f"{count:,}"]
-        for was, old, now, new, count in changes.head(_CHANGES_SHOWN).itertuples(index=False)
-    ]
-    return headline + ("\n" + columns_text(rows, left=4) if len(changes) else "")
+def _against(claim: str, program: Program, feature: str, rises: bool, positive_class: Any) -> Finding | None:
+    rows = find_violation(program, feature, rises, positive_class)
+    if rows is None:
+        return None
+    declaration = next(own for own in program.features if own.name == feature)
+    if rows is UNDECIDED:
+        return Finding(f"undecided whether {claim}: the search hit its cap", declaration)
+    lines = [f"it is not true that {claim}:"]
+    for row in rows:
+        risk, rule_id = (
+            risk_of(program, row, positive_position(program, positive_class)),
+            interpret(program, row).rule_id,
+        )
+        by_rule = "" if rule_id is None else f" by rule {name_text(rule_id)}"
+        lines.append(f"  it is {risk:.4g}{by_rule} for {row_text({feature: row[feature]} | row)}")
+    return Finding("\n".join(lines), declaration)

@@ -1,8 +1,10 @@
 """`rulec.merge`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from rulec.analysis.staleness import with_measured
 from rulec.api.rows import read_rows
 from rulec.base.text import columns_text
 from rulec.evaluation.metrics import headline, quality_of
@@ -59,4 +61,6 @@ def merge_named(
         accuracy = headline(quality_of(labels_for(declared.target, program.predict(read.table)).values, read.labels))
         figures.append([f"  {name}", f"{len(program.rules):,}", f"{accuracy:.3f}"])
     settled = f"{counted(len(merged.conflicts), 'conflict')}."
-    return merged, "\n".join([*merged.widenings, *merged.conflicts, settled, columns_text(figures)])
+    return replace(merged, program=with_measured(merged.program)), "\n".join(
+        [*merged.widenings, *merged.conflicts, settled, columns_text(figures)]
+    )

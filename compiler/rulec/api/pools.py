@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.analysis.staleness import with_measured
 from rulec.api.explaining import explanations
 from rulec.api.rows import has_target, is_path, read_rows, with_names
 from rulec.base import progress
@@ -148,7 +149,7 @@ class RulePool:
         require_count("max_conditions", max_conditions)
         weights = rule_weights(self._program, favour, ban, favour_rules, ban_rules)
         task = replace(self._task(self._program, X, y, model), max_rules=max_rules, max_conditions=max_conditions)
-        return weighted_cover(self._program, weights, task)
+        return with_measured(weighted_cover(self._program, weights, task))
 
     def fidelity(self, program: Program, X: Any = None, y: Any = None, *, model: Any = None) -> Fidelity:
         """How well `program` explains the pool's classes.
@@ -202,7 +203,7 @@ def cover_file(
         task = replace(
             _file_task(pool, path, target, source, reading), max_rules=max_rules, max_conditions=max_conditions
         )
-        program = weighted_cover(pool, weights, task)
+        program = with_measured(weighted_cover(pool, weights, task))
     measured = measure_fidelity(program, task.table, task.goal, {rule.outcome for rule in pool.rules})
     against = "the model" if source.model else f"column {task.target.name!r} (no --model was given)"
     return program, fidelity_text(against, {"given": measured})

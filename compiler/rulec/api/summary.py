@@ -8,14 +8,18 @@ from rulec.evaluation.assessment import Assessment
 from rulec.evaluation.metrics import ClassQuality, Quality
 from rulec.language.printer import rule_text
 from rulec_runtime.ir import Feature, Kind, Program, Rule, Target, Vote
+from rulec_runtime.notebook import card_caption, card_rows
 from rulec_runtime.text import counted, name_text, plain_text
 
 _RULES_SHOWN = 100
 _CLASSES_SHOWN = 6
 _NAMES_SHOWN = 40
+_FAR_BELOW = 0.03
 
 
 def rules_text(program: Program) -> str:
+    if program.card:
+        return _card_text(program)
     how = "each that matches casts a vote" if isinstance(program.combine, Vote) else "the first that matches decides"
     conditions = counted(sum(rule.length for rule in program.rules), "condition")
     lines = [f"{counted(len(program.rules), 'rule')} with {conditions}; {how}."]
@@ -25,6 +29,22 @@ def rules_text(program: Program) -> str:
     default = program.lists[0].default
     lines.append(f"  {rule_text(default)}{_statistics(program, default)}")
     return "\n".join([*lines, *program.notes])
+
+
+def _card_text(program: Program) -> str:
+    rows = card_rows(program)
+    table = columns_text([[f"  {row[0]}", *row[1:]] for row in rows], left=2)
+    return "\n".join([card_caption(program), table, *program.notes])
+
+
+def card_hint(program: Program, assessment: Assessment) -> str:
+    """One list has few levels of risk. Where that costs much, a card may do better."""
+    rules, model = assessment.rules, assessment.model
+    if len(program.target.classes) != 2 or not isinstance(rules, ClassQuality) or not isinstance(model, ClassQuality):
+        return ""
+    if not (gap := (model.auc or 0) - (rules.auc or 1)) > _FAR_BELOW:
+        return ""
+    return f"These rules rank {gap:.2f} of AUC below the model; a points card (--method points) often comes closer."
 
 
 def _statistics(program: Program, rule: Rule) -> str:

@@ -9,13 +9,15 @@ from typing import Any
 
 from rulec.api.models import teacher_for_file, with_classes_in_file
 from rulec.api.options import Request
+from rulec.api.provenance import files_hash, signed, table_hash, with_recorded_defaults
 from rulec.api.rows import is_path, read_rows, require_a_name, sample_from, values_of, without_columns, without_weights
-from rulec.api.summary import columns_read_text, held_out_text
+from rulec.api.summary import card_hint, columns_read_text, held_out_text
 from rulec.base import progress
 from rulec.base.jit import limited_threads, thread_count
 from rulec.ensembles.adapting import with_cutoff
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import assess, assess_counts
+from rulec.learners.demands import positive_position
 from rulec.learners.merge.options import MergeOptions, with_part_options
 from rulec.learners.merge.runners import InProcess, Runner
 from rulec.learners.preparing import prepare_task, whole_seed
@@ -44,6 +46,7 @@ class Training:
 
 def train(request: Request) -> Training:
     """Learn from one table or, part by part, from a folder or a pattern. Only classes can be merged."""
+    request = with_recorded_defaults(request)
     X, learning = request.X, request.learning
     if request.scheduler is not None or (is_path(X) and not Path(X).is_file() and request.data.task != "regression"):
         return _train_on_files(request)
@@ -53,13 +56,18 @@ def train(request: Request) -> Training:
         task, held_out = hold_out(read_task(request), request)
         with progress.stage(f"learning by {method.name}"):
             learned = method.learn(task, options)
-    program, model = learned.program, task.model or learned.ensemble
+    model, data = task.model or learned.ensemble, table_hash(task.table, task.labels)
+    rarest = task.target.classes[positive_position(task) or 0] if task.target.classes else None
+    program = signed(
+        learned.program, request, task.table.row_count, data, task.model.name if task.model else None, rarest
+    )
 
     def summary() -> str:
         of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
         assessment = assess(program, held_out, model, task.labels) if held_out else None
         of_rules = held_out_text(program.target, assessment, model.name if model else None, task.model is not None)
-        return "\n\n".join(filter(None, [of_method, of_rules]))
+        hint = card_hint(program, assessment) if method.name == "refine" and assessment else ""
+        return "\n\n".join(filter(None, [of_method, of_rules, hint]))
 
     return Training(program, summary, learned.files, task, held_out, model)
 
@@ -154,8 +162,9 @@ def _train_on_files(request: Request) -> Training:
     test_paths = [part.absolute() for part in part_paths(Path(learning.test))] if learning.test else []
     with _runner(request.scheduler, learning.jobs, len(paths)) as runner:
         scaled = learn_from_files(runner, paths, job, test_paths)
-    program, held_out = scaled.program, scaled.held_out
-    opening = f"Learned from {counted(int(scaled.learned_from.goal.sum()), 'row')} of {counted(len(paths), 'file')}"
+    held_out, rows = scaled.held_out, int(scaled.learned_from.goal.sum())
+    program = signed(scaled.program, request, rows, files_hash(paths), model.name if model else None)
+    opening = f"Learned from {counted(rows, 'row')} of {counted(len(paths), 'file')}"
     progress.remark(columns_read_text(opening, program.target, program.features))
     labels, answers = None if data.target is None else held_out.labels, held_out.goal if source.imitates else None
     assessment = assess_counts(program, labels, answers, scaled.learned_from.labels)

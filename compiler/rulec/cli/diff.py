@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from rulec.api.checking import diff
+from rulec.api.diffing import diff
+from rulec.cli.arguments import Truth
 from rulec.cli.terminal import Exit
 from rulec.tables.reading import Reading
 
@@ -16,9 +17,11 @@ def run(
     second: Annotated[Path, typer.Argument(metavar="B", help="Another .rules file.")],
     reading: Reading,
     data: Annotated[Path | None, typer.Option(help="Count the rows of this table that change, and how.")] = None,
+    target: Truth = None,
+    positive_class: Annotated[str | None, typer.Option(help="The class that counts as flagged.")] = None,
 ) -> None:
-    """Prove that two lists predict the same on every possible row, or show a row on which they differ."""
-    difference = diff(first, second, data, **asdict(reading))
+    """Prove that two lists or cards agree on every possible row, or show a row and say what changed."""
+    difference = diff(first, second, data, target, positive_class=positive_class, **asdict(reading))
     print(difference)
     if not difference.equal:
         raise typer.Exit(Exit.DIFFERENT)

@@ -24,6 +24,7 @@ _COMMANDS = {
     "compile": "rulec.cli.compile",
     "verify": "rulec.cli.verify",
     "diff": "rulec.cli.diff",
+    "refresh": "rulec.cli.refresh",
     "evaluate": "rulec.cli.evaluate",
     "measure": "rulec.cli.measure",
     "explain": "rulec.cli.explain",

@@ -12,7 +12,7 @@ from rulec.base import progress
 from rulec.language.limits import FORMAT_VERSION, MAX_FILE_BYTES, MAX_PROBLEMS, MAX_RULES
 from rulec.language.printer import dumps
 from rulec.language.problems import LanguageError, Problem, SourceText
-from rulec.language.statements import parse_statement, split_statements
+from rulec.language.statements import TreeRules, parse_statement, split_statements
 from rulec.language.transformer import Cuts, Entry, Header, Mistake, Note, RuleLine, Statement, Version
 from rulec.language.validator import card_mistake, find_mistakes
 from rulec_runtime.cards import card_sum
@@ -106,9 +106,10 @@ class _Assembly:
         if sum(1 for _, words in statements if _RULE_START.match(words)) > MAX_RULES or len(statements) > 2 * MAX_RULES:
             raise self._fatal(f"the file has more than the limit of {MAX_RULES:,} rules", 0)
         self._read_version(*(statements[0] if statements else (0, "")))
+        trees = TreeRules()
         for offset, words in statements[1:]:
             try:
-                self._add(parse_statement(words), offset)
+                self._add(trees.parse(words) if Sum in self._single else parse_statement(words), offset)
             except Mistake as mistake:
                 self._report(mistake.message, offset + mistake.offset)
                 if self._blocks and _RULE_START.match(words):

@@ -14,6 +14,7 @@ _RATES = {
 }
 _MADE = "How the rules were made."
 _MEASURED = "The rules as they were when their statistics were measured. After an edit, run rulec refresh."
+PROVENANCE_COMMENTS = tuple(f"# {comment}" for comment in (*_RATES.values(), _MADE, _MEASURED))
 
 
 def dumps(program: Program) -> str:
@@ -67,6 +68,10 @@ def _lines(program: Program) -> Iterator[str]:
     if program.curve:
         points = ", ".join(f"{rules} {number_text(quality)}" for rules, quality in program.curve.points)
         yield f"curve {string_text(program.curve.measure)} {points}"
+    yield from provenance_lines(program)
+
+
+def provenance_lines(program: Program) -> Iterator[str]:
     if program.rates:
         yield f"# {_RATES[program.rates]}"
         yield f"rates {program.rates}"
@@ -90,14 +95,16 @@ def _feature_text(feature: Feature) -> str:
     return f"feature {name_text(feature.name)} {feature.kind}" + (f" missing {', '.join(missing)}" if missing else "")
 
 
-def _card_lines(card: Card) -> Iterator[str]:
-    yield "# Start from the base. In each list the first rule that matches adds its points."
-    yield from ("card", f"  base {card.base}")
+def card_settings(card: Card) -> list[str]:
     if card.flagged is None:
-        yield f"  unit {number_text(card.unit)}"
-    else:
-        yield f"  odds {number_text(card.odds)} at {number_text(card.at)} double {number_text(card.double)}"
-        yield f"  flag {value_text(card.flagged)} below {card.below}"
+        return [f"base {card.base}", f"unit {number_text(card.unit)}"]
+    scale = f"odds {number_text(card.odds)} at {number_text(card.at)} double {number_text(card.double)}"
+    return [f"base {card.base}", scale, f"flag {value_text(card.flagged)} below {card.below}"]
+
+
+def _card_lines(card: Card) -> Iterator[str]:
+    yield from ("# Start from the base. In each list the first rule that matches adds its points.", "card")
+    yield from (f"  {setting}" for setting in card_settings(card))
 
 
 def _sum_lines(total: Sum, target: Target) -> Iterator[str]:
@@ -128,9 +135,13 @@ def _rule_lines(rule: Rule, target: Target, wrap: bool) -> Iterator[str]:
     yield line
     if rule.reason is not None:
         yield f"      because {string_text(rule.reason)}"
+    if rule.rows is not None or rule.probabilities is not None:
+        yield f"      {statistics_text(rule, target)}"
+
+
+def statistics_text(rule: Rule, target: Target) -> str:
     statistics = [] if rule.rows is None else [f"rows {rule.rows}"]
     if rule.probabilities is not None:
         shares = zip(target.classes, rule.probabilities, strict=True)
         statistics.append("probabilities " + ", ".join(f"{value_text(c)} {number_text(p)}" for c, p in shares))
-    if statistics:
-        yield f"      [{', '.join(statistics)}]"
+    return f"[{', '.join(statistics)}]"

@@ -8,7 +8,8 @@ from importlib.resources import files
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from rulec.base.names import suggestion
-from rulec.language.transformer import Mistake, Statement, ToStatement
+from rulec.language.transformer import Mistake, RuleLine, Statement, ToStatement
+from rulec_runtime.ir import Test
 
 _OPENERS = (
     "rules",
@@ -74,10 +75,42 @@ def split_statements(text: str) -> Iterator[tuple[int, str]]:
         yield start, text[start:end]
 
 
+class TreeRules:
+    """Parses the rules of a whole model, which are the same few tests again and again.
+
+    The grammar reads each distinct test, and its terminals match the id and the numbers. Whatever does not
+    fit that plain shape, and so every mistake, is left to `parse_statement`.
+    """
+
+    def __init__(self) -> None:
+        self._tests: dict[str, Test] = {}
+
+    def parse(self, text: str) -> Statement:
+        if (parts := _plain_rule().fullmatch(text)) is None:
+            return parse_statement(text)
+        tests, offset = [], parts.start(2)
+        for words in parts[2].split(" and ") if parts[2] else ():
+            if words not in self._tests:
+                try:
+                    self._tests[words] = _parser().parse(words, start="term")[0]  # type: ignore[index]
+                except (UnexpectedInput, Mistake):  # such as a category that holds " and "
+                    return parse_statement(text)
+            tests.append((self._tests[words], offset))
+            offset += len(words) + len(" and ")
+        return RuleLine(parts[1], tests, list(map(float, parts[3].split(", "))), parts.start(3), None)
+
+
+@cache
+def _plain_rule() -> re.Pattern[str]:
+    name, number = (re.sub(r"\((?!\?)", "(?:", _parser().get_terminal(own).pattern.value) for own in ("NAME", "NUMBER"))
+    number = rf"(?!-0+(?:,|$)){number}"  # a whole -0 is plain zero
+    return re.compile(rf"({name}): (?:if ([^#\n]+) then|else) ({number}(?:, {number})*)")
+
+
 def parse_statement(text: str) -> Statement:
     """Raises `Mistake`, with an offset into `text`."""
     try:
-        statement: Statement = _parser().parse(text)  # type: ignore[assignment]
+        statement: Statement = _parser().parse(text, start="start")  # type: ignore[assignment]
     except UnexpectedInput as error:
         raise _explain(error, text) from None
     return statement
@@ -86,7 +119,7 @@ def parse_statement(text: str) -> Statement:
 @cache
 def _parser() -> Lark:
     grammar = files("rulec_grammar").joinpath("rules.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", transformer=ToStatement())
+    return Lark(grammar, parser="lalr", transformer=ToStatement(), start=["start", "term"])
 
 
 def _explain(error: UnexpectedInput, text: str) -> Mistake:

@@ -1,0 +1,97 @@
+"""What changed between two versions of a file, in a reviewer's terms."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+
+from rulec.language.printer import card_settings, rule_text
+from rulec_runtime.ir import Program, Range, Rule, RuleList, Test
+from rulec_runtime.text import format_test, name_text, string_text, value_text
+
+
+def find_edits(before: Program, after: Program) -> Iterator[str]:
+    """A line for each rule that was added, removed, moved or changed. Statistics are left out."""
+    if before.card and after.card:
+        yield from (
+            f"changed the card: {old} -> {new}"
+            for old, new in zip(card_settings(before.card), card_settings(after.card), strict=True)
+            if old != new
+        )
+        olds, news = ({own.name: own for own in program.lists} for program in (before, after))
+        for name in olds | news:
+            if name in olds and name in news:
+                yield from _of_list(olds[name], news[name], f"{name_text(name)}.")
+            else:
+                how, rule_list = ("removed", olds[name]) if name in olds else ("added", news[name])
+                yield from (f"{how} {name_text(name)}.{rule_text(rule)}" for rule in rule_list.all_rules)
+    elif not before.card and not after.card:
+        yield from _of_list(before.lists[0], after.lists[0], "")
+    declared = {feature.name: feature for feature in before.inputs}
+    for feature in after.inputs:
+        if declared.get(feature.name, feature) != feature:
+            yield f"changed which values of {name_text(feature.name)} mean missing"
+
+
+def _of_list(before: RuleList, after: RuleList, prefix: str) -> Iterator[str]:
+    olds, news = before.rules, after.rules
+    old_of = _matched(olds, news)
+    kept = [old_of[new] for new in sorted(old_of)]
+    blocks = SequenceMatcher(None, sorted(kept), kept, autojunk=False).get_matching_blocks()
+    in_order = {old for block in blocks for old in kept[block.b : block.b + block.size]}
+    yield from (f"removed {prefix}{rule_text(olds[old])}" for old in sorted(set(range(len(olds))) - set(kept)))
+    for new, rule in enumerate(news):
+        if new not in old_of:
+            yield f"added {prefix}{rule_text(rule)}"
+            continue
+        if old_of[new] not in in_order:
+            yield f"moved {prefix}{name_text(rule.id)} from place {old_of[new] + 1} to place {new + 1}"
+        yield from _of_rule(olds[old_of[new]], rule, prefix)
+    yield from _of_rule(before.default, after.default, prefix)
+
+
+def _matched(olds: Sequence[Rule], news: Sequence[Rule]) -> dict[int, int]:
+    """For each new rule, the place of the old one that it is a version of. Ids prove little: learners reuse them."""
+    likenesses: list[Callable[[Rule], Hashable]] = [
+        lambda rule: (rule.id, frozenset(rule.tests)),
+        lambda rule: frozenset(rule.tests),
+        lambda rule: (rule.id, frozenset(map(_shape, rule.tests))),
+        lambda rule: (rule.outcome, frozenset(map(_shape, rule.tests))),
+        lambda rule: rule.id,
+    ]
+    old_of: dict[int, int] = {}
+    for likeness in likenesses:
+        taken = set(old_of.values())
+        free = {likeness(olds[old]): old for old in reversed(range(len(olds))) if old not in taken}
+        for new, rule in enumerate(news):
+            if new not in old_of and (old := free.get(likeness(rule))) is not None and _are_akin(olds[old], rule):
+                old_of[new] = free.pop(likeness(rule))
+    return old_of
+
+
+def _are_akin(old: Rule, new: Rule) -> bool:
+    ours, theirs = ({test.feature for test in rule.tests} for rule in (old, new))
+    return 2 * len(ours & theirs) >= max(len(ours), len(theirs))
+
+
+def _shape(test: Test) -> Hashable:
+    return (
+        (test.feature, bool(test.lower), bool(test.upper))
+        if isinstance(test, Range)
+        else (test.feature, type(test).__name__)
+    )
+
+
+def _of_rule(old: Rule, new: Rule, prefix: str) -> Iterator[str]:
+    gone = [test for test in old.tests if test not in new.tests]
+    changes = [] if old.id == new.id else [f"it was {name_text(old.id)}"]
+    for test in (test for test in new.tests if test not in old.tests):
+        if was := next((own for own in gone if own.feature == test.feature), None):
+            gone.remove(was)
+        changes.append(f"{format_test(was)} -> {format_test(test)}" if was else f"now needs {format_test(test)}")
+    changes += (f"no longer needs {format_test(test)}" for test in gone)
+    if old.outcome != new.outcome:
+        changes.append(f"then {value_text(old.outcome)} -> {value_text(new.outcome)}")
+    if old.reason != new.reason:
+        was_said, now_said = ("no reason" if own is None else string_text(own) for own in (old.reason, new.reason))
+        changes.append(f"because {was_said} -> {now_said}")
+    if changes:
+        yield f"changed {prefix}{name_text(new.id)}: {'; '.join(changes)}"

@@ -1,0 +1,40 @@
+"""Put new statistics into a file's own text, so that the user's comments and layout stay."""
+
+import re
+
+from rulec.language.printer import PROVENANCE_COMMENTS, card_settings, dumps, provenance_lines, statistics_text
+from rulec.language.statements import parse_statement, split_statements
+from rulec.language.transformer import Entry, RuleLine, Version
+from rulec_runtime.ir import Card, Program, Rates, every_rule
+
+_TOKEN = re.compile(r"""#[^\n]*|("(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`|[\w.+-]+|\S)""")
+_GONE = "\ud800"  # marks a statement that is taken out; no text in a file can hold it
+
+Change = tuple[int, int, str]
+"""A span of a statement, and the text that takes its place."""
+
+
+def with_statistics_of(program: Program, text: str) -> str:
+    """`text` holds the same rules as the program. It gets their statistics, a card's scale, and the closing records."""
+    parts, end, rules = [], 0, every_rule(program)
+    for offset, words in split_statements(text):
+        statement, tokens = parse_statement(words), [token for token in _TOKEN.finditer(words) if token[1]]
+        spelled = [token[1] for token in tokens]
+        changes: list[Change] = []
+        if isinstance(statement, Version):
+            changes = [(*tokens[1].span(), dumps(program).split(maxsplit=2)[1])]
+        elif isinstance(statement, RuleLine):
+            new, last = statistics_text(next(rules), program.target), tokens[-1].end()
+            changes = [(tokens[spelled.index("[")].start(), last, new) if "[" in spelled else (last, last, f"  {new}")]
+        elif isinstance(statement, Card) and program.card and statement != program.card:
+            scale, last = card_settings(program.card)[1], tokens[-1].end()
+            at = spelled.index("odds") if "odds" in spelled else None
+            changes = [(last, last, f" {scale}") if at is None else (tokens[at].start(), tokens[at + 5].end(), scale)]
+        elif isinstance(statement, Entry | Rates):
+            changes = [(0, tokens[-1].end(), _GONE)]
+        for start, stop, new in changes:
+            parts += [text[end : offset + start], new]
+            end = offset + stop
+    lines = "".join([*parts, text[end:]]).split("\n")
+    kept = (line.replace(_GONE, "") for line in lines if line.strip() not in (_GONE, *PROVENANCE_COMMENTS))
+    return "\n".join(["\n".join(kept).rstrip(), "", "\n".join(provenance_lines(program)).strip()]) + "\n"
