@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from rulec.cli.outputs import refuse_overwriting
+from rulec.cli.outputs import checked_paths
 from rulec.learners.registry import METHODS
 
 _PANEL_OF_METHODS = "Options of the methods"
@@ -53,12 +53,12 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
             parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
 
     @functools.wraps(command)
-    def run(**values: Any) -> None:
-        refuse_overwriting(values)
-        for name, members in groups.items():
-            given = {member: value for member in members if (value := values.pop(member)) not in (None, [])}
-            values[name] = hints[name](**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
-        command(**values)
+    def run(**typed: Any) -> None:
+        with checked_paths(typed) as values:
+            for name, members in groups.items():
+                given = {member: value for member in members if (value := values.pop(member)) not in (None, [])}
+                values[name] = hints[name](**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
+            command(**values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
