@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rulec_runtime.elements import Rule, RuleList, Test
@@ -28,6 +28,18 @@ class Chain:
 def factor(rule_list: RuleList, nesting: int = MAX_NESTING) -> Chain:
     """A chain that reaches the same rule as the list does, on every row."""
     return _chain(rule_list.rules, rule_list.default, 0, nesting)
+
+
+def shared_counts(rule_list: RuleList) -> Iterator[tuple[int, Rule]]:
+    """Each rule, after the number of leading tests that it shares with the rule before it."""
+    before: tuple[Test, ...] = ()
+    for rule in rule_list.rules:
+        # In a tree, a rule shares all but the last test of the one before, so the first guess is right.
+        shared = max(min(len(before) - 1, len(rule.tests)), 0)
+        while before[:shared] != rule.tests[:shared]:
+            shared -= 1
+        yield shared, rule
+        before = rule.tests
 
 
 def _chain(rules: Sequence[Rule], otherwise: Rule, shared: int, nesting: int) -> Chain:

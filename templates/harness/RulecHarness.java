@@ -3,6 +3,7 @@ import java.io.DataInputStream;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.PrintWriter;
+import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.nio.charset.StandardCharsets;
@@ -54,6 +55,11 @@ public final class RulecHarness {
             double[] scores = (double[]) field(explanation, "scores");
             for (int i = 0; scores != null && i < scores.length; i++) {
                 record("score_" + (i + 1), scores[i]);
+            }
+            for (Field part : explanation.getClass().getFields()) {
+                if (part.getName().equals("points") || part.getName().startsWith("reason_")) {
+                    record(part.getName(), part.get(explanation));
+                }
             }
         }
     }

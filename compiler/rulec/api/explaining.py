@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.api.predicting import card_columns
 from rulec.api.rows import is_path, stream_rows, with_names
 from rulec.base import progress
 from rulec.base.options import only_options, require_count
@@ -16,6 +17,7 @@ from rulec.tables.reading import Reading
 from rulec.tables.table import Table
 from rulec.tables.unseen import UnseenCategories
 from rulec_runtime.batch import evaluate, outcome_array, rule_masks
+from rulec_runtime.cards import bands
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Sum, Vote, every_rule
 from rulec_runtime.text import counted, format_condition, value_text
@@ -70,6 +72,7 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
     """A line for each row and each rule that holds for it, in blocks of rows. `row` counts from 0.
 
     A default is listed where no rule of its list holds. Of each list of a sum, only the rule that adds is.
+    Each line of a card also has its row's points and reasons.
     """
     about = _rule_columns(program)
     step = max(_CELLS // len(about), 1)
@@ -79,9 +82,10 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
         rows, rules = np.nonzero((decides if isinstance(program.combine, Sum) else holds).T)
         lines = about.take(rules).reset_index(drop=True)
         lines.insert(0, "row", rows + start)
-        lines.insert(1, "prediction", evaluate(program, block).predictions[rows])
+        answers = evaluate(program, block)
+        lines.insert(1, "prediction", answers.predictions[rows])
         lines.insert(lines.columns.tolist().index("condition"), "decides", decides[rules, rows])
-        yield lines
+        yield lines.assign(**{name: values[rows] for name, values in card_columns(answers).items()})
 
 
 def _rule_columns(program: Program) -> pd.DataFrame:
@@ -91,10 +95,14 @@ def _rule_columns(program: Program) -> pd.DataFrame:
     if isinstance(program.combine, Sum):
         columns["list"] = [rule_list.name for rule_list in program.lists for _ in rule_list.all_rules]
         outcomes = list(map(value_text, outcomes))
+    own_bands = [band for rule_list in program.lists for band in bands(rule_list)] if program.card else []
     columns["rule_id"] = [rule.id for rule in rules]
-    columns["outcome"] = outcome_array(outcomes)
+    columns["outcome"] = outcome_array([band.points for band in own_bands] or outcomes)
     columns["condition"] = [f"if {format_condition(rule.tests)}" if rule.tests else "else" for rule in rules]
-    if any(rule.reason for rule in rules):
+    if own_bands:
+        columns["points_lost"] = [band.loss for band in own_bands]
+        columns["reason"] = [band.reason if band.loss else None for band in own_bands]
+    elif any(rule.reason for rule in rules):
         columns["reason"] = [rule.reason for rule in rules]
     return pd.DataFrame(columns)
 

@@ -66,13 +66,17 @@ def _beside(kept: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, An
     return {**kept, **results}
 
 
+def card_columns(answers: Answers) -> dict[str, NDArray[Any]]:
+    if answers.points is None or answers.card_reasons is None:
+        return {}
+    return {"points": answers.points} | {f"reason_{place}": own for place, own in enumerate(answers.card_reasons.T, 1)}
+
+
 def _results(answers: Answers) -> dict[str, NDArray[Any]]:
     columns = {"prediction": answers.predictions}
     if answers.rule_ids is not None and answers.reasons is not None:
         columns |= {"rule_id": answers.rule_ids, "reason": answers.reasons}
-    if answers.points is not None and answers.card_reasons is not None:
-        columns["points"] = answers.points
-        columns |= {f"reason_{place}": reasons for place, reasons in enumerate(answers.card_reasons.T, 1)}
+    columns |= card_columns(answers)
     if answers.probabilities is not None:
         names = [f"probability_{plain_text(label)}" for label in answers.program.target.classes]
         columns |= dict(zip(names, answers.probabilities.T, strict=True))

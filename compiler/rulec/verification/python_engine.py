@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulec.verification.jobs import CodeFailed, Job, Outputs, numbered
+from rulec_runtime.cards import REASONS
+
+_CARD_OUTPUTS = ["points", *(f"reason_{place + 1}" for place in range(REASONS))]
 
 
 class PythonEngine:
@@ -33,4 +36,5 @@ def _run(job: Job) -> Outputs:
         "reason": [own["reason"] for own in explained],
         **numbered("probability", shares),
         **numbered("score", [own.get("scores") for own in explained]),
+        **{name: [own.get(name) for own in explained] for name in _CARD_OUTPUTS if job.program.card},
     }

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rulec.targets.java.layout import METHOD_BYTES, JavaMethod, Layout, Line, statement
-from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, numbers, single, string
+from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, single, string
 from rulec.targets.rendering import render
 from rulec.targets.settings import Code
 from rulec.targets.spelling import addends, comment, rule_comment
 from rulec_runtime.branches import Chain, factor
+from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import EXP_LIMIT
 from rulec_runtime.ir import Feature, Kind, Outcome, Program, Rule, RuleList, Sum, Vote
@@ -19,6 +20,7 @@ _MOST_FEATURES = 10_000
 _LARGEST_INT = 2**31 - 1
 _MOST_INLINE_RULES = 128  # javac recurses on each arm of a conditional expression
 _LEAF_BYTES = 6
+_BAND_BYTES = 17
 _STATEMENT_BYTES = 20
 _FIELD_TYPES = {Kind.CATEGORY: "String", Kind.BOOLEAN: "Boolean"}
 _BOXED = {"int": "Integer", "long": "Long", "boolean": "Boolean", "double": "Double", "String": "String"}
@@ -48,18 +50,13 @@ def outcome_type(program: Program) -> str:
     return "int" if all(abs(int(label)) <= _LARGEST_INT for label in classes) else "long"
 
 
-def _choice_size(node: Chain | Rule) -> int:
-    if isinstance(node, Rule):
-        return _LEAF_BYTES
-    return _LEAF_BYTES + sum(bytecode_size(arm.tests) + _choice_size(arm.then) for arm in node.arms)
-
-
 class _Generator:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._layout = Layout()
         self._spelling = Spelling(program, self._layout)
         self._type = outcome_type(program)
+        self._leaf_bytes = _BAND_BYTES if program.card else _LEAF_BYTES
 
     def context(self) -> dict[str, Any]:
         program, combine, layout = self._program, self._program.combine, self._layout
@@ -75,7 +72,12 @@ class _Generator:
         reads = [
             field["read"] for field, feature in zip(fields, program.features, strict=True) if feature.name in tested
         ]
+        self._spelling.uses.update(_FIELD_TYPES.get(feature.kind, "double") for feature in program.inputs)
         return context | {
+            "card": program.card,
+            "reason_count": REASONS,
+            "inputs": program.inputs,
+            "uses": self._spelling.uses,
             "type": self._type,
             "boxed": _BOXED[self._type],
             "classes": ", ".join(map(self._literal, program.target.classes)),
@@ -107,7 +109,7 @@ class _Generator:
         return repr(value).lower() + ("L" if self._type == "long" else "")
 
     def _explanation(self, rule: Rule) -> str:
-        shares = numbers(rule.probabilities) if rule.probabilities else "null"
+        shares = self._spelling.numbers(rule.probabilities) if rule.probabilities else "null"
         value = (
             f"new Explanation({self._literal(rule.outcome)}, {string(rule.id)}, {string(rule.reason)}, {shares}, null)"
         )
@@ -136,8 +138,8 @@ class _Generator:
             "entry": self._layout.procedure("add", additions),
             "total": total,
             "precision": precision,
-            "start": numbers(addends(total, total.start)),
-            "bias": numbers(total.bias),
+            "start": self._spelling.numbers(addends(total, total.start)),
+            "bias": self._spelling.numbers(total.bias),
             "exp_limit": EXP_LIMIT,
         }
 
@@ -145,21 +147,33 @@ class _Generator:
         """A small list is written in place, since a call for each tree costs a third of the time."""
         leaf, returns, before, after = self._leaves(rule_list, total)
         chain = factor(rule_list)
-        if len(rule_list.rules) <= _MOST_INLINE_RULES and (size := _choice_size(chain)) <= METHOD_BYTES // 2:
+        if len(rule_list.rules) <= _MOST_INLINE_RULES and (size := self._choice_size(chain)) <= METHOD_BYTES // 2:
             return list(self._choice(chain, leaf, 0, before, f"{after};")), size + _STATEMENT_BYTES
         return [statement(before + self._branches(chain, returns, "list", leaf) + after)], _STATEMENT_BYTES
 
     def _leaves(self, rule_list: RuleList, total: Sum) -> tuple[Leaf, str, str, str]:
         """What each rule gives, its type, and the code before and after it that adds it to the totals."""
+        if self._program.card:
+            calls = {
+                rule.id: f"band(row, {band.points}, {band.loss}, {string(band.reason)})"
+                for rule, band in zip(rule_list.all_rules, bands(rule_list), strict=True)
+            }
+            return lambda rule: calls[rule.id], "int", "row.$totals[0] += ", ""
         if rule_list.slot is not None or len(total.start) == 1:
             returns, literal = ("float", single) if total.float32 else ("double", repr)
             addition = f"row.$totals[{rule_list.slot or 0}] += "
             return lambda rule: literal(addends(total, rule.outcome)[0]), returns, addition, ""
         # A list that adds to every score gives its rule's position in a table of addends.
         table = [number for rule in rule_list.all_rules for number in addends(total, rule.outcome)]
-        name = self._layout.constant("double[]", "ADDENDS", numbers(table, listed=False), len(table) // 20)
+        numbers = self._spelling.numbers(table, listed=False)
+        name = self._layout.constant("double[]", "ADDENDS", numbers, len(table) // 20)
+        self._spelling.uses.add("addAll")
         position = {rule.id: index for index, rule in enumerate(rule_list.all_rules)}
         return lambda rule: str(position[rule.id]), "int", f"addAll(row.$totals, {name}, ", ")"
+
+    def _choice_size(self, node: Chain | Rule) -> int:
+        arms = node.arms if isinstance(node, Chain) else ()
+        return self._leaf_bytes + sum(bytecode_size(arm.tests) + self._choice_size(arm.then) for arm in arms)
 
     def _choice(self, node: Chain | Rule, leaf: Leaf, depth: int, before: str, after: str) -> Iterator[Line]:
         """One conditional expression, with a line for each arm."""
@@ -181,7 +195,7 @@ class _Generator:
         def fill(method: JavaMethod, node: Chain | Rule, depth: int) -> None:
             arms, last = (node.arms, node.otherwise) if isinstance(node, Chain) else ((), node)
             for position, arm in enumerate(arms):
-                size = bytecode_size(arm.tests) + _LEAF_BYTES
+                size = bytecode_size(arm.tests) + self._leaf_bytes
                 if not method.has_room(size):
                     rest = self._layout.method(returns, stem)
                     waiting.append((rest, Chain(arms[position:], last)))

@@ -12,12 +12,20 @@ METHOD_BYTES = 7_000
 _CONSTANT_BYTES = 3_000  # per class: these share the static initialiser with the template's own constants
 _METHODS_PER_CLASS = 20
 _CALL_BYTES = 4
+_LONGEST_CONDITION = 80
+_LINES = {"comment": "// {}", "statement": "{};", "text": "{}", "close": "}}"}
 
 
 class Line(NamedTuple):
     kind: str  # "comment", "statement", "text" (part of one), "open" (an if) or "close"
     depth: int
     parts: list[str]  # of an "open": the tests
+
+    def text(self, margin: str) -> str:
+        if self.kind != "open":
+            return margin + _LINES[self.kind].format(*self.parts)
+        joint = " && " if sum(map(len, self.parts)) < _LONGEST_CONDITION else f"\n{margin}        && "
+        return f"{margin}if ({joint.join(self.parts)}) {{"
 
 
 @dataclass
@@ -34,6 +42,10 @@ class JavaMethod:
     def add(self, kind: str, depth: int, *parts: str, size: int = 0) -> None:
         self.lines.append(Line(kind, depth, list(parts)))
         self.size += size
+
+    def body(self, margin: str) -> str:
+        """A whole model has too many lines to pass each through Jinja."""
+        return "\n".join([line.text(margin + "    " * line.depth) for line in self.lines])
 
 
 class Layout:

@@ -53,19 +53,12 @@ def single(value: float) -> str:
     return f"{np.float32(value)!s}f"
 
 
-def numbers(values: Sequence[float], listed: bool = True) -> str:
-    """An expression of type double[]."""
-    if listed and len(values) <= _MOST_LISTED_VALUES:
-        return "new double[] {" + ", ".join(map(repr, values)) + "}"
-    return f"numbers({_packed(' '.join(map(repr, values)))})"
-
-
 def _packed(text: str) -> str:
     return ", ".join(string(text[at : at + _PACKED_CHARACTERS]) for at in range(0, len(text), _PACKED_CHARACTERS))
 
 
 class Spelling:
-    """Spells tests over a `Row` named `row`, and declares the constants that they need."""
+    """Spells tests over a `Row` named `row`, declares the constants that they need, and notes their helpers."""
 
     def __init__(self, program: Program, layout: Layout) -> None:
         self.field = identifiers((feature.name for feature in program.features), reserved=_KEYWORDS)
@@ -73,6 +66,24 @@ class Spelling:
         self._terse = isinstance(program.combine, Sum)
         self._layout = layout
         self._sets: dict[tuple[Kind, tuple[Label, ...]], str] = {}
+        self._tests: dict[int, str] = {}  # by identity: a whole model repeats a few tests, which are slow to hash
+        self.uses: set[str] = set()
+
+    def numbers(self, values: Sequence[float], listed: bool = True) -> str:
+        """An expression of type double[]."""
+        if listed and len(values) <= _MOST_LISTED_VALUES:
+            return "new double[] {" + ", ".join(map(repr, values)) + "}"
+        self.uses.add("numbers")
+        return f"numbers({_packed(' '.join(map(repr, values)))})"
+
+    def texts(self, texts: Sequence[str]) -> str:
+        """The arguments for a parameter of type `String...`."""
+        if len(texts) <= _MOST_LISTED_VALUES:
+            return ", ".join(map(string, texts))
+        self.uses.add("texts")
+        used = set("".join(texts))
+        separator = next(char for code in count(ord("|")) if (char := chr(code)) not in used)
+        return f"texts({string(separator)}, {_packed(separator.join(texts))})"
 
     def value(self, feature: Feature) -> str:
         """A feature with further values that mean missing is read through a method that maps them."""
@@ -80,6 +91,11 @@ class Spelling:
         return f"row.{self.field[feature.name]}" + ("OrMissing()" if has_more else "")
 
     def test(self, test: Test) -> str:
+        if id(test) not in self._tests:
+            self._tests[id(test)] = self._test(test)
+        return self._tests[id(test)]
+
+    def _test(self, test: Test) -> str:
         feature = self._features[test.feature]
         x = self.value(feature)
         is_double = feature.kind in (Kind.NUMBER, Kind.INTEGER)
@@ -115,22 +131,18 @@ class Spelling:
     def _declare_set(self, kind: Kind, members: tuple[Label, ...]) -> str:
         size = 8 * min(len(members), _MOST_LISTED_VALUES) + sum(len(str(m)) + 3 for m in members) // 500
         if kind is Kind.INTEGER:
-            return self._layout.constant("double[]", "CODES", numbers(sorted(map(float, members))), size)
-        texts = list(map(str, members))
-        if len(texts) <= _MOST_LISTED_VALUES:
-            return self._layout.constant("Set<String>", "SET", f"setOf({', '.join(map(string, texts))})", size)
-        used = set("".join(texts))
-        separator = next(char for code in count(ord("|")) if (char := chr(code)) not in used)
-        packed = f"packedSet({string(separator)}, {_packed(separator.join(texts))})"
-        return self._layout.constant("Set<String>", "SET", packed, size)
+            self.uses.add("among")
+            return self._layout.constant("double[]", "CODES", self.numbers(sorted(map(float, members))), size)
+        self.uses.add("setOf")
+        return self._layout.constant("Set<String>", "SET", f"setOf({self.texts(list(map(str, members)))})", size)
 
 
 def bytecode_size(tests: Sequence[Test]) -> int:
     """An upper bound on the bytecode of a condition."""
+    return _COMPARISON_BYTES * sum(map(_comparison_count, tests))
 
-    def comparison_count(test: Test) -> int:
-        if isinstance(test, Range):
-            return bool(test.lower) + bool(test.upper) + test.or_missing
-        return 1 if isinstance(test, Missing) else _MOST_INLINE_MEMBERS + 1
 
-    return _COMPARISON_BYTES * sum(map(comparison_count, tests))
+def _comparison_count(test: Test) -> int:
+    if isinstance(test, Range):
+        return bool(test.lower) + bool(test.upper) + test.or_missing
+    return 1 if isinstance(test, Missing) else _MOST_INLINE_MEMBERS + 1

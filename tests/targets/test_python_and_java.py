@@ -1,0 +1,79 @@
+"""Generated Python and Java: cards, batches, and no helper that is not used."""
+
+import ast
+import datetime
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import rulec
+from tests.engines import each_of
+from tests.samples import CARD, rules
+from tests.strategies import any_texts, examples, programs, with_rows
+
+
+def predict_batch(text):
+    module = {}
+    exec(rulec.compile(rulec.parse(text), "python"), module)
+    return module["predict_batch"]
+
+
+@each_of(["python", "java"])
+def test_cards_give_their_points_and_reasons(engines, target):
+    engines.assert_agree(target, examples(with_rows(programs("card", texts=any_texts)), 20))
+
+
+def test_explain_lists_a_cards_bands_with_the_rows_points_and_reasons():
+    lines = rulec.explain(rulec.parse(CARD), {"income": [2000], "age": [22], "housing": ["rent"]})
+    assert lines["outcome"].tolist() == [-10, -20, 0]
+    assert lines["points_lost"].tolist() == [10, 20, 10]
+    assert set(lines["points"]) == {530}
+    assert lines.loc[0, ["reason_1", "reason_2", "reason_3"]].tolist() == lines["reason"][[1, 0, 2]].tolist()
+    assert lines["reason_4"].isna().all()
+
+
+@pytest.mark.parametrize("shape", ["list", "vote", "sum", "card"])
+def test_every_helper_and_import_is_used(shape):
+    for program in examples(programs(shape), 15):
+        nodes = list(ast.walk(ast.parse(rulec.compile(program, "python"))))
+        defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+        defined |= {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
+        used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
+        assert {name for name in defined - used if "__" not in name} <= {"predict", "explain", "predict_batch"}
+        java = rulec.compile(program, "java")
+        imported = re.findall(r"^import [\w.]+\.(\w+);", java, re.MULTILINE)
+        helpers = re.findall(r"^ +(?:private )?static [\w<>\[\]]+ (\w+)\(", java, re.MULTILINE)
+        assert [name for name in imported + helpers if len(re.findall(rf"\b{name}[(<.;]", java)) < 2] == []
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array(["a", None, "b"]).dictionary_encode(),
+        pa.chunked_array([pa.array(["a", None]).dictionary_encode(), pa.array(["b"]).dictionary_encode()]),
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["a", None, "b"]).dictionary_encode())),
+        pd.Series(["a", None, "b"], dtype="category"),
+        pl.Series(["a", None, "b"], dtype=pl.Categorical),
+        np.ma.array(["a", "a", "b"], mask=[0, 1, 0]),
+    ],
+)
+def test_a_batch_reads_nulls_and_masks_in_text_as_missing(column):
+    predict = predict_batch(
+        rules('r1: if c in {"a"} then 1', "r2: if c is missing then 2", "d: else 3", target="target t number")
+    )
+    assert predict({"c": column}).tolist() == [1, 2, 3]
+
+
+def test_a_batch_reads_nulls_and_masks_in_numbers_and_refuses_durations():
+    predict = predict_batch(rules('r1: if x > 30 then "a"'))
+    for column in (np.ma.array([99, 99], mask=[0, 1]), pa.chunked_array([pa.array([99, None]).dictionary_encode()])):
+        assert predict({"x": column}).tolist() == ["a", "b"]
+    day = datetime.timedelta(days=1)
+    ticks = np.array([99], "m8[ns]")
+    for column in ([day], pd.Series([day]), pa.array([day]), ticks, list(ticks), np.array([99], "M8[ns]"), [99j]):
+        with pytest.raises(TypeError, match="column 'x'"):
+            predict({"x": column})
