@@ -58,6 +58,8 @@ def test_each_row_is_on_one_path_of_each_tree_and_counts_match(penguins):
         (-0.5, 7, 3, 0),
         (5060, 7298, 6179, 6000),
         (-26, -25, -25.5, -26),
+        (39.2, 39.3, 39.25, 39.25),  # in single precision, 39.2 is a little more
+        (20240103, 20240104, 20240103.5, 20240103),
         (0.1, np.nextafter(0.1, 1), 0.1, 0.1),
         (1e-300, 2e-300, 1.5e-300, 1.5e-300),
     ],

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.coverage.conditions import ABOVE, AMONG, AT_MOST, EMPTY, Conditions, Terms
-from rulec.coverage.readable import shortest_decimals
+from rulec.coverage.readable import roundest_between, shortest_decimals
 from rulec.tables.table import Table
 
 UNUSED = -1
@@ -101,7 +101,9 @@ def _roundest(values: NDArray[np.float64], first: NDArray[np.intp], last: NDArra
     """The roundest number in each run of gaps. Gap g lies between values g and g + 1."""
     low, high = values[first], values[last + 1]
     middle = low / 2 + high / 2
-    return shortest_decimals(low, high, np.where(middle < high, middle, low))
+    cuts = roundest_between(low, high, np.where(middle < high, middle, low))
+    above = np.searchsorted(values, cuts, "right")
+    return shortest_decimals(values[above - 1], values[above], cuts)
 
 
 def _one_per_gap(values: NDArray[np.float64], cuts: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -28,7 +28,21 @@ def readable(conditions: Conditions, table: Table) -> Conditions:
 def shortest_decimals(
     low: NDArray[np.float64], high: NDArray[np.float64], near: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """In each gap `low <= t < high`, the decimal with the fewest digits; of several, the nearest to `near`."""
+    """In each gap `low <= t < high`, the decimal with the fewest digits; of several, the nearest to `near`.
+
+    Databases often store a column in single precision. If that keeps `low` and `high` apart, so does the decimal.
+    """
+    with np.errstate(over="ignore"):
+        single_low, single_high = low.astype(np.float32), high.astype(np.float32)
+    least, limit = np.maximum(low, single_low), np.minimum(high, np.nextafter(single_high, np.float32(-np.inf)))
+    apart = (least < limit) & np.isfinite(single_low) & np.isfinite(single_high)
+    low, high = np.where(apart, least, low), np.where(apart, limit, high)
+    return roundest_between(low, high, np.where(apart, np.clip(near, low, np.nextafter(high, low)), near))
+
+
+def roundest_between(
+    low: NDArray[np.float64], high: NDArray[np.float64], near: NDArray[np.float64]
+) -> NDArray[np.float64]:
     best, pending = near.copy(), np.arange(len(near))
     with np.errstate(all="ignore"):
         largest = np.maximum(np.abs(low), np.abs(high)).max(initial=1.0)

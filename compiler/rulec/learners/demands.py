@@ -116,8 +116,8 @@ def _directions(task: Task, options: RiskOptions) -> dict[int, int]:
             if name not in task.table:
                 raise RulecError(f"{word} names {name!r}, which {_absent(name, task)}")
             position = task.table.position[name]
-            if (kind := task.table.features[position].kind) is not Kind.NUMBER:
-                raise RulecError(f"{word} needs a column of numbers, but the kind of {name!r} is {kind}")
+            if (kind := task.table.features[position].kind) not in (Kind.NUMBER, Kind.BOOLEAN):
+                raise RulecError(f"{word} needs numbers or booleans, but {name!r} is a {kind}, which has no order")
             directions[position] = sign
     return directions
 
