@@ -1,7 +1,6 @@
 """The batch evaluator: the reference interpreter's answers, a column at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec_runtime.branches import Chain, factor
 from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.columns import Coded, Column, read_columns
 from rulec_runtime.elements import (
@@ -17,23 +15,19 @@ from rulec_runtime.elements import (
     Missing,
     Outcome,
     Range,
-    Rule,
-    RuleList,
     Structure,
     Sum,
     Test,
     Vote,
     has_probabilities,
 )
+from rulec_runtime.scorer import scorer_of
 from rulec_runtime.scores import class_codes, final_scores, linked, probabilities_of
+from rulec_runtime.threads import in_threads
 
-_LONG_LIST = 200  # rules; past this, setting decided rows aside beats testing whole blocks
-_BLOCK = 131_072  # rows at a time, so that a column's share stays in the processor's cache
-_MANY_ROWS = 1_000_000
-_THREADS = 2  # for many rows; each NumPy call is short and starts under the interpreter's lock
+_BLOCK = 65_536  # rows at a time, so that what passes between NumPy's calls stays in the processor's cache
 
 Mask = NDArray[np.bool_]
-Rows = slice | NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -48,7 +42,7 @@ class Answers:
     program: Structure
     chosen: NDArray[np.integer[Any]] | None = None
     scores: NDArray[np.float64] | None = None
-    reached: Sequence[NDArray[np.integer[Any]]] | None = None
+    reached: NDArray[np.integer[Any]] | None = None
 
     @cached_property
     def predictions(self) -> NDArray[Any]:
@@ -112,19 +106,23 @@ class Answers:
 
 def evaluate(program: Structure, data: Any) -> Answers:
     columns, count = read_columns(program, data)
-    if isinstance(program.combine, Sum):
-        reached = [_first_match(own, columns, count) for own in program.lists] if program.card else None
-        return Answers(program, scores=_sum(program, program.combine, columns, count), reached=reached)
-    if isinstance(program.combine, Vote):
-        return Answers(program, chosen=_vote(program, program.combine, columns, count))
-    return Answers(program, chosen=_first_match(program.lists[0], columns, count))
+    scorer, combine = scorer_of(program), program.combine
+    if isinstance(combine, Sum):
+        sums = np.ascontiguousarray(scorer.totals(columns, count).T, np.float64)
+        reached = scorer.positions(columns, count) if program.card else None
+        return Answers(program, scores=final_scores(combine, sums), reached=reached)
+    if isinstance(combine, Vote):
+        votes, classes = scorer.totals(columns, count), list[Outcome](program.target.classes)
+        candidates = np.array([classes.index(label) for label in (*combine.ties, program.lists[0].default.outcome)])
+        return Answers(program, chosen=candidates[np.where(votes.any(axis=0), votes.argmax(axis=0), -1)])
+    return Answers(program, chosen=scorer.positions(columns, count)[0])
 
 
 def rule_masks(program: Structure, data: Any) -> Iterator[Mask]:
     """For each of `program.rules`, the rows on which it holds, whatever the rules before it do."""
     columns, _ = read_columns(program, data)
     for rule in program.rules:
-        yield _condition_mask(rule.tests, columns, slice(None))
+        yield np.logical_and.reduce([_test_mask(test, columns[test.feature]) for test in rule.tests])
 
 
 def outcome_array(outcomes: Sequence[Outcome]) -> NDArray[Any]:
@@ -132,109 +130,23 @@ def outcome_array(outcomes: Sequence[Outcome]) -> NDArray[Any]:
     return np.array(outcomes, dtype=object if isinstance(outcomes[0], str) else None)
 
 
-def _blocks(count: int) -> Iterator[slice]:
-    return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
-
-
-def _for_each_block(work: Callable[[slice], object], count: int) -> None:
-    if count < _MANY_ROWS:
-        for block in _blocks(count):
-            work(block)
-        return
-    with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(work, _blocks(count)))
-
-
 def _look_up(values: NDArray[Any], positions: NDArray[np.integer[Any]]) -> NDArray[Any]:
     """`values[positions]`, without the whole copy of small positions that NumPy would widen them into."""
     found = np.empty((len(positions), *values.shape[1:]), values.dtype)
-    _for_each_block(lambda block: values.take(positions[block], 0, found[block], "clip"), len(positions))
+
+    def fill(rows: slice) -> None:
+        for start in range(rows.start, rows.stop, _BLOCK):
+            block = slice(start, min(start + _BLOCK, rows.stop))
+            values.take(positions[block], 0, found[block], "clip")
+
+    in_threads(fill, len(positions), 1)
     return found
 
 
-def _first_match(rule_list: RuleList, columns: dict[str, Column], count: int) -> NDArray[np.integer[Any]]:
-    chosen = np.zeros(count, np.min_scalar_type(len(rule_list.rules)))
-    if len(rule_list.rules) > _LONG_LIST:
-        _reach_rules(rule_list, columns, chosen)
-        return chosen
-    # Testing column by column fetches each column's block from memory once.
-    tests = [(position, test) for position, rule in enumerate(rule_list.rules) for test in rule.tests]
-    tests.sort(key=lambda pair: pair[1].feature)
-
-    def decide(block: slice) -> None:
-        masks: dict[int, Mask] = {}
-        for position, test in tests:
-            mask = _test_mask(test, columns[test.feature], block)
-            masks[position] = np.logical_and(mask, masks[position], out=mask) if position in masks else mask
-        # The deciding rule's position is the number of rules that a row passes undecided.
-        passed, undecided = chosen[block], np.ones(block.stop - block.start, np.bool_)
-        for position in range(len(masks)):
-            passed += np.greater(undecided, masks[position], out=undecided).view(np.uint8)
-
-    _for_each_block(decide, count)
-    return chosen
-
-
-def _vote(program: Structure, vote: Vote, columns: dict[str, Column], count: int) -> NDArray[np.intp]:
-    voters, classes = program.lists[0], list[Outcome](program.target.classes)
-    place: dict[Outcome, int] = {label: position for position, label in enumerate(vote.ties)}
-    class_of_place = np.array([classes.index(label) for label in vote.ties])
-    chosen = np.empty(count, np.intp)
-    for block in _blocks(count):
-        votes = np.zeros((len(place), block.stop - block.start), np.int32)
-        for rule in voters.rules:
-            votes[place[rule.outcome]] += _condition_mask(rule.tests, columns, block)
-        winner = class_of_place[votes.argmax(axis=0)]
-        chosen[block] = np.where(votes.any(axis=0), winner, classes.index(voters.default.outcome))
-    return chosen
-
-
-def _sum(program: Structure, total: Sum, columns: dict[str, Column], count: int) -> NDArray[np.float64]:
-    precision = np.float32 if total.float32 else np.float64
-    sums = np.tile(np.array(total.start, precision), (count, 1))
-    reached = np.empty(count, np.intp)
-    for rule_list in program.lists:
-        _reach_rules(rule_list, columns, reached)
-        addends = np.array([rule.outcome for rule in rule_list.all_rules], precision)
-        first = rule_list.slot or 0
-        sums[:, first : first + addends.shape[1]] += addends.take(reached, axis=0)
-    return final_scores(total, sums.astype(np.float64))
-
-
-def _reach_rules(rule_list: RuleList, columns: dict[str, Column], reached: NDArray[np.integer[Any]]) -> None:
-    """Fill in each row's deciding rule. A row meets only the tests on its way, so a tree costs its depth."""
-    position = {id(rule): index for index, rule in enumerate(rule_list.all_rules)}
-    for rule, rows in _partition(factor(rule_list), columns, np.arange(len(reached))):
-        reached[rows] = position[id(rule)]
-
-
-def _partition(
-    chain: Chain, columns: dict[str, Column], rows: NDArray[np.intp]
-) -> Iterator[tuple[Rule, NDArray[np.intp]]]:
-    for arm in chain.arms:
-        if not len(rows):
-            return
-        mask = _condition_mask(arm.tests, columns, rows)
-        if isinstance(arm.then, Chain):
-            yield from _partition(arm.then, columns, rows.compress(mask))
-        else:
-            yield arm.then, rows.compress(mask)
-        rows = rows.compress(~mask)
-    yield chain.otherwise, rows
-
-
-def _condition_mask(tests: tuple[Test, ...], columns: dict[str, Column], rows: Rows) -> Mask:
-    mask = _test_mask(tests[0], columns[tests[0].feature], rows)
-    for test in tests[1:]:
-        mask &= _test_mask(test, columns[test.feature], rows)
-    return mask
-
-
-def _test_mask(test: Test, column: Column, rows: Rows) -> Mask:
-    if isinstance(column, Coded):
+def _test_mask(test: Test, values: Column) -> Mask:
+    if isinstance(values, Coded):
         assert not isinstance(test, Range)
-        return _text_mask(test, column, rows)
-    values = column[rows]
+        return _text_mask(test, values)
     if isinstance(test, Missing):
         return np.isnan(values) != test.negated  # type: ignore[no-any-return]
     if isinstance(test, Members):
@@ -257,7 +169,7 @@ def _range_mask(test: Range, values: NDArray[np.float64]) -> Mask:
     return mask
 
 
-def _text_mask(test: Members | Missing, column: Coded, rows: Rows) -> Mask:
+def _text_mask(test: Members | Missing, column: Coded) -> Mask:
     by_code = np.full(len(column.levels) + 1, test.negated)  # code -1, missing, reads the last entry
     if isinstance(test, Missing):
         by_code[-1] = not test.negated
@@ -265,4 +177,4 @@ def _text_mask(test: Members | Missing, column: Coded, rows: Rows) -> Mask:
         codes = [column.code_of[member] for member in map(str, test.members) if member in column.code_of]
         by_code[codes] = not test.negated
         by_code[-1] = test.or_missing
-    return by_code[column.codes[rows]]
+    return by_code[column.codes]

@@ -15,9 +15,9 @@ import java.util.Map;
 
 /** Runs each class named on the command line on the rows in N.rows, and writes its answers to N.out. */
 public final class RulecHarness {
-    private final Map<String, StringBuilder> outputs = new LinkedHashMap<>();
+    final Map<String, StringBuilder> outputs = new LinkedHashMap<>();
 
-    private RulecHarness() {}
+    RulecHarness() {}
 
     public static void main(String[] classes) throws Throwable {
         for (int job = 0; job < classes.length; job++) {
@@ -68,7 +68,7 @@ public final class RulecHarness {
         return owner.getClass().getField(name).get(owner);
     }
 
-    private void record(String name, Object value) {
+    void record(String name, Object value) {
         StringBuilder line = outputs.computeIfAbsent(name, key -> new StringBuilder()).append('\t');
         if (value instanceof String) {
             line.append('S');
@@ -84,7 +84,7 @@ public final class RulecHarness {
         }
     }
 
-    private static List<Map<String, Object>> readRows(String file) throws IOException {
+    static List<Map<String, Object>> readRows(String file) throws IOException {
         try (DataInputStream in = new DataInputStream(new BufferedInputStream(new FileInputStream(file)))) {
             List<Map<String, Object>> rows = new ArrayList<>();
             for (int count = in.readInt(); rows.size() < count; ) {

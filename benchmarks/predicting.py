@@ -1,0 +1,211 @@
+"""Scoring a whole model in Python, beside the library that fitted it and beside lleaves and tl2cgen.
+
+The part `lightgbm` needs lleaves and tl2cgen. Fitted and compiled models are kept in --keep, as they are slow to make.
+"""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import rulec
+from benchmarks.support import arguments, best_in_turns, load, print_table
+from rulec.base.jit import limited_threads
+
+ROWS, FILE_ROWS = 200_000, 10_000_000
+SETS = ("adult", "adult with categories", "magic")
+PANDAS_SCRIPT = """
+import sys, lightgbm, pandas
+shares = lightgbm.Booster(model_file=sys.argv[1]).predict(pandas.read_parquet(sys.argv[2]), num_threads=2)
+scored = {"prediction": (shares > 0.5).astype(int), "probability_0": 1 - shares, "probability_1": shares}
+pandas.DataFrame(scored).to_parquet(sys.argv[3])
+"""
+# A child starts with its parent's peak memory, so the measured command is started by a small process.
+MEASURE_SCRIPT = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
+
+
+def data_set(folder: Path, name: str) -> tuple[pd.DataFrame, Any, pd.DataFrame]:
+    """Rows and labels to fit, and other rows to score. Text becomes numbers, unless the name asks for categories."""
+    parts = [load(folder, own) for own in (["magic"] if name == "magic" else ["adult-train", "adult-test"])]
+    X, y = (pd.concat(own, ignore_index=True) for own in zip(*parts, strict=True))
+    for column in X.select_dtypes(exclude="number"):
+        X[column] = X[column].astype("category") if "categories" in name else pd.factorize(X[column], sort=True)[0]
+    held = np.arange(len(X)) % 3 == 2
+    return X[~held], pd.factorize(y, sort=True)[0][~held], X[held]
+
+
+def new_model(library: str) -> Any:
+    if library == "LightGBM":
+        from lightgbm import LGBMClassifier
+
+        return LGBMClassifier(n_estimators=300, num_leaves=31, n_jobs=1, verbose=-1)
+    if library == "XGBoost":
+        from xgboost import XGBClassifier
+
+        return XGBClassifier(n_estimators=300, max_depth=6, n_jobs=1, enable_categorical=True)
+    if library == "CatBoost":
+        from catboost import CatBoostClassifier
+
+        return CatBoostClassifier(iterations=300, depth=6, thread_count=1, verbose=0, allow_writing_files=False)
+    from sklearn.ensemble import RandomForestClassifier
+
+    return RandomForestClassifier(100, random_state=0)
+
+
+class Case:
+    def __init__(self, folder: Path, keep: Path, library: str, name: str) -> None:
+        X, y, self.held = data_set(folder, name)
+        self.stem = keep / f"{library} {name}".replace(" ", "-")
+        if not (file := self.stem.with_suffix(".pickle")).exists():
+            file.write_bytes(pickle.dumps(new_model(library).fit(X, y)))
+        self.model = pickle.loads(file.read_bytes())
+        self.program = rulec.from_model(self.model)
+
+    def rows(self, count: int) -> pd.DataFrame:
+        return self.held.sample(count, replace=True, random_state=0, ignore_index=True)
+
+    def shares(self, X: pd.DataFrame) -> Any:
+        return self.program.predict_proba(X)[:, 1]
+
+    def model_file(self) -> Path:
+        self.model.booster_.save_model(file := self.stem.with_suffix(".txt"))
+        return file
+
+
+def compiled_peers(case: Case) -> list[Callable[[pd.DataFrame], Any]]:
+    import lleaves
+    import tl2cgen
+    import treelite
+
+    leaves = lleaves.Model(str(case.model_file()))
+    leaves.compile(cache=str(case.stem.with_suffix(".o")))
+    if not (library := case.stem.with_suffix(".so")).exists():
+        trees = treelite.frontend.from_lightgbm(case.model.booster_)
+        tl2cgen.export_lib(trees, "gcc", library, params={"parallel_comp": 8, "quantize": 1})
+    predictor = tl2cgen.Predictor(library, nthread=1)
+
+    def in_tl2cgen(X: pd.DataFrame) -> Any:
+        codes = {name: X[name].cat.codes for name in X.select_dtypes("category")}
+        return predictor.predict(tl2cgen.DMatrix(X.assign(**codes).to_numpy(np.float64))).ravel()
+
+    return [partial(leaves.predict, n_jobs=1), in_tl2cgen]
+
+
+def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame, rounds: int = 3) -> list[float]:
+    """Each scorer's least CPU time for one call. All must agree, as probabilities or as labels."""
+    first, *others = (np.asarray(scorer(X)) for scorer in scorers)
+    assert all(np.allclose(first > 0.5 if own.dtype.kind == "i" else first, own, atol=1e-5) for own in others)
+    calls = max(1, min(100, 5_000 // len(X)))
+
+    def seconds(scorer: Callable[[pd.DataFrame], Any]) -> float:
+        start = time.process_time()
+        for _ in range(calls):
+            scorer(X)
+        return (time.process_time() - start) / calls
+
+    return list(np.min([list(map(seconds, scorers)) for _ in range(rounds)], axis=0))
+
+
+def times(peer: float, own: float) -> str:
+    return f"{peer / own:.1f}x"
+
+
+def lightgbm(folder: Path, keep: Path) -> None:
+    cases = {name: Case(folder, keep, "LightGBM", name) for name in SETS}
+    peers = {
+        name: [partial(case.model.booster_.predict, num_threads=1), *compiled_peers(case)]
+        for name, case in cases.items()
+    }
+    rows = []
+    for count in (1, 1_000, ROWS):  # the small jobs come first, before a large one has loaded the kernels
+        for name, case in cases.items():
+            generated: dict[str, Any] = {}
+            exec(rulec.compile(case.program, "python"), generated)
+            X = case.rows(count)
+            if count == ROWS:
+                case.shares(case.rows(5 * ROWS))
+            first, *others = race([*peers[name], case.shares, generated["predict_batch"]], X, 2 if count == ROWS else 7)
+            ratios = [*(times(first, own) for own in others), times(others[0], others[2])]
+            rows.append([f"{count:,}", name, f"{first * 1e3:,.2f}", *ratios])
+    header = ["Rows", "Data", "LightGBM, ms", "lleaves", "tl2cgen", "rulec", "Generated Python", "rulec over lleaves"]
+    print_table(header, rows)
+
+
+def others(folder: Path, keep: Path) -> None:
+    rows = []
+    for library in ("XGBoost", "CatBoost", "forest"):
+        for name in ("adult", "magic"):
+            case = Case(folder, keep, library, name)
+            model, X = case.model, case.rows(ROWS)
+
+            def peer(X: pd.DataFrame, model: Any = model, library: str = library) -> Any:
+                if library == "XGBoost":
+                    return model.get_booster().inplace_predict(X)
+                return model.predict_proba(X, **({"thread_count": 1} if library == "CatBoost" else {}))[:, 1]
+
+            case.shares(case.rows(3 * ROWS))
+            theirs, own = race([peer, case.shares], X, 2)
+            leaves = len(case.program.rules) + len(case.program.lists)
+            rates = (f"{ROWS / seconds:,.0f}" for seconds in (theirs, own))
+            rows.append([library, name, f"{leaves:,}", *rates, times(theirs, own)])
+    print_table(["Model", "Data", "Leaves", "Its own, rows a second", "rulec", "Ratio"], rows)
+
+
+def threads(folder: Path, keep: Path) -> None:
+    case = Case(folder, keep, "LightGBM", "adult")
+    X = case.rows(10 * ROWS)
+
+    def score(count: int) -> None:
+        with limited_threads(count):
+            case.shares(X)
+
+    one, two = best_in_turns([partial(score, 1), partial(score, 2)], 5)
+    row = [f"{len(X):,}", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}x"]
+    print_table(["Rows", "One thread, s", "Two threads, s", "Ratio"], [row])
+
+
+def file(folder: Path, keep: Path) -> None:
+    case, rows = Case(folder, keep, "LightGBM", "adult"), []
+    with tempfile.TemporaryDirectory() as scratch:
+        rules, data, ours, theirs = (Path(scratch, own) for own in ("m.rules", "d.parquet", "a.parquet", "b.parquet"))
+        rules.write_text(rulec.dumps(case.program))
+        case.shares(case.rows(5 * ROWS))
+        in_rulec = ("`rulec predict`", "-m", "rulec", "predict", rules, data, "-o", ours)
+        in_pandas = ("pandas and LightGBM", "-c", PANDAS_SCRIPT, case.model_file(), data, theirs)
+        for count, commands in ((FILE_ROWS // 4, [in_rulec]), (FILE_ROWS, [in_rulec, in_pandas])):
+            case.rows(count).to_parquet(data)
+            for name, *command in commands:
+                printed = subprocess.check_output([sys.executable, "-c", MEASURE_SCRIPT, sys.executable, *command])
+                wall, processor, megabytes = map(float, printed.split())
+                rows.append([name, f"{count:,}", f"{wall:.1f}", f"{processor:.1f}", f"{megabytes:,.0f}"])
+        assert np.allclose(pd.read_parquet(ours), pd.read_parquet(theirs))
+    print_table(["Parquet to Parquet, two threads", "Rows", "Seconds", "CPU seconds", "Peak memory, MB"], rows)
+
+
+def main() -> None:
+    parts = {"lightgbm": lightgbm, "others": others, "threads": threads, "file": file}
+    parser = arguments(__doc__)
+    parser.add_argument("part", choices=list(parts))
+    parser.add_argument("--keep", type=Path, required=True, help="a folder for the fitted and compiled models")
+    given = parser.parse_args()
+    given.keep.mkdir(exist_ok=True)
+    with limited_threads(1):
+        parts[given.part](given.data, given.keep)
+
+
+if __name__ == "__main__":
+    main()
