@@ -7,12 +7,12 @@ from rulec.coverage.bitsets import unpack
 from rulec.learners.cases import distinct_cases
 from rulec.learners.costs import weighted_costs
 from rulec.learners.preparing import prepare_task
-from rulec.learners.refine.constraints import SearchSettings
 from rulec.learners.refine.finishing import FittedList
 from rulec.learners.refine.guides import Guides, own_forest
 from rulec.learners.refine.moves import empty_histograms, refit, settle
 from rulec.learners.refine.objective import make_objective
 from rulec.learners.refine.search import search_space
+from rulec.learners.refine.settings import SearchSettings
 
 
 @pytest.fixture(params=["species", "body_mass_g"])

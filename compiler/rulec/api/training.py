@@ -17,7 +17,7 @@ from rulec.base.jit import limited_threads, thread_count
 from rulec.ensembles.adapting import with_cutoff
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import assess, assess_counts
-from rulec.learners.demands import positive_position
+from rulec.learners.constraints import positive_position
 from rulec.learners.merge.options import MergeOptions, with_part_options
 from rulec.learners.merge.runners import InProcess, Runner
 from rulec.learners.preparing import prepare_task, whole_seed

@@ -1,4 +1,4 @@
-"""The options that rule lists and points cards share. `demands` checks them against a task."""
+"""The options that rule lists and points cards share. `constraints` checks them against a task."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -12,8 +12,8 @@ from rulec.coverage.conditions import EMPTY, Conditions
 from rulec.coverage.counting import cover
 from rulec.coverage.readable import readable
 from rulec.learners.cases import Cases
-from rulec.learners.refine.constraints import SearchSettings
 from rulec.learners.refine.moves import Draft
+from rulec.learners.refine.settings import SearchSettings
 from rulec.learners.shrinking import first_two_matches
 from rulec.tables.table import Table
 

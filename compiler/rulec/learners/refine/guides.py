@@ -9,7 +9,7 @@ from rulec.ensembles.ensemble import Ensemble
 from rulec.ensembles.forest import train_forest
 from rulec.ensembles.teacher import Teacher
 from rulec.learners.cases import Cases
-from rulec.learners.teaching import mixed_rows, spread_draw
+from rulec.learners.soft_labels import mixed_rows, spread_draw
 from rulec.tables.table import Table
 
 _FEWEST_TREES, _MOST_TREES = 10, 100

@@ -8,11 +8,11 @@ from rulec.coverage.to_tests import to_tests
 from rulec.evaluation.counts import predicted
 from rulec.learners.assembly import annotated, first_match_program
 from rulec.learners.cases import Cases, distinct_cases, scaled_weights
-from rulec.learners.demands import Demands, resolve
-from rulec.learners.refine.constraints import SearchSettings, pinned_rules, with_pins
+from rulec.learners.constraints import Constraints, resolve
 from rulec.learners.refine.guides import Guides, own_forest
 from rulec.learners.refine.objective import make_objective
 from rulec.learners.refine.options import RefineOptions
+from rulec.learners.refine.settings import SearchSettings, pinned_rules, with_pins
 from rulec.learners.refine.sizing import find_rules
 from rulec.learners.task import Learned, Task
 from rulec.tables.labels import Labels
@@ -23,9 +23,9 @@ _USUAL_CONDITIONS, _MOST_CONDITIONS = 5, 12
 
 
 def learn(task: Task, options: RefineOptions) -> Learned:
-    demands = resolve(task, options)
+    constraints = resolve(task, options)
     pins, cases = pinned_rules(options.pin, task, options.ban), distinct_cases(task)
-    settings, table = _settings(task, options, demands), cases.table
+    settings, table = _settings(task, options, constraints), cases.table
     objective, trees = (
         settings.objective,
         task.trees or own_forest(_answered(cases, task), settings.features, task.seed, options.effort),
@@ -53,10 +53,10 @@ def learn(task: Task, options: RefineOptions) -> Learned:
     return Learned(replace(annotated(program, task, scaled_weights(task)[0]), curve=curve), guides.teacher)
 
 
-def _settings(task: Task, options: RefineOptions, demands: Demands) -> SearchSettings:
+def _settings(task: Task, options: RefineOptions, constraints: Constraints) -> SearchSettings:
     return SearchSettings(
-        objective=make_objective(demands.costs),
-        features=demands.features,
+        objective=make_objective(constraints.costs),
+        features=constraints.features,
         max_conditions=min(task.max_conditions or _USUAL_CONDITIONS, _MOST_CONDITIONS),
         min_rows=options.min_samples_leaf,
         has_model=task.model is not None,

@@ -12,7 +12,6 @@ from rulec.coverage.conditions import distinct_rows
 from rulec.coverage.paths import Walk, walk
 from rulec.coverage.tighten import tighten
 from rulec.learners.cases import Cases, sums_by
-from rulec.learners.refine.constraints import SearchSettings
 from rulec.learners.refine.guides import Guides, SyntheticRows, synthesize
 from rulec.learners.refine.moves import (
     NEGLIGIBLE,
@@ -25,6 +24,7 @@ from rulec.learners.refine.moves import (
     regrets,
     settle,
 )
+from rulec.learners.refine.settings import SearchSettings
 
 SEARCHED_CASES = 100_000
 _MOST_FEATURES = 64

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from rulec.base import progress
 from rulec.base.jit import in_threads
 from rulec.learners.cases import Cases
-from rulec.learners.refine.constraints import SearchSettings
 from rulec.learners.refine.finishing import FittedList, as_rules, finish
 from rulec.learners.refine.guides import Guides, own_forest, synthetic_row_count
 from rulec.learners.refine.search import SEARCHED_CASES, SearchSpace, search, search_space, sketch
+from rulec.learners.refine.settings import SearchSettings
 from rulec.tables.table import Table
 from rulec_runtime.text import counted
 

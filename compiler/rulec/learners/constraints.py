@@ -13,7 +13,7 @@ import numpy as np
 from rulec.base.names import class_position, suggestion
 from rulec.language.parser import load, validated
 from rulec.learners.costs import Costs, weighted_costs
-from rulec.learners.operating import OperatingPoint
+from rulec.learners.operating_point import OperatingPoint
 from rulec.learners.risk_options import RiskOptions
 from rulec.learners.task import Task
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -22,7 +22,7 @@ from rulec_runtime.text import counted
 
 
 @dataclass(frozen=True)
-class Demands:
+class Constraints:
     """Features and classes are given by position.
 
     `features` are those that rules may test, and `directions` gives some of them +1 or -1. A regression has no
@@ -41,11 +41,11 @@ class Demands:
     reasons: Mapping[str, str]
 
 
-def resolve(task: Task, options: RiskOptions) -> Demands:
+def resolve(task: Task, options: RiskOptions) -> Constraints:
     rows = task.table.row_count if task.weights is None else int(np.count_nonzero(task.weights))
     if options.min_samples_leaf is not None and options.min_samples_leaf > rows:
         raise RulecError(f"min_samples_leaf is {options.min_samples_leaf:,}, but the table has {counted(rows, 'row')}")
-    return Demands(
+    return Constraints(
         features=_allowed_features(task, options.ban),
         directions=_directions(task, options),
         positive=positive_position(task, options.positive_class),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rulec.base.names import class_position
 from rulec.learners.cases import Cases
-from rulec.learners.demands import given_program
+from rulec.learners.constraints import given_program
 from rulec.learners.refine.objective import Objective
 from rulec.learners.task import Task
 from rulec_runtime.errors import RulecError
