@@ -29,7 +29,7 @@ _TEACHER_ROWS = 60.0  # the teacher's word on a group of rows counts for as much
 
 
 @dataclass(frozen=True)
-class Lesson:
+class SoftLabels:
     """`expected` has the teacher's answer for each of the `cases`, made without that case's label.
 
     On a large table, the cases are a weighted sample. The `teacher` of a task that imitates is the user's model.
@@ -59,16 +59,16 @@ class Lesson:
         return class_counts(groups, size, self.cases.goal, self.cases.weights)
 
 
-def teach(task: Task, cases: Cases, features: tuple[int, ...], effort: float = 1.0) -> Lesson:
+def teach(task: Task, cases: Cases, features: tuple[int, ...], effort: float = 1.0) -> SoftLabels:
     """A smooth teacher sees only the given features. It depends on the rows alone, and not on the task's seed."""
     room = min(_MOST_CASES, _MOST_CELLS // len(features), _MOST_ANSWERS // max(len(task.target.classes), 1))
     cases = cases.sample(max(room, _FEWEST_CASES), seed=0)
     if task.imitates and task.model:
-        return Lesson(task.model, cases, answers_of(task.model, cases.table))
+        return SoftLabels(task.model, cases, answers_of(task.model, cases.table))
     with progress.stage("training a smooth teacher"):
         held = cases.held_out_shares(5 if len(cases) < _FEW_CASES and effort >= 1 else 3, seed=0)
         teacher, expected = train_smooth_teacher(cases.table, cases.goal, cases.weights, held, features, effort)
-    return Lesson(teacher, cases, expected)
+    return SoftLabels(teacher, cases, expected)
 
 
 def answers_of(teacher: Teacher | SmoothTeacher, table: Table) -> Answers:
