@@ -9,6 +9,7 @@ from rulec.base.names import suggestion
 from rulec.base.options import require_choice
 from rulec.learners.hill_climb.options import HillClimbOptions
 from rulec.learners.merge.options import MergeOptions
+from rulec.learners.points.options import PointsOptions
 from rulec.learners.refine.options import RefineOptions
 from rulec.learners.stel.options import StelOptions
 from rulec.learners.te2rules.options import Te2RulesOptions
@@ -60,6 +61,7 @@ METHODS = {
         Method("merge", MergeOptions, "rulec.learners.merge.method", regression=False, needs_trees=False),
         Method("tree", TreeOptions, "rulec.learners.tree.method", regression=False, weights=True, needs_trees=False),
         Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True),
+        Method("points", PointsOptions, "rulec.learners.points.method", weights=True, needs_trees=False),
     ]
 }
 DEFAULT_METHOD = "refine"

@@ -1,0 +1,1 @@
+"""`--method points`: a card on which each line adds points."""

@@ -1,0 +1,106 @@
+"""What a card is fitted to: a teacher's answers on real and synthetic rows and, as far as they are many, the labels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rulec.learners.cases import Cases
+from rulec.learners.points.axes import Axis, cells_of
+from rulec.learners.points.fitting import Evidence, Fit, Floats
+from rulec.learners.soft_labels import Answers, SoftLabels, answers_of, as_answers
+
+_SEARCHED_CASES, _WEIGHED_CASES = 16_000, 200_000
+_SYNTHETIC_ROWS = 6000
+_SYNTHETIC_WEIGHT = 0.25  # for each real row of a small table
+_FADING_ROWS = 4000
+_TEACHER_EVENTS = 1000.0  # with this many rows of the rarer class, their labels count for as much as the teacher
+
+
+@dataclass(frozen=True)
+class Teaching:
+    """`cases` are all the rows, of which the soft labels may hold a sample. A regression has no `positive` class."""
+
+    cases: Cases
+    soft: SoftLabels
+    axes: tuple[Axis, ...]
+    positive: int | None
+    imitates: bool
+    seed: int
+
+    @cached_property
+    def centre(self) -> float:
+        return (
+            0.0 if self.positive is not None else float(np.average(self.cases.goal.values, weights=self.cases.weights))
+        )
+
+    @cached_property
+    def spread(self) -> float:
+        """Of a regression's target. A score is in these units, from the `centre`."""
+        if self.positive is not None:
+            return 1.0
+        gaps = self.cases.goal.values - self.centre
+        largest = float(np.abs(gaps).max()) or 1.0
+        return largest * float(np.sqrt(np.average((gaps / largest) ** 2, weights=self.cases.weights))) or 1.0
+
+    @cached_property
+    def label_share(self) -> float:
+        if self.imitates:
+            return 0.0
+        goal, repeats = self.cases.goal, self.cases.repeats
+        events = repeats.sum() / 2 if self.positive is None else np.bincount(goal.values, repeats, 2).min()
+        return float(events / (events + _TEACHER_EVENTS))
+
+    def answers(self, given: Answers) -> Floats:
+        return (given[:, self.positive or 0] - self.centre) / self.spread
+
+    def labels(self, cases: Cases) -> Floats:
+        return self.answers(as_answers(cases.goal))
+
+    def noise(self, found: Fit) -> float:
+        """What turns a loss into a log likelihood: 1 for classes, else the variance that the fit leaves."""
+        if self.positive is not None:
+            return 1.0
+        cases = self._searched
+        errors = self.labels(cases) - found.weights @ found.layout.design(cells_of(self.axes, cases.table))
+        return float(np.average(errors**2, weights=cases.weights)) + 1e-12
+
+    def evidence(self, cases: Cases, answers: Floats) -> Evidence:
+        weights = cases.weights * (self.cases.weights.sum() / cases.weights.sum())
+        return Evidence(cells_of(self.axes, cases.table), answers, weights, self.positive is not None)
+
+    @cached_property
+    def _searched(self) -> Cases:
+        return self.soft.cases.sample(_SEARCHED_CASES, seed=1)
+
+    @cached_property
+    def _taught(self) -> Evidence:
+        """The searched cases come first."""
+        cases, rows = self._searched, float(self.cases.weights.sum())
+        answers = self.answers(answers_of(self.soft.teacher, cases.table))
+        real = self.evidence(cases, answers)
+        if not _SYNTHETIC_WEIGHT or len(cases) > _SEARCHED_CASES - _SYNTHETIC_ROWS:
+            return real
+        table, given = self.soft.soft_rows(_SYNTHETIC_ROWS, np.random.default_rng(self.seed))
+        weights = np.full(_SYNTHETIC_ROWS, rows / _SYNTHETIC_ROWS)
+        synthetic = replace(real, cells=cells_of(self.axes, table), answers=self.answers(given), weights=weights)
+        share = _SYNTHETIC_WEIGHT / (1 + rows / _FADING_ROWS)
+        return _mixed(real, synthetic, share / (1 + share))
+
+    def for_search(self) -> Evidence:
+        answers, real = self._taught.answers.copy(), slice(len(self._searched))
+        answers[real] += self.label_share * (self.labels(self._searched) - answers[real])
+        return replace(self._taught, answers=answers)
+
+    def for_points(self) -> Evidence:
+        """As for the search, but a large table gives many more of its labels."""
+        if self.imitates or len(self._searched) == len(self.cases):
+            return self.for_search()
+        cases = self.cases.sample(_WEIGHED_CASES, seed=1)
+        return _mixed(self._taught, self.evidence(cases, self.labels(cases)), self.label_share)
+
+
+def _mixed(first: Evidence, second: Evidence, second_share: float) -> Evidence:
+    weights = np.append(first.weights * (1 - second_share), second.weights * second_share)
+    cells, answers = np.hstack([first.cells, second.cells]), np.append(first.answers, second.answers)
+    return Evidence(cells, answers, weights, first.is_logistic)

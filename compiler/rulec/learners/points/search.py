@@ -1,0 +1,108 @@
+"""The best layout of a given size: grow past it, prune back, then swap terms while that helps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulec.learners.points.candidates import Candidate, Space, interaction, splits
+from rulec.learners.points.fitting import Fit, fit
+from rulec.learners.points.layout import Interaction, Layout
+
+_INTERACTION_COST = 2.5  # in conditions: it has two, and is harder to read than two bands
+_OVERSHOOT = 4
+_SWAP_ROUNDS = 3
+_EXACT_MERGES = 3
+
+
+@dataclass(frozen=True)
+class Size:
+    conditions: int
+    rules: int
+
+    def holds(self, layout: Layout, more_conditions: int = 0) -> bool:
+        return (
+            layout.conditions + more_conditions <= self.conditions
+            and layout.rules + bool(more_conditions) <= self.rules
+        )
+
+
+@dataclass(frozen=True)
+class Search:
+    """A condition must save `price`. `surcharge` is any further price on a layout."""
+
+    space: Space
+    price: float
+    interacts: bool
+    surcharge: Callable[[Layout], float] = lambda _: 0.0
+
+    def best(self, size: Size, start: Layout) -> Fit:
+        found = self._pruned(fit(start, self.space.evidence), size)
+        found = self._swapped(self._grown(found, size), size)
+        wider = self._grown(found, Size(size.conditions + _OVERSHOOT, size.rules + _OVERSHOOT))
+        other = self._grown(self._pruned(wider, size), size)
+        return self._swapped(other, size) if self._is_better(other, found) else found
+
+    def path(self, found: Fit, size: Size) -> Iterator[Fit]:
+        """The fit, and those that follow from adding the best term again and again."""
+        yield found
+        for _ in range(2 * size.conditions):  # a new term can push out one that has a direction
+            trials = (self._refit(found.layout.with_part(own.part), found) for own in self._candidates(found, size))
+            if (better := next((trial for trial in trials if self._is_better(trial, found)), None)) is None:
+                return
+            yield (found := better)
+
+    def _grown(self, found: Fit, size: Size) -> Fit:
+        for found in self.path(found, size):  # noqa: B007, B020
+            pass
+        return found
+
+    def _candidates(self, found: Fit, size: Size) -> list[Candidate]:
+        if not size.holds(found.layout, 1):
+            return []
+        singles = splits(self.space, found)
+        candidates = singles[:2]
+        if self.interacts and size.holds(found.layout, 2) and (pair := interaction(self.space, found, singles)):
+            candidates.append(Candidate(pair.part, pair.gain / _INTERACTION_COST))
+        return sorted((own for own in candidates if own.gain > self.price / 2), key=lambda own: -own.gain)
+
+    def _pruned(self, found: Fit, size: Size) -> Fit:
+        while not size.holds(found.layout):
+            trials = [self._refit(layout, found) for layout in _merges(found)[:_EXACT_MERGES]]
+            losses = [(own.loss - found.loss) / (_cost(found.layout) - _cost(own.layout)) for own in trials]
+            found = trials[int(np.argmin(losses))]
+        return found
+
+    def _swapped(self, found: Fit, size: Size) -> Fit:
+        """Each term in turn makes way for the best that fit in its place, which may be its own cut moved."""
+        failures = 0
+        for turn in range(_SWAP_ROUNDS * found.layout.rules):
+            if failures >= len(merges := _merges(found)):
+                break
+            trial = self._grown(self._refit(merges[turn % len(merges)], found), size)
+            found, failures = (trial, 0) if self._is_better(trial, found) else (found, failures + 1)
+        return found
+
+    def _refit(self, layout: Layout, near: Fit) -> Fit:
+        return fit(layout, self.space.evidence, near.scores)
+
+    def _is_better(self, trial: Fit, found: Fit) -> bool:
+        new, old = (own.loss + self.price * _cost(own.layout) + self.surcharge(own.layout) for own in (trial, found))
+        return new < old - self.price / 10
+
+
+def _cost(layout: Layout) -> float:
+    return layout.conditions + (_INTERACTION_COST - 2) * sum(isinstance(part, Interaction) for part in layout.parts)
+
+
+def _merges(found: Fit) -> list[Layout]:
+    """The layouts with one band fewer. Those come first that should lose least for each condition saved."""
+    losses = {}
+    for part, span in found.layout.spans():
+        scores = found.weights[span] @ part.terms
+        for first, second in part.neighbours(scores):
+            contrast = part.terms[:, first] - part.terms[:, second]
+            variance = contrast @ found.covariance[span, span] @ contrast
+            layout = found.layout.merged(part, first, second)
+            losses[layout] = (scores[first] - scores[second]) ** 2 / variance / (_cost(found.layout) - _cost(layout))
+    return sorted(losses, key=losses.__getitem__)

@@ -1,0 +1,99 @@
+"""A search for some cases, and how many conditions it should use."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulec.base import progress
+from rulec.learners.cases import Cases
+from rulec.learners.constraints import Constraints
+from rulec.learners.points.axes import make_axes
+from rulec.learners.points.candidates import Space
+from rulec.learners.points.evidence import Teaching
+from rulec.learners.points.fitting import Floats, fit
+from rulec.learners.points.layout import Layout
+from rulec.learners.points.search import Search, Size
+from rulec.learners.soft_labels import SoftLabels, answers_of, teach
+from rulec.learners.task import Task
+
+_MOST_CHOSEN, _UNVALIDATED = 24, 4  # conditions
+_FEWEST_ROWS_TO_VALIDATE = 30
+_FOLDS = 5
+_VALIDATION_ROWS = 4000  # folds are used until they hold this many
+_VALIDATED_CASES = 20_000
+_MOST_COLUMNS = 80
+_SCREENING_SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_PRICE = 2e-4  # of a condition, as a share of the loss with none
+_BAND_SHARE, _FEWEST_BAND_ROWS = 0.01, 5
+
+
+def prepare(task: Task, cases: Cases, constraints: Constraints, effort: float = 1.0) -> tuple[Teaching, Search]:
+    soft = teach(task, cases, constraints.features, effort)
+    tests = [test for rule in constraints.start.rules for test in rule.tests] if constraints.start else []
+    features = constraints.features
+    if len(features) > _MOST_COLUMNS:
+        kept = {task.table.position[test.feature] for test in tests} & set(features)
+        features = tuple(sorted(kept.union(_telling(features, soft, constraints.positive))))
+    axes, cells = make_axes(soft.cases, cases.table, features, constraints.directions, tests)
+    teaching = Teaching(cases, soft, axes, constraints.positive, task.imitates, task.seed)
+    space = Space(
+        tuple(axis.column for axis in axes),
+        np.concatenate([axis.bins.prices for axis in axes]),
+        teaching.for_search(),
+        cells,
+        cases.rows if constraints.min_rows else cases.repeats,
+        constraints.min_rows or _fewest_rows(cases),
+    )
+    return teaching, Search(space, _PRICE * fit(Layout(), space.evidence).loss + 1e-9, task.max_conditions != 1)
+
+
+def _telling(features: tuple[int, ...], soft: SoftLabels, positive: int | None) -> list[int]:
+    """The columns of a wide table whose bins, each alone, say most about the teacher's answers."""
+    cases, answers = soft.cases, answers_of(soft.teacher, soft.cases.table)[:, positive or 0]
+    answers, strengths = answers - np.average(answers, weights=cases.weights), []
+    for feature in features:
+        values = cases.table.values[feature]
+        if cases.table.is_categorical[feature]:
+            bins = cases.table.codes(feature) + 1
+        else:
+            bins = np.searchsorted(np.sort(values)[(_SCREENING_SHARES * len(values)).astype(int)], values)
+        sizes, sums = np.bincount(bins, cases.weights), np.bincount(bins, cases.weights * answers)
+        strengths.append((sums**2 / (sizes + _FEWEST_BAND_ROWS)).sum())
+    return [features[place] for place in np.argsort(strengths, kind="stable")[-_MOST_COLUMNS:]]
+
+
+def _fewest_rows(cases: Cases) -> float:
+    """Never so many that a rare class could not have a band to itself."""
+    fewest = _BAND_SHARE * cases.repeats.sum()
+    sizes = (
+        np.bincount(cases.goal.values, cases.repeats) if cases.goal.target.classes else cases.repeats.sum()[None] / 2
+    )
+    return float(max(min(fewest, sizes[sizes > 0].min() / 10), min(_FEWEST_BAND_ROWS, sizes.sum() / 10)))
+
+
+def validated_conditions(task: Task, cases: Cases, constraints: Constraints, tolerance: float) -> int:
+    """The fewest conditions that, on rows they were not chosen on, gain nearly as much as any number does.
+
+    The folds follow from the rows alone, so that the seed does not change the size.
+    """
+    if cases.repeats.sum() < _FEWEST_ROWS_TO_VALIDATE:
+        return _UNVALIDATED
+    cases, losses = cases.sample(_VALIDATED_CASES, seed=2), np.zeros(_MOST_CHOSEN + 1)
+    needed = int(np.ceil(_VALIDATION_ROWS * _FOLDS / len(cases)))
+    with progress.stage("choosing the number of conditions"):
+        for held in cases.held_out_shares(_FOLDS, seed=1)[:needed]:
+            if held.any() and (held < 1).any():
+                losses += _fold_losses(replace(task, seed=0), cases.scaled(1 - held), cases.scaled(held), constraints)
+    return int(np.argmax(losses <= losses.min() + tolerance * (losses[0] - losses.min())))
+
+
+def _fold_losses(task: Task, training: Cases, validation: Cases, constraints: Constraints) -> Floats:
+    """The fold has its own teacher: one that had seen the validation rows would pass their labels on."""
+    teaching, search = prepare(task, training, constraints, effort=0.5)
+    model = teaching.soft.teacher
+    truth = teaching.answers(answers_of(model, validation.table)) if task.imitates else teaching.labels(validation)
+    evidence = replace(teaching.evidence(validation, truth), weights=validation.weights)
+    losses = np.zeros(_MOST_CHOSEN + 1)
+    for found in search.path(fit(Layout(), search.space.evidence), Size(_MOST_CHOSEN, _MOST_CHOSEN)):
+        losses[found.layout.conditions :] = evidence.loss(found.weights @ found.layout.design(evidence.cells))
+    return losses
