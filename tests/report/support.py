@@ -1,5 +1,24 @@
 from html.parser import HTMLParser
 
+import numpy as np
+import pandas as pd
+
+HEAD = 'rules 1\nfeature age number\nfeature home category\nfeature spare number\ntarget risk class "bad", "good"\n'
+LIST = (
+    HEAD
+    + """list main
+  young: if age <= 19 and (home in {"rent"} or missing) then "bad" because "Little history"
+      [rows 50, probabilities "bad" 0.99, "good" 0.01]
+  never: if 200 < age <= 300 and home not in {"own", "boat"} then "bad" [rows 5, probabilities "bad" 0.8, "good" 0.2]
+  default: else "good" [rows 145, probabilities "bad" 0.1, "good" 0.9]
+curve "accuracy" 0 0.6, 1 0.8, 2 0.85
+"""
+)
+
+AGES = np.arange(100.0)
+X = pd.DataFrame({"age": AGES, "home": "rent"})
+Y = pd.Series(np.where((AGES >= 5) & (AGES < 30), "bad", "good"), name="risk")
+
 
 class Page(HTMLParser):
     """What a reader sees: the text, and the table rows of each section."""

@@ -3,28 +3,16 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulec
-from rulec.evaluation.intervals import mean, share
+from rulec.evaluation.intervals import share
 from rulec.report.page import report_html
-from rulec.report.wording import percent
+from rulec.report.wording import change_words, interval_words, outcome_words, percent
 from rulec.verification.verdicts import Verdict
-from tests.report.support import Page
+from tests.report.support import AGES, HEAD, LIST, Page, X, Y
 
-HEAD = 'rules 1\nfeature age number\nfeature home category\nfeature spare number\ntarget risk class "bad", "good"\n'
-LIST = (
-    HEAD
-    + """list main
-  young: if age <= 19 and (home in {"rent"} or missing) then "bad" because "Little history"
-      [rows 50, probabilities "bad" 0.99, "good" 0.01]
-  never: if 200 < age <= 300 and home not in {"own", "boat"} then "bad" [rows 5, probabilities "bad" 0.8, "good" 0.2]
-  default: else "good" [rows 145, probabilities "bad" 0.1, "good" 0.9]
-curve "accuracy" 0 0.6, 1 0.8, 2 0.85
-"""
-)
 VOTE = (
     HEAD
     + """vote main ties "good", "bad"
@@ -35,32 +23,15 @@ VOTE = (
 )
 NUMBERS = "rules 1\nfeature age number\ntarget risk number\nlist main\n low: if age < 50 then 1\n default: else 10\n"
 
-AGES = np.arange(100.0)
-X = pd.DataFrame({"age": AGES, "home": "rent"})
-Y = pd.Series(np.where((AGES >= 5) & (AGES < 30), "bad", "good"), name="risk")
-
-
-@pytest.fixture
-def report(tmp_path):
-    def write(program, *data, **options):
-        program = rulec.parse(program) if isinstance(program, str) else program
-        rulec.write_report(program, tmp_path / "report.html", *data, **options)
-        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
-
-    return write
-
-
-@pytest.mark.parametrize(("count", "total"), [(0, 7), (3, 7), (7, 7), (900, 1000)])
-def test_intervals_of_shares(count, total):
-    assert share(count, total).interval == pytest.approx(stats.binomtest(count, total).proportion_ci(method="wilson"))
-
-
-def test_intervals_of_means():
-    assert mean(AGES[:9]).interval == pytest.approx(stats.ttest_1samp(AGES[:9], 0).confidence_interval())
-
 
 def test_rounding_never_claims_all_or_none():
     assert [percent(value) for value in (0, 0.0001, 0.9999, 1)] == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
+
+
+def test_figures_read_as_they_should():
+    assert interval_words(share(98_000, 100_000), percent) == "97.9% to 98.1%"
+    assert [change_words(step, percent) for step in (-0.0001, -0.001, 0.2)] == ["0.0", "−0.1", "+20.0"]
+    assert [outcome_words(value) for value in (452600.0, 1234.5, 2024)] == ["452,600", "1,234.5", "2024"]
 
 
 def test_a_list_beside_its_model(report):
@@ -68,20 +39,24 @@ def test_a_list_beside_its_model(report):
     with pytest.warns(rulec.RulecWarning, match="numbers its classes"):
         page = report(LIST, X, Y, model=model)
     words = "age is at most 19 and home is “rent”, or is missing Reason: Little history"
-    assert page.row("rules", "young") == [[words, "bad", "50", "99.0%", "20 20.0%", "75.0% 53% to 89%"]]
+    assert page.row("rules", "young") == [
+        [words, "bad", "50", "99.0%", "20 20.0%", "75.0% 53% to 89% differs", "75.0% 53% to 89%"]
+    ]
     assert page.row("rules", "never")[0][0] == "age is above 200 and at most 300 and home is none of “own” and “boat”"
     assert page.row("quality", "All classes") == [
-        ["100", "85.0% 77% to 91%", "100.0% 96% to 100%", "75.0% 66% to 82%", "85.0% 77% to 91%", ""]
+        ["100", "85.0% 77% to 91%", "100.0% 96% to 100%", "75.0%", "–", "100", "85.0% 77% to 91%"]
     ]
     assert page.row("quality", "bad") == [
-        ["25", "60.0% 41% to 77%", "100.0% 87% to 100%", "0.0%", "60.0% 41% to 77%", "75.0% 53% to 89%"],
+        ["25", "60.0% 41% to 77%", "100.0% 87% to 100%", "0.0%", "75.0% 53% to 89%", "25", "60.0% 41% to 77%"],
+        ["15", "10"],
         ["15", "10"],
     ]
+    assert "Rows of bad found 60.0% 41% to 77% Source model 100.0%" in page.text
     assert page.row("features", "age") == [["number", "2", "20%", "0.0%"]]
     assert "tested by no rule: spare." in page.text
     assert "No row here reaches never" in page.text
-    assert "clearly above the share that was right for young." in page.text
-    assert page.tags.count("svg") == 2
+    assert "outside the interval of the actual rate for young." in page.text
+    assert page.tags.count("svg") == 3
 
 
 def test_newer_data(report):
@@ -96,7 +71,7 @@ def test_newer_data(report):
 def test_a_regression_on_a_bare_array(report):
     actual = np.where(AGES < 50, 4.0, 6.0)
     page = report(NUMBERS, AGES[:, None], actual, model=DecisionTreeRegressor().fit(AGES[:, None], actual))
-    assert page.row("rules", "low") == [["age is below 50", "1", "50 50.0%", "4 4 to 4", "3"]]
+    assert page.row("rules", "low") == [["age is below 50", "1", "50 50.0%", "4", "3", "3"]]
     [errors] = page.row("quality", "Root mean squared error (RMSE)")
     assert [cell.split()[0] for cell in errors] == ["3.536", "0", "1", "3.536"]
     assert "no better than always guessing the mean" in page.text
@@ -157,7 +132,8 @@ def test_users_text_stays_text_and_nothing_is_fetched(report):
         {"age": [1], odd.replace("\\\\", "\\"): ["rent"]},
         ["good"],
     )
-    assert "young → </svg><script>$\\x{$ & 纷" in page.text
+    assert "young → </svg><scri…" in page.text
+    assert "It predicts </svg><script>$\\x{$ & 纷 or good" in page.text
     assert not {"script", "link", "img"} & set(page.tags)
     assert all(value.startswith("#") for name, value in page.attributes if name.endswith(("href", "src")))
     ids = [value for name, value in page.attributes if name == "id"]
@@ -178,6 +154,11 @@ def test_the_same_bytes_whatever_the_plot_settings(tmp_path):
         ((X, Y[:5]), {}, "the target has 5"),
         ((X, ["ugly"] * 100), {}, "not among the classes"),
         ((X, Y), {"verify": ["cobol"]}, "must be one of"),
+        ((X, Y), {"group": "hme"}, "did you mean 'home'"),
+        ((X, Y), {"group": ["a"]}, "but group has 1"),
+        ((X, Y), {"positive_class": "ugly"}, "not a class"),
+        ((X, Y), {"X_newer": X[["age"]]}, "X_newer: .*home"),
+        ((X, Y), {"X_newer": X, "weights": AGES}, "need a column of weights"),
         ((X, Y), {"cutoff": 0.3}, "no model is given"),
         ((X, Y), {"model": DecisionTreeRegressor().fit(X[["age"]], AGES)}, "the right model"),
     ],

@@ -8,17 +8,13 @@ pytest.importorskip("flask")
 pytest.importorskip("selenium")
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-from tests.tree.browsing import CHROMIUM, DRIVER, PATIENCE, chromium, fill, find, served, submit, texts
+from tests.browsing import PATIENCE, chromium, fill, find, needs_chromium, served, submit, texts
 
-pytestmark = pytest.mark.skipif(
-    not (CHROMIUM.exists() and DRIVER.exists()), reason="needs Debian's chromium and chromium-driver"
-)
+pytestmark = needs_chromium
 
 
 @pytest.fixture
-def browser(iris, tmp_path, monkeypatch):
-    monkeypatch.setenv("SE_OFFLINE", "true")
-    monkeypatch.setenv("SE_AVOID_STATS", "true")
+def browser(iris, tmp_path):
     iris[0].assign(species=iris[1]).to_csv(tmp_path / "iris.csv", index=False)
     arguments = [tmp_path / "iris.csv", "--target", "species", "--holdout", 0, "-o", tmp_path / "written.rules"]
     with served(*arguments) as address, chromium(tmp_path) as browser:

@@ -22,15 +22,19 @@ def run(
     output: Output = None,
     ignore: Ignored = None,
     target: Annotated[str | None, typer.Option(help="The column of actual values, if not named as in FILE.")] = None,
-    newer: Annotated[Path | None, typer.Option(help="Later rows: show how each rule has moved on them.")] = None,
+    newer: Annotated[Path | None, typer.Option(help="Later rows: show what has moved on them.")] = None,
+    group: Annotated[str | None, typer.Option(help="A column whose groups to compare; no rule need test it.")] = None,
+    weights: Annotated[str | None, typer.Option(help="A column of case weights.")] = None,
+    positive_class: Annotated[str | None, typer.Option(help="The class that risk means, if not the rarest.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Run the compiled code in the installed engines.")] = False,
     to: Targets = None,
 ) -> None:
     """Write one HTML page for reviewers: the rules in plain words, and how they do on a table."""
-    from rulec.api.reporting import report
+    from rulec.api.reporting import Reporting, report
 
-    columns = Data(target, ignore=tuple(ignore or ()))
-    page, verification = report(load(file), data, columns, source, reading, newer, None, to or verify)
+    columns = Data(target, ignore=tuple(ignore or ()), weights=weights)
+    asked = Reporting(newer, None, group, positive_class, to or verify)
+    page, verification = report(load(file), data, columns, source, reading, asked)
     emit(page, output)
     if verification:
         for verdict in verification.verdicts:

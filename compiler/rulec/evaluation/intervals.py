@@ -1,5 +1,10 @@
-"""Figures with their 95% intervals."""
+"""Figures with their 95% intervals.
 
+Weighted rows count as Kish's effective number of rows, so the scale of the weights does not matter.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
+from rulec.evaluation.counts import Weights
+
 _UPPER_TAIL = 0.975
-_Z = float(ndtri(_UPPER_TAIL))
+Z = float(ndtri(_UPPER_TAIL))
 _FEWEST_FOR_SPREAD = 5
 
 
@@ -24,33 +31,72 @@ class Estimate:
             return False
         return self.interval[1] < other.interval[0] or other.interval[1] < self.interval[0]
 
+    def excludes(self, value: float) -> bool:
+        return self.interval is not None and not self.interval[0] - 1e-12 <= value <= self.interval[1] + 1e-12
 
-def share(count: int, total: int) -> Estimate | None:
+    def through(self, rising: Callable[[float], float]) -> "Estimate":
+        ends = self.interval
+        return Estimate(rising(self.value), None if ends is None else (rising(ends[0]), rising(ends[1])))
+
+
+def effective_rows(count: int, weights: Weights) -> float:
+    return count if weights is None else float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0
+
+
+def share(count: float, total: float) -> Estimate | None:
     """With Wilson's interval, which holds up for few rows and for shares near 0 or 1."""
     if not total:
         return None
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    margin = _Z * (count * (total - count) / total + _Z**2 / 4) ** 0.5 / (total + _Z**2)
-    return Estimate(count / total, (max(0.0, centre - margin), min(1.0, centre + margin)))
+    centre = (count + Z**2 / 2) / (total + Z**2)
+    margin = Z * (count * (total - count) / total + Z**2 / 4) ** 0.5 / (total + Z**2)
+    return Estimate(count / total, (max(0.0, centre - margin) if count else 0.0, min(1.0, centre + margin)))
 
 
-def share_of(holds: NDArray[np.bool_]) -> Estimate | None:
-    return share(int(holds.sum()), len(holds))
-
-
-def mean(values: NDArray[Any]) -> Estimate | None:
-    """With Student's interval."""
-    if not len(values):
+def share_of(holds: NDArray[np.bool_], weights: Weights = None) -> Estimate | None:
+    if not (total := effective_rows(len(holds), weights)):
         return None
-    centre = float(values.mean())
-    if len(values) < _FEWEST_FOR_SPREAD:
+    return share(total * float(np.average(holds, weights=weights)), total)
+
+
+def mean(values: NDArray[Any], weights: Weights = None) -> Estimate | None:
+    """With Student's interval."""
+    if not (total := effective_rows(len(values), weights)):
+        return None
+    centre = float(np.average(values, weights=weights))
+    if total < _FEWEST_FOR_SPREAD:
         return Estimate(centre, None)
-    margin = float(stdtrit(len(values) - 1, _UPPER_TAIL) * values.std(ddof=1) / len(values) ** 0.5)
+    variance = np.average((values - centre) ** 2, weights=weights) / (total - 1)
+    margin = float(stdtrit(total - 1, _UPPER_TAIL) * variance**0.5)
     return Estimate(centre, (centre - margin, centre + margin))
 
 
-def root_mean_square(errors: NDArray[Any]) -> Estimate | None:
-    if (squared := mean(errors**2)) is None:
+def root_mean_square(errors: NDArray[Any], weights: Weights = None) -> Estimate | None:
+    squared = mean(errors**2, weights)
+    return squared and squared.through(lambda value: math.sqrt(max(value, 0)))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of figures from separate rows, by Newcombe's combination of their intervals."""
+    gap = first.value - second.value
+    if first.interval is None or second.interval is None:
+        return Estimate(gap, None)
+    below = math.hypot(first.value - first.interval[0], second.interval[1] - second.value)
+    above = math.hypot(first.interval[1] - first.value, second.value - second.interval[0])
+    return Estimate(gap, (gap - below, gap + above))
+
+
+def ratio(first: Estimate, second: Estimate) -> Estimate | None:
+    """Of shares from separate rows, by Donner and Zou's combination of their intervals."""
+    if not second.value:
         return None
-    ends = squared.interval
-    return Estimate(squared.value**0.5, None if ends is None else (max(ends[0], 0) ** 0.5, ends[1] ** 0.5))
+    if first.interval is None or second.interval is None:
+        return Estimate(first.value / second.value, None)
+
+    def lowest(top: float, top_low: float, bottom: float, bottom_high: float) -> float:
+        cross, of_top = top * bottom, top_low * (2 * top - top_low)
+        root = math.sqrt(max(cross**2 - of_top * bottom_high * (2 * bottom - bottom_high), 0))
+        return of_top / (cross + root) if of_top else 0.0
+
+    low = lowest(first.value, first.interval[0], second.value, second.interval[1])
+    high = 1 / lowest(second.value, second.interval[0], first.value, first.interval[1])
+    return Estimate(first.value / second.value, (low, high))

@@ -3,64 +3,80 @@
 from collections.abc import Iterator, Sequence
 
 from rulec.evaluation.segments import Scored
-from rulec.report.drift import Movement
-from rulec.report.quality import QualityTables
-from rulec.report.wording import percent, some_of
-from rulec_runtime.ir import Program, Rule, Sum
-from rulec_runtime.text import plain_text
+from rulec.report.drift import Drift, verdict
+from rulec.report.groups import Groups
+from rulec.report.quality import Accuracy
+from rulec.report.risk import Risk
+from rulec.report.rules import FEW_ROWS, IDLE, MISSTATED, THIN, Entry
+from rulec.report.wording import joined, label_words, percent, score, some_of, times, visible
+from rulec_runtime.text import counted, plain_text
 
-FEW_ROWS = 10
-
-
-def findings(program: Program, scored: Scored, quality: QualityTables, moves: Sequence[Movement]) -> list[str]:
-    found = [*_of_quality(program, quality), *_of_drift(moves)]
-    return found if isinstance(program.combine, Sum) else [*found, *_of_rules(program, scored)]
+_NAMES_SHOWN = 5
 
 
-def stated_probability(program: Program, rule: Rule) -> float | None:
-    """What the file gives as the probability of the rule's own class."""
-    classes: Sequence[object] = program.target.classes
-    return rule.probabilities[classes.index(rule.outcome)] if rule.probabilities else None
-
-
-def _of_quality(program: Program, quality: QualityTables) -> Iterator[str]:
-    rules, guess = quality.overall.rules, quality.overall.guess
+def of_accuracy(scored: Scored, accuracy: Accuracy) -> Iterator[str]:
+    classes, rules, guess = scored.program.target.classes, accuracy.overall.rules, accuracy.overall.guess
     if rules and guess:
-        is_better = rules.value > guess.value if program.target.classes else rules.value < guess.value
-        simplest = "the most common class" if program.target.classes else "the mean"
+        is_better = rules.value > guess.value if classes else rules.value < guess.value
+        opening = "By accuracy, the rules" if classes else "The rules"
+        simplest = "the most common class" if classes else "the mean"
         if not is_better:
-            yield f"The rules do no better than always guessing {simplest}."
+            yield f"{opening} do no better than always guessing {simplest}."
         elif not rules.is_apart_from(guess):
-            yield f"The rules are not clearly better than always guessing {simplest}: the intervals overlap."
-    recalls = {plain_text(own.label): own.accuracy.rules.value for own in quality.classes if own.accuracy.rules}
-    if missed := [name for name, recall in recalls.items() if recall < 0.5]:
-        named = (
-            f"class {some_of(missed)} ({percent(recalls[missed[0]], 0)})"
-            if len(missed) == 1
-            else f"classes {some_of(missed)}"
-        )
-        yield f"The rules find fewer than half of the rows of {named}."
+            yield f"{opening} are not clearly better than always guessing {simplest}: the intervals overlap."
+    recalls = {label: own.rules.value for label, own in zip(classes, accuracy.recalls, strict=True) if own.rules}
+    missed = [label for label, recall in recalls.items() if recall < 0.5]
+    if len(missed) == 1:
+        yield f"The rules find only {percent(recalls[missed[0]])} of the rows of class {label_words(missed[0])}."
+    elif missed:
+        yield f"The rules find fewer than half of the rows of classes {some_of(list(map(plain_text, missed)))}."
 
 
-def _of_drift(moves: Sequence[Movement]) -> Iterator[str]:
-    if names := [move.name for move in moves if move.share_moved]:
-        yield f"On the newer data, the share of rows has clearly moved for {some_of(names)}."
-    if names := [move.name for move in moves if move.error_moved]:
-        yield f"On the newer data, the error has clearly moved for {some_of(names)}."
+def of_risk(risk: Risk, model_title: str, is_comparable: bool) -> Iterator[str]:
+    if risk.gap and risk.gap.excludes(0) and risk.gap.value < 0:
+        yield f"The rules rank less well than the {model_title.lower()}: their AUC is {score(-risk.gap.value)} lower."
+    stated, actual = risk.whole.stated, risk.whole.actual
+    if is_comparable and stated and actual and actual.excludes(stated.value):
+        yield f"The mean stated risk is {percent(stated.value)}, but the actual rate is {percent(actual.value)}."
 
 
-def _of_rules(program: Program, scored: Scored) -> Iterator[str]:
-    measured = list(zip(program.lists[0].all_rules, scored.rules, strict=True))
-    overstated = [
-        rule.id
-        for rule, group in measured
-        if group.observed
-        and group.observed.interval
-        and (stated_probability(program, rule) or 0) > group.observed.interval[1]
-    ]
-    if overstated:
-        yield f"The stated probability is clearly above the share that was right for {some_of(overstated)}."
-    if idle := [rule.id for rule, group in measured[:-1] if not group.rows]:
-        yield f"No row here reaches {some_of(idle)}, so these rows are no evidence on {'them' if idle[1:] else 'it'}."
-    if thin := [rule.id for rule, group in measured[:-1] if 0 < group.rows < FEW_ROWS]:
-        yield f"The figures for {some_of(thin)} rest on fewer than {FEW_ROWS} rows{' each' if thin[1:] else ''}."
+def of_groups(groups: Groups, is_comparable: bool) -> Iterator[str]:
+    if uneven := [f"{own.name} {times(own.ratio.value)}" for own in groups.treatments if own.ratio and own.is_uneven]:
+        yield f"By {groups.column}, flag rates are uneven. As a ratio to that of {groups.reference}: {some_of(uneven)}."
+    if is_comparable and (names := [own.name for own in groups.treatments if own.is_misstated]):
+        yield f"By {groups.column}, what the rules state is clearly off the actual figure for {some_of(names)}."
+
+
+def of_drift(drift: Drift) -> Iterator[str]:
+    for fault in drift.faults:
+        yield f"In the newer data, {fault}"
+    if drift.overall.has_moved:
+        size = f"{verdict(drift.overall)} (PSI {score(drift.overall.index)})"
+        yield f"On the newer data, the change in the {drift.measured} that rows get is {size}."
+    for name, shift in drift.rates.items():
+        if shift.is_clear and shift.before and shift.after:
+            direction = "rose" if shift.after.value > shift.before.value else "fell"
+            ends = f"from {shift.style(shift.before.value)} to {shift.style(shift.after.value)}"
+            yield f"On the newer data, the {name[0].lower()}{name[1:]} {direction} {ends}."
+    moved = sorted(((own.index, name) for name, own in drift.columns.items() if own.has_moved), reverse=True)
+    if names := [f"{visible(name)} (PSI {score(index)})" for index, name in moved]:
+        yield f"Of the tested columns, {some_of(names, _NAMES_SHOWN)} {'have' if names[1:] else 'has'} moved."
+    for what, shifts in (("share of rows", drift.shares), ("error", drift.errors)):
+        if names := [name for name, shift in shifts.items() if shift.is_clear]:
+            yield f"On the newer data, the {what} has clearly moved for {_marked(names, '▲ or ▼')}."
+
+
+def of_rules(listed: Sequence[Entry]) -> Iterator[str]:
+    misstated, idle, thin = ([own.name for own in listed if kind in own.remarks] for kind in (MISSTATED, IDLE, THIN))
+    if misstated:
+        yield f"The stated probability is outside the interval of the actual rate for {_marked(misstated, MISSTATED)}."
+    if idle:
+        yield f"No row here reaches {_marked(idle, IDLE)}, so there is no evidence on {'them' if idle[1:] else 'it'}."
+    if thin:
+        yield f"The figures for {_marked(thin, THIN)} rest on fewer than {FEW_ROWS} rows{' each' if thin[1:] else ''}."
+
+
+def _marked(names: Sequence[str], mark: str) -> str:
+    if len(names) <= _NAMES_SHOWN:
+        return joined(list(map(visible, names)))
+    return f"{counted(len(names), 'line')} of the table (marked “{mark}”)"

@@ -1,63 +1,130 @@
-"""Gathers the figures, and lays the page out."""
+"""Gathers the parts of the report, and lays the page out."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup, escape
 
+from rulec.analysis.monotonicity import positive_position
+from rulec.analysis.staleness import stale_rules
 from rulec.base.version import VERSION
 from rulec.ensembles.teacher import Teacher
-from rulec.evaluation.assessment import Assessment, assess
-from rulec.evaluation.segments import Scored, score
+from rulec.evaluation.levels import in_classes_of
+from rulec.evaluation.segments import Cohort, Grouping, Scored
+from rulec.evaluation.splits import repeated_rows
 from rulec.language.printer import fingerprint
-from rulec.report import plots, wording
-from rulec.report.drift import Movement, movements
-from rulec.report.findings import findings, stated_probability
-from rulec.report.quality import quality_tables
+from rulec.report import findings, plots, rules, wording
+from rulec.report.columns import column_faults, features_sheet
+from rulec.report.drift import drift_of, verdict
+from rulec.report.groups import groups_of
+from rulec.report.quality import accuracy
+from rulec.report.risk import risk_of
+from rulec.report.sheets import figure
 from rulec.tables.files import Dataset
-from rulec.tables.frames import declared_table
 from rulec.tables.labels import Labels
+from rulec.tables.table import Table
 from rulec.verification.verdicts import Verdict
-from rulec_runtime.ir import Feature, Program, Sum, Vote
-from rulec_runtime.text import counted, number_text, plain_text
+from rulec_runtime.ir import Program, Sum, Vote, has_probabilities
+from rulec_runtime.text import counted, number_text
 
-_VOTERS_SHOWN = 200
+_LONGEST_WORD = 12
+
+
+def _breakable(text: str) -> Markup:
+    """A long name may break anywhere, so that no table is wider than the sheet. Ordinary words stay whole."""
+    is_long = max(map(len, text.split()), default=0) > _LONGEST_WORD
+    return Markup('<span class="long">{}</span>').format(text) if is_long else escape(text)
+
+
 _FILTERS = {
+    "breakable": _breakable,
     "amount": wording.amount,
     "counted": counted,
     "exact": number_text,
     "joined": wording.joined,
     "label": wording.label_words,
-    "percent": wording.percent,
-    "plain": plain_text,
+    "outcome": wording.outcome_words,
     "some_of": wording.some_of,
     "thousands": "{:,}".format,
+    "verdict": verdict,
     "visible": wording.visible,
-    "words": wording.test_words,
+}
+_GLOBALS = {
+    "figure": figure,
+    "percent": wording.percent,
+    "amount": wording.amount,
+    "score": wording.score,
+    "times": wording.times,
 }
 
 
 def report_html(
     program: Program,
-    held_out: Dataset | None,
+    held_out: Dataset | Cohort | None,
     *,
     model: Teacher | None = None,
+    model_is_users: bool = True,
+    cutoff: float | None = None,
     training: Labels | None = None,
+    learned_from: Table | None = None,
+    grouping: Grouping | None = None,
+    positive_class: Any = None,
     verdicts: Sequence[Verdict] = (),
-    newer: Dataset | None = None,
+    newer: Cohort | None = None,
     data_name: str = "",
     newer_name: str = "",
+    weights_name: str = "",
     held_out_by_rulec: bool = False,
 ) -> str:
-    """The page. It says that the rows were kept from the learner only if `held_out_by_rulec`.
+    """The page. The simplest guess comes from the `training` labels, if they are known.
 
-    The simplest guess comes from the `training` labels, if they are known.
+    It calls the rows held out only if `held_out_by_rulec`, and if they do not repeat those of `learned_from`.
     """
-    scored = None if held_out is None else score(program, held_out)
-    assessment = assess(program, held_out, model, training) if held_out else None
+    positive = _positive(program, positive_class)
+    scored = None if held_out is None else Scored(program, _cohort(program, held_out), model, positive, model_is_users)
+    positive = scored.positive if scored else len(program.target.classes) - 1 if positive is None else positive
+    repeated = repeated_rows(scored.table, learned_from) if scored and learned_from is not None else 0
+    is_held_out, stale = held_out_by_rulec and not repeated, stale_rules(program)
+    # Probabilities that were learned with weights say nothing about rows that are counted once each.
+    is_comparable = "weights" not in dict(program.made) or (scored is not None and scored.weights is not None)
+    listed = rules.entries(program, scored, positive, is_comparable)
+    lay_out = rules.card_sheet if program.card else rules.rules_sheet
+    values = {
+        **_of_program(program, scored),
+        "scored": scored,
+        "positive": wording.class_words(program.target.classes[positive]) if program.target.classes else None,
+        "listed": listed,
+        "rules_sheet": lay_out(program, listed, "Held out" if is_held_out else "Measured"),
+        "model_name": model.name if model and scored else None,
+        "model_title": "Source model" if model_is_users else "Forest for comparison",
+        "imitates": bool(model and scored and model_is_users),
+        "cutoff": cutoff,
+        "guessed_from": "these rows" if training is None else "the rows that were learned from",
+        "verdicts": verdicts,
+        "failed": [verdict.target for verdict in verdicts if verdict.failure or verdict.mismatches],
+        "stale": stale,
+        "repeated": repeated,
+        "is_held_out": is_held_out,
+        "is_comparable": is_comparable,
+        "data_name": data_name,
+        "newer_name": newer_name,
+        "weights_name": weights_name,
+        **dict.fromkeys(("accuracy", "risk", "groups", "drift", "findings")),
+    }
+    if scored:
+        title = values["model_title"]
+        values["accuracy"] = accuracy(scored, training and in_classes_of(program, training), title)
+        values["risk"] = risk_of(scored, title)
+        values["groups"] = grouping and groups_of(scored, grouping, is_comparable)
+        values["drift"] = newer and drift_of(scored, Scored(program, _cohort(program, newer), None, positive))
+        values["findings"] = list(_findings(scored, values))
+    return _environment().get_template("page.html.j2").render(values | {"plots": _plots(program, scored, values)})
+
+
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rulec.report", "layout"),
         autoescape=True,
@@ -67,96 +134,63 @@ def report_html(
         keep_trailing_newline=True,
     )
     environment.filters |= _FILTERS
-    environment.globals |= {"program": program, "classes": program.target.classes, "stated": stated_probability}
-    return environment.get_template("page.html.j2").render(
-        **_of_program(program, scored),
-        **_of_data(program, scored, assessment, newer),
-        guessed_from="these rows" if training is None else "the rows that were learned from",
-        model_name=model.name if model and scored else None,
-        verdicts=verdicts,
-        failed=[verdict.target for verdict in verdicts if verdict.failure or verdict.mismatches],
-        data_name=data_name,
-        newer_name=newer_name,
-        held_out_by_rulec=held_out_by_rulec,
-        version=VERSION,
-    )
+    environment.globals |= _GLOBALS
+    return environment
+
+
+def _cohort(program: Program, rows: Dataset | Cohort) -> Cohort:
+    if isinstance(rows, Dataset):
+        rows = Cohort(rows.table, rows.labels, np.full(rows.table.row_count, rows.labels is not None), rows.weights)
+    return replace(rows, labels=rows.labels and in_classes_of(program, rows.labels))
+
+
+def _positive(program: Program, given: Any) -> int | None:
+    """None where the file gives no sign, so that the rows must tell which class is the rarest."""
+    has_rates = len(program.target.classes) == 2 and not program.combine and program.lists[0].default.rows is not None
+    is_known = given is not None or program.card or "positive_class" in dict(program.made) or has_rates
+    return positive_position(program, given) if is_known else None
 
 
 def _of_program(program: Program, scored: Scored | None) -> dict[str, Any]:
-    rules = program.lists[0].all_rules
     tested = {feature.name for feature in program.inputs}
+    form = "sum" if isinstance(program.combine, Sum) else "vote" if program.combine else "list"
     return {
-        "form": "sum" if isinstance(program.combine, Sum) else "vote" if program.combine else "list",
+        "program": program,
+        "classes": program.target.classes,
+        "form": "card" if program.card else form,
         "fingerprint": fingerprint(program),
+        "has_probabilities": has_probabilities(program),
         "lengths": [rule.length for rule in program.rules],
-        "shown": [(rules[place], scored.rules[place] if scored else None) for place in _shown(program, scored)],
-        "uses": feature_uses(program, scored),
+        "scale_sheet": program.card and rules.scale_sheet(program, program.card),
+        "features_sheet": features_sheet(program, scored),
         "unused": [feature.name for feature in program.features if feature.name not in tested],
-        "curve_plot": plots.size_curve(program.curve, len(program.rules)) if program.curve else None,
+        "version": VERSION,
     }
 
 
-def _of_data(
-    program: Program, scored: Scored | None, assessment: Assessment | None, newer: Dataset | None
-) -> dict[str, Any]:
-    if scored is None or assessment is None:
-        return {"scored": None, "quality": None, "findings": [], "flow_plot": None, "drift": None}
-    quality = quality_tables(program.target.classes, assessment)
-    drift = None if newer is None else _of_drift(program, scored, score(program, newer))
-    values = {"scored": scored, "quality": quality, "drift": drift, "flow_plot": None, "residual_plot": None}
-    values["findings"] = findings(program, scored, quality, [drift["whole"], *drift["moves"]] if drift else [])
+def _findings(scored: Scored, parts: dict[str, Any]) -> Iterator[str]:
+    """Faults in the data come first, as they may explain all the rest."""
+    yield from (f"In the measured rows, {sentence}" for *_, sentence in column_faults(scored))
+    if parts["drift"]:
+        yield from findings.of_drift(parts["drift"])
+    yield from findings.of_accuracy(scored, parts["accuracy"])
+    if parts["risk"]:
+        yield from findings.of_risk(parts["risk"], parts["model_title"], parts["is_comparable"])
+    if parts["groups"]:
+        yield from findings.of_groups(parts["groups"], parts["is_comparable"])
+    yield from findings.of_rules(parts["listed"])
+
+
+def _plots(program: Program, scored: Scored | None, parts: dict[str, Any]) -> dict[str, str]:
+    drawn: dict[str, str] = {"size": plots.size_curve(program.curve, len(program.rules))} if program.curve else {}
+    if scored is None:
+        return drawn
     if program.combine is None:
-        values["flow_plot"] = plots.flow(program, scored.rules)
-    elif scored.votes is not None:
-        values["flow_plot"] = plots.votes(scored.votes)
-    if scored.truth is not None and not program.target.classes:
-        values["residual_plot"] = plots.residuals(scored.predictions, scored.truth)
-    return values
-
-
-def _of_drift(program: Program, before: Scored, after: Scored) -> dict[str, Any]:
-    moves = movements(program, before, after)
-    if isinstance(program.combine, Vote):
-        moves = [moves[place] for place in _shown(program, before)]
-    plot = plots.drift(moves, bool(program.target.classes)) if 0 < len(moves) <= plots.MOST_BARS else None
-    return {"moves": moves, "whole": Movement("all rows", before.whole, after.whole), "plot": plot}
-
-
-def _shown(program: Program, scored: Scored | None) -> list[int]:
-    """The positions of the rules to print: all of a list, the busiest of a vote, none of a sum."""
-    if isinstance(program.combine, Sum):
-        return []
-    places = list(range(len(program.rules)))
-    if isinstance(program.combine, Vote):
-        busiest = sorted(places, key=lambda place: -scored.rules[place].rows) if scored else places
-        places = sorted(busiest[:_VOTERS_SHOWN])
-    return [*places, len(program.rules)]
-
-
-@dataclass(frozen=True)
-class FeatureUse:
-    """`decides` is the share of rows whose deciding rule tests the feature, for a first-match list."""
-
-    feature: Feature
-    rules: int
-    decides: float | None
-    missing: float | None
-
-
-def feature_uses(program: Program, scored: Scored | None) -> list[FeatureUse]:
-    """The tested features, the most used first."""
-    tested = [{test.feature for test in rule.tests} for rule in program.rules]
-    rules = Counter(name for names in tested for name in names)
-    decided: Counter[str] = Counter()
-    is_traced = scored is not None and program.combine is None
-    for names, group in zip(tested, scored.rules if scored is not None and is_traced else (), strict=False):
-        decided.update(dict.fromkeys(names, group.rows))
-
-    def use(feature: Feature) -> FeatureUse:
-        if scored is None:
-            return FeatureUse(feature, rules[feature.name], None, None)
-        missing = float(np.isnan(declared_table(scored.table, [feature]).values).mean())
-        decides = decided[feature.name] / scored.whole.rows if is_traced else None
-        return FeatureUse(feature, rules[feature.name], decides, missing)
-
-    return sorted(map(use, program.inputs), key=lambda use: (-(use.decides or 0), -use.rules))
+        drawn["flow"] = plots.flow(program, scored.rules, scored.weights is not None)
+    elif isinstance(program.combine, Vote):
+        drawn["flow"] = plots.votes(scored.votes)
+    if parts["risk"]:
+        drawn["calibration"] = plots.calibration(parts["risk"].bands)
+    if len(scored.known) and not program.target.classes:
+        drawn["residuals"] = plots.residuals(scored.predictions[scored.known], scored.truth[scored.known])
+    return drawn

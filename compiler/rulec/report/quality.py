@@ -1,18 +1,23 @@
-"""An assessment as the page lays it out, each figure with its interval."""
+"""How often the predictions are right, beside the model's and the simplest guess."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulec.evaluation.assessment import Assessment
-from rulec.evaluation.intervals import Estimate, mean, root_mean_square, share
-from rulec.evaluation.metrics import ClassQuality
-from rulec_runtime.ir import Label
+from rulec.evaluation.counts import Weights, class_counts
+from rulec.evaluation.intervals import Estimate, mean, root_mean_square
+from rulec.evaluation.metrics import best_constant
+from rulec.evaluation.segments import Positions, Scored, rows_by_value
+from rulec.report.sheets import Line, Sheet, bare, figure, sheet, words
+from rulec.report.wording import amount, label_words, percent
+from rulec.tables.labels import Labels
 
 _LARGEST_MATRIX = 25
 _MISTAKES_SHOWN = 20
+_NAMED_COLUMNS_WIDTH = 60  # characters; beyond that, the columns of a matrix are numbered
 
 
 @dataclass(frozen=True)
@@ -26,55 +31,108 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class ClassLine:
-    label: Label
-    rows: int | None
-    accuracy: Comparison
-    precision: Estimate | None
+class Matrix:
+    """The rows by `side` and by the rules' class. With many classes it has the commonest `mistakes` instead."""
+
+    side: str
+    counts: Sequence[Sequence[float]]
+    mistakes: Sheet | None
+    is_dense: bool
 
 
 @dataclass(frozen=True)
-class QualityTables:
-    """`overall` is the accuracy or the root mean squared error; `absolute` a regression's mean absolute error.
-
-    With many classes there is no `confusion` matrix, but the commonest `mistakes`: actual, predicted and rows.
-    """
+class Accuracy:
+    """`overall` is the accuracy or the root mean squared error. The simplest guess always says `guess`."""
 
     overall: Comparison
-    guess: Label | float | None
-    absolute: Comparison | None = None
-    classes: Sequence[ClassLine] = ()
-    confusion: Sequence[Sequence[int]] = ()
-    mistakes: Sequence[tuple[Label, Label, int]] = ()
+    guess: str | None
+    sheet: Sheet | None
+    recalls: Sequence[Comparison] = ()
+    matrices: Sequence[Matrix] = ()
 
 
-def quality_tables(classes: Sequence[Label], assessment: Assessment) -> QualityTables:
-    def each(figure: Callable[[Any], Estimate | None]) -> Comparison:
-        qualities = (assessment.rules, assessment.model, assessment.guess, assessment.fidelity)
-        return Comparison(*(figure(quality) if quality else None for quality in qualities))
+def accuracy(scored: Scored, training: Labels | None, model_title: str) -> Accuracy:
+    """The simplest guess comes from the `training` labels if they are known, and else from these rows."""
+    target, known = scored.program.target, scored.known
+    guessed = None
+    if len(known):
+        own = Labels(target, scored.truth[known])
+        guessed = best_constant(training) if training else best_constant(own, scored.weights_of(known))
+    constant = None if guessed is None else np.full(len(scored.truth), guessed)
+    imitated = scored.imitated
+    if target.classes:
+        return _of_classes(scored, constant, imitated, model_title)
 
-    rules, guessed = assessment.rules, assessment.guessed
-    if not classes:
-        squared, absolute = each(lambda own: root_mean_square(own.errors)), each(lambda own: mean(abs(own.errors)))
-        return QualityTables(squared, None if guessed is None else float(guessed), absolute)
+    def each(measure: Any) -> Comparison:
+        predictors = (scored.predictions, scored.model_predictions, constant)
+        errors = (None if said is None else (said - scored.truth)[known] for said in predictors)
+        rules, model, guess = (None if own is None else measure(own, scored.weights_of(known)) for own in errors)
+        distance = None if imitated is None else measure(scored.predictions - imitated, scored.weights)
+        return Comparison(rules, model, guess, distance)
 
-    def line(position: int) -> ClassLine:
-        recall = each(lambda own: share(int(own.right[position]), int(own.actual[position])))
-        if not isinstance(rules, ClassQuality):
-            return ClassLine(classes[position], None, recall, None)
-        precision = share(int(rules.right[position]), int(rules.said[position]))
-        return ClassLine(classes[position], int(rules.actual[position]), recall, precision)
-
-    overall = each(lambda own: share(int(own.right.sum()), int(own.actual.sum())))
-    lines = [line(position) for position in range(len(classes))]
-    if not isinstance(rules, ClassQuality):
-        return QualityTables(overall, None, classes=lines)
-    if len(classes) > _LARGEST_MATRIX:
-        return QualityTables(overall, classes[guessed], classes=lines, mistakes=_mistakes(classes, rules))
-    return QualityTables(overall, classes[guessed], classes=lines, confusion=rules.confusion.tolist())
+    squared, absolute = each(root_mean_square), each(_mean_absolute)
+    lines: Iterator[Line] = (
+        {
+            "Measure": words(name),
+            "Rules": figure(own.rules, amount),
+            model_title: figure(own.model, amount),
+            "Guessing the mean": figure(own.guess, amount),
+            "Distance from the model": figure(own.fidelity, amount),
+        }
+        for name, own in (("Root mean squared error (RMSE)", squared), ("Mean absolute error", absolute))
+    )
+    return Accuracy(squared, None if guessed is None else amount(guessed), sheet(lines))
 
 
-def _mistakes(classes: Sequence[Label], rules: ClassQuality) -> list[tuple[Label, Label, int]]:
-    pairs = [(actual, said) for actual, said in np.argwhere(rules.confusion).tolist() if actual != said]
-    commonest = sorted(pairs, key=lambda pair: -rules.confusion[pair])[:_MISTAKES_SHOWN]
-    return [(classes[actual], classes[said], int(rules.confusion[actual, said])) for actual, said in commonest]
+def _mean_absolute(errors: NDArray[Any], weights: Weights) -> Estimate | None:
+    return mean(np.abs(errors), weights)
+
+
+def _of_classes(
+    scored: Scored, constant: NDArray[Any] | None, imitated: NDArray[Any] | None, model_title: str
+) -> Accuracy:
+    classes, known, truth, said = scored.program.target.classes, scored.known, scored.truth, scored.predictions
+    hits = [None if own is None else own == truth for own in (said, scored.model_predictions, constant)]
+    is_right, agrees = said == truth, None if imitated is None else said == imitated
+
+    def compared(actual: Positions, of_model: Positions) -> Comparison:
+        rules, model, guess = (None if own is None else scored.share_among(actual, own) for own in hits)
+        return Comparison(rules, model, guess, None if agrees is None else scored.share_among(of_model, agrees))
+
+    def line(name: str, own: Comparison, actual: Positions, predicted: Positions, of_model: Positions) -> Line:
+        return {
+            "Class": words(name),
+            "Rows": f"{len(actual):,}" if len(known) else None,
+            ("Share found", "Rules"): figure(own.rules, percent),
+            ("Share found", model_title): figure(own.model, percent),
+            ("Share found", "Majority guess"): bare(own.guess, percent),
+            "Right when predicted": figure(scored.share_among(predicted, is_right), percent),
+            ("Fidelity", "Model’s rows"): None if imitated is None else f"{len(of_model):,}",
+            ("Fidelity", "Rules say the same"): figure(own.fidelity, percent),
+        }
+
+    everyone, size = np.arange(len(said)), len(classes)
+    by_truth, by_rules = ([known[rows] for rows in rows_by_value(own[known], size)] for own in (truth, said))
+    by_model = rows_by_value(said if imitated is None else imitated, size)
+    overall, recalls = compared(known, everyone), list(map(compared, by_truth, by_model))
+    lines = [line("All classes", overall, known, known[:0], everyone)]
+    lines += map(line, map(label_words, classes), recalls, by_truth, by_rules, by_model)
+    matrices = [_matrix(scored, "Actual", truth, known)] if len(known) else []
+    matrices += [] if imitated is None else [_matrix(scored, "Model", imitated, everyone)]
+    guess = None if constant is None else label_words(classes[constant[0]])
+    return Accuracy(overall, guess, sheet(lines), recalls, matrices)
+
+
+def _matrix(scored: Scored, side: str, against: NDArray[Any], rows: Positions) -> Matrix:
+    target = scored.program.target
+    names = list(map(label_words, target.classes))
+    counts = class_counts(against[rows], len(names), Labels(target, scored.predictions[rows]), scored.weights_of(rows))
+    if len(names) <= _LARGEST_MATRIX:
+        width = sum(max(len(name), 8) for name in names)
+        return Matrix(side, counts.tolist(), None, len(names) > 4 or width > _NAMED_COLUMNS_WIDTH)
+    pairs = [(actual, said) for actual, said in np.argwhere(counts).tolist() if actual != said]
+    lines: Iterator[Line] = (
+        {side: words(names[actual]), "Rules": words(names[said]), "Rows": amount(counts[actual, said])}
+        for actual, said in sorted(pairs, key=lambda pair: -counts[pair])[:_MISTAKES_SHOWN]
+    )
+    return Matrix(side, (), sheet(lines), False)

@@ -1,11 +1,15 @@
 """Tests, labels and figures as a reader who does not know the rule language would have them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from rulec.evaluation.intervals import Estimate
 from rulec_runtime.ir import Members, Missing, Outcome, Range, Test
 from rulec_runtime.text import number_text, plain_text, string_text
 
+Style = Callable[[float], str]
+
 _NAMES_SHOWN = 8
+_MOST_DIGITS = 4
 
 
 def visible(text: str) -> str:
@@ -15,6 +19,12 @@ def visible(text: str) -> str:
 
 def label_words(value: Outcome) -> str:
     return visible(plain_text(value))
+
+
+def class_words(label: Outcome) -> str:
+    """In a sentence, a bare number would not read as a class."""
+    words = label_words(label)
+    return words if words[0].isalpha() and not isinstance(label, bool) else f"class {words}"
 
 
 def test_words(test: Test) -> str:
@@ -43,7 +53,38 @@ def percent(value: float, digits: int = 1) -> str:
 
 
 def amount(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+
+
+def score(value: float) -> str:
+    """A measure such as the AUC."""
+    return f"{value:z.3f}".replace("-", "−")
+
+
+def times(value: float) -> str:
+    return f"{value:,.2f}"
+
+
+def outcome_words(value: Outcome) -> str:
+    """A predicted number keeps all its digits."""
+    return f"{value + 0.0:,}".removesuffix(".0") if isinstance(value, float) else label_words(value)
+
+
+def interval_words(estimate: Estimate, style: Style) -> str:
+    """Nothing, if the ends cannot be told apart. A narrow range of shares gets more digits than a wide one."""
+    if estimate.interval is None:
+        return ""
+    low, high = estimate.interval
+    ends = [(style(low), style(high))]
+    if style is percent:
+        ends = [(percent(low, digits), percent(high, digits)) for digits in range(high - low < 0.03, _MOST_DIGITS)]
+    return next((f"{first} to {last}" for first, last in ends if first != last), "")
+
+
+def change_words(step: float, style: Style) -> str:
+    """With its sign, unless it rounds to nothing. Shares change by percentage points."""
+    size = f"{100 * abs(step):.1f}" if style is percent else style(abs(step))
+    return size if not size.strip("0.") else ("+" if step > 0 else "−") + size
 
 
 def _members_words(test: Members) -> str:

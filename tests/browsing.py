@@ -6,11 +6,15 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
 
 CHROMIUM, DRIVER = Path("/usr/bin/chromium"), Path("/usr/bin/chromedriver")
+needs_chromium = pytest.mark.skipif(
+    not (CHROMIUM.exists() and DRIVER.exists()), reason="needs Debian's chromium and chromium-driver"
+)
 PATIENCE = 120  # seconds; a first run compiles the kernels
 
 _FLAGS = [
@@ -39,6 +43,7 @@ def served(*arguments):
 
 
 def chromium(downloads):
+    os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
     options = webdriver.ChromeOptions()
     options.binary_location = str(CHROMIUM)
     for flag in _FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):  # the sandbox refuses to run as root

@@ -1,0 +1,112 @@
+"""What a model risk committee looks for: ranking, groups, drift, and what the figures rest on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+import rulec
+from rulec.analysis.staleness import with_measured
+from rulec.report.page import report_html
+from rulec.tables.files import Dataset
+from rulec.tables.frames import declared_table
+from rulec.tables.labels import labels_for
+from rulec.verification.verdicts import Verdict
+from rulec_runtime.ir import Rates
+from tests.report.support import AGES, LIST, Page, X, Y
+from tests.samples import CARD
+
+
+def test_ranking_and_gains_speak_of_the_rare_class(report):
+    model = LogisticRegression().fit(X[["age"]], Y)
+    page = report(LIST, X, Y, model=model, cutoff=0.7)
+    [[rules, of_model]] = page.row("risk", "AUC")
+    assert rules.startswith(f"{roc_auc_score(Y == 'bad', AGES <= 19):.3f} ")
+    assert of_model.startswith(f"{roc_auc_score(Y == 'bad', -AGES):.3f} ")
+    assert page.row("risk", "KS")[0][0].startswith("0.533")
+    assert page.row("risk", "99.0%") == [["20", "99.0%", "75.0% 53% to 89%", "20.0%", "60.0%", "3.00"]]
+    assert "cut-off of 0.7: it says good" in page.text
+    assert report(LIST, X, Y, positive_class="good").row("risk", "90.0%")[0][0] == "80"
+
+
+def test_groups_of_a_column_that_no_rule_tests(report):
+    sex = np.where((AGES < 16) | (AGES >= 76), "f", "m")
+    page = report(LIST, X.assign(sex=sex), Y, group="sex")
+    figures = [cell.split()[0] for cell in page.row("groups", "f")[0]]
+    assert figures == ["40", "40.0%", "6.00", "12.5%", "0.0%", "17.2%", "45.6%", "27.5%"]
+    assert "As a ratio to that of m: f 6.00" in page.text
+    assert "that of m, is 0.17" in page.text
+
+
+def test_files_with_groups_and_rows_that_have_no_outcome_yet(report, tmp_path):
+    X.assign(risk=Y.mask(AGES >= 90), size=np.where(AGES < 20, np.nan, AGES)).to_csv(tmp_path / "a.csv", index=False)
+    X[:40].assign(risk=Y[:40].mask(AGES[:40] < 20)).to_csv(tmp_path / "b.csv", index=False)
+    page = report(LIST, tmp_path / "a.csv", X_newer=tmp_path / "b.csv", group="size")
+    assert [row[:2] for row in page.rows["groups"][2:]] == [
+        [name, "20"] for name in ("20 to 39", "40 to 59", "60 to 79", "80 to 99", "(missing)")
+    ]
+    assert "Of these, 10 have no value of risk yet" in page.text
+    assert "Of these, 20 have no value of risk yet" in page.text
+    assert page.row("quality", "All classes")[0][0] == "90"
+    assert page.row("drift", "young") == [["20", "20.0%", "50.0%", "▲ +30.0", "25.0%", "–", "–"]]
+    assert page.row("drift", "Actual rate of bad")[0][:2] == ["27.8%", "50.0%"]
+    assert f"(PSI) of the rules is {0.3 * np.log(2.5) - 0.3 * np.log(5 / 8):.3f}: the change is large" in page.text
+    assert "share predicted as bad rose from 20.0% to 50.0%" in page.text
+
+
+def test_a_respelled_and_a_blank_column_are_named(report):
+    page = report(LIST, X, Y, X_newer=X.assign(home="RENT", age=np.nan))
+    assert "column home has a category not seen before in 100 rows (100.0%): RENT. It differs" in page.text
+    assert "column age is blank in 100.0% of the rows, up from 0.0%" in page.text
+    assert page.row("drift", "home")[0][1] == "large new categories"
+
+
+def test_weights_count_in_every_rate(report):
+    page = report(LIST, X.assign(w=np.where(Y == "bad", 3, 1)), Y, weights="w")
+    assert "weighted by w" in page.text
+    assert page.row("quality", "All classes")[0][1].startswith(f"{(45 + 70) / 150:.1%}")
+    assert page.row("rules", "young")[0][4] == "20 33.3%"
+    assert page.row("rules", "young")[0][5].startswith("90.0%")
+
+
+def test_how_the_file_was_made_and_what_was_edited(report):
+    made = (("method", ("refine",)), ("rows", (12000,)), ("weights", ("w",)), ("ban", ("sex", "race")))
+    program = with_measured(replace(rulec.parse(LIST), made=made, rates=Rates.MODEL))
+    page = report(program, X, Y)
+    assert page.rows["made"] == [
+        ["Method", "refine"],
+        ["Rows learned from", "12,000"],
+        ["Case weights", "w"],
+        ["Banned", "sex, race"],
+    ]
+    assert "mean probability of the model" in page.text
+    assert "each row here counts once" in page.text
+    assert "outside the interval" not in page.text
+    assert "weighted by w" in report(program, X.assign(w=2), Y).text
+    with pytest.warns(rulec.RulecWarning, match="stale"):
+        page = report(rulec.dumps(program).replace("<= 300", "<= 400"), X, Y)
+    assert "out of date for never and default" in page.text
+    assert page.row("rules", "never")[0][2] == "5 stale"
+
+
+def test_a_card_is_shown_as_a_card(report):
+    page = report(CARD, X.assign(income=AGES * 100, housing="rent"), Y, X_newer=X.assign(income=0, housing="own"))
+    assert page.row("rules", "income") == [
+        ["income is at most 1200 Reason: Low income", "−35", "13 13.0%", "61.5% 36% to 82%"]
+    ]
+    assert page.row("rules", "560") == [[f"{1 / 13.5:.1%}", "good"]]
+    assert [page.row("rules", points)[0][1] for points in ("505", "529", "530", "570")] == ["bad"] * 2 + ["good"] * 2
+    assert [row[1] for row in page.rows["risk"][-4:]] == ["505", "530", "560", "570"]
+    assert "(PSI) of the points" in page.text
+
+
+def test_training_rows_are_not_called_held_out():
+    program = rulec.parse(LIST)
+    rows = Dataset(declared_table(X, program.inputs), labels_for(program.target, Y))
+    verdicts = [Verdict("sqlite", "SQLite", 120), Verdict("mysql", "MariaDB", 110)]
+    page = Page(report_html(program, rows, learned_from=rows.table, held_out_by_rulec=True, verdicts=verdicts))
+    assert "All of the measured rows are also among those" in page.text
+    assert "not learned from" not in page.text
+    assert "cannot store an infinity" in page.text
