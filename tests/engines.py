@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from rulec.language.printer import dumps
 from rulec.targets.registry import TARGETS, generate
 from rulec.targets.settings import Code
 from rulec.targets.sql.dialects import DIALECTS
@@ -56,6 +57,6 @@ class Engines(ExitStack):
             job, expected = Job(program, generate(program, target, own), rows, own), expected_outputs(program, rows)
             prepared.append((job, expected) if engine.holds_infinity else storable(job, expected))
         for (job, expected), found in zip(prepared, engine.run([job for job, _ in prepared]), strict=True):
-            assert find_mismatches(job.program, job.rows, expected, found)[:3] == [], job.source[:6000]
+            assert find_mismatches(job.program, job.rows, expected, found)[:3] == [], dumps(job.program)[:3000]
             if job.rows and target != "r-conditions" and job.code.form != "case":
                 assert {name for name, values in expected.items() if set(values) != {None}} <= set(found)

@@ -3,27 +3,54 @@
 from functools import cache
 
 import pytest
+from hypothesis import strategies as st
 
 import rulec
 from rulec.analysis.witnesses import find_witnesses
 from rulec.targets.registry import TARGETS
 from rulec.targets.sql.dialects import DIALECTS
 from tests.engines import each_of, every_target
-from tests.strategies import any_texts, examples, programs, with_rows
+from tests.strategies import AWKWARD_TEXTS, any_texts, examples, programs, with_rows
 
 COUNT = 60
-SLOW_EVERY = 4  # Spark and Trino plan each query for a good part of a second
+EVERY = {"spark": 4, "trino": 4, "c": 10}  # these take a good part of a second for each program
+
+
+XML_TEXTS = st.sampled_from(AWKWARD_TEXTS) | st.text(st.characters(exclude_categories=["C"]), max_size=6)
+
+
+def cases(shape, awkward, xml=False):
+    return _cases(shape, awkward, xml)
 
 
 @cache
-def cases(shape, awkward):
-    texts = {"names": any_texts, "texts": any_texts} if awkward else {}
-    found = examples(with_rows(programs(shape, **texts)), COUNT)
+def _cases(shape, awkward, xml):
+    chosen = XML_TEXTS if xml else any_texts
+    texts = {"names": chosen, "texts": chosen} if awkward else {}
+    found = examples(with_rows(programs(shape, **texts)), COUNT // 2 if shape == "card" else COUNT)
     return [(program, rows + find_witnesses(program).rows) for program, rows in found]
 
 
 def share_for(target, found):
-    return found[::-SLOW_EVERY] if target in ("spark", "trino") else found
+    return found[:: -EVERY.get(target, 1)]
+
+
+def accepted_by(target, found):
+    """Most cases must be accepted, and a refusal must quote the text that is at fault."""
+    accepted = []
+    for program, rows in found:
+        try:
+            rulec.compile(program, target)
+            accepted.append((program, rows))
+        except rulec.RulecError as refusal:
+            assert any(repr(feature.name) in str(refusal) for feature in program.inputs)
+            assert target in (*DIALECTS, "pmml")
+    assert len(accepted) > len(found) // 2
+    return accepted
+
+
+def each_taking(shape):
+    return each_of(name for name, language in TARGETS.items() if shape in language.shapes)
 
 
 @every_target
@@ -31,25 +58,37 @@ def test_first_match_lists(engines, target):
     engines.assert_agree(target, share_for(target, cases("list", False)))
 
 
-@each_of(name for name, language in TARGETS.items() if not language.first_match_only)
+@each_taking("sum")
 @pytest.mark.parametrize("shape", ["vote", "sum"])
 def test_votes_and_sums(engines, target, shape):
     engines.assert_agree(target, share_for(target, cases(shape, False)))
 
 
+@each_of(["r", "c", "javascript", "pmml"])
+def test_cards(engines, target):
+    engines.assert_agree(target, share_for(target, accepted_by(target, cases("card", True, target == "pmml"))))
+
+
+@pytest.mark.heavy
+@each_of(["c"])
+@pytest.mark.parametrize(("shape", "every"), [("list", 3), ("vote", 6), ("sum", 2), ("card", 3)])
+def test_more_programs_in_c(engines, target, shape, every):
+    engines.assert_agree(target, cases(shape, True)[::every])
+
+
 @every_target
 def test_any_text_works_or_is_refused_by_name(engines, target):
-    others = [] if TARGETS[target].first_match_only else cases("vote", True)[::4] + cases("sum", True)[::4]
-    accepted = []
-    for program, rows in cases("list", True) + others:
-        try:
-            rulec.compile(program, target)
-            accepted.append((program, rows))
-        except rulec.RulecError as refusal:
-            assert any(repr(feature.name) in str(refusal) for feature in program.inputs)
-            assert target in DIALECTS
-    assert len(accepted) > COUNT // 2
-    engines.assert_agree(target, share_for(target, accepted))
+    others = cases("vote", True)[::4] + cases("sum", True)[::4] if "sum" in TARGETS[target].shapes else []
+    engines.assert_agree(target, share_for(target, accepted_by(target, cases("list", True, target == "pmml") + others)))
+
+
+@pytest.mark.parametrize(
+    ("target", "shape"),
+    [(name, shape) for name, own in TARGETS.items() for shape in ("vote", "sum", "card") if shape not in own.shapes],
+)
+def test_a_shape_that_a_target_cannot_hold_is_refused_by_name(target, shape):
+    with pytest.raises(rulec.RulecError, match=f"not .*a {shape}"):
+        rulec.compile(cases(shape, shape == "card")[0][0], target)
 
 
 @each_of(["r", "r-conditions"])

@@ -50,7 +50,7 @@ def test_awkward_column_names(engines, target):
         except rulec.RulecError:
             refused.add(name)
     expected = {"mysql": {"", "a ", " a", "tab\t", "😀", "😁"}, "spark": {"", "${x}"}}
-    assert refused == expected.get(target, {""} if target in DIALECTS else set())
+    assert refused == expected.get(target, {""} if target in (*DIALECTS, "pmml") else set())
     names = list(names.values())
     found = [Rule(f"r{n}", (Range(name, upper=Bound(1.0, True)),), "low") for n, name in enumerate(names)]
     program = one_list([Feature(name, Kind.NUMBER) for name in names], ["low", "high"], found, Rule("d", (), "high"))
@@ -63,13 +63,13 @@ def test_no_rows_and_no_rules(engines, target):
     engines.assert_agree(target, [(rulec.parse(CREDIT), []), (only_default, [{}, {}])])
 
 
-@each_of(["python", "java"])
+@each_of(["python", "java", "javascript"])
 def test_nul_is_a_character_like_any_other(engines, target):
     program = rulec.parse(rules(r'r1: if c in {"a\u0000"} then "a"'))
     engines.assert_agree(target, [(program, [{"c": "a\0"}, {"c": "a"}, {"c": "a\0b"}])])
 
 
-@pytest.mark.parametrize("target", ["r", "r-conditions", *DIALECTS])
+@pytest.mark.parametrize("target", ["r", "r-conditions", "c", *DIALECTS])
 def test_nul_is_refused_where_it_cannot_be_held(target):
     with pytest.raises(rulec.RulecError, match="NUL"):
         rulec.compile(rulec.parse(rules(r'r1: if c in {"a\u0000"} then "a"')), target)

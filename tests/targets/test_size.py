@@ -1,5 +1,6 @@
 """Long lists, deep trees and large sets, within each engine's limits."""
 
+import csv
 import random
 import re
 import subprocess
@@ -8,13 +9,16 @@ from functools import cache
 import rulec
 from rulec.language.limits import MAX_TESTS
 from rulec.language.parser import validated
+from rulec.targets.registry import TARGETS
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Program, Range, Rule, RuleList, Sum, Target, Vote
-from tests.engines import each_of, every_target
+from tests.engines import each_of
 
 NUMBERS = tuple(Feature(f"x{n}", Kind.NUMBER) for n in range(3))
 FEATURES = (*NUMBERS, Feature("c", Kind.CATEGORY), Feature("k", Kind.INTEGER))
 CLASSES = Target("y", ("a", "b"))
-ALL_BUT_CONDITIONS = ["python", "java", "r", "sqlite", "duckdb", "postgres", "mysql", "spark"]
+SLOW = [target for target in TARGETS if target not in ("python", "javascript", "sqlite")]
+every_target = each_of(TARGETS, heavy=SLOW)
+every_summing_target = each_of((name for name, own in TARGETS.items() if "sum" in own.shapes), heavy=SLOW)
 
 
 def at_most(name, value):
@@ -79,17 +83,25 @@ def test_large_sets_and_the_longest_rule(engines, target):
     engines.assert_agree(target, [(wide_rules(), random_rows(40, 5_500))])
 
 
-@each_of(ALL_BUT_CONDITIONS)
+@each_of(["r-conditions"])
+def test_a_condition_longer_than_the_csv_module_reads(engines, target):
+    rule = Rule("texts", (Members("c", tuple(f"c{n}" for n in range(0, 60_000, 3))),), "a")
+    program = Program(FEATURES, CLASSES, (RuleList("main", (rule,), Rule("default", (), "b")),))
+    assert len(rulec.compile(program, target)) > 2 * csv.field_size_limit()
+    engines.assert_agree(target, [(program, random_rows(10, 1))])
+
+
+@every_summing_target
 def test_a_long_vote(engines, target):
     engines.assert_agree(target, [(long_list(2_200, Vote(("b", "a"))), random_rows(20, 2_400))])
 
 
-@each_of(ALL_BUT_CONDITIONS)
+@every_summing_target
 def test_large_sums(engines, target):
     engines.assert_agree(target, [(large_sum(float32), random_rows(20, 100)) for float32 in (False, True)])
 
 
-@each_of(["java"])
+@each_of(["java"], heavy=SLOW)
 def test_no_java_method_is_too_large_for_the_jit(engines, target, tmp_path):
     assert engines[target].version
     for number, program in enumerate(

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from rulec.analysis.staleness import warn_if_stale
 from rulec.cli.arguments import Output, RulesFile
 from rulec.cli.terminal import emit
 from rulec.language.parser import load
@@ -18,6 +19,7 @@ def run(
     output: Output = None,
 ) -> None:
     """Compile rules to source code that needs nothing from rulec."""
-    target = to.lower()
-    source = generate(load(file), target, code)
+    program, target = load(file), to.lower()
+    warn_if_stale(program)
+    source = generate(program, target, code)
     emit(source, output / file_name(target, code) if output and output.is_dir() else output)

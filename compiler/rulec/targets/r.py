@@ -9,6 +9,7 @@ from rulec.targets.settings import Code
 from rulec.targets.spelling import addends, comment, identifiers, name_words, refuse_nul, rule_comment
 from rulec.targets.steps import branch_steps
 from rulec_runtime.branches import factor
+from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.interpreter import EXP_LIMIT
 from rulec_runtime.ir import Feature, Kind, Members, Outcome, Program, RuleList, Sum, Test, Vote, has_probabilities
 from rulec_runtime.text import plain_text, value_text
@@ -31,6 +32,8 @@ def generate(program: Program, code: Code) -> str:
         "classes": vector(_outcomes(classes, classes)) if classes else None,
         "class_names": vector(string(plain_text(label)) for label in classes),
         "has_probabilities": has_probabilities(program),
+        "needs_utf8": any(own.kind is Kind.CATEGORY or not own.name.isascii() for own in program.inputs),
+        "card": program.card,
         "quoted": len(program.rules) + len(program.lists) > _MOST_COMPILED_RULES,
     }
     if isinstance(combine, Sum):
@@ -91,7 +94,8 @@ def _sum(program: Program, total: Sum, spelling: _Spelling) -> dict[str, Any]:
         "slope": number(-total.slope),
         "cutoff": number(total.cutoff.value) if total.cutoff else None,
         "exp_limit": number(EXP_LIMIT),
-        "lists": [_list(rule_list, total, spelling) for rule_list in program.lists],
+        "lists": [_list(rule_list, total, spelling) | _bands(program, rule_list) for rule_list in program.lists],
+        "reason_count": REASONS,
     }
 
 
@@ -108,4 +112,14 @@ def _list(rule_list: RuleList, total: Sum, spelling: _Spelling) -> dict[str, Any
         ),
         "slots": f"{first}:{first + len(leaves[0]) - 1}",
         "addends": vector(number(value) for leaf in leaves for value in leaf),
+    }
+
+
+def _bands(program: Program, rule_list: RuleList) -> dict[str, str]:
+    if program.card is None:
+        return {}
+    own = bands(rule_list)
+    return {
+        "losses": vector(str(band.loss) for band in own),
+        "reasons": vector(literal(band.reason if band.loss else None) for band in own),
     }

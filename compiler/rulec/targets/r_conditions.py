@@ -14,7 +14,7 @@ from rulec_runtime.text import format_condition, plain_text
 
 def generate(program: Program, code: Code) -> str:
     if program.combine is not None:
-        raise RulecError("r-conditions holds a first-match list, not a vote or a sum; use the r target")
+        raise RulecError("r-conditions holds a first-match list, not a vote, a sum or a card; use the r target")
     refuse_nul(program, "R")
     columns = {feature.name: (f"X[,{place + 1}]", feature) for place, feature in enumerate(program.features)}
     text, stamp = io.StringIO(), fingerprint(program)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from rulec.analysis.staleness import warn_if_stale
 from rulec.base import progress
 from rulec.base.options import only_options, require_choice
 from rulec.language.parser import validated
-from rulec.targets import python, r, r_conditions
+from rulec.targets import c, javascript, pmml, python, r, r_conditions
 from rulec.targets.java import generator as java
 from rulec.targets.java.spelling import checked_package, class_name
 from rulec.targets.settings import Code
@@ -16,24 +17,28 @@ from rulec.targets.spelling import name_words
 from rulec.targets.sql import generator as sql
 from rulec.targets.sql.dialects import DIALECTS
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program
+from rulec_runtime.ir import Program, Vote
 
 
 @dataclass(frozen=True)
 class Language:
     generate: Callable[[Program, Code], str]
     extension: str
-    first_match_only: bool = False
+    shapes: tuple[str, ...] = ("list", "vote", "sum", "card")
     by_default: bool = True  # whether `build` writes it, and `verify` runs it, unless `--to` names others
 
 
+_IGNORED_FORMS = ("select", "view", "case")  # by other languages, so that one command can write SQL and them
 _DEFAULT_DIALECTS = ("sqlite", "duckdb", "postgres", "mysql", "spark")
 
 TARGETS = {
     "python": Language(python.generate, ".py"),
     "java": Language(java.generate, ".java"),
     "r": Language(r.generate, ".R"),
-    "r-conditions": Language(r_conditions.generate, ".conditions.csv", first_match_only=True),
+    "r-conditions": Language(r_conditions.generate, ".conditions.csv", ("list",)),
+    "c": Language(c.generate, ".c", by_default=False),
+    "javascript": Language(javascript.generate, ".mjs", by_default=False),
+    "pmml": Language(pmml.generate, ".pmml", ("list", "card"), by_default=False),
     **{
         name: Language(partial(sql.generate, dialect), f".{name}.sql", by_default=name in _DEFAULT_DIALECTS)
         for name, dialect in DIALECTS.items()
@@ -46,11 +51,15 @@ def compile(program: Program, target: str, **options: Any) -> str:
 
     The options are `name`, `table`, `form`, `keep`, `prefix` and `package`, as for `rulec compile`.
     """
-    return generate(program, target, only_options(Code, options, "compile"))
+    source = generate(program, target, only_options(Code, options, "compile"))
+    warn_if_stale(program)
+    return source
 
 
 def generate(program: Program, target: str, code: Code) -> str:
     require_choice("the target", target, TARGETS)
+    if target not in DIALECTS and code.form not in _IGNORED_FORMS:
+        raise RulecError(f"the form {code.form} is for SQL, not for {target}")
     with progress.stage(f"compiling to {target}"):
         return TARGETS[target].generate(validated(program), code)
 
@@ -64,8 +73,13 @@ def chosen_targets(names: Iterable[str] | None) -> list[str]:
 
 def targets_for(program: Program) -> list[str]:
     """The targets that are taken when none is named."""
-    is_list = program.combine is None
-    return [name for name, own in TARGETS.items() if own.by_default and (is_list or not own.first_match_only)]
+    return [name for name, own in TARGETS.items() if own.by_default and shape_of(program) in own.shapes]
+
+
+def shape_of(program: Program) -> str:
+    if program.combine is None:
+        return "list"
+    return "card" if program.card else "vote" if isinstance(program.combine, Vote) else "sum"
 
 
 def file_name(target: str, code: Code) -> str:

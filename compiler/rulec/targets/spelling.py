@@ -76,12 +76,17 @@ def addends(total: Sum, numbers: object) -> list[float]:
 
 
 def refuse_nul(program: Program, language: str) -> None:
-    for text in _texts(program):
-        if isinstance(text, str) and "\0" in text:
+    for text in every_text(program):
+        if "\0" in text:
             raise RulecError(f"{language} cannot hold the NUL character in {text!r}")
 
 
-def _texts(program: Program) -> Iterator[object]:
+def every_text(program: Program) -> Iterator[str]:
+    """The user's text that generated code has to hold exactly."""
+    return (value for value in _values(program) if isinstance(value, str))
+
+
+def _values(program: Program) -> Iterator[object]:
     yield from program.target.classes
     for feature in program.inputs:
         yield from (feature.name, *feature.missing_members)

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+from rulec.verification.c_engine import GccEngine
 from rulec.verification.embedded_databases import DuckdbEngine, SqliteEngine, local_spark
 from rulec.verification.java_engine import JavaEngine
+from rulec.verification.javascript_engine import NodeEngine
 from rulec.verification.jobs import Engine
+from rulec.verification.pmml_engine import JpmmlEngine
 from rulec.verification.python_engine import PythonEngine
 from rulec.verification.r_engine import REngine
 from rulec.verification.server_databases import mysql, postgres
@@ -15,6 +18,9 @@ ENGINES: dict[str, Callable[[str | None], AbstractContextManager[Engine]]] = {
     "java": lambda _dsn: nullcontext(JavaEngine()),
     "r": lambda _dsn: nullcontext(REngine("r")),
     "r-conditions": lambda _dsn: nullcontext(REngine("r-conditions")),
+    "c": lambda _dsn: nullcontext(GccEngine()),
+    "javascript": lambda _dsn: nullcontext(NodeEngine()),
+    "pmml": lambda _dsn: nullcontext(JpmmlEngine()),
     "sqlite": lambda _dsn: nullcontext(SqliteEngine()),
     "duckdb": lambda _dsn: nullcontext(DuckdbEngine()),
     "postgres": postgres,

@@ -73,13 +73,21 @@ def place_harness(name: str, folder: Path) -> None:
 
 def encode_rows(job: Job) -> bytes:
     """All declared features, in order. One that is not tested is wholly missing."""
-    parts = [struct.pack(">ii", len(job.rows), len(job.program.features))]
-    tested = set(job.program.inputs)
-    for feature in job.program.features:
-        values = [row[feature.name] if feature in tested else None for row in job.rows]
-        parts += [_text(feature.name if feature in tested else ""), _text(feature.kind)]
+    tested, blank = set(job.program.inputs), [None] * len(job.rows)
+    unused = "_" * (1 + max((len(own.name) for own in tested), default=0))  # its own name may be one that R cannot hold
+    columns = [
+        (own.name, own.kind, [row[own.name] for row in job.rows]) if own in tested else (unused, own.kind, blank)
+        for own in job.program.features
+    ]
+    return encode_columns(len(job.rows), columns)
+
+
+def encode_columns(row_count: int, columns: Sequence[tuple[str, Kind, Sequence[Any]]]) -> bytes:
+    parts = [struct.pack(">ii", row_count, len(columns))]
+    for name, kind, values in columns:
+        parts += [_text(name), _text(kind)]
         parts.append(np.array([value is None for value in values], np.uint8).tobytes())
-        if feature.kind is Kind.CATEGORY:
+        if kind is Kind.CATEGORY:
             code_of = {level: code for code, level in enumerate(dict.fromkeys(value or "" for value in values))}
             parts += [struct.pack(">i", len(code_of)), *map(_text, code_of)]
             values = [code_of[value or ""] for value in values]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from rulec.targets.settings import Code
+from rulec_runtime.cards import REASONS
 from rulec_runtime.ir import Program
 
 Row = Mapping[str, Any]
@@ -51,3 +52,14 @@ def numbered(name: str, per_row: Sequence[Sequence[Any] | None]) -> Outputs:
     """One output for each place in the rows' sequences, such as `score_1` and `score_2`."""
     columns = zip(*(own or () for own in per_row), strict=False)
     return {f"{name}_{place + 1}": list(column) for place, column in enumerate(columns)}
+
+
+def by_output(answers: Sequence[Mapping[str, Any]]) -> Outputs:
+    """From a record for each row, in which `probabilities` and `scores` are sequences."""
+    columns = {name: [answer.get(name) for answer in answers] for name in (answers[0] if answers else ())}
+    shares, scores = columns.pop("probabilities", []), columns.pop("scores", [])
+    return columns | numbered("probability", shares) | numbered("score", scores)
+
+
+def card_outputs(program: Program) -> list[str]:
+    return ["points", *(f"reason_{place + 1}" for place in range(REASONS))] if program.card else []

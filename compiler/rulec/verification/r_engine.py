@@ -1,11 +1,12 @@
 """Runs generated R, or a table of R conditions, with Rscript."""
 
-import csv
 import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import pandas as pd
 
 from rulec.targets.r import function_suffix
 from rulec.verification.exchange import decode_outputs, encode_rows, execute, place_harness, program_path
@@ -41,9 +42,11 @@ def _suffix(job: Job) -> str:
 
 def _from_table(job: Job, outputs: Outputs) -> Outputs:
     """R says which line of the table matched first; the answers are that line's cells."""
-    table = list(csv.DictReader(io.StringIO(job.source, newline="")))
+    # The csv module has one limit on a field for the whole process, which a long condition passes.
+    cells = pd.read_csv(io.StringIO(job.source, newline=""), dtype=str, keep_default_na=False, index_col=False)
+    table = cells.to_dict("records")
     outcome_of = {plain_text(rule.outcome): rule.outcome for rule in job.program.lists[0].all_rules}
-    if 0 in outputs["position"] or not {"pred", "rule_id"} <= set(table[0]):
+    if 0 in outputs["position"] or not {"pred", "rule_id"} <= set(cells):
         raise CodeFailed("the table needs the columns rule_id and pred, and a last condition that always holds")
     lines = [table[position - 1] for position in outputs["position"]]
     return {

@@ -1,0 +1,77 @@
+"""Compiles generated C with gcc, without and with optimisation, and runs both."""
+
+import math
+import pickle
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from rulec.targets.c import prediction_type
+from rulec.verification import c_harness
+from rulec.verification.exchange import execute, program_path
+from rulec.verification.jobs import CodeFailed, Job, Outputs, card_outputs
+from rulec_runtime.ir import Kind, Program, Sum, has_probabilities
+
+_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fno-diagnostics-show-caret")
+_LEVELS = ("-O0", "-O3")
+_PREFIX = re.compile(r"^\} (\w+)_answer;", re.MULTILINE)
+_TEXT = "const char *"
+
+
+class GccEngine:
+    holds_infinity = True
+
+    def __init__(self) -> None:
+        self._gcc = program_path("gcc", "install it")
+        self.version = "gcc " + execute([self._gcc, "-dumpfullversion", "-dumpversion"]).strip()
+
+    def run(self, jobs: Sequence[Job]) -> list[Outputs]:
+        with TemporaryDirectory() as name:
+            folder, calls = Path(name), []
+            for number, job in enumerate(jobs):
+                (folder / f"{number}.c").write_text(job.source, encoding="utf-8")
+                arguments = (_prefix(job.source), row_fields(job.program), answer_fields(job.program), _cells(job))
+                for level in _LEVELS:
+                    library = str(folder / f"{number}{level}.so")
+                    execute([self._gcc, *_FLAGS, level, f"{number}.c", "-o", library, "-lm"], folder)
+                    calls.append((library, *arguments))
+            (folder / "calls").write_bytes(pickle.dumps(calls))
+            execute([sys.executable, "-I", "-S", c_harness.__file__, "calls"], folder)
+            found = pickle.loads((folder / "calls").read_bytes())
+        return [
+            plain | {f"{output}/{_LEVELS[1]}": values for output, values in optimised.items()}
+            for plain, optimised in zip(found[::2], found[1::2], strict=True)
+        ]
+
+
+def row_fields(program: Program) -> c_harness.Fields:
+    return [(f"x{n}", _TEXT if own.kind is Kind.CATEGORY else "double") for n, own in enumerate(program.inputs)]
+
+
+def answer_fields(program: Program) -> c_harness.Fields:
+    combine, fields = program.combine, [("prediction", prediction_type(program))]
+    if combine is None:
+        fields += [("rule_id", _TEXT), ("reason", _TEXT)]
+    if has_probabilities(program):
+        fields += [(f"probability_{place + 1}", "double") for place in range(len(program.target.classes))]
+    if isinstance(combine, Sum):
+        fields += [(f"score_{place + 1}", "double") for place in range(len(combine.start))]
+    return fields + [(name, "long" if name == "points" else _TEXT) for name in card_outputs(program)]
+
+
+def _prefix(source: str) -> str:
+    if declared := _PREFIX.search(source):
+        return declared[1]
+    raise CodeFailed("the file declares no type of answer, such as model_answer")
+
+
+def _cells(job: Job) -> list[tuple[Any, ...]]:
+    def cell(value: Any, kind: Kind) -> Any:
+        if kind is not Kind.CATEGORY:
+            return math.nan if value is None else float(value)
+        return value.encode() if isinstance(value, str) else None
+
+    return [tuple(cell(row[own.name], own.kind) for own in job.program.inputs) for row in job.rows]

@@ -1,0 +1,56 @@
+"""Calls compiled C on rows. It is run as a script, so that code that crashes takes only this process with it.
+
+It reads a pickled list of calls from the file that it is given, and writes their answers back to it.
+"""
+
+import ctypes
+import pickle
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+TYPES: dict[str, Any] = {
+    "const char *": ctypes.c_char_p,
+    "bool": ctypes.c_bool,
+    "long": ctypes.c_long,
+    "long long": ctypes.c_longlong,
+    "double": ctypes.c_double,
+}
+_FEWEST_ROWS = 100  # a batch of fewer might be scored row by row, so a short one is repeated
+
+Fields = Sequence[tuple[str, str]]
+"""The name and the C type of each field. An array is given as its elements."""
+
+
+def structure(fields: Fields) -> Any:
+    return type("Structure", (ctypes.Structure,), {"_fields_": [(name, TYPES[kind]) for name, kind in fields]})
+
+
+def call(path: str, prefix: str, inputs: Fields, outputs: Fields, cells: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+    library, answer_type, label_type = ctypes.CDLL(path), structure(outputs), TYPES[outputs[0][1]]
+    repeated = cells * (_FEWEST_ROWS // max(len(cells), 1) + 1)
+    rows = (structure(inputs) * len(repeated))(*repeated)
+    predictions, answers = (label_type * len(rows))(), (answer_type * len(rows))()
+    library[f"{prefix}_predict_batch"](rows, ctypes.c_size_t(len(rows)), predictions)
+    library[f"{prefix}_explain_batch"](rows, ctypes.c_size_t(len(rows)), answers)
+    predict, explain = library[f"{prefix}_predict"], library[f"{prefix}_explain"]
+    predict.restype, explain.restype = label_type, answer_type
+    singly = [explain(ctypes.byref(row)) for row in rows[: len(cells)]]
+    found = {name: [getattr(answer, name) for answer in singly] for name, _ in outputs}
+    found |= {f"{name}/batch": [getattr(answer, name) for answer in answers[: len(cells)]] for name, _ in outputs}
+    found["prediction/predict"] = [predict(ctypes.byref(row)) for row in rows[: len(cells)]]
+    found["prediction/predict_batch"] = predictions[: len(cells)]
+    return {name: list(map(_decoded, values)) for name, values in found.items()}
+
+
+def _decoded(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    try:
+        file.write_bytes(pickle.dumps([call(*arguments) for arguments in pickle.loads(file.read_bytes())]))
+    except (OSError, AttributeError) as error:  # the library does not load, or lacks a function
+        sys.exit(str(error))
