@@ -60,8 +60,8 @@ def listed_rules(program: Program, scored: Scored | None) -> Iterator[tuple[str,
             yield rules[place].id, rules[place], scored.rules[place] if scored else None
         return
     for at, own in enumerate(program.lists):
-        reached = scored and scored.answers.reached
-        segments = scored.segments(reached[at], len(own.all_rules)) if scored and reached else None
+        reached = scored.answers.reached if scored else None
+        segments = scored.segments(reached[at], len(own.all_rules)) if scored and reached is not None else None
         for place, rule in enumerate(own.all_rules):
             yield rule_name(program, own, rule), rule, segments[place] if segments else None
 
