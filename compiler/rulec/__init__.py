@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rulec.base.version import VERSION
 from rulec.language.parser import load, parse
 from rulec.language.printer import dumps
+from rulec_runtime import accelerator as _accelerator
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program
 
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from rulec.targets.registry import compile as compile
 
 __version__ = VERSION
+
+_accelerator.modules.append("rulec.base.scoring_kernels")  # for large jobs; the runtime itself needs only NumPy
 
 # Loaded on first use, so that reading and scoring rules never waits for scikit-learn or numba.
 _LAZY = {
