@@ -8,7 +8,7 @@ import pytest
 
 import rulec
 from tests.engines import each_of, every_dialect
-from tests.samples import rules
+from tests.samples import CARD, rules
 
 TYPED = rulec.parse(
     rules(
@@ -137,3 +137,13 @@ def test_backslashes_survive_either_mode_of_the_session(engines, execute, target
     finally:
         execute(back)
     assert found == [("a",)]
+
+
+@every_dialect
+def test_a_card_gives_its_points_and_reasons(execute, target):
+    create(execute, target, "id INTEGER, income INTEGER, age INTEGER, housing VARCHAR(9)", "7, 2000, 22, 'rent'")
+    names, [row] = execute(rulec.compile(rulec.parse(CARD), target, table="s.loans", keep=["id"]))
+    assert names[-5:] == ["points", "reason_1", "reason_2", "reason_3", "reason_4"]
+    reasons = ("Short history at this address", "income is at most 2500", "age is at most 40, or missing", None)
+    assert row[-5:] == (530, *reasons)
+    assert isinstance(row[-5], int)

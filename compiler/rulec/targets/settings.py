@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from rulec.base.options import option, require_choice
 from rulec_runtime.errors import RulecError
 
-FORMS = ("select", "view", "case")
+FORMS = ("select", "view", "case", "self-check", "dbt", "dbt-test")
 
 
 @dataclass(frozen=True)
 class Code:
-    name: str = option("model", "Names the files, the Java class, the R functions and the SQL view.")
+    name: str = option("model", "Names the files, the Java class, the R functions and the SQL view or dbt model.")
     table: str = option("data", "SQL: the table to score; may be schema.table.")
-    form: str = option("select", "SQL: a 'select', a 'view', or the bare 'case' expression.")
+    form: str = option(
+        "select",
+        "SQL: a 'select', a 'view', the bare 'case' expression, a 'self-check', a 'dbt' model, or its 'dbt-test'.",
+    )
     keep: tuple[str, ...] | None = option(None, "SQL: pass this column through, not all. Repeatable.")
     prefix: str = option("", "SQL: put this before the names of the output columns.")
     package: str | None = option(None, "Java: the package of the class.")

@@ -6,7 +6,9 @@ from typing import Any
 
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.names import output_names, qualified, quoted
+from rulec.targets.sql.self_check import WITNESSES
 from rulec.verification.jobs import CodeFailed, Job, Outputs
+from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind
 
 ROW_NUMBER = "rulec_row"
@@ -39,6 +41,8 @@ class SqlEngine:
         return list(map(self._run, jobs))
 
     def _run(self, job: Job) -> Outputs:
+        if f"\nWITH {WITNESSES} " in job.source:
+            raise RulecError("a self-check holds its own rows, so run it in the database, and verify the form 'select'")
         inputs = job.program.inputs
         tested = {feature.name for feature in inputs}
         kept = [Feature(name, Kind.NUMBER) for name in dict.fromkeys(job.code.keep or ()) if name not in tested]
@@ -63,18 +67,16 @@ class SqlEngine:
         declared = f"\nFROM {qualified(job.code.table, dialect)} AS t"
         if declared in sql:
             return sql.replace(declared, f"\nFROM {_TABLE} AS t"), _TABLE, False
-        sql, found = _SOURCE.subn(f"FROM {_TABLE} AS t", sql, count=1)
-        return sql, _TABLE if found else quoted(job.code.table, dialect), False
+        if found := _SOURCE.search(sql):
+            return sql.replace(f"\n{found[0]}", f"\nFROM {_TABLE} AS t"), _TABLE, False
+        return sql, quoted(job.code.table, dialect), False
 
 
 def _outputs(job: Job, columns: dict[str, list[Any]]) -> Outputs:
-    names = output_names(job.program, job.code)
-    wanted = {"prediction": names.prediction, "rule_id": names.rule_id, "reason": names.reason}
-    wanted |= {f"probability_{place + 1}": name for place, name in enumerate(names.probabilities)}
-    wanted |= {f"score_{place + 1}": name for place, name in enumerate(names.scores)}
-    if absent := [name for name in wanted.values() if name and name not in columns]:
+    wanted = output_names(job.program, job.code).by_output
+    if absent := [name for name in wanted.values() if name not in columns]:
         raise CodeFailed(f"the query gives no column {absent[0]}; pass the --prefix that it was compiled with")
-    return {output: columns[name] for output, name in wanted.items() if name}
+    return {output: columns[name] for output, name in wanted.items()}
 
 
 def without_nan(rows: list[list[Any]]) -> list[list[Any]]:

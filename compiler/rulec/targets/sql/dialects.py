@@ -1,163 +1,242 @@
-"""How each engine must be spoken to, so that it compares doubles and text exactly. docs/targets.md has the reasons."""
+"""How each engine must be spoken to, so that it compares doubles and text exactly. docs/sql.md has the reasons."""
 
-import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+import sys
 
-from rulec.targets.spelling import is_short_exact_decimal
-from rulec_runtime.branches import MAX_NESTING
+from rulec.targets.sql import literals
+from rulec.targets.sql.dialect import Chain, Dialect, Join, Lateral, Nan
 from rulec_runtime.ir import Kind
 
-# Text that no SQL mode, client encoding or template engine such as dbt's can read in another way.
-_INERT = re.compile(r"[ !#-&(-\[\]-z|}~]*(?<!\$)")
-_TEMPLATE_OPENING = re.compile(r"(?<=\{)(?=[{%#])")
+# Any cell of SQLite's may hold text, and a cast makes 0 of a word. A bad JSON path is the one way to raise an error.
+_SQLITE_NUMBER = """CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL)
+        WHEN {0} GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || {0})
+        WHEN lower(trim({0})) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
+        WHEN lower(trim({0})) IN ('-inf', '-infinity') THEN -9e999 END"""
+_SQLITE_BOOLEAN = """CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL)
+        WHEN lower(trim({0})) IN ('true', 't', 'yes', 'y') THEN 1
+        WHEN lower(trim({0})) IN ('false', 'f', 'no', 'n') THEN 0 END"""
 
-
-@dataclass(frozen=True)
-class Dialect:
-    title: str
-    quote: str
-    read: dict[Kind, str]  # how a column of each kind is made comparable; {} is the column
-    number: Callable[[float], str]
-    member: Callable[[str], str]  # text to compare with
-    text: Callable[[str], str]  # text to return
-    nan: str | None = None  # where NaN is a value of its own, equal to itself and above every number
-    booleans: tuple[str, str] = ("FALSE", "TRUE")
-    ballots: tuple[str, str] = ("0", "1")  # what a rule of a vote adds to its count
-    greatest: str = "GREATEST"
-    least: str = "LEAST"
-    double: str = "DOUBLE"
-    single: str | None = "REAL"
-    adds_singles: bool = True  # whether single + single is rounded to a single
-    fence: str = ""  # keeps the planner from copying a stage's expressions into each place that uses them
-    exclude: str | None = None  # the keyword that drops working columns from *
-    nesting: int = MAX_NESTING
-    most_stages: int = 1_000
-    names_ignore_case: bool = True
-    name_flaw: Callable[[str], str | None] = lambda _: None
-
-
-def _with_exponent(value: float) -> str:
-    """Without an exponent, a literal is a DECIMAL."""
-    text = repr(value)
-    return text if "e" in text else text.removesuffix(".0") + "e0"
-
-
-def _sqlite_number(value: float) -> str:
-    """SQLite misreads some shortest decimals, and at extreme sizes even 17 digits."""
-    if is_short_exact_decimal(value):
-        return repr(value)
-    if 1e-80 < abs(value) < 1e100:
-        return f"{value:.16e}"
-    fraction, exponent = math.frexp(value)
-    steps, rest = divmod(abs(exponent - 53), 62)
-    powers = "".join(f" {'*' if exponent > 53 else '/'} {2**power}" for power in [rest, *[62] * steps])
-    return f"(CAST({int(fraction * 2**53)} AS REAL){powers})"
-
-
-def _standard_string(text: str) -> str:
-    # A command-line client may drop the carriage return of a line ending, even inside a literal.
-    pieces = [_quoted(piece) for piece in re.split(r"(?<=\r)(?=\n)|" + _TEMPLATE_OPENING.pattern, text)]
-    return pieces[0] if len(pieces) == 1 else f"({' || '.join(pieces)})"
-
-
-def _postgres_string(text: str) -> str:
-    """An E'' string means the same whatever standard_conforming_strings says."""
-    if "\\" not in text and text.isprintable() and not _TEMPLATE_OPENING.search(text):
-        return _quoted(text)
-    return "E'" + "".join(c if c.isprintable() and c not in "\\'{" else f"\\U{ord(c):08x}" for c in text) + "'"
-
-
-def _bytes_string(text: str) -> str:
-    return _quoted(text) if _INERT.fullmatch(text) else f"X'{text.encode().hex().upper()}'"
-
-
-def _spark_string(text: str) -> str:
-    return _quoted(text) if _INERT.fullmatch(text) else f"CAST({_bytes_string(text)} AS STRING)"
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _mysql_name_flaw(name: str) -> str | None:
-    if len(name) > 64:
-        return "is longer than 64 characters"
-    if name[-1] in " \t\n\r\v\f" or name[0] <= " " or name[0] == "\x7f":
-        return "starts or ends with a blank"
-    return "has a character outside the Basic Multilingual Plane" if max(name) > "\uffff" else None
+_POSTGRES_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", "OFFSET 0) AS", shows_working=True)
+_TRINO_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", ") AS")
+_SQLSERVER_LATERAL = Lateral("CROSS APPLY (SELECT TOP (1)", ") AS")
 
 
 def _reading(number: str, text: str, boolean: str) -> dict[Kind, str]:
     return {Kind.NUMBER: number, Kind.INTEGER: number, Kind.CATEGORY: text, Kind.BOOLEAN: boolean}
 
 
+def _largest_nan(literal: str) -> Nan:
+    return Nan(literal, f"{{}} = {literal}", f"{{}} <> {literal}", is_largest=True)
+
+
+def _longer(name: str, most: int) -> str | None:
+    return f"is longer than {most} characters" if len(name) > most else None
+
+
+def _mysql_name_flaw(name: str) -> str | None:
+    if name[-1] in " \t\n\r\v\f" or name[0] <= " " or name[0] == "\x7f":
+        return "starts or ends with a blank"
+    return "has a character outside the Basic Multilingual Plane" if max(name) > "\uffff" else _longer(name, 64)
+
+
+def _bigquery_name_flaw(name: str) -> str | None:
+    found = re.search(r"""[!"$()*,./;?@\[\\\]^`{}~\x00-\x1f]""", name)
+    return f"holds {found[0]!r}" if found else _longer(name, 300)
+
+
+def _sqlserver_name_flaw(name: str) -> str | None:
+    if name.endswith(" ") or not name.isprintable() or "$(" in name:
+        return "ends with a blank, or holds a control character or '$('"
+    return _longer(name, 128)
+
+
 DIALECTS = {
     "sqlite": Dialect(
         title="SQLite",
-        quote="`",  # in double quotes, an unknown name silently becomes a string
-        read=_reading(
-            "CAST(NULLIF({}, '') AS REAL)", "CAST({} AS TEXT) COLLATE BINARY", "CAST(NULLIF({}, '') AS REAL)"
-        ),
-        number=_sqlite_number,
-        member=_standard_string,
-        text=_standard_string,
+        has_been_run=True,
+        quote=literals.between("`"),  # in double quotes, an unknown name silently becomes a string
+        name_flaw=lambda _: None,
+        names_ignore_case=True,
+        read=_reading(_SQLITE_NUMBER, "CAST({} AS TEXT) COLLATE BINARY", _SQLITE_BOOLEAN),
+        number=literals.sqlite_number,
+        member=literals.standard_string,
+        text=literals.standard_string,
+        double="REAL",
+        varchar="TEXT",
         booleans=("0", "1"),
+        infinities=("-9e999", "9e999"),
+        rounding="loop",
         greatest="max",
         least="min",
-        double="REAL",
-        single=None,
-        fence="LIMIT -1 OFFSET 0",
+        decision=Join(),
+        stages=Chain(
+            fence="-- Adds no row. It has this stage worked out once, and still lets a filter reach the table.\n"
+            "UNION ALL SELECT DISTINCT t.*, {nulls}\nFROM {table} AS t WHERE 0"
+        ),
+        constants="values",
+        reads_once=True,
         nesting=7,
     ),
     "duckdb": Dialect(
         title="DuckDB",
-        quote='"',
+        has_been_run=True,
+        quote=literals.between('"'),
+        name_flaw=lambda _: None,
+        names_ignore_case=True,
         read=_reading("{}::DOUBLE", '{}::VARCHAR COLLATE "binary"', "{}::INTEGER"),
-        number=_with_exponent,
-        member=_standard_string,
-        text=_standard_string,
-        nan="'NaN'::DOUBLE",
-        exclude="EXCLUDE",
+        number=literals.with_exponent,
+        member=literals.standard_string,
+        text=literals.standard_string,
+        double="DOUBLE",
+        varchar="VARCHAR",
+        nan=_largest_nan("'NaN'::DOUBLE"),
+        infinities=("'-Infinity'::DOUBLE", "'Infinity'::DOUBLE"),
+        decision=Chain(exclude="EXCLUDE"),
+        stages=Chain(exclude="EXCLUDE"),
+        array=("[", "][{}]"),
+        shares_tests=True,
+        column_per_list=True,  # or planning is quadratic in the number of lists
     ),
     "postgres": Dialect(
         title="PostgreSQL",
-        quote='"',
+        has_been_run=True,
+        quote=literals.between('"'),
+        name_flaw=lambda name: "is longer than 63 bytes" if len(name.encode()) > 63 else None,
+        names_ignore_case=False,
         read=_reading("{}::float8", '{}::text COLLATE "C"', "{}::integer"),
         number=lambda value: f"{repr(value).removesuffix('.0')}::float8",
-        member=_postgres_string,
-        text=_postgres_string,
-        nan="'NaN'::float8",
+        member=literals.postgres_string,
+        text=literals.postgres_string,
         double="float8",
-        fence="OFFSET 0",
-        names_ignore_case=False,
-        name_flaw=lambda name: "is longer than 63 bytes" if len(name.encode()) > 63 else None,
+        varchar="text",
+        nan=_largest_nan("'NaN'::float8"),
+        infinities=("'-Infinity'::float8", "'Infinity'::float8"),
+        decision=_POSTGRES_LATERAL,
+        stages=_POSTGRES_LATERAL,
+        array=("(ARRAY[", "])[{}]"),
     ),
     "mysql": Dialect(
         title="MySQL and MariaDB",
-        quote="`",
-        read=_reading("CAST({} AS DOUBLE)", "CAST(CONVERT({} USING utf8mb4) AS BINARY)", "CAST({} AS SIGNED)"),
-        number=_with_exponent,
-        member=_bytes_string,
-        text=lambda text: f"_utf8mb4 {_bytes_string(text)}",
-        single="FLOAT",
-        adds_singles=False,
-        fence="LIMIT 18446744073709551615",
-        most_stages=60,
+        has_been_run=True,
+        quote=literals.between("`"),
         name_flaw=_mysql_name_flaw,
+        names_ignore_case=True,
+        read=_reading("CAST({} AS DOUBLE)", "CAST(CONVERT({} USING utf8mb4) AS BINARY)", "CAST({} AS SIGNED)"),
+        number=literals.with_exponent,
+        member=literals.bytes_string,
+        text=lambda text: f"_utf8mb4 {literals.bytes_string(text)}",
+        double="DOUBLE",
+        varchar="CHAR CHARACTER SET utf8mb4",
+        boolean="SIGNED",
+        single="FLOAT",
+        rounding="cast",
+        decision=Join(),
+        stages=Chain(fence="HAVING TRUE -- has this stage worked out once, and still lets a filter reach the table"),
+        constants="union",
+        most_stages=60,
     ),
     "spark": Dialect(
         title="Spark SQL",
-        quote="`",
+        has_been_run=True,
+        quote=literals.between("`"),
+        name_flaw=lambda name: "holds '${', which Spark replaces even in backticks" if "${" in name else None,
+        names_ignore_case=True,
         # By way of bytes, a column loses its collation in every version.
         read=_reading("CAST({} AS DOUBLE)", "CAST(CAST({} AS BINARY) AS STRING)", "CAST({} AS INT)"),
-        number=_with_exponent,
-        member=_spark_string,
-        text=_spark_string,
-        nan="CAST('NaN' AS DOUBLE)",
-        ballots=("0e0", "1e0"),  # it would flatten a bracketed sum of integers into one chain, too deep for its stack
+        number=literals.with_exponent,
+        member=literals.spark_string,
+        text=literals.spark_string,
+        double="DOUBLE",
+        varchar="STRING",
+        nan=_largest_nan("CAST('NaN' AS DOUBLE)"),
+        infinities=("CAST('-Infinity' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)"),
         single="FLOAT",
-        name_flaw=lambda name: "holds '${', which Spark replaces even in backticks" if "${" in name else None,
+        ballots=("0e0", "1e0"),  # it would flatten a bracketed sum of integers into one chain, too deep for its stack
+        decision=Lateral("LATERAL VIEW inline(array(struct(", ")))"),
+        array=("element_at(array(", "), {})"),
+    ),
+    "trino": Dialect(
+        title="Trino",
+        has_been_run=True,
+        quote=literals.between('"'),
+        name_flaw=lambda _: None,
+        names_ignore_case=True,
+        read=_reading("CAST({} AS DOUBLE)", "CAST({} AS VARCHAR)", "CAST({} AS INTEGER)"),
+        number=literals.with_exponent,
+        member=literals.standard_string,
+        text=literals.standard_string,
+        double="DOUBLE",
+        varchar="VARCHAR",
+        nan=Nan("nan()", "is_nan({})", "NOT is_nan({})", is_largest=False),
+        infinities=("CAST('-Infinity' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)"),
+        decision=_TRINO_LATERAL,
+        stages=_TRINO_LATERAL,
+        most_characters=1_000_000,
+    ),
+    "snowflake": Dialect(
+        title="Snowflake",
+        has_been_run=False,
+        quote=literals.snowflake_name,
+        name_flaw=lambda name: _longer(name, 255),
+        names_ignore_case=True,
+        read=_reading("{}::DOUBLE", "COLLATE({}::VARCHAR, 'utf8')", "{}::INTEGER"),
+        number=lambda value: f"'{repr(value).removesuffix('.0')}'::DOUBLE",  # even 2.45e0 is a fixed-point NUMBER
+        member=literals.backslash_string,
+        text=literals.backslash_string,
+        double="DOUBLE",
+        varchar="VARCHAR",
+        nan=_largest_nan("'NaN'::DOUBLE"),
+        infinities=("'-inf'::DOUBLE", "'inf'::DOUBLE"),
+        rounding=None,
+        decision=Chain(exclude="EXCLUDE"),
+        stages=Chain(exclude="EXCLUDE"),
+        constants="union",
+        most_characters=1_000_000,
+    ),
+    "bigquery": Dialect(
+        title="BigQuery",
+        has_been_run=False,
+        quote=literals.between("`"),
+        name_flaw=_bigquery_name_flaw,
+        names_ignore_case=True,
+        read=_reading("CAST({} AS FLOAT64)", "COLLATE(CAST({} AS STRING), '')", "CAST({} AS INT64)"),
+        number=literals.with_exponent,
+        member=literals.backslash_string,
+        text=literals.backslash_string,
+        double="FLOAT64",
+        varchar="STRING",
+        boolean="BOOL",
+        nan=Nan("CAST('NaN' AS FLOAT64)", "IS_NAN({})", "NOT IS_NAN({})", is_largest=False),
+        infinities=("CAST('-Infinity' AS FLOAT64)", "CAST('Infinity' AS FLOAT64)"),
+        rounding=None,
+        decision=Chain(exclude="EXCEPT"),
+        stages=Chain(exclude="EXCEPT"),
+        constants="structs",
+        most_characters=1_000_000,
+    ),
+    "sqlserver": Dialect(
+        title="SQL Server 2022",
+        has_been_run=False,
+        quote=literals.between("[", "]"),
+        name_flaw=_sqlserver_name_flaw,
+        names_ignore_case=True,
+        # Every collation ignores trailing spaces, so both sides of a comparison get a last character that is none.
+        read=_reading(
+            "CAST({} AS FLOAT)",
+            "(CAST({} AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2",
+            "CAST({} AS INT)",
+        ),
+        number=literals.with_exponent,
+        member=lambda text: literals.national_string(text + "|"),
+        text=literals.national_string,
+        double="FLOAT",
+        varchar="NVARCHAR(MAX)",
+        boolean="BIT",
+        booleans=("CAST(0 AS BIT)", "CAST(1 AS BIT)"),
+        smallest=sys.float_info.min,
+        rounding="cast",
+        decision=_SQLSERVER_LATERAL,
+        stages=_SQLSERVER_LATERAL,
+        nesting=7,  # it nests CASE 10 deep, and a test may hold one
     ),
 }

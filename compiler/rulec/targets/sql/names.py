@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rulec.targets.settings import Code
-from rulec.targets.sql.dialects import Dialect
+from rulec.targets.sql.dialect import Dialect
+from rulec_runtime.cards import REASONS
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Sum, has_probabilities
 from rulec_runtime.text import plain_text
@@ -21,7 +22,17 @@ class OutputNames:
     reason: str | None
     probabilities: list[str]
     scores: list[str]
+    points: str | None
+    card_reasons: list[str]
     working: str  # the prefix of the columns that only carry values between stages
+
+    @property
+    def by_output(self) -> dict[str, str]:
+        """Each column's name, under the name that the verifier has for that output."""
+        names = {"prediction": self.prediction, "rule_id": self.rule_id, "reason": self.reason, "points": self.points}
+        for stem, own in (("probability", self.probabilities), ("score", self.scores), ("reason", self.card_reasons)):
+            names |= {f"{stem}_{place + 1}": name for place, name in enumerate(own)}
+        return {output: name for output, name in names.items() if name}
 
 
 def output_names(program: Program, code: Code) -> OutputNames:
@@ -32,8 +43,7 @@ def output_names(program: Program, code: Code) -> OutputNames:
     prefix = code.prefix
     while True:
         outputs = _prefixed(program, prefix)
-        own = [outputs.prediction, outputs.rule_id, outputs.reason, *outputs.probabilities]
-        clashes = inputs & {name.casefold() for name in own if name}
+        clashes = inputs & {name.casefold() for name in outputs.by_output.values()}
         if not clashes and not any(name.startswith(outputs.working.casefold()) for name in inputs):
             return outputs
         prefix = "model_" + prefix
@@ -43,18 +53,21 @@ def quoted(name: str, dialect: Dialect) -> str:
     flaw = "is empty" if not name else "holds the NUL character" if "\0" in name else dialect.name_flaw(name)
     if flaw:
         raise RulecError(f"{dialect.title} cannot hold the name {name!r}, which {flaw}; rename it")
-    return dialect.quote + name.replace(dialect.quote, dialect.quote * 2) + dialect.quote
+    return dialect.quote(name)
 
 
 def qualified(name: str, dialect: Dialect) -> str:
+    return ".".join(quoted(part, dialect) for part in name_parts(name))
+
+
+def name_parts(name: str) -> list[str]:
     """`schema.table`, in which a part that has a dot of its own stands in double quotes."""
     try:
-        parts = next(csv.reader([name], delimiter=".", strict=True)) if "." in name else [name]
+        return next(csv.reader([name], delimiter=".", strict=True)) if "." in name else [name]
     except csv.Error:
         raise RulecError(
             f'cannot read {name!r} as schema.table; put a part that has a dot in "double quotes"'
         ) from None
-    return ".".join(quoted(part, dialect) for part in parts)
 
 
 def refuse_case_twins(names: Iterable[str], dialect: Dialect) -> None:
@@ -78,5 +91,7 @@ def _prefixed(program: Program, prefix: str) -> OutputNames:
         reason=prefix + "reason" if has_reasons else None,
         probabilities=[f"{prefix}probability_{label}" for label in labels],
         scores=[f"{working}score_{slot + 1}" for slot in range(score_count)],
+        points=prefix + "points" if program.card else None,
+        card_reasons=[f"{prefix}reason_{place + 1}" for place in range(REASONS if program.card else 0)],
         working=working,
     )

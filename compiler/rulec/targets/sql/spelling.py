@@ -1,12 +1,13 @@
 """Values and tests in SQL. A test gives NULL or false where it fails, and nothing ever negates one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from rulec.targets.spelling import comparisons
-from rulec.targets.sql.dialects import Dialect
+from rulec.targets.spelling import comparisons, identifiers
+from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import quoted
-from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Program, Range, Test
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Program, Range, Rule, Test
 
 _MOST_PREPARED_TESTS = 1_500
 
@@ -17,7 +18,22 @@ class Spelling:
     def __init__(self, program: Program, dialect: Dialect, qualifier: str) -> None:
         self.dialect = dialect
         self.features = {feature.name: feature for feature in program.inputs}
-        self._values = {feature.name: self._value(feature, qualifier) for feature in program.inputs}
+        self._reads = {
+            own.name: dialect.read[own.kind].format(qualifier + quoted(own.name, dialect)) for own in program.inputs
+        }
+        aliases = identifiers(map(str.lower, self.features), reserved=("true", "false"))  # no subquery can give those
+        self._aliases = {name: dialect.quote(aliases[name.lower()]) for name in self.features}
+        self._values = {feature.name: self._value(feature) for feature in program.inputs}
+
+    def reads(self, rules: Iterable[Rule]) -> dict[str, str]:
+        """By name, the columns of the subquery `v` that an expression over these rules needs, if the dialect has it."""
+        tested = (test.feature for rule in rules for test in rule.tests) if self.dialect.reads_once else ()
+        return {self._aliases[name]: self._reads[name] for name in tested}
+
+    def number(self, value: float) -> str:
+        if 0 < abs(value) < self.dialect.smallest:
+            raise RulecError(f"{self.dialect.title} cannot hold {value!r}, which is too near to 0; write 0 instead")
+        return self.dialect.number(value)
 
     def outcome(self, value: object) -> str:
         if value is None:
@@ -26,7 +42,7 @@ class Spelling:
             return self.dialect.booleans[value]
         if isinstance(value, str):
             return self.dialect.text(value)
-        return self.dialect.number(value) if isinstance(value, float) else str(value)
+        return self.number(value) if isinstance(value, float) else str(value)
 
     def condition(self, tests: Sequence[Test]) -> list[str]:
         """The parts of a conjunction. The guards against NaN come last, where few rows reach them."""
@@ -36,14 +52,15 @@ class Spelling:
     def _test(self, test: Test) -> tuple[str, str | None]:
         x, kind = self._values[test.feature], self.features[test.feature].kind
         nan = self.dialect.nan if kind in (Kind.NUMBER, Kind.INTEGER) else None
-        missing, not_nan = f"{x} IS NULL" + (f" OR {x} = {nan}" if nan else ""), f"{x} <> {nan}" if nan else None
+        missing = f"{x} IS NULL" + (f" OR {nan.test.format(x)}" if nan else "")
+        not_nan = nan.negated.format(x) if nan else None
         if isinstance(test, Missing):
             return (not_nan or f"{x} IS NOT NULL") if test.negated else f"({missing})", None
         if isinstance(test, Members):
             holds, passes_nan = self._among(x, kind, test.members, test.negated), test.negated
         else:
-            holds = " AND ".join(f"{x} {comparison}" for comparison in comparisons(test, self.dialect.number))
-            passes_nan = test.upper is None
+            holds = " AND ".join(f"{x} {comparison}" for comparison in comparisons(test, self.number))
+            passes_nan = test.upper is None and (nan is None or nan.is_largest)
         if test.or_missing:
             return f"({holds} OR {f'{x} IS NULL' if passes_nan else missing})", None
         return holds, not_nan if passes_nan else None
@@ -55,14 +72,11 @@ class Spelling:
         return f"{x} {'NOT IN' if negated else 'IN'} ({', '.join(literals)})"
 
     def _code(self, kind: Kind, member: int) -> str:
-        return str(int(member)) if kind is Kind.BOOLEAN else self.dialect.number(float(member))
+        return str(int(member)) if kind is Kind.BOOLEAN else self.number(float(member))
 
-    def _value(self, feature: Feature, qualifier: str) -> str:
-        x, number = (
-            self.dialect.read[feature.kind].format(qualifier + quoted(feature.name, self.dialect)),
-            self.dialect.number,
-        )
-        missing = [f"{x} BETWEEN {number(low)} AND {number(high)}" for low, high in feature.missing_ranges]
+    def _value(self, feature: Feature) -> str:
+        x = f"v.{self._aliases[feature.name]}" if self.dialect.reads_once else self._reads[feature.name]
+        missing = [f"{x} BETWEEN {self.number(low)} AND {self.number(high)}" for low, high in feature.missing_ranges]
         missing += [self._among(x, feature.kind, feature.missing_members)] if feature.missing_members else []
         return f"CASE WHEN {' OR '.join(missing)} THEN NULL ELSE {x} END" if missing else x
 
@@ -84,9 +98,9 @@ class PreparedSpelling(Spelling):
 
     def _without_guards(self, test: Test) -> str:
         """A bound is one comparison once an infinity stands in for missing, and the engine shares that work."""
-        if not isinstance(test, Range) or (test.lower and test.upper):
+        nan, infinities = self.dialect.nan, self.dialect.infinities
+        if not isinstance(test, Range) or (test.lower and test.upper) or not (nan and infinities):
             return " AND ".join(super().condition([test]))
-        sign = "" if bool(test.lower) == test.or_missing else "-"
-        stand_in = f"CAST('{sign}Infinity' AS {self.dialect.double})"
-        x = f"COALESCE(NULLIF({self._values[test.feature]}, {self.dialect.nan}), {stand_in})"
-        return f"{x} {comparisons(test, self.dialect.number)[0]}"
+        stand_in = infinities[bool(test.lower) == test.or_missing]
+        x = f"COALESCE(NULLIF({self._values[test.feature]}, {nan.literal}), {stand_in})"
+        return f"{x} {comparisons(test, self.number)[0]}"

@@ -1,0 +1,90 @@
+"""What can be special to an engine. The generator reads these fields, and knows no engine by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from rulec_runtime.branches import MAX_NESTING
+from rulec_runtime.ir import Kind
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Each stage is a common table expression that selects the one before, and adds columns to it.
+
+    `fence` ends a stage. It keeps the planner from copying the stage's expressions into each place that uses them,
+    but lets a filter through to the table. In it, {table} is the table and {nulls} a NULL for each column added.
+    `exclude` is the keyword that drops working columns from *.
+    """
+
+    fence: str = ""
+    exclude: str | None = None
+
+
+@dataclass(frozen=True)
+class Lateral:
+    """Each stage is joined to the row, between these two texts, of which the second is followed by its name."""
+
+    opening: str
+    closing: str
+    shows_working: bool = False  # whether a vote or a sum gives its working columns too
+
+
+@dataclass(frozen=True)
+class Join:
+    """A list's outputs are a table with a row for each rule, joined on the number of the rule that decides."""
+
+
+@dataclass(frozen=True)
+class Nan:
+    """NaN, in an engine that has it, and the tests for it; {} is the value."""
+
+    literal: str
+    test: str
+    negated: str
+    is_largest: bool  # if not, it fails every bound
+
+
+@dataclass(frozen=True)
+class Dialect:
+    title: str
+    has_been_run: bool
+
+    # Names
+    quote: Callable[[str], str]
+    name_flaw: Callable[[str], str | None]
+    names_ignore_case: bool
+
+    # Values
+    read: dict[Kind, str]  # how a column of each kind is made comparable; {} is the column
+    number: Callable[[float], str]
+    member: Callable[[str], str]  # text to compare with
+    text: Callable[[str], str]  # text to return
+    double: str
+    varchar: str
+    boolean: str = "BOOLEAN"
+    booleans: tuple[str, str] = ("FALSE", "TRUE")
+    nan: Nan | None = None
+    infinities: tuple[str, str] | None = None
+    smallest: float = 0.0  # the least size of a double other than 0
+
+    # Arithmetic
+    single: str = "REAL"
+    rounding: Literal["native", "cast", "loop"] | None = "native"  # how a sum is rounded to float32 at each step
+    ballots: tuple[str, str] = ("0", "1")  # what a rule of a vote adds to its count
+    greatest: str = "GREATEST"
+    least: str = "LEAST"
+
+    # The plan
+    decision: Chain | Lateral | Join = Chain()  # where a list works out its rule; it must add no column to *
+    stages: Chain | Lateral = Chain()  # where a vote, a sum or a card works out its values
+    array: tuple[str, str] | None = None  # stands round constants to take the one at {}; otherwise a CASE does
+    constants: Literal["values", "derived", "union", "structs"] = "derived"  # the macro that lays out such a table
+    reads_once: bool = False  # whether `read` is so long that a subquery should hold it, once for each column
+    shares_tests: bool = False  # whether a sum works out each common test once, as a working column
+    column_per_list: bool = False  # whether a sum works out each list as a working column
+
+    # Limits
+    nesting: int = MAX_NESTING
+    most_stages: int = 1_000
+    most_characters: int | None = None

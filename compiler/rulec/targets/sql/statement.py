@@ -1,0 +1,55 @@
+"""The SELECT that scores a table. Every form but the bare CASE is built round it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from rulec.targets.rendering import render
+from rulec.targets.sql.dialect import Chain, Dialect, Join, Lateral
+from rulec.targets.sql.lists import card_query, list_query
+from rulec.targets.sql.names import OutputNames, quoted
+from rulec.targets.sql.query import Query, reference
+from rulec.targets.sql.spelling import Spelling
+from rulec.targets.sql.sums import sum_query, vote_query
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Program, Sum, Vote
+
+
+def select(program: Program, dialect: Dialect, names: OutputNames, table: str, keep: Sequence[str] | None) -> str:
+    """`table` is SQL already."""
+    query = _query(program, Spelling(program, dialect, "t."), names)
+    if len(query.stages) > dialect.most_stages:
+        raise RulecError(f"{len(program.lists):,} lists are more than {dialect.title} can add up in one statement")
+    staging = dialect.stages if program.combine else dialect.decision
+    working = [column.name for stage in query.stages for column in stage]
+    shows_working = isinstance(staging, Lateral) and staging.shows_working and program.combine and not program.card
+    if keep is not None:
+        passed = [*kept_columns(keep, names, dialect), *(reference(name, dialect) for name in names.scores)]
+    elif isinstance(staging, Chain):
+        hidden = [quoted(name, dialect) for name in working if name not in names.scores]
+        passed = [f"t.* {staging.exclude} ({', '.join(hidden)})" if staging.exclude and hidden else "t.*"]
+    else:
+        passed = ["t.*", *(quoted(name, dialect) for name in (working if shows_working else names.scores))]
+    plan = "chain" if isinstance(staging, Chain) or not working else "join" if isinstance(staging, Join) else "lateral"
+    context = {"query": query, "plan": plan, "staging": staging, "table": table, "passed": passed, "card": program.card}
+    return render_sql("select", program, dialect, **context).rstrip()
+
+
+def kept_columns(keep: Sequence[str], names: OutputNames, dialect: Dialect) -> list[str]:
+    return [f"t.{quoted(name, dialect)}" for name in dict.fromkeys(keep) if name not in names.scores]
+
+
+def render_sql(template: str, program: Program, dialect: Dialect, **context: Any) -> str:
+    return render(
+        f"sql/{template}.sql.j2", program, dialect=dialect, quoted=partial(quoted, dialect=dialect), **context
+    )
+
+
+def _query(program: Program, spelling: Spelling, names: OutputNames) -> Query:
+    if program.card:
+        return card_query(program, program.card, spelling, names)
+    if isinstance(program.combine, Sum):
+        return sum_query(program, program.combine, spelling, names)
+    if isinstance(program.combine, Vote):
+        return vote_query(program, program.combine, spelling, names)
+    return list_query(program.lists[0], spelling, names)
