@@ -144,6 +144,11 @@ def test_a_card_gives_its_points_and_reasons(execute, target):
     create(execute, target, "id INTEGER, income INTEGER, age INTEGER, housing VARCHAR(9)", "7, 2000, 22, 'rent'")
     names, [row] = execute(rulec.compile(rulec.parse(CARD), target, table="s.loans", keep=["id"]))
     assert names[-5:] == ["points", "reason_1", "reason_2", "reason_3", "reason_4"]
-    reasons = ("Short history at this address", "income is at most 2500", "age is at most 40, or missing", None)
+    reasons = (
+        "Short history at this address",
+        "income is over 1200 and at most 2500",
+        "age is at most 40, or missing",
+        None,
+    )
     assert row[-5:] == (530, *reasons)
     assert isinstance(row[-5], int)
