@@ -85,7 +85,7 @@ def test_large_sets_and_the_longest_rule(engines, target):
 
 @each_of(["r-conditions"])
 def test_a_condition_longer_than_the_csv_module_reads(engines, target):
-    rule = Rule("texts", (Members("c", tuple(f"c{n}" for n in range(0, 60_000, 3))),), "a")
+    rule = Rule("texts", (Members("c", tuple(f"c{n}" * 200 for n in range(400))),), "a")
     program = Program(FEATURES, CLASSES, (RuleList("main", (rule,), Rule("default", (), "b")),))
     assert len(rulec.compile(program, target)) > 2 * csv.field_size_limit()
     engines.assert_agree(target, [(program, random_rows(10, 1))])

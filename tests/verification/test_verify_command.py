@@ -18,7 +18,7 @@ def credit(tmp_path):
     return tmp_path / "m.rules"
 
 
-@each_of(["python", "java", "r", "r-conditions", "sqlite", "duckdb"])
+@each_of(["python", "java", "r", "r-conditions", "c", "javascript", "sqlite", "duckdb"])
 def test_deployed_code_passes_and_one_changed_operator_fails(cli, engines, credit, tmp_path, target):
     assert engines[target].version
     source = rulec.compile(PROGRAM, target, name="risk", table="bank.loans", form="view", package="com.example")
