@@ -5,6 +5,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.IntSupplier;
 import java.util.function.IntUnaryOperator;
 
 /** Times one way of scoring the rows of a CSV file. Prints its best rows a second, and the positives it found. */
@@ -16,18 +17,36 @@ public class ExactSpeed {
         double[][] rows = lines.stream().skip(1)
                 .map(line -> Arrays.stream(line.split(",")).mapToDouble(Double::parseDouble).toArray())
                 .toArray(double[][]::new);
-        IntUnaryOperator predict = scorer(arguments[1], lines.get(0).split(","), rows);
+        String[] names = lines.get(0).split(",");
+        IntSupplier run = arguments[1].equals("batch") ? batch(names, rows) : eachRow(arguments[1], names, rows);
         long best = Long.MAX_VALUE;
         int positives = 0;
         for (long end = System.nanoTime() + NANOSECONDS; System.nanoTime() < end; ) {
             long start = System.nanoTime();
-            positives = 0;
-            for (int i = 0; i < rows.length; i++) {
-                positives += predict.applyAsInt(i);
-            }
+            positives = run.getAsInt();
             best = Math.min(best, System.nanoTime() - start);
         }
         System.out.println(rows.length * 1e9 / best + " " + positives);
+    }
+
+    private static IntSupplier batch(String[] names, double[][] rows) {
+        Map<String, double[]> columns = new HashMap<>();
+        for (int column = 0; column < names.length; column++) {
+            int own = column;
+            columns.put(names[own], Arrays.stream(rows).mapToDouble(row -> row[own]).toArray());
+        }
+        return () -> Arrays.stream(Model.predictBatch(columns)).sum();
+    }
+
+    private static IntSupplier eachRow(String path, String[] names, double[][] rows) {
+        IntUnaryOperator predict = scorer(path, names, rows);
+        return () -> {
+            int positives = 0;
+            for (int i = 0; i < rows.length; i++) {
+                positives += predict.applyAsInt(i);
+            }
+            return positives;
+        };
     }
 
     private static IntUnaryOperator scorer(String path, String[] names, double[][] rows) {

@@ -70,12 +70,12 @@ def java(folder: Path) -> None:
         test.to_csv(Path(scratch, "rows.csv"), index=False)
         subprocess.run(["javac", "-d", ".", *files, JAVA_HARNESS.resolve()], cwd=scratch, check=True)
         for flags in ([], ["-XX:-DontCompileHugeMethods"]):
-            rates = {
-                path: _java_rate(scratch, flags, path, model.predict(test).sum()) for path in ("row", "map", "peer")
-            }
-            ratios = [f"{rates[path] / rates['peer']:.2f}x" for path in ("row", "map")]
-            rows.append([flags[0] if flags else "default flags", *(f"{rate:,.0f}" for rate in rates.values()), *ratios])
-    print_table(["Java, rows a second", "rulec, Row", "rulec, Map", "m2cgen", "Ratio, Row", "Ratio, Map"], rows)
+            paths, positives = ("batch", "row", "map"), model.predict(test).sum()
+            peer, *own = (_java_rate(scratch, flags, path, positives) for path in ("peer", *paths))
+            rows.append(
+                [flags[0] if flags else "default flags", f"{peer:,.0f}", *(f"{rate / peer:.2f}x" for rate in own)]
+            )
+    print_table(["Java", "m2cgen, rows a second", "rulec, `predictBatch`", "rulec, `Row`", "rulec, `Map`"], rows)
 
 
 def sql(folder: Path) -> None:

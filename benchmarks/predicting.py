@@ -1,6 +1,7 @@
 """Scoring a whole model in Python, beside the library that fitted it and beside lleaves and tl2cgen.
 
-The part `lightgbm` needs lleaves and tl2cgen. Fitted and compiled models are kept in --keep, as they are slow to make.
+The part `lightgbm` needs lleaves and tl2cgen. lleaves needs an older llvmlite than numba does, so it runs in a process
+of its own, with the one in --llvmlite. Fitted and compiled models are kept in --keep, as they are slow to make.
 """
 
 import pickle
@@ -9,7 +10,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +22,7 @@ import pandas as pd
 
 import rulec
 from benchmarks.support import arguments, best_in_turns, load, print_table
-from rulec.base.jit import limited_threads
+from rulec_runtime.threads import limited_threads
 
 ROWS, FILE_ROWS = 200_000, 10_000_000
 SETS = ("adult", "adult with categories", "magic")
@@ -86,30 +90,36 @@ class Case:
         return file
 
 
-def compiled_peers(case: Case) -> list[Callable[[pd.DataFrame], Any]]:
+def lleaves_seconds(llvmlite: Path, model_file: Path, X: pd.DataFrame, expected: Any) -> float:
+    sys.path.insert(0, str(llvmlite))
     import lleaves
+
+    model = lleaves.Model(str(model_file))
+    model.compile(cache=str(model_file.with_suffix(".o")))
+    return race([lambda _: expected, partial(model.predict, n_jobs=1)], X)[1]
+
+
+def in_tl2cgen(case: Case) -> Callable[[pd.DataFrame], Any]:
     import tl2cgen
     import treelite
 
-    leaves = lleaves.Model(str(case.model_file()))
-    leaves.compile(cache=str(case.stem.with_suffix(".o")))
     if not (library := case.stem.with_suffix(".so")).exists():
         trees = treelite.frontend.from_lightgbm(case.model.booster_)
         tl2cgen.export_lib(trees, "gcc", library, params={"parallel_comp": 8, "quantize": 1})
     predictor = tl2cgen.Predictor(library, nthread=1)
 
-    def in_tl2cgen(X: pd.DataFrame) -> Any:
+    def predict(X: pd.DataFrame) -> Any:
         codes = {name: X[name].cat.codes for name in X.select_dtypes("category")}
         return predictor.predict(tl2cgen.DMatrix(X.assign(**codes).to_numpy(np.float64))).ravel()
 
-    return [partial(leaves.predict, n_jobs=1), in_tl2cgen]
+    return predict
 
 
-def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame, rounds: int = 3) -> list[float]:
+def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame) -> list[float]:
     """Each scorer's least CPU time for one call. All must agree, as probabilities or as labels."""
     first, *others = (np.asarray(scorer(X)) for scorer in scorers)
     assert all(np.allclose(first > 0.5 if own.dtype.kind == "i" else first, own, atol=1e-5) for own in others)
-    calls = max(1, min(100, 5_000 // len(X)))
+    calls, rounds = max(1, min(100, 5_000 // len(X))), 2 if len(X) >= ROWS else 7
 
     def seconds(scorer: Callable[[pd.DataFrame], Any]) -> float:
         start = time.process_time()
@@ -121,26 +131,24 @@ def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame, roun
 
 
 def times(peer: float, own: float) -> str:
-    return f"{peer / own:.1f}x"
+    return f"{peer / own:.{1 if peer > own else 2}f}x"
 
 
-def lightgbm(folder: Path, keep: Path) -> None:
-    cases = {name: Case(folder, keep, "LightGBM", name) for name in SETS}
-    peers = {
-        name: [partial(case.model.booster_.predict, num_threads=1), *compiled_peers(case)]
-        for name, case in cases.items()
-    }
-    rows = []
-    for count in (1, 1_000, ROWS):  # the small jobs come first, before a large one has loaded the kernels
-        for name, case in cases.items():
-            generated: dict[str, Any] = {}
-            exec(rulec.compile(case.program, "python"), generated)
-            X = case.rows(count)
+def lightgbm(folder: Path, keep: Path, llvmlite: Path) -> None:
+    cases, rows = {name: Case(folder, keep, "LightGBM", name) for name in SETS}, []
+    generated: dict[str, dict[str, Any]] = {name: {} for name in SETS}
+    for name, case in cases.items():
+        exec(rulec.compile(case.program, "python"), generated[name])
+    with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+        # The small jobs come first, before a large one has loaded the kernels.
+        for count, (name, case) in product((1, 1_000, ROWS), cases.items()):
+            X, booster = case.rows(count), partial(case.model.booster_.predict, num_threads=1)
             if count == ROWS:
                 case.shares(case.rows(5 * ROWS))
-            first, *others = race([*peers[name], case.shares, generated["predict_batch"]], X, 2 if count == ROWS else 7)
-            ratios = [*(times(first, own) for own in others), times(others[0], others[2])]
-            rows.append([f"{count:,}", name, f"{first * 1e3:,.2f}", *ratios])
+            peer, *own = race([booster, in_tl2cgen(case), case.shares, generated[name]["predict_batch"]], X)
+            leaves = apart.submit(lleaves_seconds, llvmlite, case.model_file(), X, case.shares(X)).result()
+            ratios = [*(times(peer, seconds) for seconds in (leaves, *own)), times(leaves, own[1])]
+            rows.append([f"{count:,}", name, f"{peer * 1e3:,.2f}", *ratios])
     header = ["Rows", "Data", "LightGBM, ms", "lleaves", "tl2cgen", "rulec", "Generated Python", "rulec over lleaves"]
     print_table(header, rows)
 
@@ -158,7 +166,7 @@ def others(folder: Path, keep: Path) -> None:
                 return model.predict_proba(X, **({"thread_count": 1} if library == "CatBoost" else {}))[:, 1]
 
             case.shares(case.rows(3 * ROWS))
-            theirs, own = race([peer, case.shares], X, 2)
+            theirs, own = race([peer, case.shares], X)
             leaves = len(case.program.rules) + len(case.program.lists)
             rates = (f"{ROWS / seconds:,.0f}" for seconds in (theirs, own))
             rows.append([library, name, f"{leaves:,}", *rates, times(theirs, own)])
@@ -197,12 +205,13 @@ def file(folder: Path, keep: Path) -> None:
 
 
 def main() -> None:
-    parts = {"lightgbm": lightgbm, "others": others, "threads": threads, "file": file}
     parser = arguments(__doc__)
-    parser.add_argument("part", choices=list(parts))
+    parser.add_argument("part", choices=["lightgbm", "others", "threads", "file"])
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the fitted and compiled models")
+    parser.add_argument("--llvmlite", type=Path, default=Path(), help="a folder with llvmlite 0.44, for lleaves")
     given = parser.parse_args()
     given.keep.mkdir(exist_ok=True)
+    parts = {"lightgbm": partial(lightgbm, llvmlite=given.llvmlite), "others": others, "threads": threads, "file": file}
     with limited_threads(1):
         parts[given.part](given.data, given.keep)
 

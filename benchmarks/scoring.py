@@ -2,19 +2,16 @@
 
 import shutil
 import subprocess
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import duckdb
 import numpy as np
-import pandas as pd
 
 import rulec
 from benchmarks.support import arguments, best_in_turns, print_table
-from rulec.verification.server_databases import postgres
+from rulec_runtime.threads import limited_threads
 
 FEATURES, RULES, ROUNDS = 10, 20, 15
 Naive = list[tuple[list[tuple[str, str, float]], int]]
@@ -61,32 +58,18 @@ def in_numpy(rules: Naive, rows: int = 5_000_000) -> list[Result]:
         masks = [mask(*first) & mask(*second) & mask(*third) for (first, second, third), _ in rules]
         return np.select(masks, [label for _, label in rules], 0)
 
-    ours = {"`program.predict`": program.predict, "generated `predict_batch`": generated["predict_batch"]}
+    def on_one_thread(columns: Any) -> Any:
+        with limited_threads(1):
+            return program.predict(columns)
+
+    ours = {
+        "`program.predict`, one thread": on_one_thread,
+        "`program.predict`, two threads": program.predict,
+        "generated `predict_batch`, two threads": generated["predict_batch"],
+    }
     assert all(np.array_equal(predict(columns), select()) for predict in ours.values())
     peer, *own = best_in_turns([select, *(partial(predict, columns) for predict in ours.values())], ROUNDS)
     return [(name, rows, "`numpy.select`", peer, seconds) for name, seconds in zip(ours, own, strict=True)]
-
-
-def in_sql(title: str, target: str, rules: Naive, rows: int, total: Callable[[str], Any]) -> Result:
-    branches = " ".join(f"WHEN {condition(tests, ' AND ')} THEN {label}" for tests, label in rules)
-    naive = f"SELECT sum(CASE {branches} ELSE 0 END) FROM data"
-    ours = f"SELECT sum(prediction) FROM ({rulec.compile(as_program(rules), target)}) AS scored"
-    assert total(naive) == total(ours)
-    return title, rows, "naive CASE", *best_in_turns([partial(total, naive), partial(total, ours)], ROUNDS)
-
-
-def in_duckdb(rules: Naive, rows: int = 5_000_000) -> list[Result]:
-    with duckdb.connect(config={"threads": 1}) as connection:
-        connection.from_df(pd.DataFrame(random_columns(rows))).create("data")
-        return [in_sql("DuckDB", "duckdb", rules, rows, lambda sql: connection.execute(sql).fetchone())]
-
-
-def in_postgres(rules: Naive, rows: int = 1_000_000) -> list[Result]:
-    with postgres(None) as engine:
-        run, columns = engine.connection.execute, ", ".join(f"random() AS x{n}" for n in range(FEATURES))
-        run(f"SELECT setseed(0); CREATE TABLE data AS SELECT {columns} FROM generate_series(1, {rows})")
-        run("SET jit = off; SET max_parallel_workers_per_gather = 0")
-        return [in_sql("PostgreSQL", "postgres", rules, rows, lambda sql: run(sql).fetchone())]
 
 
 def in_java(rules: Naive, rows: int = 1_000_000) -> list[Result]:
@@ -121,7 +104,7 @@ def in_r(rules: Naive, rows: int = 1_000_000) -> list[Result]:
 
 def main() -> None:
     arguments(__doc__, data=False).parse_args()
-    results = [result for race in (in_numpy, in_java, in_duckdb, in_postgres, in_r) for result in race(naive_rules())]
+    results = [result for race in (in_numpy, in_java, in_r) for result in race(naive_rules())]
     print_table(
         ["rulec", "Rows", "Peer", "Peer, ms", "rulec, ms", "rulec's time / peer's"],
         [

@@ -47,14 +47,21 @@ class Answers:
     @cached_property
     def predictions(self) -> NDArray[Any]:
         combine, classes = self.program.combine, self.program.target.classes
-        if isinstance(combine, Sum):
-            assert self.scores is not None
-            if not classes:
-                return linked(combine, self.scores)[:, 0]
-            return outcome_array(classes)[class_codes(combine, self.scores)]
-        assert self.chosen is not None
-        outcomes = classes if combine else [rule.outcome for rule in self.program.lists[0].all_rules]
-        return _look_up(outcome_array(outcomes), self.chosen)
+        if combine is None:
+            assert self.chosen is not None
+            return _look_up(outcome_array([rule.outcome for rule in self.program.lists[0].all_rules]), self.chosen)
+        if classes:
+            return _look_up(outcome_array(classes), self.class_codes)
+        assert isinstance(combine, Sum) and self.scores is not None
+        return linked(combine, self.scores)[:, 0]
+
+    @cached_property
+    def class_codes(self) -> NDArray[np.integer[Any]]:
+        """The position of each row's class, in a vote or a sum."""
+        if isinstance(self.program.combine, Sum) and self.scores is not None:
+            return class_codes(self.program.combine, self.scores)
+        assert self.program.combine and self.chosen is not None
+        return self.chosen
 
     @cached_property
     def rule_ids(self) -> NDArray[np.object_] | None:

@@ -3,6 +3,7 @@ import java.io.DataInputStream;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.PrintWriter;
+import java.lang.reflect.Array;
 import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
@@ -23,7 +24,9 @@ public final class RulecHarness {
         for (int job = 0; job < classes.length; job++) {
             RulecHarness harness = new RulecHarness();
             try {
-                harness.score(Class.forName(classes[job]), readRows(job + ".rows"));
+                Map<String, Object> columns = new HashMap<>();
+                harness.score(Class.forName(classes[job]), readRows(job + ".rows", columns));
+                harness.scoreBatch(Class.forName(classes[job]), columns);
             } catch (InvocationTargetException thrown) {
                 throw thrown.getCause();
             }
@@ -64,6 +67,19 @@ public final class RulecHarness {
         }
     }
 
+    /** Code from before predictBatch was generated has none to check. */
+    private void scoreBatch(Class<?> model, Map<String, Object> columns) throws ReflectiveOperationException {
+        for (Method method : model.getMethods()) {
+            if (method.getName().equals("predictBatch")) {
+                Object predictions = method.invoke(null, columns);
+                outputs.put("prediction/batch", new StringBuilder());
+                for (int i = 0; i < Array.getLength(predictions); i++) {
+                    record("prediction/batch", Array.get(predictions, i));
+                }
+            }
+        }
+    }
+
     private static Object field(Object owner, String name) throws ReflectiveOperationException {
         return owner.getClass().getField(name).get(owner);
     }
@@ -85,19 +101,24 @@ public final class RulecHarness {
     }
 
     static List<Map<String, Object>> readRows(String file) throws IOException {
+        return readRows(file, new HashMap<>());
+    }
+
+    private static List<Map<String, Object>> readRows(String file, Map<String, Object> arrays) throws IOException {
         try (DataInputStream in = new DataInputStream(new BufferedInputStream(new FileInputStream(file)))) {
             List<Map<String, Object>> rows = new ArrayList<>();
             for (int count = in.readInt(); rows.size() < count; ) {
                 rows.add(new HashMap<>());
             }
             for (int columns = in.readInt(); columns > 0; columns--) {
-                readColumn(in, rows);
+                readColumn(in, rows, arrays);
             }
             return rows;
         }
     }
 
-    private static void readColumn(DataInputStream in, List<Map<String, Object>> rows) throws IOException {
+    private static void readColumn(DataInputStream in, List<Map<String, Object>> rows, Map<String, Object> arrays)
+            throws IOException {
         String name = readText(in);
         String kind = readText(in);
         byte[] isNull = new byte[rows.size()];
@@ -106,6 +127,9 @@ public final class RulecHarness {
         for (int i = 0; i < levels.length; i++) {
             levels[i] = readText(in);
         }
+        Class<?> type = kind.equals("category") ? String.class : kind.equals("boolean") ? Boolean.class : double.class;
+        Object array = Array.newInstance(type, rows.size());
+        arrays.putIfAbsent(name, array);
         for (int i = 0; i < rows.size(); i++) {
             double number = in.readDouble();
             Object value = number;
@@ -118,8 +142,11 @@ public final class RulecHarness {
             }
             if (isNull[i] == 0) {
                 rows.get(i).put(name, value);
+                Array.set(array, i, value);
+                arrays.put(name, array);
             } else {
                 rows.get(i).putIfAbsent(name, null);
+                Array.set(array, i, type == double.class ? Double.valueOf(Double.NaN) : null);
             }
         }
     }

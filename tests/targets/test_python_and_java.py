@@ -3,6 +3,8 @@
 import ast
 import datetime
 import re
+import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,9 @@ import pyarrow as pa
 import pytest
 
 import rulec
+from rulec_runtime.ir import Sum, Target
 from tests.engines import each_of
+from tests.runtime.test_scorer import large_model
 from tests.samples import CARD, rules
 from tests.strategies import any_texts, examples, programs, with_rows
 
@@ -25,6 +29,55 @@ def predict_batch(text):
 @each_of(["python", "java"])
 def test_cards_give_their_points_and_reasons(engines, target):
     engines.assert_agree(target, examples(with_rows(programs("card", texts=any_texts)), 20))
+
+
+@each_of(["java"])
+def test_javas_batches_from_tables(engines, target):
+    """Sums with their lists repeated until they are large enough for tables, on rows that end inside a block."""
+    cases = []
+    for program, rows in examples(with_rows(programs("sum", texts=any_texts)), 24)[::2]:
+        lists = [
+            replace(own, name=f"t{n}") for n, own in enumerate(program.lists * (200 // (len(program.rules) or 1) + 1))
+        ]
+        cases.append((replace(program, lists=tuple(lists)), rows * 6))
+    program, rows, _ = large_model(True)
+    short = tuple(own for own in program.lists if len(own.rules) < 256)
+    first = tuple(
+        replace(own, slot=None, rules=tuple(map(_first, own.rules)), default=_first(own.default)) for own in short
+    )
+    cases.append((replace(program, lists=short), rows))
+    cases.append((replace(program, lists=first, target=Target("t"), combine=Sum((0.1,))), rows))
+    assert sum("class Batch " in rulec.compile(program, "java") for program, _ in cases) > 10
+    engines.assert_agree(target, cases)
+
+
+def _first(rule):
+    return replace(rule, outcome=rule.outcome[:1])
+
+
+@each_of(["java"])
+def test_a_java_batch_refuses_absent_mistyped_and_uneven_columns(engines, target, tmp_path):
+    assert engines[target].version
+    (tmp_path / "Model.java").write_text(
+        rulec.compile(rulec.parse(rules('r1: if x > 1 and c in {"u"} then "a"')), target)
+    )
+    (tmp_path / "Use.java").write_text("""
+    import java.util.Map;
+    public class Use {
+        public static void main(String[] arguments) {
+            String[] c = {"u", null};
+            for (Object x : new Object[] {new double[] {2, 2}, new int[] {2, 2}, new double[3], null}) {
+                try {
+                    var columns = x == null ? Map.of("c", c) : Map.of("x", x, "c", c);
+                    System.out.println(String.join(" ", Model.predictBatch(columns)));
+                } catch (IllegalArgumentException error) { System.out.println(error.getMessage()); }
+            }
+        }
+    }""")
+    subprocess.run(["javac", "Model.java", "Use.java"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output(["java", "-cp", ".", "Use"], cwd=tmp_path, text=True)
+    wrong = "column 'x' must be given as a double[]"
+    assert printed.splitlines() == ["a b", wrong, "the columns differ in length", wrong]
 
 
 def test_explain_lists_a_cards_bands_with_the_rows_points_and_reasons():

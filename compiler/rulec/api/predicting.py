@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.analysis.staleness import warn_if_stale
 from rulec.api.rows import is_path, values_of, with_names
 from rulec.base import progress
 from rulec.base.options import only_options
@@ -17,10 +18,10 @@ from rulec.tables.files import column_names, stream_declared
 from rulec.tables.frames import as_frame, declared_table
 from rulec.tables.reading import Reading
 from rulec.tables.unseen import UnseenCategories
-from rulec.tables.writing import Batch
-from rulec_runtime.batch import Answers, evaluate
+from rulec.tables.writing import Batch, Repeated, Written, unpacked
+from rulec_runtime.batch import Answers, evaluate, outcome_array
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program
+from rulec_runtime.ir import Program, has_probabilities
 from rulec_runtime.text import counted, plain_text
 
 
@@ -34,27 +35,27 @@ def predict(
     program, options = as_program(program), only_options(Reading, reading, "predict")
     keep = [keep] if isinstance(keep, str) else keep
     if is_path(X):
-        return pd.concat(
-            map(pd.DataFrame, scored_batches(program, Path(X), options, keep, keep_all)), ignore_index=True
-        )
+        batches = scored_batches(program, Path(X), options, keep, keep_all)
+        return pd.concat((pd.DataFrame(_unpacked(batch)) for batch in batches), ignore_index=True)
+    warn_if_stale(program)
     frame = as_frame(with_names(X, program))
     table, unseen = declared_table(frame, program.inputs), UnseenCategories(program)
     unseen.add(table)
     unseen.warn()
     kept = {name: values_of(frame, name).array for name in (frame.columns if keep_all else keep)}
-    return pd.DataFrame(_beside(kept, _results(evaluate(program, table))), frame.index)
+    return pd.DataFrame(_beside(kept, _unpacked(_results(evaluate(program, table)))), frame.index)
 
 
 def scored_batches(
     program: Program, path: Path, reading: Reading, keep: Sequence[str], keep_all: bool
 ) -> Iterator[Batch]:
+    warn_if_stale(program)
     keep = column_names(path, reading, [feature.name for feature in program.inputs]) if keep_all else keep
     unseen, rows = UnseenCategories(program), 0
     with progress.stage("scoring") as describe:
         for batch in stream_declared(path, program.inputs, reading, keep=keep):
             unseen.add(batch.table)
-            kept = {name: np.array([*cells.levels, None], object)[cells.codes] for name, cells in batch.kept.items()}
-            yield _beside(kept, _results(evaluate(program, batch.table)))
+            yield _beside(batch.kept, _results(evaluate(program, batch.table)))
             rows += batch.table.row_count
             describe(f"scored {counted(rows, 'row')}")
     unseen.warn()
@@ -72,12 +73,27 @@ def card_columns(answers: Answers) -> dict[str, NDArray[Any]]:
     return {"points": answers.points} | {f"reason_{place}": own for place, own in enumerate(answers.card_reasons.T, 1)}
 
 
-def _results(answers: Answers) -> dict[str, NDArray[Any]]:
-    columns = {"prediction": answers.predictions}
-    if answers.rule_ids is not None and answers.reasons is not None:
-        columns |= {"rule_id": answers.rule_ids, "reason": answers.reasons}
-    columns |= card_columns(answers)
-    if answers.probabilities is not None:
-        names = [f"probability_{plain_text(label)}" for label in answers.program.target.classes]
-        columns |= dict(zip(names, answers.probabilities.T, strict=True))
-    return columns
+def _results(answers: Answers) -> dict[str, Written]:
+    """What a first-match list gives is kept as its rules' values, which the writers then spell once each."""
+    program, columns = answers.program, dict[str, Written]()
+    names = [f"probability_{plain_text(label)}" for label in program.target.classes if has_probabilities(program)]
+    if program.combine is None:
+        assert answers.chosen is not None
+        rules = program.lists[0].all_rules
+        by_rule = {
+            "prediction": outcome_array([rule.outcome for rule in rules]),
+            "rule_id": np.array([rule.id for rule in rules], object),
+            "reason": np.array([rule.reason for rule in rules], object),
+            **dict(zip(names, np.array([rule.probabilities or () for rule in rules], np.float64).T, strict=True)),
+        }
+        return {name: Repeated(values, answers.chosen) for name, values in by_rule.items()}
+    if program.target.classes:
+        columns["prediction"] = Repeated(outcome_array(program.target.classes), answers.class_codes)
+    else:
+        columns["prediction"] = answers.predictions
+    shares = () if answers.probabilities is None else answers.probabilities.T
+    return {**columns, **card_columns(answers), **dict(zip(names, shares, strict=True))}
+
+
+def _unpacked(batch: Batch) -> dict[str, NDArray[Any]]:
+    return {name: unpacked(column) for name, column in batch.items()}

@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rulec.targets.java.batches import batch_context
 from rulec.targets.java.layout import METHOD_BYTES, JavaMethod, Layout, Line, statement
-from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, single, string
+from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, field_type, single, string
 from rulec.targets.rendering import render
 from rulec.targets.settings import Code
 from rulec.targets.spelling import addends, comment, rule_comment
@@ -13,7 +14,7 @@ from rulec_runtime.branches import Chain, factor
 from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import EXP_LIMIT
-from rulec_runtime.ir import Feature, Kind, Outcome, Program, Rule, RuleList, Sum, Vote
+from rulec_runtime.ir import Feature, Outcome, Program, Rule, RuleList, Sum, Vote
 
 _MOST_CLASSES = 250
 _MOST_FEATURES = 10_000
@@ -22,7 +23,6 @@ _MOST_INLINE_RULES = 128  # javac recurses on each arm of a conditional expressi
 _LEAF_BYTES = 6
 _BAND_BYTES = 17
 _STATEMENT_BYTES = 20
-_FIELD_TYPES = {Kind.CATEGORY: "String", Kind.BOOLEAN: "Boolean"}
 _BOXED = {"int": "Integer", "long": "Long", "boolean": "Boolean", "double": "Double", "String": "String"}
 
 Leaf = Callable[[Rule], str]
@@ -35,10 +35,8 @@ def generate(program: Program, code: Code) -> str:
     ):
         if count > limit:
             raise RulecError(f"the Java target takes at most {limit:,} {what}; these rules declare {count:,}")
-    context = _Generator(program).context()
-    return render(
-        "java/Model.java.j2", program, name=class_name(code.name), package=checked_package(code.package), **context
-    )
+    name, package = class_name(code.name), checked_package(code.package)
+    return render("java/Model.java.j2", program, name=name, package=package, **_Generator(program).context(name))
 
 
 def outcome_type(program: Program) -> str:
@@ -58,7 +56,7 @@ class _Generator:
         self._type = outcome_type(program)
         self._leaf_bytes = _BAND_BYTES if program.card else _LEAF_BYTES
 
-    def context(self) -> dict[str, Any]:
+    def context(self, name: str) -> dict[str, Any]:
         program, combine, layout = self._program, self._program.combine, self._layout
         if isinstance(combine, Sum):
             context = self._sum(combine)
@@ -72,7 +70,7 @@ class _Generator:
         reads = [
             field["read"] for field, feature in zip(fields, program.features, strict=True) if feature.name in tested
         ]
-        self._spelling.uses.update(_FIELD_TYPES.get(feature.kind, "double") for feature in program.inputs)
+        self._spelling.uses.update(map(field_type, program.inputs))
         return context | {
             "card": program.card,
             "reason_count": REASONS,
@@ -84,11 +82,12 @@ class _Generator:
             "fields": fields,
             "read": layout.procedure("read", (([statement(text)], _STATEMENT_BYTES) for text in reads)),
             "clear": layout.procedure("clear", (([statement(field["clear"])], _STATEMENT_BYTES) for field in fields)),
+            **batch_context(program, name, self._spelling, layout),
             "layout": layout,
         }
 
     def _field(self, feature: Feature) -> dict[str, Any]:
-        name, java_type = self._spelling.field[feature.name], _FIELD_TYPES.get(feature.kind, "double")
+        name, java_type = self._spelling.field[feature.name], field_type(feature)
         missing = "Double.NaN" if java_type == "double" else "null"
         also_missing = [f"{name} >= {low!r} && {name} <= {high!r}" for low, high in feature.missing_ranges]
         if feature.missing_members:

@@ -49,6 +49,10 @@ def string(text: str | None) -> str:
     return '"' + "".join(_ESCAPES.get(chr(u)) or (chr(u) if 32 <= u < 127 else f"\\u{u:04x}") for u in units) + '"'
 
 
+def field_type(feature: Feature) -> str:
+    return {Kind.CATEGORY: "String", Kind.BOOLEAN: "Boolean"}.get(feature.kind, "double")
+
+
 def single(value: float) -> str:
     return f"{np.float32(value)!s}f"
 
@@ -71,10 +75,11 @@ class Spelling:
 
     def numbers(self, values: Sequence[float], listed: bool = True) -> str:
         """An expression of type double[]."""
-        if listed and len(values) <= _MOST_LISTED_VALUES:
-            return "new double[] {" + ", ".join(map(repr, values)) + "}"
+        text = " ".join(map(repr, values))
+        if listed and len(values) <= _MOST_LISTED_VALUES and "inf" not in text:
+            return "new double[] {" + text.replace(" ", ", ") + "}"
         self.uses.add("numbers")
-        return f"numbers({_packed(' '.join(map(repr, values)))})"
+        return f"numbers({_packed(text.replace('inf', 'Infinity'))})"
 
     def texts(self, texts: Sequence[str]) -> str:
         """The arguments for a parameter of type `String...`."""
