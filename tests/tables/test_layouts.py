@@ -75,7 +75,7 @@ def test_semicolons_with_nothing_but_decimal_commas(saved):
 
 @pytest.mark.parametrize(
     ("text", "decimal"),
-    [("a;b\n1.234;1\n12.000;2\n", "."), ("a\tb\n1,234\t1\n12,000\t2\n", ","), ('a,b\n"1,234",1\n"12,0",2\n', ",")],
+    [("a;b\n1.234;1\n12.000;2\n", "."), ("a\tb\n1,234\t1\n12,000\t2\n", ","), ('a,b\n"1,234",1\n"12,000",2\n', ",")],
 )
 def test_a_mark_that_may_group_thousands_is_not_guessed(saved, text, decimal):
     with pytest.raises(RulecError, match=f"column 'a', row 2: '1.234'.*--decimal '{decimal}'"):

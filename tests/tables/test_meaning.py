@@ -30,7 +30,7 @@ def column(saved):
 
 @pytest.mark.parametrize(
     "stray",
-    ["?", "-", "unknown", "about 5", "#DIV/0!", "1,234.5", "1 234", "12 kg", "$5", "5%", "(3)", "−3", "１２", "1_0"],
+    ["?", "-", "unknown", "about 5", "#DIV/0!", "1,234", "1 23", "12 kg", "1,5", "5%", "(3", "2-", "１２", "1_0"],
 )
 def test_a_stray_among_numbers_is_reported(column, stray):
     cells = [*NUMBERS[:3], stray, *NUMBERS]
@@ -47,7 +47,7 @@ def test_a_stray_among_numbers_is_reported(column, stray):
     [
         [f"{number} kg" for number in NUMBERS],
         ["1,200", "13,500"] * 10,
-        ["5%", "10%"] * 10,
+        ["$5", "€10"] * 10,
         ["1", "2", "?", "?", "?"] * 4,
         [*NUMBERS, *["not asked"] * 40],
     ],

@@ -104,7 +104,7 @@ def test_a_category_seen_in_learning_is_not_unseen(cli, saved, tmp_path):
     assert finished.err == "warning: column 'c' has an unseen category in 1 row: 'd' (1)\n"
 
 
-@pytest.mark.parametrize("age", ["1.234", "1.234,5", "1_2", "0x10", "1,2,3", "12 kg"])
+@pytest.mark.parametrize("age", ["1.234", "1,234.5", "1_2", "0x10", "1,2,3", "12 kg"])
 def test_a_declared_number_is_never_guessed(predict, age):
     finished = predict(f"age;member;housing\n1,5;0;rent\n{age};0;rent\n")
     assert (finished.status, finished.out) == (2, "")

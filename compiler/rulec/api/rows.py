@@ -17,7 +17,7 @@ from rulec.base.names import suggestion
 from rulec.ensembles.sample import Sample, frame_of, sample_of
 from rulec.evaluation.levels import recorded_cuts
 from rulec.tables.files import Dataset, column_names, has_column, read_declared, read_training, stream_declared
-from rulec.tables.frames import as_frame, case_weights, declared_table, require_a_label_each
+from rulec.tables.frames import as_frame, case_weights, declared_table, paired, require_a_label_each
 from rulec.tables.header import find_columns, loosely
 from rulec.tables.labels import as_labels, labels_for
 from rulec.tables.reading import Reading
@@ -91,7 +91,7 @@ def without_weights(read: Dataset, column: str | None, features: Sequence[Featur
 def values_of(X: Any, column: Any) -> Any:
     """The column that is named, or the values that are given."""
     if not isinstance(column, str):
-        return column
+        return paired(X, column)
     frame = as_frame(X)
     if column not in frame:
         raise RulecError(
@@ -109,7 +109,11 @@ def truth_target(program: Program, X: Any, y: Any, reading: Reading) -> Target:
     """How the true values are read: as the program's target or, if it has cuts and they are no text, as numbers."""
     if recorded_cuts(program):
         truth = program.target.name if y is None else y
-        found = target_in(X, truth, reading) if is_path(X) else as_labels(values_of(X, truth)).target
+        found = (
+            target_in(X, truth, reading)
+            if is_path(X)
+            else as_labels(values_of(X, truth) if isinstance(truth, str) else truth).target
+        )
         if not any(isinstance(label, str) for label in found.classes):
             return Target(program.target.name)
     return program.target

@@ -11,9 +11,10 @@ from rulec.base.options import require_count
 from rulec.ensembles.options import Model
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.learners.task import Task
-from rulec.tables.frames import as_table, case_weights, require_a_label_each
+from rulec.tables.frames import as_table, case_weights, paired, require_a_label_each
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.screening import learnable
+from rulec.tables.spelling import LARGEST_EXACT, NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
@@ -45,6 +46,7 @@ def prepare_task(
     source = Model(model, cutoff, xgboost_missing, fit_to)
     if not source.imitates and y is None:
         raise RulecError("there is nothing to learn: give a target, or a model to imitate")
+    y, sample_weight = paired(X, y), paired(X, sample_weight)
     labels: Labels | None
     if model is None:
         teacher, table, goal = None, _checked(as_table(X, categorical)), as_labels(y, task)
@@ -93,7 +95,13 @@ def _warn_of_foreign_categories(teacher: Teacher, table: Table) -> None:
     """A column that shares no category with the model is most likely spelled in another way."""
     for position, (feature, known) in enumerate(zip(teacher.features, teacher.levels, strict=True)):
         found = table.levels[position][len(known) :]
-        if feature.kind is Kind.CATEGORY and known and found and not (table.values[position] < len(known)).any():
+        if spelling := next((level for level in found if level in NOT_A_NUMBER), None):
+            message = (
+                f"{spelling!r} in column {feature.name!r} is read as a category that the model does not know; "
+                f"if the model was fitted with it as missing, give --missing {spelling!r}"
+            )
+            warnings.warn(message, RulecWarning, stacklevel=2)
+        elif feature.kind is Kind.CATEGORY and known and found and not (table.values[position] < len(known)).any():
             message = (
                 f"column {feature.name!r} holds none of the categories that the model knows: "
                 f"it has {value_text(found[0])}, and the model {value_text(known[0])}"
@@ -114,9 +122,15 @@ def _check_against_model(teacher: Teacher, task: str | None, categorical: Collec
 def _checked(table: Table) -> Table:
     if not table.row_count:
         raise RulecError("the table has no rows")
-    for feature, values in zip(table.features, table.values, strict=True):
-        if np.isinf(values).any():
+    for feature, values, levels in zip(table.features, table.values, table.levels, strict=True):
+        largest = np.fmax.reduce(np.abs(np.array(levels, float) if feature.kind is Kind.INTEGER else values), initial=0)
+        if largest == np.inf:
             raise RulecError(f"column {feature.name!r} holds infinity; make it missing, or a finite number")
+        too_long = f"column {feature.name!r} holds integers of {LARGEST_EXACT:,} or more, which lose their last digits"
+        if largest >= LARGEST_EXACT and feature.kind is Kind.INTEGER:
+            raise RulecError(f"{too_long}; make them text")
+        if LARGEST_EXACT <= largest <= 2**64:  # beyond that, they were never integers
+            warnings.warn(f"{too_long}; if they are codes, make them text", RulecWarning, stacklevel=2)
     return table
 
 

@@ -8,13 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.tables.amounts import Mark
 from rulec_runtime.columns import Coded
 from rulec_runtime.ir import Kind
 
 
 @dataclass(frozen=True)
 class Copied:
-    """A column on its way from one file to another. In Parquet it gets the SQL type `stored_as`, if there is one."""
+    """A pandas array on its way from one file to another. In Parquet it gets the SQL type `stored_as`, if any."""
 
     values: Any
     stored_as: str | None = None
@@ -27,12 +28,14 @@ class Cells:
     rows: NDArray[np.intp]
     text: Mapping[int, Coded]
     numbers: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
+    copied: Mapping[int, Copied] = field(default_factory=dict)
 
     def take(self, kept: NDArray[np.bool_]) -> "Cells":
         if kept.all():
             return self
         text = {position: without_unused(column.codes[kept], column.levels) for position, column in self.text.items()}
-        return Cells(self.rows[kept], text, {position: column[kept] for position, column in self.numbers.items()})
+        copied = {position: Copied(column.values[kept], column.stored_as) for position, column in self.copied.items()}
+        return Cells(self.rows[kept], text, {place: column[kept] for place, column in self.numbers.items()}, copied)
 
 
 class TableFile(Protocol):
@@ -44,11 +47,16 @@ class TableFile(Protocol):
     path: Path
     names: list[str]
     kinds: Mapping[int, Kind]
-    decimal: str
+    mark: Mark
     remarks: set[str]
 
-    def batches(self, text: Collection[int], numbers: Collection[int] = ()) -> Iterator[Cells]:
-        """The given columns. One that is wanted as numbers comes as text wherever it does not read as such."""
+    def batches(
+        self, text: Collection[int], numbers: Collection[int] = (), copied: Collection[int] = ()
+    ) -> Iterator[Cells]:
+        """The given columns. Those wanted as `numbers` or as `copied` come as text wherever they cannot come so.
+
+        A column of text that is added to `text` between two batches comes as text from then on.
+        """
 
 
 def coded(values: Sequence[str | None], missing: Collection[str] = ()) -> Coded:

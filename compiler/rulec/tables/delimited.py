@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
@@ -21,32 +21,34 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.base.files import naming
+from rulec.tables.amounts import Mark, mark_of
 from rulec.tables.cells import Cells, coded
 from rulec.tables.database import connect
-from rulec.tables.header import HEAD_ROWS, column_titles, header_position, names_found, totals_remarks
+from rulec.tables.header import HEAD_ROWS, Header, find_header, names_found, totals_remarks
 from rulec.tables.reading import Reading
-from rulec.tables.spelling import decimal_mark
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
 
 BLOCK_CHARACTERS = 4 * 2**20
 
 _SEPARATORS = "\t;|,"  # in order of preference, as commas also occur inside cells
-_LONGEST_ROW = 2 * 2**20
+_LONGEST_ROW = 2 * 2**20  # in characters
+_HEAD_CHARACTERS = 4 * 2**20
 _CELLS_SAMPLED = 20_000
 _QUOTED_CELL = "\ud800"  # stands for one in a block; no decoder gives a lone surrogate
 _UNDERSCORED = re.compile(r"_(?<=\d_)\d")  # DuckDB would read 1_2 as twelve
 _READ = """
     SELECT {columns} FROM read_csv($file, columns = $types, delim = $separator, decimal_separator = $decimal,
-        quote = '"', escape = '"', new_line = '\\n', header = false, auto_detect = false, hive_partitioning = false)
+        quote = '"', escape = '"', new_line = '\\n', header = false, auto_detect = false, hive_partitioning = false,
+        max_line_size = $size, buffer_size = $size)
 """
 
 
 @dataclass(frozen=True)
 class _Layout:
     separator: str
-    names: list[str]
-    header_row: int
+    header: Header
     header_lines: int
     body: list[list[str]]
 
@@ -57,31 +59,40 @@ class DelimitedFile:
         self.remarks: set[str] = set()
         self.kinds: Mapping[int, Kind] = {}
         with self._opened() as file:
-            head = "".join(islice(file, HEAD_ROWS)).removeprefix("\ufeff")
+            head = self._head(file)
         if not head.strip():
             raise RulecError(f"{path} is empty")
         if "\0" in head[:2]:
             raise self._undecodable()
-        layouts = [_layout(head, separator, wanted) for separator in reading.separator or _SEPARATORS]
+        layouts = [_layout(head, separator, wanted, reading.header) for separator in reading.separator or _SEPARATORS]
         self._layout = max(layouts, key=lambda layout: _fit(layout, wanted))
-        self.names = self._layout.names
-        if not self.names:
-            raise RulecError(f"{path} has no header row that names its columns")
-        self.decimal = reading.decimal or _decimal_mark(self._layout)
+        self.names = self._layout.header.checked(path)
+        cells = islice(chain.from_iterable(self._layout.body), _CELLS_SAMPLED)
+        self.mark = Mark(reading.decimal, given=True) if reading.decimal else mark_of(cells, self._layout.separator)
 
-    def batches(self, text: Collection[int], numbers: Collection[int] = ()) -> Iterator[Cells]:
-        rows_above = self._layout.header_row
+    def batches(
+        self, text: Collection[int], numbers: Collection[int] = (), copied: Collection[int] = ()
+    ) -> Iterator[Cells]:
+        rows_above, separator = self._layout.header.rows_above, self._layout.separator
         with connect() as connection, TemporaryDirectory(prefix="rulec-") as folder:
             scratch = Path(folder, "block.csv")
             for block in self._blocks():
-                scratch.write_text(block, encoding="utf-8", newline="")
-                typed = set() if _UNDERSCORED.search(block) else set(numbers).difference(text)
+                if max(map(len, lines := block.split("\n"))) > _LONGEST_ROW:
+                    above = "\n".join(takewhile(lambda line: len(line) <= _LONGEST_ROW, ["", *lines]))
+                    raise self._too_long(rows_above + _quoted_cells(separator).sub("", above).count("\n") + 1)
+                with naming(folder):
+                    scratch.write_text(block, encoding="utf-8", newline="")
+                typed = set() if _UNDERSCORED.search(block) else set(numbers).difference(text, copied)
                 try:
-                    cells = self._parse(connection, scratch, {*text, *numbers} - typed, typed)
+                    cells = self._parse(connection, scratch, {*text, *numbers, *copied} - typed, typed)
                 except duckdb.Error as error:
                     raise self._malformed(str(error), rows_above) from None
-                rows, spanned = _row_numbers(block, len(cells.rows), self._layout.separator)
-                yield Cells(rows + rows_above, cells.text, cells.numbers)
+                rows, spanned = _row_numbers(block, len(cells.rows), separator)
+                if len(rows) > len(cells.rows):
+                    raise RulecError(
+                        f"{self.path}: some rows below row {rows_above} cannot be read; check their quotes"
+                    )
+                yield Cells(np.resize(rows, len(cells.rows)) + rows_above, cells.text, cells.numbers)
                 rows_above += spanned
 
     @contextmanager
@@ -89,11 +100,22 @@ class DelimitedFile:
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
         try:
             with opener(self.path, "rt", encoding=self._reading.encoding, newline="") as file:
+                if file.read(1) != "\ufeff":
+                    file.seek(0)
                 yield file
         except UnicodeError:
             raise self._undecodable() from None
         except (gzip.BadGzipFile, EOFError, zlib.error, csv.Error) as error:
             raise RulecError(f"cannot read {self.path}: {error}") from None
+
+    def _head(self, file: TextIO) -> str:
+        head = ""
+        for row in range(1, HEAD_ROWS + 1):
+            if len(line := file.readline(_LONGEST_ROW + 3)) > _LONGEST_ROW + 2:
+                raise self._too_long(row)
+            if len(head := head + line) > _HEAD_CHARACTERS:
+                break
+        return head
 
     def _blocks(self) -> Iterator[str]:
         """The text below the header, in whole rows, tidied."""
@@ -131,7 +153,13 @@ class DelimitedFile:
         missing = {"", *self._reading.missing}
         query = _READ.format(columns=", ".join(f"c{position}" for position in text | numbers or {0}))
         types = {f"c{place}": "DOUBLE" if place in numbers else "VARCHAR" for place in range(len(self.names))}
-        settings = {"file": str(scratch), "types": types, "separator": self._layout.separator, "decimal": self.decimal}
+        settings = {
+            "file": str(scratch),
+            "types": types,
+            "separator": self._layout.separator,
+            "decimal": self.mark.decimal,
+        }
+        settings["size"] = scratch.stat().st_size + 1024  # DuckDB drops a row that is longer than its buffer
         columns: dict[str, Any] = connection.execute(query, settings).fetchnumpy()
         return Cells(
             np.arange(len(next(iter(columns.values())))),
@@ -139,7 +167,16 @@ class DelimitedFile:
             {position: np.ma.filled(columns[f"c{position}"], np.nan) for position in numbers},
         )
 
+    def _too_long(self, row: int) -> RulecError:
+        return RulecError(
+            f"{self.path}, row {row}: it is longer than {_LONGEST_ROW:,} characters; leave out the long text"
+        )
+
     def _undecodable(self) -> RulecError:
+        if self._reading.encoding != Reading.encoding:
+            return RulecError(
+                f"{self.path} is not {self._reading.encoding} text; give another --encoding, if it is text"
+            )
         return RulecError(
             f"{self.path} is not {self._reading.encoding} text; name its encoding, such as --encoding cp1252 "
             "(Excel on Windows) or --encoding utf-16"
@@ -152,43 +189,40 @@ class DelimitedFile:
             amount = "more" if int(counts[2]) > int(counts[1]) else "fewer"
             cause = f"it has {amount} cells than the header's {counts[1]}; a cell that holds the separator needs quotes"
         elif "quote" in message:
-            cause = 'a quoted cell is not closed properly; inside one, write a quote as ""'
+            cause = (
+                f'a quoted cell is not closed properly within {_LONGEST_ROW:,} characters; write a quote in it as ""'
+            )
         else:
             cause = message.splitlines()[0]
         return RulecError(f"{place}: {cause}")
 
 
-def _layout(head: str, separator: str, wanted: Collection[str]) -> _Layout:
+def _layout(head: str, separator: str, wanted: Collection[str], has_header: bool | None) -> _Layout:
     reader = csv.reader(io.StringIO(_tidy(head, separator)[0], newline=""), delimiter=separator)
-    rows, lines = [], []
+    rows, lines = [], [0]
     with suppress(csv.Error):  # a very long cell ends the sample
         for row in reader:
             rows.append(row)
             lines.append(reader.line_num)
-    if not rows:
-        return _Layout(separator, [], 0, 0, [])
-    header = header_position(rows, wanted)
-    return _Layout(separator, column_titles(rows[header]), header + 1, lines[header], rows[header + 1 :])
+    header = find_header(rows, wanted, has_header)
+    return _Layout(separator, header, lines[header.rows_above], rows[header.rows_above :])
 
 
 def _fit(layout: _Layout, wanted: Collection[str]) -> tuple[int, bool, int]:
-    width = len(layout.names)
+    names = layout.header.names
+    width, found = len(names), names_found(names, wanted) if layout.header.rows_above else 0
     matching = sum(len(row) >= width and not any(row[width:]) for row in layout.body)
-    return names_found(layout.names, wanted), width > 1, matching
-
-
-def _decimal_mark(layout: _Layout) -> str:
-    if layout.separator == ",":
-        return "."
-    cells = islice(chain.from_iterable(layout.body), _CELLS_SAMPLED)
-    return decimal_mark(cells, usual="," if layout.separator == ";" else ".")
+    return found, width > 1, matching
 
 
 def _next_block(file: TextIO) -> str:
-    """Whole lines, and more of them while a quote is open. A stray quote, as in 5" disk, only lengthens the block."""
-    pieces = [file.read(BLOCK_CHARACTERS) + file.readline()]
+    """Whole lines, and more of them while a quote is open. A stray quote, as in 5" disk, only lengthens the block.
+
+    A line is cut once it is surely too long.
+    """
+    pieces = [file.read(BLOCK_CHARACTERS) + file.readline(2 * _LONGEST_ROW)]
     quotes, added = pieces[0].count('"'), 0
-    while quotes % 2 and added < _LONGEST_ROW and (line := file.readline()):
+    while quotes % 2 and added < _LONGEST_ROW and (line := file.readline(2 * _LONGEST_ROW)):
         pieces.append(line)
         quotes, added = quotes + line.count('"'), added + len(line)
     return "".join(pieces)
@@ -219,8 +253,8 @@ def _tidy(block: str, separator: str) -> tuple[str, bool]:
 
 
 def _row_numbers(block: str, count: int, separator: str) -> tuple[NDArray[np.intp], int]:
-    """The number of each of the block's `count` rows, and how many rows it spans with its blank ones."""
+    """The numbers of the block's rows, of which `count` were parsed, and how many it spans with its blank ones."""
     if block.count("\n") == count:
         return np.arange(1, count + 1), count
     lines = _quoted_cells(separator).sub('"', block).split("\n")[:-1]
-    return np.resize(np.flatnonzero(list(map(bool, lines))) + 1, count), len(lines)
+    return np.flatnonzero(list(map(bool, lines))) + 1, len(lines)

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.tables.cells import Cells, TableFile
+from rulec.tables.amounts import Mark, Notation
+from rulec.tables.cells import Cells, Copied, TableFile
 from rulec.tables.frames import table_of
 from rulec.tables.header import find_columns, loosely
 from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind, warn_of_dates
@@ -17,7 +18,7 @@ from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.parts import open_part, part_paths
 from rulec.tables.reading import Reading
 from rulec.tables.screening import warn_of_spellings
-from rulec.tables.spelling import NOT_A_NUMBER, read_numbers
+from rulec.tables.spelling import CODE, NOT_A_NUMBER, read_numbers
 from rulec.tables.table import Table, stacked
 from rulec_runtime.columns import Coded, Column
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -33,7 +34,7 @@ class Dataset:
 
     table: Table
     labels: Labels | None
-    kept: Mapping[str, Coded] = field(default_factory=dict)
+    kept: Mapping[str, Coded | Copied] = field(default_factory=dict)
     weights: NDArray[np.float64] | None = None
 
 
@@ -123,17 +124,18 @@ def _batches(
         kept = find_columns(file.path, file.names, keep).values()
         numbers = {position[feature.name] for feature in features if feature.kind in (Kind.NUMBER, Kind.INTEGER)}
         text = {*position.values()} - numbers | {*kept}
+        reader = _ColumnReader(file, reading, inferred, text)
         if not inferred:
             _check_types(file, features, position)
-        for cells in _at_least_one(file.batches(text, numbers), text | numbers):
+        for cells in _at_least_one(file.batches(text, numbers), {*position.values(), *kept}):
             if goal is not None:
-                values = _column(file, cells, position[goal.name], goal.kind, reading, inferred)
+                values = reader.read(cells, position[goal.name], goal.kind)
                 present = values.codes >= 0 if isinstance(values, Coded) else ~np.isnan(values)
                 cells, unlabelled = cells.take(present), unlabelled + int((~present).sum())
-            columns = {f.name: _column(file, cells, position[f.name], f.kind, reading, inferred) for f in features}
-            verbatim = {file.names[place]: cells.text[place] for place in kept}
+            columns = {f.name: reader.read(cells, position[f.name], f.kind) for f in features}
+            verbatim = {file.names[place]: cells.copied.get(place) or cells.text[place] for place in kept}
             yield Dataset(table_of(columns, features, len(cells.rows)), None, verbatim)
-        for remark in sorted(file.remarks):
+        for remark in sorted(file.remarks) + reader.remarks():
             warnings.warn(f"{file.path}: {remark}", RulecWarning, stacklevel=3)
     if goal is not None and unlabelled:
         message = f"{path}: left out {counted(unlabelled, 'row')} with no value of {goal.name!r}"
@@ -151,24 +153,45 @@ def _check_types(file: TableFile, features: Sequence[Feature], position: Mapping
     for feature in features:
         if feature.kind is Kind.CATEGORY and file.kinds.get(position[feature.name]) is Kind.NUMBER:
             for cells in file.batches([position[feature.name]]):
-                if cells.text[position[feature.name]].levels:
+                if any(map(CODE.fullmatch, levels := cells.text[position[feature.name]].levels)):
+                    break  # too long for a number, and so learned as text
+                if levels:
                     raise RulecError(f"{file.path}: column {feature.name!r} holds numbers, but the rules need text")
 
 
-def _column(file: TableFile, cells: Cells, position: int, kind: Kind, reading: Reading, inferred: bool) -> Column:
-    if kind is Kind.CATEGORY:
-        return cells.text[position]
-    if position in cells.numbers:
-        numbers = cells.numbers[position]
-    else:
-        numbers = numbers_of(_text_column(file, cells, position), kind, inferred)
-    if reading.missing and kind is not Kind.BOOLEAN:  # so that -999 also stands for -999.0
-        return np.where(np.isin(numbers, read_numbers(reading.missing, file.decimal)[0]), np.nan, numbers)
-    return numbers
+class _ColumnReader:
+    """Gives the cells of one file their meaning, batch by batch. It adds to `text` the columns that are not plain."""
+
+    def __init__(self, file: TableFile, reading: Reading, inferred: bool, text: set[int]) -> None:
+        self._file, self._inferred, self._text = file, inferred, text
+        self._missing = read_numbers(reading.missing, file.mark.decimal)[0]  # so that -999 also stands for -999.0
+        self._notations = [Notation(_mark(file, position)) for position in range(len(file.names))]
+
+    def read(self, cells: Cells, position: int, kind: Kind) -> Column:
+        if kind is Kind.CATEGORY:
+            return cells.text[position]
+        notation = self._notations[position]
+        if position in cells.numbers:
+            notation.note_plain(numbers := cells.numbers[position])
+        else:
+            numbers = numbers_of(_text_column(self._file, cells, position), kind, notation, self._inferred)
+        if notation.example:
+            self._text.add(position)
+        if self._missing.size and kind is not Kind.BOOLEAN:
+            return np.where(np.isin(numbers, self._missing), np.nan, numbers)
+        return numbers
+
+    def remarks(self) -> list[str]:
+        examples = zip(self._file.names, (notation.example for notation in self._notations), strict=True)
+        return [f"column {name!r} is read as numbers, such as {example}" for name, example in examples if example]
+
+
+def _mark(file: TableFile, position: int) -> Mark:
+    return Mark() if file.kinds.get(position) is Kind.NUMBER else file.mark
 
 
 def _text_column(file: TableFile, cells: Cells, position: int) -> TextColumn:
-    decimal = "." if file.kinds.get(position) is Kind.NUMBER else file.decimal
+    decimal = _mark(file, position).decimal
     return TextColumn(str(file.path), file.names[position], cells.text[position], cells.rows, decimal)
 
 

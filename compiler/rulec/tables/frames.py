@@ -1,5 +1,6 @@
 """From data frames, mappings and arrays in memory to a `Table`."""
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from rulec.base.names import suggestion
 from rulec.tables.cells import coded_series, without_unused
 from rulec.tables.inference import TextColumn, text_kind, warn_of_dates
-from rulec.tables.labels import Labels, labels_for
+from rulec.tables.labels import LARGEST_AMOUNT, Labels, labels_for
+from rulec.tables.spelling import LARGEST_EXACT
 from rulec.tables.table import Table
-from rulec_runtime.columns import Coded, read_column
-from rulec_runtime.errors import RulecError
+from rulec_runtime.columns import Coded, factorized, read_column
+from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Label, Target
 from rulec_runtime.text import counted
 from rulec_runtime.values import absent_columns
@@ -27,10 +29,11 @@ def as_frame(data: Any) -> pd.DataFrame:
     """A pandas frame with distinct text names. An array's columns are called x0, x1 and so on."""
     if isinstance(data, pd.DataFrame):
         frame = data
-    elif isinstance(data, Mapping):
-        frame = pd.DataFrame(dict(data))
-    elif hasattr(data, "get_columns"):  # Polars, whose own to_pandas needs pyarrow
-        frame = pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
+    elif (names := _column_names(data)) is not None:
+        try:
+            frame = _with_all_digits(pd.DataFrame({name: _for_pandas(data[name]) for name in names}), data)
+        except ValueError as error:
+            raise RulecError(f"the columns do not make a table: {error}") from None
     elif hasattr(data, "to_pandas"):
         frame = data.to_pandas()
     elif isinstance(data, np.ndarray) and data.dtype.names:
@@ -38,13 +41,23 @@ def as_frame(data: Any) -> pd.DataFrame:
     elif hasattr(data, "toarray"):
         raise RulecError("a sparse matrix is read only for a model that was fitted on one; give X.toarray()")
     else:
-        array = np.asarray(data)
+        array = data if np.ma.isMaskedArray(data) else np.asarray(data)
+        if array.dtype.kind == "U" and not isinstance(data, np.ndarray):  # or its numbers and NaN would be text
+            array = np.asarray(data, object)
+        if not array.ndim:
+            raise RulecError(
+                f"expected a table, such as a data frame or a 2-D array, but got {type(data).__name__}; "
+                "if that was made from a frame or an array, give the frame or the array"
+            )
         if array.ndim != 2:
             raise RulecError(f"expected a table of rows and columns, but the data has shape {array.shape}")
         frame = pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
     frame = frame.rename(columns=str)
     if frame.columns.has_duplicates:
         raise RulecError(f"the data has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}")
+    for name, dtype in frame.dtypes.items():
+        if hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type"):  # an Arrow dictionary
+            frame[name] = _for_pandas(frame[name].array.__arrow_array__())
     return frame
 
 
@@ -76,7 +89,7 @@ def table_of(columns: Any, features: Sequence[Feature], row_count: int) -> Table
     levels, ordered = [], set()
     for position, feature in enumerate(features):
         column = columns[feature.name]
-        order = _declared_order(column)
+        order = _declared_order(column, feature.kind)
         values[position], found = _encode(feature, column, order)
         levels.append(found)
         if order and feature.kind is not Kind.NUMBER:
@@ -84,16 +97,46 @@ def table_of(columns: Any, features: Sequence[Feature], row_count: int) -> Table
     return Table(tuple(features), values, tuple(levels), frozenset(ordered))
 
 
-def _from_polars(column: Any) -> Any:
-    type_name = column.dtype.base_type().__name__
+def _column_names(data: Any) -> list[Any] | None:
+    """Of a mapping, a Polars frame or an Arrow table, which are converted a column at a time."""
+    if isinstance(data, Mapping):
+        return list(data)
+    if hasattr(data, "get_columns"):
+        return list(data.columns)
+    if hasattr(data, "itercolumns") and len(set(data.column_names)) == data.num_columns:
+        index = (data.schema.pandas_metadata or {}).get("index_columns", [])
+        return [name for name in data.column_names if name not in index]
+    return None
+
+
+def _for_pandas(column: Any) -> Any:
+    if hasattr(column, "dictionary_encode"):  # Arrow
+        try:
+            return column.to_pandas().array
+        except ValueError:  # a dictionary with a null or a repeated value
+            return pd.Categorical(column.to_pylist())
+    if not hasattr(getattr(column, "dtype", None), "base_type"):
+        return column
+    type_name = column.dtype.base_type().__name__  # Polars
     if type_name == "Enum":
         return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
     return pd.Categorical(column.to_list()) if type_name == "Categorical" else column.to_numpy()
 
 
-def _declared_order(column: Any) -> list[Any]:
+def _with_all_digits(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
+    """pandas makes doubles of integers that have a gap, which would change a long id."""
+    for name, column in frame.select_dtypes(np.float64).items():
+        if LARGEST_EXACT <= column.abs().max() <= 2**64:
+            codes, distinct = factorized(str(name), source[name])
+            if pd.api.types.infer_dtype(distinct, skipna=True) == "integer":
+                frame[name] = pd.Series(np.array([*distinct, None], object)[codes], frame.index, object)
+    return frame
+
+
+def _declared_order(column: Any, kind: Kind) -> list[Any]:
     dtype = getattr(column, "dtype", None)
-    return list(dtype.categories) if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else []
+    order = list(dtype.categories) if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else []
+    return list(map(str, order)) if kind is Kind.CATEGORY else order
 
 
 def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np.float64], tuple[Label, ...]]:
@@ -127,6 +170,8 @@ def _infer_kind(name: str, column: "pd.Series[Any] | Coded", categorical: bool) 
     holds = pd.api.types.infer_dtype(column, skipna=True)
     if holds in _TIMES:
         return None
+    if holds == "interval":
+        return Kind.CATEGORY
     if holds == "boolean":
         return Kind.BOOLEAN
     if holds in _NUMBERS:
@@ -148,11 +193,27 @@ def _mixed(column: "pd.Series[Any]", holds: str) -> RulecError:
 
 def labelled_rows(features: Sequence[Feature], target: Target, X: Any, y: Any) -> tuple[Table, Labels]:
     """Rows and their labels, as they are declared."""
-    table, labels = declared_table(X, features), labels_for(target, y)
+    table, labels = declared_table(X, features), labels_for(target, paired(X, y))
     if not table.row_count:
         raise RulecError("the table has no rows")
     require_a_label_each(table, labels)
     return table, labels
+
+
+def paired(X: Any, values: Any) -> Any:
+    """Values go with the rows by position, as in scikit-learn. This warns where pandas would pair them otherwise."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)):
+        return values
+    own, other = X.index.to_flat_index(), values.index.to_flat_index()
+    if len(own) != len(other) or own.equals(other) or not (own.isin(other).all() and other.isin(own).all()):
+        return values
+    warnings.warn(
+        "the target or the weights have the index of X in another order, but are paired with its rows by position; "
+        "give y.loc[X.index] to pair them by index, or y.to_numpy() if the positions are right",
+        RulecWarning,
+        stacklevel=3,
+    )
+    return values.set_axis(X.index)  # so that this is said once
 
 
 def require_a_label_each(table: Table, labels: Labels) -> None:
@@ -163,9 +224,9 @@ def require_a_label_each(table: Table, labels: Labels) -> None:
 def case_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None:
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.shape != (table.row_count,):
-        raise RulecError(f"case weights need one number per row ({table.row_count:,}); got shape {weights.shape}")
-    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
-        raise RulecError("case weights must be finite, not negative, and not all zero")
+    if (shape := np.shape(sample_weight)) != (table.row_count,):
+        raise RulecError(f"case weights need one number per row ({table.row_count:,}); got shape {shape}")
+    weights = np.asarray(read_column(Feature("sample_weight", Kind.NUMBER), sample_weight))
+    if not ((weights >= 0) & (weights <= LARGEST_AMOUNT)).all() or not weights.any():
+        raise RulecError(f"case weights must be finite (at most {LARGEST_AMOUNT:g}), not negative, and not all zero")
     return weights

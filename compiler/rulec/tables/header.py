@@ -3,14 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from rulec.base.names import nearest
+from rulec.tables.spelling import NOT_A_NUMBER
 from rulec_runtime.errors import RulecError
 
 HEAD_ROWS = 200  # the header is among these
 
 _NAMES_SHOWN = 12
+_COLUMNS_JUDGED = 50
+_LETTER = re.compile(r"(?<!\d)[eE]|[^\W\d_eE]")  # not the e of an exponent
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum", re.IGNORECASE)
 
 
@@ -23,18 +28,89 @@ def names_found(row: Sequence[str], wanted: Collection[str]) -> int:
     return len({loosely(cell) for cell in row} & {loosely(name) for name in wanted})
 
 
-def header_position(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """Titles fill few cells. Of the other rows, the header is the first with the most of the wanted names."""
+class Header(NamedTuple):
+    """`rows_above` counts the rows down to the header, and is 0 if the file has none."""
+
+    names: list[str]
+    rows_above: int
+    looks_like_data: bool = False
+
+    def checked(self, path: Path) -> list[str]:
+        if self.looks_like_data:
+            raise RulecError(
+                f"{path} seems to have no header, as {listed(self.names, 4)} look like the cells below them; "
+                "give --no-header to call the columns x0, x1 and so on, or --header if these are their names"
+            )
+        if not self.names:
+            raise RulecError(f"{path} has no header row that names its columns")
+        return self.names
+
+
+class _Signs(NamedTuple):
+    """How many of a row's cells are like the rest of their column, and how many stand out as names do."""
+
+    recurring: int
+    numbers: int
+    new_categories: int
+    words_over_numbers: int
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], stated: bool | None) -> Header:
+    """Titles fill few cells, so the header is the first wide row, or a later one with more of the wanted names."""
+    if stated is False:
+        width = max([len(next(filter(any, rows), ())), *map(_width, rows)])
+        return Header([f"x{position}" for position in range(width)], 0)
     # A blank first cell counts, because pandas and R leave the name of their row index empty.
     filled = [sum(map(bool, row)) + (any(row) and not row[0]) for row in rows]
-    widest = max(filled)
-    wide = [position for position, count in enumerate(filled) if 2 * count > widest]
-    return max(wide, key=lambda position: names_found(rows[position], wanted), default=0)
+    widest = max(filled, default=0)
+    found = {place: names_found(rows[place], wanted) for place, count in enumerate(filled) if 2 * count > widest}
+    if not found:
+        return Header([], 0)
+    wide, first, best = [rows[place] for place in found], min(found), max(found, key=found.__getitem__)
+    if best != first:
+        signs = _signs(rows[best], wide)
+        alike, unlike = signs.recurring + signs.numbers, signs.new_categories + signs.words_over_numbers
+        may_be_below_titles = found[best] > 1 or max(filled[:best]) < filled[best]
+        if signs.words_over_numbers > alike or (may_be_below_titles and (unlike > alike or not alike)):
+            return Header(list(rows[best][: _width(rows[best])]), best + 1)
+    signs = _signs(rows[first], wide)
+    is_alike = signs.recurring > signs.new_categories or (signs.numbers > 0 and not signs.new_categories)
+    is_data = is_alike and not (signs.words_over_numbers or stated or found[first] > 1)
+    return Header(list(rows[first][: _width(rows[first])]), first + 1, is_data)
 
 
-def column_titles(row: Sequence[str]) -> list[str]:
-    """The header's cells, without the empty ones that trailing separators leave."""
-    return list(row[: max((position + 1 for position, cell in enumerate(row) if cell), default=0)])
+def _width(row: Sequence[str]) -> int:
+    """Without the empty cells that trailing separators leave."""
+    return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
+
+
+def _signs(row: Sequence[str], rows: Sequence[Sequence[str]]) -> _Signs:
+    # Files that were joined repeat their header, but far less often than a table of a few categories repeats a row.
+    is_common = rows.count(row) > max(2, len(rows) / 10)
+    others = [other for other in rows if other is not row and (is_common or other != row)]
+    cells = {place: cell for place, cell in enumerate(row[:_COLUMNS_JUDGED]) if cell and cell not in NOT_A_NUMBER}
+    counting = [int(cell) for cell in cells.values() if cell.isdecimal() and len(cell) < 5]
+    steps = {later - earlier for earlier, later in pairwise(counting)}
+    are_names = (steps == {1} or (len(steps) == 1 and len(counting) > 2 and min(steps) > 0)) and not 0 < counting[
+        0
+    ] < 100
+    recurring = numbers = new_categories = words = 0
+    for place, cell in cells.items():
+        if are_names and cell.isdecimal():  # such as years, or the 0, 1, 2 of pandas
+            continue
+        column = [other[place] for other in others if place < len(other) and other[place] not in ("", *NOT_A_NUMBER)]
+        if cell in column:
+            recurring += 1
+        elif 2 * sum(map(_is_numeric, column)) > len(column):
+            numbers, words = numbers + _is_numeric(cell), words + bool(_LETTER.search(cell))
+        else:
+            new_categories += 0 < 2 * len(set(column)) <= len(column)
+    return _Signs(recurring, numbers, new_categories, words)
+
+
+def _is_numeric(cell: str) -> bool:
+    """Loosely: amounts and dates count."""
+    return not _LETTER.search(cell) and any(map(str.isdigit, cell))
 
 
 def totals_remarks(first_cells: Sequence[str]) -> set[str]:

@@ -8,21 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.tables.amounts import CURRENCY, Notation, amount_of
 from rulec.tables.header import listed, shown
-from rulec.tables.spelling import NOT_A_NUMBER, is_date, read_numbers, read_truths
+from rulec.tables.spelling import CODE, LARGEST_EXACT, NOT_A_NUMBER, is_date, read_numbers, read_truths
 from rulec_runtime.columns import Coded
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
 
-_LARGEST_EXACT = 2**53
 _RARE_SHARE = 0.1  # words in no more of the rows than this are strays among numbers
 _MANY_NUMBERS = 10  # more distinct numbers than this are measurements, not the names of categories
 _FEW_WORDS = 3
 _LEVELS_SAMPLED = 1000
 
-_CODE = re.compile(r"0\d+|\d{17,}")  # leading zeros, or more digits than a double keeps
 _DIGITS = r"(?:\d{1,3}(?:[,.' \u00a0\u202f’]\d{2,3})+(?:[.,]\d+)?|\d+(?:[.,]\d+)?|[.,]\d+)"
-_DRESSED = re.compile(rf"[-+−(]?(?:[$€£¥₹]|USD|EUR|GBP|CHF)? ?[-−]?{_DIGITS}[-)]?\s?(?P<unit>[^\d\s][^\d]{{0,11}})?")
+_DRESSED = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?[-−]?{_DIGITS}[-)]?\s?(?P<unit>[^\d\s][^\d]{{0,11}})?")
 _SIGNS = ("", "%", "$", "€", "£", "¥")  # after a number, these never make it the name of a category
 _PLACEHOLDER = re.compile(r"[-?.*–—]+|#[A-Z/0]+[!?]|n\.?/?[ad]\.?|nan|null|none|missing|unknown", re.IGNORECASE)
 
@@ -50,17 +49,17 @@ def infer_kind(column: TextColumn, categorical: bool, is_target: bool) -> Kind |
     if levels and all(level.lower() in ("true", "false") for level in levels):
         return Kind.BOOLEAN
     numbers, stray = read_numbers(column.cells.levels, column.decimal)
-    has_codes = any(map(_CODE.fullmatch, levels))
+    has_codes = any(map(CODE.fullmatch, levels))
     if not stray.any() and not has_codes:
         if not categorical:
             return Kind.NUMBER
-        whole = (numbers == np.floor(numbers)) & (np.abs(numbers) <= _LARGEST_EXACT)
+        whole = (numbers == np.floor(numbers)) & (np.abs(numbers) <= LARGEST_EXACT)
         return Kind.INTEGER if (whole | np.isnan(numbers)).all() else Kind.CATEGORY
     return Kind.CATEGORY if categorical else text_kind(column, is_target)
 
 
 def text_kind(column: TextColumn, is_target: bool = False) -> Kind | None:
-    """Text is a category, and None for dates. Numbers that a few cells have spoiled are refused."""
+    """Text is a category, and None for dates. A file's amounts are numbers; numbers with strays are refused."""
     levels = column.cells.levels
     counts = np.bincount(column.cells.codes + 1, minlength=len(levels) + 1)[1:]
     counts[[level in NOT_A_NUMBER for level in levels]] = 0
@@ -68,17 +67,22 @@ def text_kind(column: TextColumn, is_target: bool = False) -> Kind | None:
     if 2 * counts[:_LEVELS_SAMPLED][dates].sum() > counts[:_LEVELS_SAMPLED].sum():
         return None
     numbers, stray = read_numbers(levels, column.decimal)
-    if stray.any() and not any(map(_CODE.fullmatch, levels)):
-        _check_not_numbers(column, counts, ~np.isnan(numbers), stray, is_target)
+    if stray.any() and not any(map(CODE.fullmatch, levels)):
+        is_number = ~np.isnan(numbers)
+        if column.origin:  # in memory, text is not scored as numbers, so it is not learned as them
+            is_number[stray] = [amount_of(levels[place]).is_number for place in np.flatnonzero(stray).tolist()]
+            if not (stray := stray & ~is_number).any():
+                return Kind.NUMBER
+        _check_not_numbers(column, counts, is_number, stray, is_target)
     return Kind.CATEGORY
 
 
-def numbers_of(column: TextColumn, kind: Kind, inferred: bool) -> NDArray[np.float64]:
+def numbers_of(column: TextColumn, kind: Kind, notation: Notation, inferred: bool) -> NDArray[np.float64]:
     """The cells as numbers or, for a boolean, as ones and zeros."""
     levels = column.cells.levels
-    numbers, stray = read_truths(levels) if kind is Kind.BOOLEAN else read_numbers(levels, column.decimal)
+    numbers, stray = read_truths(levels) if kind is Kind.BOOLEAN else notation.read(levels)
     if stray.any():
-        raise _misfit(column, stray, kind, inferred)
+        raise _misfit(column, stray, kind, inferred, notation)
     return np.append(numbers, np.nan)[column.cells.codes]
 
 
@@ -112,17 +116,20 @@ def _check_not_numbers(
         warnings.warn(message, RulecWarning, stacklevel=4)
 
 
-def _misfit(column: TextColumn, stray: NDArray[np.bool_], kind: Kind, inferred: bool) -> RulecError:
+def _misfit(
+    column: TextColumn, stray: NDArray[np.bool_], kind: Kind, inferred: bool, notation: Notation | None = None
+) -> RulecError:
     place, text = column.first(stray)
-    other_mark = "," if column.decimal == "." else "."
-    if kind is Kind.BOOLEAN or not _DRESSED.fullmatch(text.strip()):
+    problem = "true or false" if kind is Kind.BOOLEAN else "a number"
+    if kind is not Kind.BOOLEAN and notation and (objection := notation.objection(text)):
+        problem, ways = f"{problem} {objection[0]}", [objection[1]]
+    elif kind is Kind.BOOLEAN or not _DRESSED.fullmatch(text.strip()):
         ways = ["correct it", f"give --missing {shown(text)}" if column.origin else "make it missing"]
     else:
-        ways = [f"write it like -1234{column.decimal}5, without units or thousands separators"]
-        if column.origin and not read_numbers([text], other_mark)[1].any():
-            ways.append(f"give --decimal {other_mark!r} if that is the decimal mark")
+        ways = [f"write it like -1234{column.decimal}5, without a unit"]
+        if not column.origin and amount_of(text).is_number:
+            ways = ["convert the column to numbers", "give the path of its file, where such amounts are read"]
     if inferred:
         flag = f"--categorical {column.name!r}" if column.origin else f"categorical=[{column.name!r}]"
         ways.append(f"give {flag} if the column holds categories")
-    wanted = "true or false" if kind is Kind.BOOLEAN else "a number"
-    return RulecError(f"{place}: {shown(text)} is not {wanted}; {', or '.join(ways)}")
+    return RulecError(f"{place}: {shown(text)} is not {problem}; {', or '.join(ways)}")

@@ -1,17 +1,22 @@
 """The target column."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.tables.spelling import LARGEST_EXACT
+from rulec_runtime.columns import factorized
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Label, Target
 from rulec_runtime.text import value_text
+from rulec_runtime.values import is_missing
 
 TASKS = ("classification", "regression")
+LARGEST_AMOUNT = 1e100  # so that weighted sums of squares stay finite
 _MOST_INTEGER_CLASSES = 20
 
 
@@ -36,11 +41,13 @@ def as_labels(column: Any, task: str | None = None, name: str | None = None) -> 
     name = name or (own_name if isinstance(own_name, str) and own_name else "target")
     codes, distinct = _factorize(column, name)
     numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in distinct)
-    whole = numeric and all(float(value).is_integer() for value in distinct)
+    whole = numeric and all(isinstance(value, int) or value.is_integer() for value in distinct)
     if task == "regression" or (task is None and numeric and not (whole and len(distinct) <= _MOST_INTEGER_CLASSES)):
         return Labels(Target(name), _numbers(distinct, name)[codes])
     if numeric and not whole:
         raise RulecError(f"target {name!r} holds fractions, which cannot be classes; use text, or a regression")
+    if numeric and max(map(abs, distinct), default=0) >= LARGEST_EXACT:
+        raise RulecError(f"target {name!r} holds integers too large to be classes; use text, or a regression")
     classes = [int(value) for value in distinct] if numeric else distinct
     if len(set(map(type, classes))) > 1 or not all(isinstance(label, str | int) for label in classes):
         raise RulecError(f"the classes of target {name!r} must be all text, all integers or all booleans")
@@ -58,21 +65,38 @@ def labels_for(target: Target, column: Any) -> Labels:
 
 
 def _factorize(column: Any, name: str) -> tuple[NDArray[np.intp], list[Any]]:
-    array = np.asarray(column)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise RulecError(f"the target must be one column, but it has shape {array.shape}")
-    codes, distinct = pd.factorize(array)
-    if missing := int((codes < 0).sum()):
+    if isinstance(column, list | tuple) or not hasattr(column, "__len__"):
+        column = np.array(column, object)  # NumPy would make text of a NaN among text
+    if len(shape := getattr(column, "shape", (0,))) != 1:
+        if shape[1:] != (1,):
+            raise RulecError(f"the target must be one column, but it has shape {shape}")
+        column = np.ma.ravel(column) if np.ma.isMaskedArray(column) else np.asarray(column)[:, 0]
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not np.ma.isMaskedArray(column):
+        codes, numbers = pd.factorize(np.asarray(column))
+        distinct, absent = numbers.tolist(), codes < 0
+    else:
+        positions, values = factorized(name, column)
+        absent = np.array([*map(is_missing, values), True])[positions]
+        codes, used = pd.factorize(positions)
+        distinct = [_plain(values[position]) for position in used.tolist() if position >= 0]
+    if missing := int(absent.sum()):
         raise RulecError(f"target {name!r} is missing in {missing:,} of {len(codes):,} rows; leave those rows out")
-    return codes, [value.item() if isinstance(value, np.generic) else value for value in distinct]
+    return codes, distinct
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":  # the item of a time may be its ticks
+        return value.item()
+    return str(value) if isinstance(value, pd.Interval) else float(value) if isinstance(value, Decimal) else value
 
 
 def _numbers(distinct: list[Any], name: str) -> NDArray[np.float64]:
     for value in distinct:
-        if not isinstance(value, int | float) or not np.isfinite(value):
+        if not isinstance(value, int | float) or abs(value) == np.inf:
             raise RulecError(f"a regression needs finite numbers, but target {name!r} holds {value!r}")
+        if abs(value) > LARGEST_AMOUNT:
+            raise RulecError(f"target {name!r} holds {value!r}, which is beyond {LARGEST_AMOUNT:g}; rescale it")
     return np.array(distinct, np.float64)
 
 

@@ -1,47 +1,58 @@
-"""Parquet files, whose columns have types of their own."""
+"""Parquet, SAS and Stata files, whose columns have types of their own."""
 
 import errno
 import glob
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
 
+from rulec.tables.amounts import Mark
 from rulec.tables.cells import Cells, Copied, coded_series
 from rulec.tables.database import connect
+from rulec.tables.formats import STATA, Format
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
+from rulec_runtime.text import plain_text
 
 _QUOTE = '"'
 _BATCH_CELLS = 2**21
 _VECTOR_ROWS = 2048  # DuckDB hands rows over in multiples of this
-_INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
-_NUMBERS = ("float", "double", "decimal", *_INTEGERS, *(f"u{name}" for name in _INTEGERS))
+_INTEGERS = [sign + name for sign in ("", "u") for name in ("tinyint", "smallint", "integer", "bigint")]
+_NUMBERS = ("float", "double", "decimal", "hugeint", "uhugeint", *_INTEGERS)
+_COPIED_AS_TEXT = ("list", "array", "struct", "map", "union")
+_TRANSPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
 _KINDS = {"varchar": Kind.CATEGORY, "boolean": Kind.BOOLEAN} | dict.fromkeys(_NUMBERS, Kind.NUMBER)
 
 
 class ParquetFile:
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.path, self.decimal, self._missing = path, reading.decimal or ".", reading.missing
+        self.path, self._missing = path, reading.missing
+        self.mark = Mark(reading.decimal or ".", given=bool(reading.decimal))
         self.remarks: set[str] = set()
         with self._selected("*") as result:
             self.names = [column[0] for column in result.description]
-            self._types = [column[1].id for column in result.description]
+            self._types = [column[1] for column in result.description]
         self.kinds: Mapping[int, Kind] = {
-            position: _KINDS[name] for position, name in enumerate(self._types) if name in _KINDS
+            position: _KINDS[own.id] for position, own in enumerate(self._types) if own.id in _KINDS
         }
 
-    def batches(self, text: Collection[int], numbers: Collection[int] = ()) -> Iterator[Cells]:
+    def batches(
+        self, text: Collection[int], numbers: Collection[int] = (), copied: Collection[int] = ()
+    ) -> Iterator[Cells]:
         numeric = [position for position in numbers if self.kinds.get(position) is Kind.NUMBER]
         textual = {*text, *set(numbers).difference(numeric)}
         columns = [f"#{position + 1}::VARCHAR AS t{position}" for position in textual]
-        columns += [f"{self._exactly(position)}::DOUBLE AS n{position}" for position in numeric]
+        # A decimal goes through its digits, which gives the nearest double; DuckDB's direct cast may not.
+        columns += [f"{self._cell(place, self._types[place].id == 'decimal')}::DOUBLE AS n{place}" for place in numeric]
+        columns += [f"{self._cell(place, self._types[place].id not in _INTEGERS)} AS c{place}" for place in copied]
+        stored_as = {place: str(own) for place, own in enumerate(self._types) if own.id not in _COPIED_AS_TEXT}
         vectors = max(1, _BATCH_CELLS // (_VECTOR_ROWS * max(len(columns), 8)))
         rows_above = 0
         with self._selected(", ".join(columns) or "1") as result:
@@ -50,12 +61,13 @@ class ParquetFile:
                     np.arange(1, len(frame) + 1) + rows_above,
                     {position: coded_series(frame[f"t{position}"], self._missing) for position in textual},
                     {position: frame[f"n{position}"].to_numpy(np.float64) for position in numeric},
+                    {position: Copied(frame[f"c{position}"].array, stored_as.get(position)) for position in copied},
                 )
                 rows_above += len(frame)
 
-    def _exactly(self, position: int) -> str:
-        """A decimal goes through its digits, which gives the nearest double; DuckDB's direct cast may not."""
-        return f"#{position + 1}" + ("::VARCHAR" if self._types[position] == "decimal" else "")
+    @staticmethod
+    def _cell(position: int, as_text: bool) -> str:
+        return f"#{position + 1}" + "::VARCHAR" * as_text
 
     @contextmanager
     def _selected(self, columns: str) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -68,6 +80,35 @@ class ParquetFile:
             raise RulecError(f"cannot read {self.path} as Parquet: {str(error).splitlines()[0]}") from None
 
 
+class StatisticalFile(ParquetFile):
+    """A SAS or Stata file, which pandas reads whole. Stata's value labels stand for their codes."""
+
+    def __init__(self, path: Path, reading: Reading, known: Format) -> None:
+        try:
+            frame = pd.read_stata(path) if known is STATA else _read_sas(path, reading.encoding)
+        except UnicodeError:
+            raise RulecError(
+                f"{path} is not in the encoding {reading.encoding}; name its own with --encoding"
+            ) from None
+        except Exception as error:  # a damaged file fails in many ways
+            raise RulecError(f"cannot read {path} as {known.name}: {' '.join(str(error).split())}") from None
+        for name in frame.select_dtypes("category"):
+            frame[name] = frame[name].map(plain_text, na_action="ignore").astype(object)
+        self._frame = frame
+        super().__init__(path, replace(reading, missing=(*reading.missing, "")))
+
+    @contextmanager
+    def _selected(self, columns: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        with connect() as connection:
+            yield connection.register("frame", self._frame).execute(f"SELECT {columns} FROM frame")
+
+
+def _read_sas(path: Path, encoding: str) -> pd.DataFrame:
+    if ".xpt" in path.name.lower():
+        return pd.read_sas(path, encoding=encoding).replace(_TRANSPORT_ZERO, 0.0)
+    return pd.read_sas(path, encoding="infer" if encoding == Reading.encoding else encoding)
+
+
 def write_parquet(batches: Iterable[Mapping[str, Copied]], path: Path) -> None:
     """DuckDB cannot append to a file, so each batch is first a file of its own."""
     with TemporaryDirectory(prefix="rulec-") as folder, connect() as connection:
@@ -76,7 +117,7 @@ def write_parquet(batches: Iterable[Mapping[str, Copied]], path: Path) -> None:
             for batch in batches:
                 parts.append(str(Path(folder, f"{len(parts)}.parquet")))
                 values = {f"c{place}": column.values for place, column in enumerate(batch.values())}
-                connection.register("batch", pd.DataFrame({k: _unmasked(v) for k, v in values.items()}, copy=False))
+                connection.register("batch", pd.DataFrame(values, copy=False))
                 casts = [f"::{column.stored_as}" if column.stored_as else "" for column in batch.values()]
                 columns = ", ".join(f"{key}{cast} AS {key}" for key, cast in zip(values, casts, strict=True))
                 connection.execute(f"COPY (SELECT {columns} FROM batch) TO ? (FORMAT parquet)", parts[-1:])
@@ -90,7 +131,3 @@ def write_parquet(batches: Iterable[Mapping[str, Copied]], path: Path) -> None:
             )
         except duckdb.Error as error:
             raise OSError(errno.EIO, str(error).splitlines()[0].rsplit(": ", 1)[-1]) from None
-
-
-def _unmasked(values: Any) -> Any:
-    return pd.arrays.IntegerArray(values.data, np.ma.getmaskarray(values)) if np.ma.isMaskedArray(values) else values

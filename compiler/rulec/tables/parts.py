@@ -6,27 +6,12 @@ from pathlib import Path
 
 from rulec.tables.cells import TableFile
 from rulec.tables.delimited import DelimitedFile
-from rulec.tables.parquet import ParquetFile
+from rulec.tables.formats import GZIP, PARQUET, READ, SAS, STATA, WORKBOOK, format_named, format_signed
+from rulec.tables.parquet import ParquetFile, StatisticalFile
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 
-_PARQUET = (".parquet", ".pq")
-_WORKBOOKS = (".xlsx", ".xlsm")
-_PARTS = (".csv", ".tsv", ".gz", *_PARQUET, *_WORKBOOKS)
-_NOT_READ = (
-    ".xls",
-    ".xlsb",
-    ".ods",
-    ".numbers",
-    ".json",
-    ".jsonl",
-    ".feather",
-    ".arrow",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-)
+_PARTS = (".csv", ".tsv", ".gz", *PARQUET.suffixes, *WORKBOOK.suffixes)
 
 
 def part_paths(path: Path) -> list[Path]:
@@ -49,13 +34,18 @@ def part_paths(path: Path) -> list[Path]:
 
 def open_part(path: Path, reading: Reading, wanted: Collection[str] = ()) -> TableFile:
     """The `wanted` names help to tell the header from the rows above it."""
-    suffix = path.suffix.lower()
-    if suffix in _NOT_READ:
-        raise RulecError(f"cannot read {path}: save it as CSV, TSV (either may be gzipped), Parquet or xlsx")
-    if suffix in _PARQUET:
+    known = format_named(path)
+    if known is PARQUET:
         return ParquetFile(path, reading)
-    if suffix in _WORKBOOKS:
+    if known is SAS or known is STATA:
+        return StatisticalFile(path, reading, known)
+    if known is WORKBOOK:
         from rulec.tables.workbook import WorkbookFile  # openpyxl is slow to load
 
         return WorkbookFile(path, reading, wanted)
-    return DelimitedFile(path, reading, wanted)
+    known = known or format_signed(path)
+    if known is None or (known is GZIP and path.suffix.lower() == ".gz"):
+        return DelimitedFile(path, reading, wanted)
+    if known in READ:
+        raise RulecError(f"{path} is {known.name}; give it as a file whose name ends in {' or '.join(known.suffixes)}")
+    raise RulecError(f"cannot read {path}, {known.name}; save it as CSV, TSV (either may be gzipped), Parquet or xlsx")

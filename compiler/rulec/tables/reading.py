@@ -13,6 +13,9 @@ class Reading:
     decimal: str | None = option(None, "The decimal mark, '.' or ',', where the file leaves it open.")
     missing: tuple[str, ...] = option((), "A spelling that means missing in every column. Repeatable.")
     sheet: str | None = option(None, "The sheet of an xlsx file, if not the first with the columns needed.")
+    header: bool | None = option(
+        None, "Whether a row names the columns. Without one they are x0, x1 and so on.", flag="--header/--no-header"
+    )
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

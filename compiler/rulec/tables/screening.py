@@ -1,5 +1,6 @@
 """Leave out the columns that no rule should test, and point out categories that may be slips."""
 
+import re
 import warnings
 
 import numpy as np
@@ -12,10 +13,11 @@ from rulec_runtime.ir import Kind
 
 _ID_SHARE = 0.9  # of distinct values among those present
 _ID_MIN_ROWS = 20
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(?:\.\d+)?")
 
 
 def learnable(table: Table) -> Table:
-    """The table without its empty and id-like columns, each named in a warning."""
+    """The table without its empty columns, ids and row index, each named in a warning."""
     left_out = {feature.name: why for position, feature in enumerate(table.features) if (why := _flaw(table, position))}
     reasons = "; ".join(f"{name!r} {why}" for name, why in left_out.items())
     if len(left_out) == len(table.features):
@@ -43,6 +45,8 @@ def warn_of_spellings(table: Table) -> None:
 
 
 def _flaw(table: Table, position: int) -> str | None:
+    if _SAVED_INDEX.fullmatch(table.features[position].name):
+        return "is the row index that pandas saved"
     present = int((~np.isnan(table.values[position])).sum())
     if not present:
         return "has no values"

@@ -1,7 +1,7 @@
 """How numbers, truth values, dates and missing values are spelled in a cell."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -13,11 +13,13 @@ NOT_A_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"
 TRUTH = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "1": 1.0, "1.0": 1.0}
 TRUTH |= {"false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0, "0": 0.0, "0.0": 0.0}
 
+SWAPPED_MARKS = str.maketrans(",.", ".,")
+LARGEST_EXACT = 2**53
+CODE = re.compile(r"0\d+|-?(?:\d{17,}|9\d{15})")
+"""Digits that a number would not keep: leading zeros, or more than a double has."""
+
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _NUMBER_CHARACTERS = str.maketrans("", "", "0123456789+-.eE")
-_SWAPPED_MARKS = str.maketrans(",.", ".,")
-_FRACTION = re.compile(r"[+-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"(?:[0-2]?\d|3[01])"
@@ -38,7 +40,7 @@ _DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATES)})(?:,?[ t]{_TIME}
 def read_numbers(texts: Sequence[str], decimal: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Each text's number, or NaN, and which texts are neither a number nor a spelling of missing."""
     if decimal == ",":
-        texts = [text.translate(_SWAPPED_MARKS) for text in texts]
+        texts = [text.translate(SWAPPED_MARKS) for text in texts]
     if not "".join(texts).translate(_NUMBER_CHARACTERS):
         with suppress(ValueError):  # such as "1-2", which is then found below
             return np.array(texts, np.float64), np.zeros(len(texts), np.bool_)
@@ -57,12 +59,6 @@ def read_truths(texts: Sequence[str]) -> tuple[NDArray[np.float64], NDArray[np.b
 def is_date(text: str) -> bool:
     """Whether the text is a date, a time of day, or both."""
     return _DATE.fullmatch(text.strip()) is not None
-
-
-def decimal_mark(cells: Iterable[str], usual: str) -> str:
-    """The mark of most fractions. One such as 1,234 has no say, since its mark may group thousands."""
-    marks = [match[1] for cell in cells if (match := _FRACTION.fullmatch(cell)) and not _THOUSANDS.fullmatch(cell)]
-    return max((usual, ".", ","), key=marks.count)
 
 
 def _spell_missing(texts: Sequence[str]) -> NDArray[np.bool_]:

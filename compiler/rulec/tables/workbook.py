@@ -1,83 +1,112 @@
 """One sheet of an xlsx file. Its cells are turned into text, and then mean what they would in a CSV file."""
 
 import warnings
-import zlib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
 
 import numpy as np
 from openpyxl import load_workbook
 
+from rulec.tables.amounts import Mark
 from rulec.tables.cells import Cells, coded
-from rulec.tables.header import HEAD_ROWS, column_titles, header_position, listed, loosely, names_found, totals_remarks
+from rulec.tables.header import HEAD_ROWS, find_header, listed, loosely, names_found, totals_remarks
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
 
+Rows = dict[int, list[str]]
+"""The rows that hold anything, by their numbers."""
+
 
 class WorkbookFile:
     def __init__(self, path: Path, reading: Reading, wanted: Collection[str]) -> None:
-        self.path, self.decimal, self._missing = path, reading.decimal or ".", {"", *reading.missing}
-        self._sheet, self._wanted = reading.sheet, wanted
+        self.path, self._missing = path, {"", *reading.missing}
+        self.mark = Mark(reading.decimal or ".", given=bool(reading.decimal))
         self.kinds: Mapping[int, Kind] = {}
-        try:
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and the like
-                rows = self._read()
-        except (BadZipFile, KeyError, ParseError, zlib.error):
-            raise RulecError(f"{path} is not an xlsx workbook, or is damaged or protected by a password") from None
-        if not any(map(any, rows)):
-            raise RulecError(f"{path} is empty; if the table is on another sheet, name it with --sheet")
-        filled = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
-        header = header_position([row for _, row in filled[:HEAD_ROWS]], wanted)
-        self.names = column_titles([name.strip() for name in filled[header][1]])
-        self._body = filled[header + 1 :]
-        self.remarks = totals_remarks([next(filter(None, row)) for _, row in self._body[-HEAD_ROWS:]])
-
-    def batches(self, text: Collection[int], numbers: Collection[int] = ()) -> Iterator[Cells]:
-        columns = {
-            position: coded([row[position] if position < len(row) else "" for _, row in self._body], self._missing)
-            for position in {*text, *numbers}
-        }
-        yield Cells(np.array([number for number, _ in self._body], np.intp), columns)
-
-    def _read(self) -> list[list[str]]:
-        rows, formulas = [], set()
-        for cells in self._sheet_rows(results=False):
-            rows.append([self._text(cell.value) for cell in cells])
-            formulas |= {cell.coordinate for cell in cells if cell.data_type == "f"}
-        if not formulas:
-            return rows
-        for row, cells in zip(rows, self._sheet_rows(results=True), strict=True):
-            row[:] = [self._text(cell.value) for cell in cells]
-            for cell in cells:
-                if cell.value is None and cell.data_type == "n" and getattr(cell, "coordinate", None) in formulas:
-                    raise RulecError(
-                        f"{self.path}, cell {cell.coordinate}: the formula has no saved result; "
-                        "open the file in a spreadsheet and save it"
-                    )
-        return rows
-
-    def _sheet_rows(self, results: bool) -> Iterator[tuple[Any, ...]]:
-        with self.path.open("rb") as file, closing(load_workbook(file, read_only=True, data_only=results)) as book:
-            if self._sheet is None:
+        self.remarks: set[str] = set()
+        self._percent_columns: set[int] = set()
+        with self._opened(results=True) as book:
+            if reading.sheet is None:
                 sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             else:
-                sheets = [sheet for sheet in book.worksheets if loosely(sheet.title) == loosely(self._sheet)]
+                sheets = [sheet for sheet in book.worksheets if loosely(sheet.title) == loosely(reading.sheet)]
             if not sheets:
-                raise RulecError(f"{self.path} has no such sheet; give --sheet one of {listed(book.sheetnames)}")
-            for sheet in sheets:
-                sheet.reset_dimensions()  # some writers state a size that would cut rows off
-            yield from max(sheets, key=self._names_found).iter_rows()
+                raise RulecError(f"{path} has no such sheet; give --sheet one of {listed(book.sheetnames)}")
+            heads = {sheet.title: dict(islice(self._filled_rows(sheet), HEAD_ROWS)) for sheet in sheets}
+        found = {
+            name: max((names_found(row, wanted) for row in head.values()), default=-1) for name, head in heads.items()
+        }
+        self._sheet = max(found, key=found.__getitem__)
+        if not (head := heads[self._sheet]):
+            raise RulecError(f"{path} is empty; if the table is on another sheet, name it with --sheet")
+        header = find_header(list(head.values()), wanted, reading.header)
+        self.names = [name.strip() for name in header.checked(path)]
+        self._first_row = [0, *head][header.rows_above] + 1
 
-    def _names_found(self, sheet: Any) -> int:
-        head = sheet.iter_rows(max_row=HEAD_ROWS, values_only=True)
-        return max((names_found([self._text(value) for value in row], self._wanted) for row in head), default=0)
+    def batches(
+        self, text: Collection[int], numbers: Collection[int] = (), copied: Collection[int] = ()
+    ) -> Iterator[Cells]:
+        rows, positions = self._body, {*text, *numbers, *copied}
+        columns = {position: coded([row[position] for row in rows.values()], self._missing) for position in positions}
+        if percents := [self.names[position] for position in sorted(self._percent_columns.intersection(numbers))]:
+            self.remarks.add(f"the percent cells of {listed(percents)} are read as they are stored: 8.9% as 0.089")
+        yield Cells(np.array(list(rows), np.intp), columns)
+
+    @cached_property
+    def _body(self) -> Rows:
+        rows, blanks = {}, set()
+        with self._opened(results=True) as book:
+            for number, cells in enumerate(self._below_header(book), self._first_row):
+                if any(row := [self._text(cell.value) for cell in cells]):
+                    rows[number] = row
+                stored = [cell for cell in cells if cell.data_type == "n" and hasattr(cell, "coordinate")]
+                blanks |= {cell.coordinate for cell in stored if cell.value is None}
+                if len(rows) <= HEAD_ROWS:
+                    self._percent_columns |= {
+                        cell.column - 1 for cell in stored if cell.value and "%" in cell.number_format
+                    }
+        if blanks:
+            with self._opened(results=False) as book:
+                for cell in chain.from_iterable(self._below_header(book)):
+                    if cell.data_type == "f" and cell.coordinate in blanks:
+                        raise RulecError(
+                            f"{self.path}, cell {cell.coordinate}: the formula has no saved result; "
+                            "open the file in a spreadsheet and save it"
+                        )
+        self.remarks |= totals_remarks([next(filter(None, row)) for row in list(rows.values())[-HEAD_ROWS:]])
+        return rows
+
+    def _below_header(self, book: Any) -> Any:
+        return book[self._sheet].iter_rows(min_row=self._first_row, max_col=len(self.names))
+
+    @contextmanager
+    def _opened(self, results: bool) -> Iterator[Any]:
+        with self.path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):  # of styles
+            try:
+                with closing(load_workbook(file, read_only=True, data_only=results)) as book:
+                    for sheet in book.worksheets:
+                        sheet.reset_dimensions()  # some writers state a size that would cut rows off
+                    yield book
+            except (RulecError, MemoryError):
+                raise
+            except Exception:  # a damaged file fails in many ways
+                raise RulecError(
+                    f"{self.path} is not an xlsx workbook, or is damaged or protected by a password"
+                ) from None
+
+    def _filled_rows(self, sheet: Any) -> Iterator[tuple[int, list[str]]]:
+        """Each without the empty cells at its end, which formatting may have spread to the sheet's edge."""
+        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+            if filled := len(values) - values.count(None):
+                *_, last = islice((place for place, value in enumerate(values) if value is not None), filled)
+                if any(row := list(map(self._text, values[: last + 1]))):
+                    yield number, row
 
     def _text(self, value: Any) -> str:
         if isinstance(value, float):
-            return repr(value).removesuffix(".0").replace(".", self.decimal)
+            return repr(value).removesuffix(".0").replace(".", self.mark.decimal)
         return "" if value is None else str(value)

@@ -70,8 +70,8 @@ def write_table(batches: Iterable[Batch], output: Path | None, spreadsheet: bool
 def unpacked(column: Written) -> NDArray[Any]:
     """A value for each row."""
     if isinstance(column, Copied):
-        values: Any = column.values
-        return np.array(values.tolist(), object) if np.ma.is_masked(values) else np.asarray(values)
+        values = column.values
+        return np.asarray(values.to_numpy(object, na_value=None) if values.isna().any() else values)
     if isinstance(column, np.ndarray):
         return column
     column = _repeated(column)
