@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -30,12 +30,13 @@ __all__ = ["Dataset", "column_names", "has_column", "part_paths", "read_declared
 
 @dataclass(frozen=True)
 class Dataset:
-    """`kept` holds the columns that were asked for as they stand in the file, under the file's names."""
+    """`kept` holds further columns as the file's text, and `copied` in its own types, both under the file's names."""
 
     table: Table
     labels: Labels | None
-    kept: Mapping[str, Coded | Copied] = field(default_factory=dict)
+    kept: Mapping[str, Coded] = field(default_factory=dict)
     weights: NDArray[np.float64] | None = None
+    copied: Mapping[str, Coded | Copied] = field(default_factory=dict)
 
 
 def column_names(path: Path, reading: Reading, expected: Sequence[str] = ()) -> list[str]:
@@ -90,7 +91,12 @@ def read_declared(path: Path, features: Sequence[Feature], reading: Reading, tar
 
 
 def stream_declared(
-    path: Path, features: Sequence[Feature], reading: Reading, target: Target | None = None, keep: Sequence[str] = ()
+    path: Path,
+    features: Sequence[Feature],
+    reading: Reading,
+    target: Target | None = None,
+    keep: Sequence[str] = (),
+    copy: Sequence[str] = (),
 ) -> Iterator[Dataset]:
     """As `read_declared`, in batches that each have their own levels. A table with no rows gives one empty batch."""
     goal = None if target is None else Feature(target.name, _kind_of(target))
@@ -98,13 +104,13 @@ def stream_declared(
         raise RulecError(f"{goal.name!r} is both the target and a feature")
     columns = [*features, *([] if goal is None else [goal])]
     names = [column.name for column in columns]
-    files = (open_part(part, reading, [*names, *keep]) for part in part_paths(path))
-    for batch in _batches(path, files, columns, reading, goal, keep=keep):
+    files = (open_part(part, reading, [*names, *keep, *copy]) for part in part_paths(path))
+    for batch in _batches(path, files, columns, reading, goal, keep=keep, copy=copy):
         if target is None:
             yield batch
         else:
             labels = labels_for(target, _values(batch.table, target.name))
-            yield Dataset(batch.table.select(names[:-1]), labels, batch.kept)
+            yield replace(batch, table=batch.table.select(names[:-1]), labels=labels)
 
 
 def _batches(
@@ -115,26 +121,28 @@ def _batches(
     goal: Feature | None,
     *,
     keep: Sequence[str] = (),
+    copy: Sequence[str] = (),
     inferred: bool = False,
 ) -> Iterator[Dataset]:
     """Typed batches, without the rows in which `goal`, one of the features, is missing."""
     unlabelled = 0
     for file in files:
         position = find_columns(file.path, file.names, [feature.name for feature in features])
-        kept = find_columns(file.path, file.names, keep).values()
+        kept, copied = (find_columns(file.path, file.names, names).values() for names in (keep, copy))
         numbers = {position[feature.name] for feature in features if feature.kind in (Kind.NUMBER, Kind.INTEGER)}
         text = {*position.values()} - numbers | {*kept}
         reader = _ColumnReader(file, reading, inferred, text)
         if not inferred:
             _check_types(file, features, position)
-        for cells in _at_least_one(file.batches(text, numbers), {*position.values(), *kept}):
+        for cells in _at_least_one(file.batches(text, numbers, copied), {*text, *numbers, *copied}):
             if goal is not None:
                 values = reader.read(cells, position[goal.name], goal.kind)
                 present = values.codes >= 0 if isinstance(values, Coded) else ~np.isnan(values)
                 cells, unlabelled = cells.take(present), unlabelled + int((~present).sum())
             columns = {f.name: reader.read(cells, position[f.name], f.kind) for f in features}
-            verbatim = {file.names[place]: cells.copied.get(place) or cells.text[place] for place in kept}
-            yield Dataset(table_of(columns, features, len(cells.rows)), None, verbatim)
+            verbatim = {file.names[place]: cells.text[place] for place in kept}
+            copies = {file.names[place]: cells.copied.get(place) or cells.text[place] for place in copied}
+            yield Dataset(table_of(columns, features, len(cells.rows)), None, verbatim, copied=copies)
         for remark in sorted(file.remarks) + reader.remarks():
             warnings.warn(f"{file.path}: {remark}", RulecWarning, stacklevel=3)
     if goal is not None and unlabelled:
