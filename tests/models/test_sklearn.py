@@ -152,7 +152,8 @@ def test_classes_are_labels_and_not_positions(labels):
     ("model", "message"),
     [
         (LogisticRegression(), "type LogisticRegression"),
-        (ensemble.AdaBoostClassifier(n_estimators=2), "type AdaBoostClassifier"),
+        (ensemble.AdaBoostRegressor(n_estimators=2), "weighted median"),
+        (ensemble.BaggingClassifier(LogisticRegression(), 2), "over LogisticRegression"),
         (ensemble.GradientBoostingRegressor(n_estimators=2, init=LinearRegression()), "custom init"),
     ],
 )

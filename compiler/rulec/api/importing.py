@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rulec.api.exact_program import exact_program
@@ -16,9 +17,11 @@ from rulec.ensembles.columns import RawColumn
 from rulec.ensembles.sample import Sample, sample_of
 from rulec.ensembles.sources import import_model, without_sparsity
 from rulec.language.validator import find_mistakes
+from rulec.learners.assembly import with_seen_categories
 from rulec.tables.files import has_column
 from rulec.tables.frames import as_frame
 from rulec.tables.reading import Reading
+from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind, Program, Target
 from rulec_runtime.text import name_text
@@ -84,7 +87,9 @@ def import_program(model: Any, sample: Sample | None, xgboost_missing: float | N
         program = exact_program(imported.ensemble)
     with progress.stage("checking the rules against the model"):
         imported.evidence.confirm_program(program)
-    return replace(program, notes=tuple(_extension_notes(program, imported.raws)))
+    program = replace(program, notes=(*imported.notes, *_extension_notes(program, imported.raws)))
+    known = tuple(tuple(raw.levels) if raw.lists_all else () for raw in imported.raws)
+    return with_seen_categories(program, Table(program.features, np.empty((len(known), 0)), known))
 
 
 def _extension_notes(program: Program, raws: Sequence[RawColumn]) -> Iterator[str]:

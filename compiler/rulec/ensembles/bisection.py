@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_LARGEST = float(np.finfo(np.float64).max)
-_LARGEST_RANK = int(np.float64(_LARGEST).view(np.int64))
+LARGEST = float(np.finfo(np.float64).max)
+_LARGEST_RANK = int(np.float64(LARGEST).view(np.int64))
 
 
 def last_at_most(
@@ -20,7 +20,7 @@ def last_at_most(
     passing = np.full(len(limits), -_LARGEST_RANK)
     failing = -passing
     with np.errstate(all="ignore"):
-        lowest, highest = function(np.array([-_LARGEST, _LARGEST]))
+        lowest, highest = function(np.array([-LARGEST, LARGEST]))
         while (passing + 1 < failing).any():
             middle = (passing & failing) + ((passing ^ failing) >> 1)  # their sum could overflow
             passes = function(_double(middle)) <= limits

@@ -1,5 +1,6 @@
 """A model whose inside is not read. It is only asked for its answers, on frames like the user's own."""
 
+import copy
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,13 +30,17 @@ _SHARE_TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Predictor:
-    """The calls that a model answers. `classes` is None if it does not say what it predicts."""
+    """The calls that a model answers. `classes` is None if it does not say what it predicts.
+
+    `categorical` has the positions of the columns that it is known to read as categories.
+    """
 
     name: str
     predict: Ask
     predict_proba: Ask | None = None
     classes: tuple[Label, ...] | None = None
     schema: InputSchema | None = None
+    categorical: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,16 +90,34 @@ class BlackBox:
         return _answers(ask, self.layout, pd.DataFrame(columns), self.name)
 
 
-def predictor_of(model: Any, name: str, schema: InputSchema | None) -> Predictor | None:
-    """None for an object that cannot predict."""
+def can_predict(model: Any) -> bool:
+    if isinstance(model, type) or type(model).__name__ == "CVBooster":  # the latter gives a list of answers
+        return False
+    return callable(model) or callable(getattr(model, "predict", None))
+
+
+def predictor_of(model: Any, name: str, schema: InputSchema | None, xgboost_missing: float | None) -> Predictor:
     packages = packages_of(model)
     if not callable(getattr(model, "predict", None)):
-        return Predictor("function", model) if callable(model) and not isinstance(model, type) else None
-    if "catboost" in packages and (classes := classes_of(model)):
+        if not callable(model):
+            raise RulecError(f"this {type(model).__name__} has no predict; fit it first")
+        return Predictor("function", model)
+    if "catboost" in packages:
+        texts = tuple(model.get_cat_feature_indices())
+        if not (classes := classes_of(model)):
+            return Predictor(name, model.predict, schema=schema, categorical=texts)
         labels, shares = (partial(model.predict, prediction_type=kind) for kind in ("Class", "Probability"))
-        return Predictor(name, labels, shares, classes, schema)
+        return Predictor(name, labels, shares, classes, schema, texts)
     if "xgboost" in packages and not hasattr(model, "fit"):
-        return Predictor(name, partial(_ask_booster, model), schema=schema)
+        return Predictor(name, partial(_ask_booster, model, xgboost_missing), schema=schema)
+    if xgboost_missing is not None:
+        if "xgboost" not in packages:
+            raise RulecError(
+                f"xgboost_missing (--xgboost-missing) cannot reach the XGBoost model inside this "
+                f"{type(model).__name__}, which is only asked for its answers; set `missing` on that model instead"
+            )
+        model = copy.copy(model)
+        model.missing = xgboost_missing
     if isinstance(getattr(model, "classes_", None), list) and np.ndim(model.classes_[0]):
         raise several_targets(model)
     tags = model.__sklearn_tags__() if "sklearn" in packages and hasattr(model, "__sklearn_tags__") else None
@@ -114,6 +137,7 @@ def read_black_box(
     if not len(rows):
         raise RulecError("the table has no rows")
     rows = rows.apply(_whole_as_integers) if sample.is_from_file else rows
+    categorical = {*categorical, *rows.columns[list(predictor.categorical)]}
     with warnings.catch_warnings(action="ignore", category=RulecWarning):
         table = as_table(rows, [name for name in rows.columns if name in categorical or holds_categories(rows[name])])
     example = rows[:_TRIAL_ROWS]
@@ -181,10 +205,10 @@ def _numbered(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.set_axis(range(rows.shape[1]), axis="columns")
 
 
-def _ask_booster(booster: Any, rows: Any) -> Any:
+def _ask_booster(booster: Any, missing: float | None, rows: Any) -> Any:
     import xgboost
 
-    return booster.predict(xgboost.DMatrix(rows, enable_categorical=True))
+    return booster.predict(xgboost.DMatrix(rows, missing=missing, enable_categorical=True))
 
 
 def _answers(ask: Ask, layout: Layout, rows: pd.DataFrame, name: str) -> NDArray[Any]:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,7 +15,7 @@ import pandas as pd
 
 from rulec.ensembles.columns import Inexact, Inputs, plain_labels
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, ModelAnswers, classes_of, not_fitted, several_targets, with_columns
+from rulec.ensembles.fitted import Fitted, ModelAnswers, classes_of, not_fitted, several_targets
 from rulec.ensembles.float32 import at_most_as_float32
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values
 from rulec_runtime.errors import RulecError
@@ -63,7 +64,6 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     categories = _categories(model, splits.hashes, inputs)
 
     def ask(rows: Any) -> ModelAnswers:
-        rows = with_columns(rows, dict.fromkeys(categories, _as_text))
         rows = rows.set_axis(model.feature_names_, axis="columns") if isinstance(rows, pd.DataFrame) else rows
         scores = model.predict(rows, prediction_type="RawFormulaVal")
         if classes:
@@ -73,9 +73,8 @@ def read(model: Any, inputs: Inputs) -> Fitted:
         return ModelAnswers(model.predict(rows, **({"prediction_type": "Exponent"} if is_generic else {})), scores)
 
     code_sets = [[code] for code in range(max(map(len, splits.hashes.values()), default=0))]
-    return Fitted(
-        trees, total, classes, ask, None, code_sets, categories, unseen_code=-1, takes_missing_categories=False
-    )
+    fitted = Fitted(trees, total, classes, ask, None, code_sets, categories, unseen_code=-1, estimator=model)
+    return replace(fitted, takes_missing_categories=False, converters=dict.fromkeys(categories, _as_text))
 
 
 def _dump(model: Any, pool: Any = None) -> Json:
@@ -143,8 +142,8 @@ def _symmetric_tree(tree: Json, splits: _Splits) -> Nodes:
     """Split d gives bit d of the leaf's number, so with the last split at the root the leaves come in order."""
     levels = (tree["splits"] or [])[::-1]
     inner = 2 ** len(levels) - 1
-    rows = [splits.node(levels[(node + 1).bit_length() - 1], 2 * node + 1, 2 * node + 2) for node in range(inner)]
     leaves = np.reshape(tree["leaf_values"], (inner + 1, -1))
+    rows = [splits.node(levels[(node + 1).bit_length() - 1], 2 * node + 1, 2 * node + 2) for node in range(inner)]
     return _nodes(rows + [_LEAF_NODE] * len(leaves), np.pad(leaves, ((inner, 0), (0, 0))))
 
 

@@ -1,5 +1,6 @@
 """Hold what was read against the model's own answers, on rows on which a misreading would show."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.ensembles.columns import Inexact, RawColumn
+from rulec.ensembles.columns import DOUBLE, Misread, RawColumn
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble
 from rulec.ensembles.fitted import ModelAnswers
 from rulec.tables.frames import table_of
 from rulec_runtime.batch import evaluate, outcome_array
-from rulec_runtime.ir import Feature, Link, Program
+from rulec_runtime.ir import Feature, Kind, Link, Program
 from rulec_runtime.scores import class_codes, linked, probabilities_of
 
 # Only what passes through a link has a tolerance: libraries have their own exp, some of them in single precision.
@@ -26,52 +27,57 @@ _LARGEST = 1e37  # scikit-learn refuses what a float32 cannot hold
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Witness rows, by feature name, and what the model itself says of them."""
+class Trial:
+    """Rows, by feature name, and what the model itself says of them."""
 
-    ensemble: Ensemble
-    rows: dict[str, NDArray[Any]]
+    name: str
+    rows: dict[str, Any]
     expected: ModelAnswers
 
+
+@dataclass(frozen=True)
+class Evidence:
+    ensemble: Ensemble
+    trials: Sequence[Trial]
+
     def confirm_ensemble(self) -> None:
-        table = table_of(self.rows, self.ensemble.features, len(self.expected.predictions)).with_levels(
-            self.ensemble.levels
-        )
-        self._confirm(self.ensemble.scores(table))
+        for trial in self.trials:
+            table = table_of(trial.rows, self.ensemble.features, len(trial.expected.predictions))
+            self._confirm(trial, self.ensemble.scores(table.with_levels(self.ensemble.levels)))
 
     def confirm_program(self, program: Program) -> None:
-        answers = evaluate(program, self.rows)
-        if answers.scores is not None:
-            self._confirm(answers.scores)
-        else:  # the leaves of a single tree are its scores
-            self._confirm(answers.predictions[:, None] if answers.probabilities is None else answers.probabilities)
+        for trial in self.trials:
+            answers = evaluate(program, trial.rows)
+            # The leaves of a single tree are its scores.
+            leaves = answers.predictions[:, None] if answers.probabilities is None else answers.probabilities
+            self._confirm(trial, leaves if answers.scores is None else answers.scores)
 
-    def _confirm(self, scores: NDArray[np.float64]) -> None:
-        total, classes, expected = self.ensemble.total, self.ensemble.target.classes, self.expected
+    def _confirm(self, trial: Trial, scores: NDArray[np.float64]) -> None:
+        total, classes, expected = self.ensemble.total, self.ensemble.target.classes, trial.expected
         if expected.scores is not None:
-            self._require("raw score", (scores == expected.scores.reshape(scores.shape)).all(axis=1))
+            self._require(trial, "raw score", (scores == expected.scores.reshape(scores.shape)).all(axis=1))
         if not classes:
             tolerance = 0 if total.link is Link.IDENTITY else _LINK_TOLERANCE
             close = np.isclose(linked(total, scores)[:, 0], expected.predictions, rtol=tolerance, atol=tolerance**6)
-            self._require("prediction", close)
+            self._require(trial, "prediction", close)
             return
         codes = class_codes(total, scores)
         same = outcome_array(classes)[codes] == expected.predictions.ravel()
         if expected.probabilities is not None:
             shares = expected.probabilities
             close = np.isclose(probabilities_of(total, scores), shares, rtol=0, atol=_PROBABILITY_TOLERANCE)
-            self._require("probability", close.all(axis=1))
+            self._require(trial, "probability", close.all(axis=1))
             if total.cutoff is None:  # the link's rounding can tie two classes whose scores differ
                 highest = shares == shares.max(axis=1, keepdims=True)
                 same |= highest[np.arange(len(codes)), codes] & (highest.sum(axis=1) > 1)
-        self._require("label", same)
+        self._require(trial, "label", same)
 
-    def _require(self, what: str, agrees: NDArray[np.bool_]) -> None:
+    def _require(self, trial: Trial, what: str, agrees: NDArray[np.bool_]) -> None:
         if not agrees.all():
-            raise Inexact(
+            raise Misread(
                 f"this {self.ensemble.name} cannot be read exactly: its own {what} differs from that of its trees on "
-                f"{int((~agrees).sum()):,} of {len(agrees):,} test rows, so it predicts in a way that rulec does not "
-                "know"
+                f"{int((~agrees).sum()):,} of {len(agrees):,} {trial.name}, so it predicts in a way that rulec does "
+                "not know"
             )
 
 
@@ -85,13 +91,31 @@ def witness_columns(ensemble: Ensemble, raws: Sequence[RawColumn], count: int) -
     columns = {}
     for position, (feature, raw) in enumerate(zip(ensemble.features, raws, strict=True)):
         if raw.is_categorical:
-            accepted = [True] * len(raw.levels) + [raw.takes_unseen, raw.takes_missing]
-            columns[raw] = _drawn(raw.cases()[accepted], draws[position])
+            is_bool = raw.dtype.kind == "b" and raw.kind is Kind.BOOLEAN
+            accepted = [True] * len(raw.levels) + [raw.takes_unseen, raw.takes_missing and not is_bool]
+            cases = raw.cases()[accepted]
+            columns[raw] = _drawn(cases.astype(np.bool_) if is_bool else cases, draws[position])
         else:
             special = _drawn(_special_numbers(feature, raw), draws[position])
-            columns[raw] = np.where(is_special[position], special, numbers[position])
-            columns[raw] = columns[raw].astype(np.float32 if raw.is_float32 else np.float64)
+            values = _as_type(np.where(is_special[position], special, numbers[position]), raw.dtype)
+            columns[raw] = np.where(raw.accepts(values.astype(DOUBLE)), values, harmless_value(raw))
     return columns
+
+
+def harmless_value(raw: RawColumn) -> NDArray[Any]:
+    """One value that the model takes, as an array."""
+    if raw.is_categorical:
+        return raw.cases()[:1]
+    numbers = _as_type(np.array([0.0, 1.0, 100.0, 1e4, 1e9, -1.0]), raw.dtype)
+    return numbers[[raw.accepts(numbers.astype(DOUBLE)).argmax()]]
+
+
+def _as_type(numbers: NDArray[np.float64], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind == "b":
+        return numbers > 0.5
+    if dtype.kind == "f":
+        return numbers.clip(float(np.finfo(dtype).min), float(np.finfo(dtype).max)).astype(dtype)
+    return np.nan_to_num(numbers).round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
 def _drawn(values: NDArray[Any], draws: NDArray[np.int64]) -> NDArray[Any]:
@@ -133,5 +157,6 @@ def _follow_paths(ensemble: Ensemble, numbers: NDArray[np.float64], random: np.r
 def _special_numbers(feature: Feature, raw: RawColumn) -> NDArray[np.float64]:
     special = [0.0]
     for low, high in feature.missing_ranges:
-        special += [np.nextafter(low, -np.inf), low, high, np.nextafter(high, np.inf)]
+        edges = [math.nextafter(low, -math.inf), low, high, math.nextafter(high, math.inf)]
+        special += [edge for edge in edges if abs(edge) < _LARGEST]
     return np.array(special + [raw.blank] * (len(special) if raw.takes_missing else 0), np.float64)

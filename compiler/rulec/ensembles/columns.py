@@ -16,6 +16,7 @@ from rulec_runtime.values import is_missing
 Step = Callable[[NDArray[Any]], NDArray[Any]]
 """From each value of a column to its value after a transform."""
 
+DOUBLE = np.dtype(np.float64)
 _NAN = object()  # NaN as a key, as it does not equal itself
 
 
@@ -26,22 +27,31 @@ class Inexact(RulecError):
         return f"{self.args[0]}. To imitate it with a few rules, use learn --model (in Python, learn(X, model=...))"
 
 
+class Misread(Inexact):
+    """The model's own answers are not those of the trees that were read from it."""
+
+
 @dataclass(eq=False)
 class RawColumn:
     """What the steps and the estimator reveal of a column of the user's table.
 
     `name_in_sample` is its name in the user's rows, and `blank` is how the model wants a missing value written.
+    `dtype` is the type in which a pipeline meets it. `complete` lists what is derived from it and must not be NaN,
+    and `finite` what must not be infinite. With `lists_all`, `levels` are all that the model was fitted on.
     """
 
     name: str
     name_in_sample: str | None = None
-    is_float32: bool = False
+    dtype: np.dtype[Any] = DOUBLE
     levels: list[Label] = field(default_factory=list)
     is_categorical: bool = False
     holds_objects: bool = False
     blank: Any = np.nan
     takes_missing: bool = True
     takes_unseen: bool = True
+    lists_all: bool = True
+    complete: list[Step] = field(default_factory=list)
+    finite: list[Step] = field(default_factory=list)
 
     @property
     def kind(self) -> Kind:
@@ -50,7 +60,7 @@ class RawColumn:
         return {bool: Kind.BOOLEAN, int: Kind.INTEGER}.get(type(next(iter(self.levels), "")), Kind.CATEGORY)
 
     def add_levels(self, values: Iterable[Any]) -> None:
-        found = plain_labels([*self.levels, *values], f"the categories of column {self.name!r}")
+        found = plain_labels([*self.levels, *values], f"the categories of column {self.name!r}", Inexact)
         self.is_categorical, self.levels = True, list(dict.fromkeys(found))
         if self.kind is Kind.BOOLEAN and self.takes_unseen:
             self.levels = [False, True]
@@ -61,27 +71,58 @@ class RawColumn:
         as_objects = self.holds_objects or self.kind is Kind.CATEGORY
         return np.array([*self.levels, unseen, self.blank], object if as_objects else np.float64)
 
+    def refuses(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which of the values reach a step or the estimator as a NaN that it does not take."""
+        refused = np.zeros(len(values), np.bool_)
+        for column in self.complete:
+            refused |= pd.isna(column(values))
+        return refused
+
+    def accepts(self, numbers: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which of the numbers the model is sure to answer."""
+        accepted = ~self.refuses(numbers)
+        for column in self.finite:
+            accepted &= ~np.isinf(column(numbers))
+        return accepted
+
 
 @dataclass(frozen=True)
 class Derived:
-    """`steps` lead from the raw column to this one. Until one encodes it, they keep the order of numbers."""
+    """`steps` lead from the raw column to this one, which is held as `dtype`.
+
+    Until one encodes categories, they keep the order of numbers, except at `turns`. Each of those is an earlier column
+    with the values of it above which a step starts anew. A column that `is_binned` has only a few values.
+    """
 
     raw: RawColumn
     steps: tuple[Step, ...] = ()
     is_encoded: bool = False
     is_scaled: bool = False
+    is_binned: bool = False
+    dtype: np.dtype[Any] = DOUBLE
+    turns: tuple[tuple["Derived", tuple[float, ...]], ...] = ()
 
     def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
-        for step in self.steps:
-            values = step(values)
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                values = step(values)
         return values
 
-    def then(self, step: Step, **changes: bool) -> "Derived":
-        return replace(self, steps=(*self.steps, step), **changes)  # type: ignore[arg-type]
+    def then(self, step: Step, **changes: Any) -> "Derived":
+        return replace(self, steps=(*self.steps, step), **changes)
+
+    def turning(self, above: Iterable[float]) -> "Derived":
+        return replace(self, turns=(*self.turns, (self, tuple(above))))
+
+    def singling_out(self, values: Sequence[float]) -> "Derived":
+        """Ready for a step that treats each of the values apart from its neighbours."""
+        return self.turning([*np.nextafter(np.array(values, np.float64), -np.inf), *values])
 
     def declare(self, categories: Sequence[Any], closed: bool = False) -> None:
         """Record that this column is read as categories. A `closed` reader refuses any other value."""
         raw = self.raw
+        if self.is_binned and not raw.is_categorical:
+            return
         if not self.is_encoded:
             if self.is_scaled:
                 raise Inexact(f"column {raw.name!r} is scaled and then read as categories; leave it unscaled")
@@ -105,13 +146,14 @@ class Derived:
 class Inputs:
     """The columns that reach a step or the estimator, and whether they come as a sparse matrix.
 
-    `from_frame` says that the model was fitted on named columns.
+    `from_frame` says that the model was fitted on named columns, and `is_transformed` that a step came before.
     """
 
     columns: Sequence[Derived]
     is_sparse: bool = False
     sample: Sample | None = None
     from_frame: bool = False
+    is_transformed: bool = False
 
     def examples(self, positions: Iterable[int]) -> "list[pd.Series[Any]] | None":
         """The user's rows of some of the columns, if there are any."""
@@ -139,13 +181,13 @@ def unseen_value(known: Sequence[Any]) -> Label:
     return int(max(value for value in present if not isinstance(value, str))) + 1
 
 
-def plain_labels(values: Iterable[Any], what: str) -> list[Label]:
+def plain_labels(values: Iterable[Any], what: str, refusal: type[RulecError] = RulecError) -> list[Label]:
     """Classes or categories as Python's own text, integers or booleans."""
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
     labels = [int(value) if isinstance(value, float) and value.is_integer() else value for value in plain]
     for label in labels:
         if type(label) not in (str, int, bool) or type(label) is not type(labels[0]):
-            raise RulecError(
+            raise refusal(
                 f"{what} must be all text, all whole numbers or all booleans, but one is {label!r}; "
                 "turn them into text, and fit the model again"
             )

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.ensembles.columns import plain_labels
-from rulec.ensembles.ensemble import Nodes
+from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Label, Sum
 
@@ -31,6 +31,9 @@ class Band:
     high: float
     nodes: NDArray[np.bool_]
 
+    def is_absent(self, values: NDArray[Any], splits: Any) -> NDArray[np.bool_]:
+        return np.asarray(np.isnan(values) | (self.nodes[splits] & (values > self.low) & (values <= self.high)))
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -39,6 +42,9 @@ class Fitted:
     `categories` gives, for some columns, the value that each code stands for; any other value has `unseen_code`.
     A column that is split by sets but has no `categories` holds the codes themselves.
     Without `slots`, trees with one number in a leaf take the scores in turn.
+
+    `ask` puts rows to the `estimator`, after `converters` have given some columns the type that it wants.
+    `probability` is the second class's for each single score, where the library rounds it in a way of its own.
     """
 
     trees: Sequence[Nodes]
@@ -53,6 +59,10 @@ class Fitted:
     takes_missing: bool = True
     takes_missing_categories: bool = True
     takes_unseen: bool = True
+    estimator: Any = None
+    converters: Mapping[int, Callable[["pd.Series[Any]"], Any]] = field(default_factory=dict)
+    probability: Callable[[NDArray[np.float64]], NDArray[Any]] | None = None
+    notes: tuple[str, ...] = ()
 
 
 def classes_of(estimator: Any) -> tuple[Label, ...]:
@@ -61,12 +71,13 @@ def classes_of(estimator: Any) -> tuple[Label, ...]:
 
 
 def with_columns(rows: Any, converters: Mapping[int, Callable[["pd.Series[Any]"], Any]]) -> Any:
-    """The rows with some columns converted to the types that an estimator asks for."""
+    """The rows with some columns converted. One that the user holds as pandas' categories is left as it is."""
     if not converters:
         return rows
     frame = pd.DataFrame(rows).infer_objects()
     for position, convert in converters.items():
-        frame.isetitem(position, convert(frame.iloc[:, position]))
+        if not isinstance(frame.dtypes.iloc[position], pd.CategoricalDtype):
+            frame.isetitem(position, convert(frame.iloc[:, position]))
     return frame
 
 
@@ -74,6 +85,23 @@ def set_bits(words: NDArray[Any]) -> list[int]:
     """The members of a bitset that is held in 32-bit words."""
     bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
     return np.flatnonzero(bits).tolist()
+
+
+def require_whole(trees: Sequence[Nodes], column_count: int, set_count: int) -> None:
+    """A damaged tree can send its library's `predict` astray, or round in a loop, so this comes before any asking."""
+    for number, tree in enumerate(trees, 1):
+        splits = tree.left != LEAF
+        children = np.sort(np.append(tree.left[splits], tree.right[splits]))
+        # If no node has two parents and the root has none, every path from the root ends.
+        has_one_parent = (np.diff(children, prepend=0, append=len(splits)) > 0).all()
+        columns, members = tree.feature[splits], tree.members[splits]
+        is_known = ((columns >= 0) & (columns < column_count) & (members >= NUMERIC) & (members < set_count)).all()
+        if not (has_one_parent and is_known):
+            raise damaged(f"tree {number:,} has a split that leads nowhere, or back to itself")
+
+
+def damaged(how: str) -> RulecError:
+    return RulecError(f"this model is damaged: {how}; save it again")
 
 
 def not_fitted(model: Any) -> RulecError:

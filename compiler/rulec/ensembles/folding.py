@@ -1,66 +1,62 @@
-"""Restate an estimator's splits as tests of raw columns.
+"""Restate an estimator's splits as tests of raw columns."""
 
-A model may read some numbers as missing: XGBoost's `missing`, the zeros of a sparse matrix, LightGBM's zero band.
-Where they go the way of NaN, the feature declares them missing. After an imputer they do not, and each split
-that would misplace them takes a detour.
-"""
-
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.columns import Derived, Inexact, Inputs, RawColumn, plain_labels, positions_in
+from rulec.ensembles.detours import with_detours
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble, Nodes, join_trees
-from rulec.ensembles.fitted import Band, Fitted
+from rulec.ensembles.fitted import Band, Fitted, require_whole
 from rulec.ensembles.sample import holds_booleans
-from rulec.language.limits import MAX_RULES
+from rulec.ensembles.stretches import Span, missing_spans, sides_of
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind, Target
 from rulec_runtime.values import is_missing
-
-
-@dataclass(frozen=True)
-class Gaps:
-    """At each node, raw values above `low` and at most `high` go left if `left`, whatever the threshold says."""
-
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
-    left: NDArray[np.bool_]
 
 
 def fold(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawColumn]) -> Ensemble:
     """The ensemble over `raws`, which include every raw column that reaches the estimator."""
     if not fitted.trees:
         raise RulecError(f"this {name} has no trees")
+    require_whole(fitted.trees, len(inputs.columns), len(fitted.code_sets))
     own, roots = join_trees(fitted.trees)
     band = fitted.band or Band(0.0, 0.0, np.zeros(len(own.left), np.bool_))
     columns = _with_native_categories(fitted, own, inputs.columns)
     _note_booleans(columns, inputs)
-    _note_refusals(fitted, columns)
+    _note_refusals(fitted, columns, raws)
     position_of = {raw: position for position, raw in enumerate(raws)}
     nodes = replace(
         own,
         feature=np.array([position_of[column.raw] for column in columns], np.int32)[own.feature],
+        left=own.left.copy(),
+        right=own.right.copy(),
         threshold=own.threshold.copy(),
         members=np.full(len(own.left), NUMERIC, np.int32),
         missing_left=own.missing_left.copy(),
     )
-    gaps = Gaps(np.zeros(len(own.left)), np.zeros(len(own.left)), own.missing_left)
     sets = _Sets(max(len(raw.levels) for raw in raws) + 1)
+    numbers: dict[RawColumn, list[tuple[Derived, NDArray[np.intp]]]] = {}
     for position, splits in _splits_by_column(own):
         column = columns[position]
         if column.raw.is_categorical:
             _fold_categories(column, splits, own, band, fitted.code_sets, nodes, sets)
+        elif (own.members[splits] != NUMERIC).any():
+            raise Inexact(f"the bins of column {column.raw.name!r} are read as categories; leave them as numbers")
         else:
-            _fold_numbers(column, splits, own, band, nodes, gaps)
-    ranges = {position: declared_range(nodes, gaps, splits) for position, splits in _splits_by_column(nodes)}
-    features = tuple(_feature(raw, ranges.get(position)) for position, raw in enumerate(raws))
-    nodes, roots = with_detours(nodes, roots, gaps, [position for position, found in ranges.items() if found])
+            numbers.setdefault(column.raw, []).append((column, splits))
+    spans: dict[RawColumn, list[Span]] = {}
+    cuts: dict[int, list[float]] = {}
+    for raw, uses in numbers.items():
+        if not is_missing(raw.blank) or any(column.steps or band.nodes[splits].any() for column, splits in uses):
+            found = [sides_of(column, splits, own, band) for column, splits in uses]
+            spans[raw] = missing_spans(raw, found)
+            for sides in found:
+                cuts |= sides.restate(nodes)
+    features = tuple(_feature(raw, spans.get(raw, [])) for raw in raws)
+    nodes, roots = with_detours(nodes, roots, cuts)
     in_turn = np.arange(len(roots)) % (len(fitted.total.start) // nodes.value.shape[1])
     slots = np.array(in_turn if fitted.slots is None else fitted.slots, np.int32)
     levels = tuple(tuple(raw.levels) for raw in raws)
@@ -107,6 +103,7 @@ def _with_native_categories(fitted: Fitted, nodes: Nodes, columns: Sequence[Deri
             if fitted.band and fitted.band.low < round(fitted.band.high) <= fitted.band.high:
                 listed.add(round(fitted.band.high))
             columns[position].declare(sorted(listed) or [0])
+            columns[position].raw.lists_all = False
             columns[position] = replace(columns[position], is_encoded=True)
     return columns
 
@@ -121,24 +118,18 @@ def _note_booleans(columns: Sequence[Derived], inputs: Inputs) -> None:
                 raw.add_levels([False, True])
 
 
-def _note_refusals(fitted: Fitted, columns: Sequence[Derived]) -> None:
-    """Record the values on which the estimator gives no answer, so that it is not asked about them."""
+def _note_refusals(fitted: Fitted, columns: Sequence[Derived], raws: Sequence[RawColumn]) -> None:
+    """Record the values on which the model gives no answer, so that it is not asked about them."""
     for position, column in enumerate(columns):
-        raw = column.raw
         if position in fitted.categories:
-            raw.takes_missing &= fitted.takes_missing_categories
-            raw.takes_unseen &= fitted.takes_unseen
+            column.raw.takes_missing &= fitted.takes_missing_categories
+            column.raw.takes_unseen &= fitted.takes_unseen
         elif not fitted.takes_missing:
-            values = column(raw.cases() if raw.is_categorical else np.array([0.0, raw.blank], np.float64))
-            raw.takes_unseen &= not is_missing(values[-2])
-            raw.takes_missing &= not is_missing(values[-1])
-
-
-def _goes_left(
-    values: NDArray[Any], nodes: Nodes, band: Band, splits: Any, present_left: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    absent = np.isnan(values) | (band.nodes[splits] & (values > band.low) & (values <= band.high))
-    return np.where(absent, nodes.missing_left[splits], present_left)
+            column.raw.complete.append(column)
+    for raw in raws:
+        refused = raw.refuses(raw.cases() if raw.is_categorical else np.array([raw.blank], np.float64))
+        raw.takes_unseen &= not (raw.is_categorical and refused[-2])
+        raw.takes_missing &= not refused[-1]
 
 
 def _fold_categories(
@@ -151,7 +142,7 @@ def _fold_categories(
     sets: _Sets,
 ) -> None:
     raw = column.raw
-    if not column.is_encoded and raw.kind is Kind.INTEGER and _varies_with_value(column):
+    if raw.kind is Kind.INTEGER and (column.is_binned or (not column.is_encoded and _varies_with_value(column))):
         raise Inexact(
             f"the pipeline uses column {raw.name!r} both as categories and as a number, and a rule's feature is "
             "one or the other; give it a copy of the column under another name for one of the two"
@@ -165,7 +156,7 @@ def _fold_categories(
             present_left = values <= own.threshold[node]
         else:
             present_left = np.isin(np.trunc(values), code_sets[own.members[node]])
-        goes_left = _goes_left(values, own, band, node, present_left)
+        goes_left = np.where(band.is_absent(values, node), own.missing_left[node], present_left)
         rows.append(sets.row(goes_left[:-1]))
         missing_left.append(goes_left[-1])
     folded.members[splits], folded.missing_left[splits] = np.array(rows)[which], np.array(missing_left)[which]
@@ -178,92 +169,10 @@ def _varies_with_value(column: Derived) -> bool:
     return bool(low != high)
 
 
-def _fold_numbers(column: Derived, splits: NDArray[np.intp], own: Nodes, band: Band, folded: Nodes, gaps: Gaps) -> None:
-    bounds = np.append(own.threshold[splits], [band.low, band.high])
-    if column.steps:
-        limits, which = np.unique(bounds, return_inverse=True)
-        bounds = last_at_most(column, limits)[which]
-    folded.threshold[splits] = bounds[:-2]
-    banded = splits[band.nodes[splits]]
-    gaps.low[banded], gaps.high[banded] = bounds[-2:]
-    blank = column(np.array([column.raw.blank], np.float64)).astype(np.float64)
-    folded.missing_left[splits] = _goes_left(blank, own, band, splits, blank <= own.threshold[splits])
-
-
-def _feature(raw: RawColumn, missing_range: tuple[float, float] | None) -> Feature:
-    stand_ins = [] if is_missing(raw.blank) else [raw.blank]
+def _feature(raw: RawColumn, spans: Sequence[Span]) -> Feature:
     if raw.is_categorical:
+        stand_ins = [] if is_missing(raw.blank) else [raw.blank]
         members = plain_labels(stand_ins, f"the missing values of column {raw.name!r}")
         return Feature(raw.name, raw.kind, missing_members=tuple(members))
-    ranges = [(float(value), float(value)) for value in stand_ins] + ([missing_range] if missing_range else [])
-    return Feature(raw.name, Kind.NUMBER, tuple(ranges))
-
-
-def declared_range(nodes: Nodes, gaps: Gaps, splits: NDArray[np.intp]) -> tuple[float, float] | None:
-    """The closed range that a feature with these splits should declare missing, if one serves."""
-    misplaced = splits[_misplaces(nodes, gaps, splits)]
-    if not len(misplaced):
-        return None
-    low, high = float(gaps.low[misplaced[0]]), float(gaps.high[misplaced[0]])
-    has_gap = gaps.low[splits] < gaps.high[splits]
-    missing_left, threshold = nodes.missing_left[splits], nodes.threshold[splits]
-    like_nan = np.where(
-        has_gap,
-        (gaps.low[splits] == low) & (gaps.high[splits] == high) & (gaps.left[splits] == missing_left),
-        np.where(missing_left, high <= threshold, low >= threshold),
-    )
-    if not like_nan.all() or not math.isfinite(high - low):
-        return None
-    return math.nextafter(low, math.inf) + 0.0, high
-
-
-def with_detours(
-    nodes: Nodes, roots: NDArray[np.int32], gaps: Gaps, declared: Sequence[int]
-) -> tuple[Nodes, NDArray[np.int32]]:
-    """Trees in which plain thresholds send each gap its way, except on the features that declare it missing."""
-    splits = np.flatnonzero((nodes.left != LEAF) & ~np.isin(nodes.feature, declared))
-    splits = splits[_misplaces(nodes, gaps, splits)]
-    if not len(splits):
-        return nodes, roots
-    count = len(nodes.left)
-    graph = _taken(nodes, np.concatenate([np.arange(count), splits, splits]))
-    second, third = count + np.arange(2 * len(splits)).reshape(2, -1)
-    left, right, threshold = nodes.left[splits], nodes.right[splits], nodes.threshold[splits]
-    low, high, gap_left = gaps.low[splits], gaps.high[splits], gaps.left[splits]
-    # Three cuts in a row, whose four stretches lead left, right, left and right.
-    graph.threshold[splits] = np.where(gap_left, threshold, low)
-    graph.threshold[second] = np.where(gap_left, low, high)
-    graph.threshold[third] = np.where(gap_left, high, threshold)
-    graph.right[splits], graph.left[second], graph.right[second] = second, right, third
-    graph.left[third], graph.missing_left[second] = left, True
-    return _unshared(graph, roots)
-
-
-def _misplaces(nodes: Nodes, gaps: Gaps, splits: NDArray[np.intp]) -> NDArray[np.bool_]:
-    low, high, threshold = gaps.low[splits], gaps.high[splits], nodes.threshold[splits]
-    return np.asarray((low < high) & np.where(gaps.left[splits], high > threshold, low < threshold))
-
-
-def _taken(nodes: Nodes, positions: NDArray[np.intp]) -> Nodes:
-    return Nodes(**{part.name: getattr(nodes, part.name)[positions] for part in fields(Nodes)})
-
-
-def _unshared(graph: Nodes, roots: NDArray[np.int32]) -> tuple[Nodes, NDArray[np.int32]]:
-    """Copy each node once for every path to it. Each tree keeps its nodes together, parents before children."""
-    levels, trees = [roots], [np.arange(len(roots))]
-    while len(inner := np.flatnonzero(graph.left[levels[-1]] != LEAF)):
-        levels.append(np.column_stack([graph.left[levels[-1][inner]], graph.right[levels[-1][inner]]]).ravel())
-        trees.append(np.repeat(trees[-1][inner], 2))
-        if sum(map(len, levels)) > 2 * MAX_RULES:
-            raise Inexact(
-                "this pipeline imputes missing values and then has the model read zeros, or another number, as "
-                f"missing; rules for both would pass the limit of {MAX_RULES:,}. Drop the imputer, or make the "
-                "matrix dense with sparse_threshold=0, and fit it again"
-            )
-    nodes = _taken(graph, np.concatenate(levels))
-    is_split = nodes.left != LEAF
-    first_child = np.where(is_split, len(roots) + 2 * np.cumsum(is_split) - 2, 0)
-    order = np.argsort(np.concatenate(trees), kind="stable")
-    place = np.argsort(order).astype(np.int32)
-    left, right = (np.where(is_split, place[first_child + side], LEAF) for side in (0, 1))
-    return _taken(replace(nodes, left=left, right=right), order), place[: len(roots)]
+    stand_in = [] if is_missing(raw.blank) else [(float(raw.blank), float(raw.blank))]
+    return Feature(raw.name, Kind.NUMBER, (*stand_in, *spans))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.columns import Inexact, Inputs
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Band, Fitted, ModelAnswers, classes_of, not_fitted, set_bits, with_columns
+from rulec.ensembles.fitted import Band, Fitted, ModelAnswers, classes_of, not_fitted, set_bits
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, holds_categories
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import EXP_LIMIT
@@ -28,6 +29,7 @@ _LINKS = {
     **dict.fromkeys(["binary", "multiclassova", "cross_entropy"], Link.LOGISTIC),
     "multiclass": Link.SOFTMAX,
 }
+_OWN_LOSS = "The model has a loss of its own, and so no probabilities. The label is read off the raw score."
 
 Fields = dict[str, str]
 
@@ -50,17 +52,22 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     banded = [flag for block in blocks for flag in _padded(block, _decisions(block) & _ZERO_IS_MISSING > 0)]
 
     def ask(rows: Any) -> ModelAnswers:
-        rows = with_columns(rows, dict.fromkeys(categories, lambda column: column.astype("category")))
         scores, predictions = model.predict(rows, raw_score=True) / total.divisor, model.predict(rows)
         if not classes:
             return ModelAnswers(predictions, scores)
+        if total.link is Link.NONE:  # under a loss of the user's own, the library gives scores and no labels
+            codes = predictions.argmax(axis=1) if predictions.ndim == 2 else (predictions > 0).astype(np.intp)
+            return ModelAnswers(np.array(classes)[codes], scores)
         if model is not booster:
             return ModelAnswers(predictions, scores, model.predict_proba(rows))
         shares = predictions if predictions.ndim == 2 else np.column_stack([1 - predictions, predictions])
         return ModelAnswers(shares.argmax(axis=1), scores, shares)
 
     band = Band(_BELOW_ZERO, _ZERO, np.array(banded)) if any(banded) else None
-    return Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories, band=band)
+    converters = dict.fromkeys(categories, lambda column: column.astype("category"))
+    notes = (_OWN_LOSS,) if total.link is Link.NONE else ()
+    fitted = Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories, band=band)
+    return replace(fitted, estimator=model, converters=converters, notes=notes)
 
 
 def _booster(model: Any) -> Any:
@@ -117,6 +124,10 @@ def _total(model: Any, settings: Fields, tree_count: int) -> tuple[Sum, tuple[La
     scores, classes = int(settings["num_tree_per_iteration"]), classes_of(model)
     if isinstance(model, lightgbm.Booster) and objective in ("binary", "multiclass", "multiclassova"):
         classes = tuple(range(max(scores, 2)))
+    divisor = float(tree_count // scores) if "average_output" in settings else 1.0
+    if objective == "custom" and (classes or scores > 1):
+        total = Sum((0.0,) * scores, divisor=divisor, link=Link.NONE, cutoff=None if scores > 1 else Bound(0.0, False))
+        return total, classes or tuple(range(scores))
     link = Link.SQUARE if "sqrt" in words else _LINKS.get(objective)
     if link is None or ((classes or scores > 1) and link not in (Link.LOGISTIC, Link.SOFTMAX)):
         raise Inexact(
@@ -124,7 +135,6 @@ def _total(model: Any, settings: Fields, tree_count: int) -> tuple[Sum, tuple[La
             "use binary, multiclass, multiclassova or one of the regression objectives"
         )
     slope = next((float(word.removeprefix("sigmoid:")) for word in words if word.startswith("sigmoid:")), 1.0)
-    divisor = float(tree_count // scores) if "average_output" in settings else 1.0
     cutoff = _cutoff(slope) if classes and scores == 1 else None
     return Sum((0.0,) * scores, divisor=divisor, link=link, slope=slope, cutoff=cutoff), classes
 

@@ -2,17 +2,24 @@
 
 import json
 import re
+import warnings
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import joblib
+from sklearn.exceptions import InconsistentVersionWarning
 
 from rulec.ensembles.node_table import load_node_table
+from rulec.ensembles.trial_load import trial_failure
 from rulec_runtime.errors import RulecError
 
 _PICKLE_SUFFIXES = (".joblib", ".pkl", ".pickle")
 _HEAD_BYTES = 4096
+_XGBOOST_VERSION = re.compile(rb'"version"\s*:\s*\[\s*(\d+)\s*,\s*(\d+)|version\[#L\0{7}\x03i(.)i(.)', re.DOTALL)
+_XGBOOST_SAME_FORMAT = (3, 1), (3, 4)  # but for dart's weights, which moved
+_LIGHTGBM_NEWEST_FORMAT = 4
 
 
 def load_model(path: Path) -> Any:
@@ -31,7 +38,7 @@ def load_model(path: Path) -> Any:
         raise RulecError(f"cannot read {path} as a model: {first_line(error)}") from None
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: Exception | str) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]
 
 
@@ -45,7 +52,9 @@ def _loader(path: Path, head: bytes) -> Callable[[Path], Any]:
     if b"daughter" in head.partition(b"\n")[0]:
         return load_node_table
     if set(_PICKLE_SUFFIXES).intersection(map(str.lower, path.suffixes[-2:])):  # as in model.pkl.gz
-        return joblib.load  # type: ignore[no-any-return]
+        return _pickle
+    if re.search(rb"\0{7}(gbtree|dart|gblinear)", head):
+        return _binary_xgboost
     raise _unknown(path)
 
 
@@ -56,33 +65,110 @@ def _unknown(path: Path) -> RulecError:
     )
 
 
+def _try_first(library: str, path: Path, content: bytes) -> None:
+    if failure := trial_failure(library, content):
+        raise RulecError(
+            f"cannot read {path} as a model, as it is damaged or of an unknown kind: {first_line(failure)}"
+        )
+
+
+def _version(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)[:2]))
+
+
+def _too_new(path: Path, library: str, saved: tuple[int, ...], installed: str) -> RulecError:
+    version = ".".join(map(str, saved))
+    return RulecError(
+        f"{path} was saved by {library} {version}, and the installed {installed} may misread it without a word; "
+        f"install {library} {version} or later beside rulec"
+    )
+
+
+def _pickle(path: Path) -> Any:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = joblib.load(path)
+    for remark in {str(warning.message): warning.message for warning in caught}.values():
+        if isinstance(remark, InconsistentVersionWarning):
+            saved, installed = _version(remark.original_sklearn_version), remark.current_sklearn_version
+            if saved > _version(installed):
+                raise _too_new(path, "scikit-learn", saved, installed)
+        elif "XGBoost" in str(remark):  # it notes any other version, and takes it for an older one
+            _require_known_xgboost(path, _inflated(path.read_bytes()))
+        warnings.warn(remark, stacklevel=2)
+    return model
+
+
+def _inflated(content: bytes) -> bytes:
+    """joblib compresses with zlib, unless it is told otherwise."""
+    return zlib.decompress(content, wbits=47) if content.startswith((b"\x78", b"\x1f\x8b")) else content
+
+
+def _require_known_xgboost(path: Path, content: bytes) -> None:
+    """XGBoost skips what it does not know, and our check would ask that same misreading."""
+    import xgboost
+
+    for match in _XGBOOST_VERSION.finditer(content):
+        saved = (int(match[1]), int(match[2])) if match[1] else (ord(match[3]), ord(match[4]))
+        installed, (oldest, newest) = _version(xgboost.__version__), _XGBOOST_SAME_FORMAT
+        if saved > installed and (installed < oldest or saved > newest or b"weight_drop" in content):
+            raise _too_new(path, "XGBoost", saved, xgboost.__version__)
+
+
 def _xgboost(path: Path) -> Any:
     """The estimator that saved the file, since only an estimator stops at the best round; else a Booster."""
     import xgboost
 
-    content = bytearray(path.read_bytes())
-    booster = xgboost.Booster(model_file=content)
-    kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
-    if kind not in ("classifier", "regressor"):
-        return booster
-    estimator = xgboost.XGBClassifier() if kind == "classifier" else xgboost.XGBRegressor()
-    estimator.load_model(content)
+    content = path.read_bytes()
+    _require_known_xgboost(path, content)
+    _try_first("xgboost", path, content)
+    with warnings.catch_warnings(action="ignore"):  # they advise saving an old file again
+        booster = xgboost.Booster(model_file=bytearray(content))
+        settings = json.loads(booster.attr("scikit_learn") or "{}")
+        kind = settings.get("_estimator_type")
+        if kind not in ("classifier", "regressor"):
+            return booster
+        estimator = xgboost.XGBClassifier() if kind == "classifier" else xgboost.XGBRegressor()
+        estimator.load_model(bytearray(content))
+    estimator.missing = settings.get("missing", estimator.missing)  # recorded before 2.0, and ignored from then on
     return estimator
+
+
+def _binary_xgboost(path: Path) -> Any:
+    import xgboost
+
+    if _version(xgboost.__version__) >= (3, 1):
+        raise RulecError(
+            f"{path} is in XGBoost's old binary format, which it reads only up to version 3.0; load it with such a "
+            "version, and save it under a name that ends in .json"
+        )
+    return _xgboost(path)
 
 
 def _lightgbm(path: Path) -> Any:
     import lightgbm
 
     text = path.read_text(encoding="utf-8")
-    if "\nend of trees\n" not in text:  # LightGBM would abort the process
+    stated = re.search(r"(?m)^version=v(\d+)$", text)
+    version = int(stated[1]) if stated else 1
+    if version > max(_LIGHTGBM_NEWEST_FORMAT, _version(lightgbm.__version__)[0]):
+        raise _too_new(path, "LightGBM", (version,), lightgbm.__version__)
+    # The lists of categories come last, so a file that is cut anywhere may load, and answer differently.
+    has_parameters = version > 2 or "\nparameters:" in text
+    _, end, rest = text.rpartition("\nend of parameters" if has_parameters else "\nfeature importances:")
+    last_line = rest.strip().rpartition("\n")[2]
+    if not end or (last_line and "pandas_categorical:".startswith(last_line)):
         raise RulecError(f"{path} is a LightGBM model that is cut short; save it again")
-    # With the trees' sizes it parses in threads, where any fault aborts the process too.
-    return lightgbm.Booster(model_str=re.sub(r"(?m)^tree_sizes=.*\n", "", text, count=1))
+    # With the trees' sizes it parses in threads, where any fault aborts the process without a word.
+    text = re.sub(r"(?m)^tree_sizes=.*\n", "", text, count=1)
+    _try_first("lightgbm", path, text.encode())
+    return lightgbm.Booster(model_str=text)
 
 
 def _catboost(path: Path) -> Any:
     import catboost
 
+    _try_first("catboost", path, path.read_bytes())
     return catboost.CatBoost().load_model(str(path))
 
 
@@ -94,6 +180,7 @@ def _other_json(path: Path) -> Any:
         raise _unknown(path)
     from rulec.ensembles.catboost_trees import load_json
 
+    _try_first("catboost", path, path.read_bytes())
     return load_json(path, dump)
 
 

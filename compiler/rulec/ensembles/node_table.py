@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from rulec.ensembles.columns import Inputs, plain_labels
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
 from rulec.ensembles.fitted import Fitted, ModelAnswers
-from rulec.ensembles.sample import InputSchema, distinct_values, holds_categories
+from rulec.ensembles.sample import InputSchema, distinct_values, holds_booleans, holds_categories
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Label, Sum
+from rulec_runtime.ir import Bound, Label, Sum
 
 _COLUMNS = ("left daughter", "right daughter", "split var", "split point", "status", "prediction")
 _LEAF_STATUS = -1
@@ -36,7 +36,10 @@ class Factor:
 
 @dataclass(frozen=True)
 class NodeTable:
-    """`trees` holds each tree's rows. Daughters count from 1 within a tree, and `variable` is a position from 0."""
+    """`trees` holds each tree's rows. Daughters count from 1 within a tree, and `variable` is a position from 0.
+
+    A regression may have a `correction`: an intercept and a slope. Two classes may each have a share in `cutoff`.
+    """
 
     trees: list[slice]
     left: NDArray[np.int32]
@@ -48,6 +51,8 @@ class NodeTable:
     classes: tuple[Label, ...]
     header: InputSchema
     factors: dict[int, Factor] | None
+    correction: tuple[float, float] | None = None
+    cutoff: tuple[float, ...] = ()
 
 
 def load_node_table(path: Path) -> NodeTable:
@@ -60,11 +65,20 @@ def load_node_table(path: Path) -> NodeTable:
     is_leaf = status == _LEAF_STATUS
     left, right, point = (_numbers(cells[name].mask(is_leaf, "0")) for name in (*_COLUMNS[:2], "split point"))
     variable, header = _variables(cells["split var"], is_leaf)
-    value, classes = _leaves(cells["prediction"], is_leaf, bool((status == _REGRESSION_SPLIT_STATUS).any()))
+    listed = json.loads(cells["classes"][0], strict=False) if "classes" in cells else []
+    value, classes = _leaves(cells["prediction"], is_leaf, bool((status == _REGRESSION_SPLIT_STATUS).any()), listed)
     factors = _listed_factors(cells[~is_leaf], variable[~is_leaf]) if "levels" in cells else None
     trees = _trees(left, right, is_leaf)
     daughters = left.astype(np.int32), right.astype(np.int32)
-    return NodeTable(trees, *daughters, variable, point, is_leaf, value, classes, header, factors)
+    correction = (float(cells["intercept"][0]), float(cells["slope"][0])) if "slope" in cells else None
+    shares = dict(zip(listed, json.loads(cells["cutoff"][0]), strict=True)) if "cutoff" in cells else {}
+    cutoff = tuple(float(shares[str(name)]) for name in classes) if len(set(shares.values())) > 1 else ()
+    if len(cutoff) > 2:
+        raise RulecError(
+            "this forest divides the votes for its classes by a cutoff for each, which rules can state only for two "
+            "classes; set forest$forest$cutoff to equal shares, and write the table again"
+        )
+    return NodeTable(trees, *daughters, variable, point, is_leaf, value, classes, header, factors, correction, cutoff)
 
 
 def header(table: NodeTable) -> InputSchema:
@@ -72,7 +86,8 @@ def header(table: NodeTable) -> InputSchema:
 
 
 def read(table: NodeTable, inputs: Inputs) -> Fitted:
-    factors = _factors_of_sample(table, inputs) if table.factors is None else table.factors
+    factors = _factors_of_sample(table, inputs) if table.factors is None else _as_in_sample(table.factors, inputs)
+    _question_numbers(table, factors, inputs)
     by_set = ~table.is_leaf & np.isin(table.variable, [place for place, own in factors.items() if not own.ordered])
     for position, factor in factors.items():
         points = table.point[by_set & (table.variable == position)]
@@ -91,13 +106,13 @@ def read(table: NodeTable, inputs: Inputs) -> Fitted:
             threshold=threshold[rows],
             members=members[rows],
             missing_left=np.zeros_like(by_set[rows]),
-            value=table.value[rows],
+            value=table.value[rows, 1:] if table.cutoff else table.value[rows],
         )
         for rows in table.trees
     ]
     return Fitted(
         trees,
-        Sum((0.0,) * table.value.shape[1], divisor=float(len(trees))),
+        _total(table),
         table.classes,
         partial(_predict, table, factors, by_set),
         code_sets=[[code for code in range(_MOST_LEVELS) if mask >> code & 1] for mask in masks.tolist()],
@@ -106,6 +121,16 @@ def read(table: NodeTable, inputs: Inputs) -> Fitted:
         takes_missing_categories=False,
         takes_unseen=False,
     )
+
+
+def _total(table: NodeTable) -> Sum:
+    count = len(table.trees)
+    if table.cutoff:
+        votes = np.arange(count + 1)
+        needed = votes[votes / count / table.cutoff[1] > (count - votes) / count / table.cutoff[0]][0]
+        return Sum((0.0,), divisor=float(count), cutoff=Bound(float(needed / count), closed=True))
+    total = Sum((0.0,) * table.value.shape[1], divisor=float(count))
+    return replace(total, scale=table.correction[1], bias=table.correction[:1]) if table.correction else total
 
 
 def _numbers(cells: "pd.Series[str]") -> NDArray[np.float64]:
@@ -149,11 +174,11 @@ def _variables(cells: "pd.Series[str]", is_leaf: NDArray[np.bool_]) -> tuple[NDA
 
 
 def _leaves(
-    cells: "pd.Series[str]", is_leaf: NDArray[np.bool_], is_regression: bool
+    cells: "pd.Series[str]", is_leaf: NDArray[np.bool_], is_regression: bool, listed: list[str]
 ) -> tuple[NDArray[np.float64], tuple[Label, ...]]:
     """What each leaf adds: its number, or a vote for its class."""
-    distinct = cells[is_leaf].unique().tolist()
-    are_integers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", cell) for cell in distinct)
+    distinct = list(dict.fromkeys([*listed, *cells[is_leaf].unique()]))
+    are_integers = all(map(_is_whole, distinct))
     has_split_predictions = not set(cells[~is_leaf]) <= {"0", "NA", ""}
     if is_regression or (has_split_predictions and all(map(_is_number, distinct))):
         return _numbers(cells.where(is_leaf, "0"))[:, None], ()
@@ -170,9 +195,47 @@ def _listed_factors(splits: pd.DataFrame, variable: NDArray[np.int32]) -> dict[i
         if levels not in ("", "NA")
     }
     return {
-        position: Factor(plain_labels(json.loads(levels), "the levels of a factor"), flag.upper() == "TRUE")
+        position: Factor(
+            plain_labels(json.loads(levels, strict=False), "the levels of a factor"), flag.upper() == "TRUE"
+        )
         for position, (levels, flag) in listed.items()
     }
+
+
+def _as_in_sample(factors: dict[int, Factor], inputs: Inputs) -> dict[int, Factor]:
+    """R's levels are always text. Where the user's rows hold them as numbers or booleans, so do the rules."""
+    typed = dict(factors)
+    for (position, factor), column in zip(factors.items(), inputs.examples(factors) or [], strict=False):
+        texts = list(map(str, factor.levels))
+        if holds_booleans(column) and set(texts) <= {"FALSE", "TRUE"}:
+            typed[position] = replace(factor, levels=[text == "TRUE" for text in texts])
+        elif (found := distinct_values(column)) and not isinstance(found[0], str) and all(map(_is_whole, texts)):
+            typed[position] = replace(factor, levels=list(map(int, texts)))
+    return typed
+
+
+def _is_whole(text: str) -> bool:
+    return bool(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text))
+
+
+def _question_numbers(table: NodeTable, factors: dict[int, Factor], inputs: Inputs) -> None:
+    """R turns text, and an ordered factor in a formula, into the numbers of its levels, and forgets that it did."""
+    numeric = [place for place in np.unique(table.variable[~table.is_leaf]).tolist() if place not in factors]
+    for position, column in zip(numeric, inputs.examples(numeric) or [], strict=False):
+        name, points = inputs.columns[position].raw.name, table.point[~table.is_leaf & (table.variable == position)]
+        if holds_categories(column):
+            raise RulecError(
+                f"the forest reads {name!r} as a number, but your rows hold categories; make it a factor before "
+                "fitting, and give write_node_table the training data"
+            )
+        found = distinct_values(column)
+        are_ranks = len(found) > 1 and not (points % 0.5).any() and points.min() > 1 and points.max() < len(found)
+        if are_ranks and (points.min() < found[0] or points.max() > found[-1]):
+            message = (
+                f"the splits on {name!r} lie outside its values, as those on a factor's levels would; it is read as a "
+                "number. If it is an ordered factor, give write_node_table the training data"
+            )
+            warnings.warn(message, RulecWarning, stacklevel=2)
 
 
 def _factors_of_sample(table: NodeTable, inputs: Inputs) -> dict[int, Factor]:
@@ -210,6 +273,8 @@ def _predict(table: NodeTable, factors: dict[int, Factor], by_set: NDArray[np.bo
         for place, (_, column) in enumerate(frame.items())
     ]
     values, every_row = np.array(columns, np.float64), np.arange(len(frame))
+    if np.isnan(values).any() or not values[list(factors)].all():
+        raise ValueError("R takes neither missing values nor new levels")
     sums = np.zeros((len(frame), table.value.shape[1]))
     for tree in table.trees:
         node = np.full(len(frame), tree.start)
@@ -220,6 +285,10 @@ def _predict(table: NodeTable, factors: dict[int, Factor], by_set: NDArray[np.bo
             node = np.where(table.is_leaf[node], node, tree.start + daughter - 1)
         sums += table.value[node]
     scores = sums / len(table.trees)
+    if table.correction:
+        scores = table.correction[0] + table.correction[1] * scores
+    if table.cutoff:
+        return ModelAnswers(np.array(table.classes, object)[(scores / table.cutoff).argmax(axis=1)], scores[:, 1])
     return ModelAnswers(
         np.array(table.classes, object)[scores.argmax(axis=1)] if table.classes else scores[:, 0], scores
     )

@@ -1,7 +1,7 @@
 """Follow each column through scikit-learn's transformers."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -11,45 +11,75 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn import config_context
 from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
+from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
-    MinMaxScaler,
+    KBinsDiscretizer,
     OneHotEncoder,
     OrdinalEncoder,
-    RobustScaler,
-    StandardScaler,
+    TargetEncoder,
 )
+from sklearn.utils import get_tags
+from sklearn.utils._set_output import _get_output_config
 
+from rulec.ensembles import numeric_steps
 from rulec.ensembles.columns import Derived, Inexact, Inputs, Step, positions_in, unseen_value
+from rulec.ensembles.numeric_steps import common_dtype
 from rulec_runtime.values import is_missing
 
-_PER_COLUMN_ATTRIBUTES = ("mean_", "scale_", "center_", "min_")
+Tracer = Callable[[Any, Inputs], Inputs]
 
 
 def active_steps(pipeline: Any) -> Iterator[Any]:
     for _, step in pipeline.steps:
+        step = unfrozen(step)
         if isinstance(step, Pipeline):
             yield from active_steps(step)
         elif step not in (None, "passthrough"):
             yield step
 
 
+def unfrozen(model: Any) -> Any:
+    return unfrozen(model.estimator) if type(model) is FrozenEstimator else model
+
+
 def trace(step: Any, inputs: Inputs) -> Inputs:
     """The columns that leave a fitted transformer."""
-    require_foldable(step)
-    return inputs if _changes_nothing(step) else _TRACERS[type(step)](step, inputs)
+    step = unfrozen(step)
+    if _changes_nothing(step):
+        return inputs
+    tracer = tracer_of(step)
+    if _refuses_nan(step):
+        for column in inputs.columns:
+            column.raw.complete.append(column)
+    outputs = replace(tracer(step, inputs), is_transformed=True)
+    if type(step) in (Pipeline, FunctionTransformer) or _get_output_config("transform", step)["dense"] != "default":
+        return outputs
+    dtype = common_dtype(outputs.columns)  # an array has one type for all its columns
+    return replace(outputs, columns=[replace(column, dtype=dtype) for column in outputs.columns])
 
 
-def require_foldable(step: Any) -> None:
-    if type(step) not in _TRACERS and not _changes_nothing(step):  # not isinstance: a subclass may do anything
+def tracer_of(step: Any) -> Tracer:
+    kind = type(step)  # not isinstance: a subclass may do anything
+    if isinstance(step, SelectorMixin) and kind.__module__.startswith("sklearn."):
+        return _selector
+    if kind not in _TRACERS:
         raise Inexact(
-            f"pipeline step {type(step).__name__} cannot be folded into rules, which test raw columns; these can: "
-            f"{', '.join(known.__name__ for known in _TRACERS)}"
+            f"pipeline step {kind.__name__} cannot be folded into rules, which test one raw column at a time; "
+            "scikit-learn's own scalers, encoders, discretizers, simple imputers and column selectors can"
         )
+    return _TRACERS[kind]
+
+
+def _refuses_nan(step: Any) -> bool:
+    if type(step) is FunctionTransformer:
+        return bool(step.validate)
+    is_strict_kind = type(step) in numeric_steps.RISING or isinstance(step, SelectorMixin)
+    return is_strict_kind and not get_tags(step).input_tags.allow_nan
 
 
 def _changes_nothing(step: Any) -> bool:
@@ -60,6 +90,18 @@ def _pipeline(pipeline: Any, inputs: Inputs) -> Inputs:
     for step in active_steps(pipeline):
         inputs = trace(step, inputs)
     return inputs
+
+
+def _selector(selector: Any, inputs: Inputs) -> Inputs:
+    return replace(inputs, columns=[inputs.columns[position] for position in selector.get_support(indices=True)])
+
+
+def _union(union: Any, inputs: Inputs) -> Inputs:
+    if union.transformer_weights:
+        raise Inexact("a FeatureUnion's transformer_weights cannot be read; trees do not need them")
+    parts = [trace(step, inputs) for _, step in union.transformer_list if step != "drop"]
+    columns = [column for part in parts for column in part.columns]
+    return replace(inputs, columns=columns, is_sparse=any(part.is_sparse for part in parts))
 
 
 def _column_transformer(transformer: Any, inputs: Inputs) -> Inputs:
@@ -73,47 +115,66 @@ def _column_transformer(transformer: Any, inputs: Inputs) -> Inputs:
     return replace(inputs, columns=columns, is_sparse=bool(transformer.sparse_output_))
 
 
-def _scaler(scaler: Any, inputs: Inputs) -> Inputs:
-    # A scaler computes in single precision if that is all it is given.
-    dtype = np.float32 if all(column.raw.is_float32 and not column.is_encoded for column in inputs.columns) else float
+def _discretizer(discretizer: Any, inputs: Inputs) -> Inputs:
+    binned = numeric_steps.rising(discretizer, inputs)
+    if discretizer.encode == "ordinal":
+        return binned
     columns = [
-        column.then(partial(_scale, scaler, position, dtype), is_scaled=True)
-        for position, column in enumerate(inputs.columns)
+        column.turning([number - 1, number]).then(partial(_is_equal, number))
+        for column, count in zip(binned.columns, discretizer.n_bins_, strict=True)
+        for number in range(count)
     ]
-    return replace(inputs, columns=columns)
+    return replace(inputs, columns=columns, is_sparse=discretizer.encode == "onehot")
 
 
-def _scale(scaler: Any, position: int, dtype: type, values: NDArray[Any]) -> NDArray[Any]:
-    """The scaler's own `transform`, on one of its columns."""
-    narrow = copy.copy(scaler)
-    narrow.n_features_in_ = 1
-    vars(narrow).pop("feature_names_in_", None)
-    vars(narrow).pop("_sklearn_output_config", None)
-    for name in _PER_COLUMN_ATTRIBUTES:
-        if getattr(scaler, name, None) is not None:
-            setattr(narrow, name, getattr(scaler, name)[position : position + 1])
-    with config_context(assume_finite=True, transform_output="default"):
-        return np.asarray(narrow.transform(values.astype(dtype)[:, None])[:, 0], np.float64)
+def _is_equal(number: int, values: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(values == number, np.float64)
 
 
 def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
-    blank = imputer.missing_values
-    for column in inputs.columns:
+    blank, given = imputer.missing_values, _with_blank(imputer, inputs.columns)
+    for column in given:
         column.raw.holds_objects |= imputer.statistics_.dtype == object and not column.is_encoded
-        if blank is None or not is_missing(blank):
-            if column.steps:
-                raise Inexact(f"a SimpleImputer of the value {blank!r} must be the first step on its columns")
-            column.raw.blank = blank
+    dtype = common_dtype(given)
+    if imputer.strategy in ("mean", "median") and dtype.kind != "f":
+        dtype = np.dtype(np.float64)
+    fills = imputer.statistics_
+    if dtype.kind == "f" and fills.dtype.kind == "f":
+        fills = fills.astype(dtype)
     columns = [
-        column.then(partial(_filled, blank, fill))
-        for column, fill in zip(inputs.columns, imputer.statistics_.tolist(), strict=True)
+        column.then(partial(_filled, blank, fill), dtype=dtype)
+        for column, fill in zip(given, fills.tolist(), strict=True)
         if fill is None or not is_missing(fill)  # the imputer drops a column that was empty
     ]
     if imputer.add_indicator:
-        columns += [
-            inputs.columns[position].then(partial(_is_blank, blank)) for position in imputer.indicator_.features_
-        ]
+        columns += _flags(imputer.indicator_, given)
     return replace(inputs, columns=columns)
+
+
+def _indicator(indicator: Any, inputs: Inputs) -> Inputs:
+    given = _with_blank(indicator, inputs.columns)
+    if indicator.error_on_new and indicator.features == "missing-only":
+        for position in set(range(len(given))).difference(indicator.features_):
+            given[position].raw.complete.append(given[position])
+    is_sparse = inputs.is_sparse if indicator.sparse == "auto" else indicator.sparse
+    return replace(inputs, columns=_flags(indicator, given), is_sparse=is_sparse)
+
+
+def _flags(indicator: Any, columns: Sequence[Derived]) -> list[Derived]:
+    is_blank = partial(_is_blank, indicator.missing_values)
+    return [columns[position].then(is_blank, dtype=np.dtype(np.bool_)) for position in indicator.features_]
+
+
+def _with_blank(step: Any, columns: Sequence[Derived]) -> Sequence[Derived]:
+    """Record the value that the step takes for missing, if that is not NaN."""
+    blank = step.missing_values
+    if blank is not None and is_missing(blank):
+        return columns
+    for column in columns:
+        if column.steps:
+            raise Inexact(f"a {type(step).__name__} of the value {blank!r} must be the first step on its columns")
+        column.raw.blank = blank
+    return columns if blank is None or isinstance(blank, str) else [own.singling_out([blank]) for own in columns]
 
 
 def _is_blank(blank: Any, values: NDArray[Any]) -> NDArray[np.bool_]:
@@ -143,6 +204,11 @@ def _ordinal_encoder(encoder: Any, inputs: Inputs) -> Inputs:
     return replace(inputs, columns=_encoded(encoder, lenient, [1] * len(inputs.columns), inputs))
 
 
+def _target_encoder(encoder: Any, inputs: Inputs) -> Inputs:
+    width = len(encoder.encodings_) // len(encoder.categories_)  # a column for each class, if there are several
+    return replace(inputs, columns=_encoded(encoder, copy.deepcopy(encoder), [width] * len(inputs.columns), inputs))
+
+
 def _encoded(encoder: Any, lenient: Any, widths: list[int], inputs: Inputs) -> list[Derived]:
     """Tabulate the encoder's own output. `lenient` is a copy of it that has an answer for unseen categories too."""
     table = sparse.csc_array(lenient.set_output(transform="default").transform(_every_category(encoder)))
@@ -151,9 +217,11 @@ def _encoded(encoder: Any, lenient: Any, widths: list[int], inputs: Inputs) -> l
         inputs.columns, encoder.categories_, widths, accumulate(widths), strict=True
     ):
         column.raw.holds_objects |= categories.dtype == object and not column.is_encoded
-        column.declare(categories.tolist(), closed=encoder.handle_unknown == "error")
+        column.declare(categories.tolist(), closed=getattr(encoder, "handle_unknown", None) == "error")
+        if column.is_binned:
+            column = column.singling_out(categories.tolist())
         numbered = column.then(positions_in(categories.tolist()), is_encoded=True)
-        columns += [numbered.then(_looked_up(table, output)) for output in range(end - width, end)]
+        columns += [numbered.then(_looked_up(table, output), dtype=table.dtype) for output in range(end - width, end)]
     return columns
 
 
@@ -175,13 +243,16 @@ def _looked_up(table: Any, output: int) -> Step:
     return lambda rows: table[:, [output]].toarray()[rows, 0].astype(np.float64)
 
 
-_TRACERS: dict[type, Callable[[Any, Inputs], Inputs]] = {
+_TRACERS: dict[type, Tracer] = {
     Pipeline: _pipeline,
     ColumnTransformer: _column_transformer,
+    FeatureUnion: _union,
     OneHotEncoder: _one_hot_encoder,
     OrdinalEncoder: _ordinal_encoder,
+    TargetEncoder: _target_encoder,
     SimpleImputer: _imputer,
-    StandardScaler: _scaler,
-    MinMaxScaler: _scaler,
-    RobustScaler: _scaler,
+    MissingIndicator: _indicator,
+    FunctionTransformer: numeric_steps.function,
+    **dict.fromkeys(numeric_steps.RISING, numeric_steps.rising),
+    KBinsDiscretizer: _discretizer,
 }

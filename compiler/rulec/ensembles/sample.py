@@ -1,10 +1,11 @@
 """The user's table, as a source of what a model leaves out: names of columns, of categories and of classes."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rulec.base.names import suggestion
@@ -29,12 +30,15 @@ class InputSchema:
 
 @dataclass(frozen=True)
 class Sample:
-    """`read` gives some of the columns, on demand. The names of a bare array are only its positions."""
+    """`read` gives some of the columns, on demand. The names of a bare array are only its positions.
+
+    `narrow_dtypes` are the types of the columns that arithmetic does not widen to doubles.
+    """
 
     names: Sequence[str]
     read: Callable[[Sequence[str]], pd.DataFrame]
     is_bare: bool = False
-    float32_names: Collection[str] = ()
+    narrow_dtypes: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
     is_from_file: bool = False
 
 
@@ -44,8 +48,12 @@ def sample_of(data: Any) -> Sample:
     frame = as_frame(data)
     names = list(frame.columns)
     is_bare = names in (position_names(len(names)), list(map(str, range(len(names)))))
-    float32_names = {name for name, dtype in zip(names, frame.dtypes, strict=True) if dtype == "float32"}
-    return Sample(names, lambda wanted: frame[list(wanted)], is_bare, float32_names)
+    narrow = {
+        name: dtype
+        for name, dtype in zip(names, frame.dtypes, strict=True)
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and np.can_cast(dtype, np.float32)
+    }
+    return Sample(names, lambda wanted: frame[list(wanted)], is_bare, narrow)
 
 
 def frame_of(table: Table) -> pd.DataFrame:

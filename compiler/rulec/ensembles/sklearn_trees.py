@@ -1,10 +1,12 @@
-"""scikit-learn's trees, forests and gradient boosting."""
+"""scikit-learn's trees, forests, bagging and boosting."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
 
 from rulec.ensembles.columns import Inexact, Inputs
@@ -41,7 +43,25 @@ def read_forest(model: Any, inputs: Inputs) -> Fitted:
     """A forest averages its trees' class shares or numbers. A single tree is a forest of one."""
     if model.n_outputs_ > 1:
         raise several_targets(model)
-    trees = [tree_nodes(tree.tree_) for tree in getattr(model, "estimators_", [model])]
+    categories = _categories(model)
+    code_sets: list[list[int]] = []
+    members = getattr(model, "estimators_", [model])
+    trees = [_with_sets(member.tree_, categories, code_sets) for member in members]
+    return replace(_averaging(model, trees, members[0], inputs), code_sets=code_sets, categories=categories)
+
+
+def read_bagging(model: Any, inputs: Inputs) -> Fitted:
+    """Each tree has its own choice of the columns, and may not have met every class."""
+    trees, width = [], len(classes_of(model))
+    for member, columns in zip(_plain_trees(model), model.estimators_features_, strict=True):
+        tree = tree_nodes(member.tree_)
+        value = np.zeros((len(tree.left), width or 1))
+        value[:, member.classes_ if width else [0]] = tree.value
+        trees.append(replace(tree, feature=columns[tree.feature].astype(np.int32), value=value))
+    return _averaging(model, trees, model.estimators_[0], inputs)
+
+
+def _averaging(model: Any, trees: list[Nodes], member: Any, inputs: Inputs) -> Fitted:
     classes = classes_of(model)
     serial = copy.copy(model)
     serial.n_jobs, serial.verbose = 1, 0  # threads would add the trees in another order each time
@@ -51,12 +71,65 @@ def read_forest(model: Any, inputs: Inputs) -> Fitted:
         return ModelAnswers(predictions, serial.predict_proba(rows) if classes else predictions)
 
     total = Sum((0.0,) * max(len(classes), 1), divisor=float(len(trees)))
-    takes_missing = get_tags(model).input_tags.allow_nan and not inputs.is_sparse
-    return Fitted(trees, total, classes, ask, takes_missing=takes_missing)
+    takes_missing = get_tags(member).input_tags.allow_nan and member.monotonic_cst is None and not inputs.is_sparse
+    return Fitted(trees, total, classes, ask, takes_missing=takes_missing, estimator=serial)
+
+
+def read_adaboost(model: Any, _inputs: Inputs) -> Fitted:
+    """Each tree adds its weight to the class that it gives, and takes as much from the others together."""
+    classes, trees = classes_of(model), []
+    if not classes:
+        raise Inexact("AdaBoostRegressor gives the weighted median of its trees, which is not a sum of rules")
+    others = len(classes) - 1
+    for member, weight in zip(_plain_trees(model), model.estimator_weights_, strict=False):
+        given = member.classes_[member.tree_.value[:, 0, :].argmax(axis=1)]
+        value = np.where(given[:, None] == model.classes_, weight, -1 / others * weight)
+        trees.append(tree_nodes(member.tree_, value[:, 1:] if others == 1 else value))
+    divisor = float(model.estimator_weights_.sum())
+    if others == 1:
+        total = Sum((0.0,), divisor=divisor, scale=2.0, link=Link.LOGISTIC, cutoff=Bound(0.0, closed=False))
+    else:
+        total = Sum((0.0,) * len(classes), divisor=divisor, scale=1 / others, link=Link.SOFTMAX)
+
+    def ask(rows: Any) -> ModelAnswers:
+        scores = model.decision_function(rows) * (1 / others)
+        return ModelAnswers(model.predict(rows), scores, model.predict_proba(rows))
+
+    return Fitted(trees, total, classes, ask, takes_missing=False, estimator=model)
+
+
+def _plain_trees(model: Any) -> list[Any]:
+    first = model.estimators_[0]
+    if not isinstance(first, BaseDecisionTree) or _categories(first):
+        raise Inexact(
+            f"{type(model).__name__} can be written as rules only over decision trees on numbers, and this one is "
+            f"over {type(first).__name__}"
+        )
+    if first.n_outputs_ > 1:
+        raise several_targets(model)
+    return list(model.estimators_)
+
+
+def _with_sets(tree: Any, categories: dict[int, list[Any]], code_sets: list[list[int]]) -> Nodes:
+    """From scikit-learn 1.10 on, a split of categories holds a bitset or, in a random tree, the seed of a hash."""
+    nodes = tree_nodes(tree)
+    if not categories:
+        return nodes
+    from sklearn.tree._utils import SPLIT_CATEGORICAL_HASH, _py_mix_uint32
+
+    kinds, bitsets = tree.split_kind, tree.__getstate__()["nodes"]["left_cat_bitset"]
+    for node in np.flatnonzero(kinds > 0).tolist():
+        nodes.members[node] = len(code_sets)
+        if kinds[node] == SPLIT_CATEGORICAL_HASH:
+            codes = range(len(categories[nodes.feature[node]]))
+            code_sets.append([code for code in codes if _py_mix_uint32(int(bitsets[node, 0]) ^ code) & 1])
+        else:
+            code_sets.append(set_bits(bitsets[node]))
+    return nodes
 
 
 def read_boosting(model: Any, _inputs: Inputs) -> Fitted:
-    if model.init not in (None, "zero"):
+    if model.init is not None and model.init != "zero":
         raise Inexact(
             f"{type(model).__name__} with a custom init estimator starts from a value that depends on the row; "
             "fit it with the default init"
@@ -77,7 +150,7 @@ def read_boosting(model: Any, _inputs: Inputs) -> Fitted:
             return ModelAnswers(predictions, predictions)
         return ModelAnswers(predictions, model.decision_function(rows), model.predict_proba(rows))
 
-    return Fitted(trees, total, classes, ask, takes_missing=False)
+    return Fitted(trees, total, classes, ask, takes_missing=False, estimator=model)
 
 
 def read_histogram(model: Any, _inputs: Inputs) -> Fitted:
@@ -99,13 +172,14 @@ def read_histogram(model: Any, _inputs: Inputs) -> Fitted:
             model.predict(rows), model._raw_predict(rows), model.predict_proba(rows) if classes else None
         )
 
-    return Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories)
+    return Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories, estimator=model)
 
 
 def _categories(model: Any) -> dict[int, list[Any]]:
-    if model.is_categorical_ is None:
+    if getattr(model, "is_categorical_", None) is None:
         return {}
-    found = model._preprocessor.named_transformers_["encoder"].categories_
+    steps = model._preprocessor.named_transformers_.values()
+    found = next(step.categories_ for step in steps if hasattr(step, "categories_"))
     return {
         position: [value for value in values.tolist() if not is_missing(value)]
         for position, values in zip(np.flatnonzero(model.is_categorical_).tolist(), found, strict=True)

@@ -2,35 +2,35 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import ensemble as sklearn_ensemble
-from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
 from rulec.ensembles import node_table, sklearn_trees
-from rulec.ensembles.black_box import predictor_of, read_black_box
+from rulec.ensembles.asking import Examiner
+from rulec.ensembles.black_box import can_predict, predictor_of, read_black_box
 from rulec.ensembles.checking import QUICK, THOROUGH, Evidence, witness_columns
-from rulec.ensembles.columns import Derived, Inexact, Inputs, RawColumn
+from rulec.ensembles.columns import DOUBLE, Derived, Inexact, Inputs, Misread, RawColumn
 from rulec.ensembles.ensemble import Ensemble
-from rulec.ensembles.fitted import Fitted, ModelAnswers
+from rulec.ensembles.fitted import Fitted
 from rulec.ensembles.folding import fold
 from rulec.ensembles.model_files import first_line, load_model, packages_of
-from rulec.ensembles.pipelines import active_steps, require_foldable, trace
+from rulec.ensembles.pipelines import trace, tracer_of
 from rulec.ensembles.sample import InputSchema, Sample, absent_column, matching_columns, position_names, sample_of
 from rulec.ensembles.teacher import Hints, Teacher
+from rulec.ensembles.wrappers import Parts, parts_of, require_statable, wrapped
 from rulec.tables.frames import as_frame, declared_table
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
 
+_OWN_ROWS_PER_WITNESS = 10
 _SKLEARN_READERS: dict[tuple[type, ...], Callable[[Any, Inputs], Fitted]] = {
     (
         BaseDecisionTree,
@@ -47,6 +47,8 @@ _SKLEARN_READERS: dict[tuple[type, ...], Callable[[Any, Inputs], Fitted]] = {
         sklearn_ensemble.HistGradientBoostingClassifier,
         sklearn_ensemble.HistGradientBoostingRegressor,
     ): sklearn_trees.read_histogram,
+    (sklearn_ensemble.BaggingClassifier, sklearn_ensemble.BaggingRegressor): sklearn_trees.read_bagging,
+    (sklearn_ensemble.AdaBoostClassifier, sklearn_ensemble.AdaBoostRegressor): sklearn_trees.read_adaboost,
 }
 
 
@@ -62,12 +64,14 @@ class Imported:
     """An ensemble that is yet to be confirmed by its `evidence`.
 
     `raws` has an entry for each feature; `by_position` says that no names could be compared.
+    `notes` say what had to be assumed.
     """
 
     ensemble: Ensemble
     evidence: Evidence
     raws: list[RawColumn]
     by_position: bool
+    notes: tuple[str, ...]
 
 
 def read_teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: Hints) -> Teacher:
@@ -94,16 +98,15 @@ def _teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: H
         imported = import_model(model, sample, xgboost_missing, QUICK)
         imported.evidence.confirm_ensemble()
     except Inexact as refusal:
-        estimator = _steps(model)[-1]
-        if predictor := predictor_of(model, type(estimator).__name__, _schema(model)):
-            box = read_black_box(predictor, sample, hints.task, hints.categorical, hints.target)
-            return box, [feature.name for feature in box.features]
         if isinstance(model, node_table.NodeTable):
             raise RulecError(refusal.args[0]) from None
-        raise RulecError(
-            f"cannot read a model of type {type(model).__name__}: give a fitted object that has predict, "
-            "a function of a data frame, or the path of a model file"
-        ) from None
+        parts = parts_of(model)
+        name = type((parts.estimator, *parts.wrappers)[-1]).__name__
+        predictor = predictor_of(model, name, _schema(model), xgboost_missing)
+        box = read_black_box(predictor, sample, hints.task, hints.categorical, hints.target)
+        if isinstance(refusal, Misread):
+            warnings.warn(f"{refusal.args[0]}. Only its answers are used", RulecWarning, stacklevel=2)
+        return box, [feature.name for feature in box.features]
     if imported.by_position:
         message = "the model has no column names, so it is given the table's columns in their order"
         warnings.warn(message, RulecWarning, stacklevel=2)
@@ -112,29 +115,52 @@ def _teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: H
 
 def _schema(model: Any) -> InputSchema | None:
     """What any model says of its input, if anything."""
-    if packages_of(model) & {"xgboost", "lightgbm", "catboost"}:
+    if _is_boosting_library(model):
         return _reader(model, None).header(model)
     names, width = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
+    if names is None and _is_boosting_library(estimator := (parts := parts_of(model)).estimator):
+        return _schema(parts.transformers[0] if parts.transformers else estimator)
     return InputSchema(len(names), list(names)) if names is not None else InputSchema(width) if width else None
+
+
+def _is_boosting_library(model: Any) -> bool:
+    return bool(packages_of(model) & {"xgboost", "lightgbm", "catboost"})
 
 
 def import_model(
     model: Any, sample: Sample | None, xgboost_missing: float | None, witnesses: int = THOROUGH
 ) -> Imported:
+    model = _loaded(model)
+    parts = parts_of(model)
+    try:
+        with _only_our_warnings():
+            return _import(parts, sample, xgboost_missing, witnesses)
+    except RulecError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError) as error:
+        # Native code would not survive being asked about a model that is damaged.
+        raise (RulecError if _is_boosting_library(parts.estimator) else Misread)(
+            f"this {type(parts.estimator).__name__} is damaged, not fitted in full, or from a version of its library "
+            f"that rulec does not know ({type(error).__name__}: {first_line(error)})"
+        ) from error
+
+
+@contextmanager
+def _only_our_warnings() -> Iterator[None]:
+    """The libraries' own warnings are about witness rows, which the user never sees."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        imported = _import(_steps(_loaded(model)), sample, xgboost_missing, witnesses)
-    for warning in caught:  # the libraries' own warnings are about witness rows, which the user never sees
+        yield
+    for warning in caught:
         if warning.category is RulecWarning:
-            warnings.warn(warning.message, stacklevel=2)
-    return imported
+            warnings.warn(warning.message, stacklevel=3)
 
 
 def without_sparsity(X: Any, model: Any, xgboost_missing: float | None) -> Any:
     """The rows as a dense array, if they are a sparse matrix whose absent entries the model reads as it does zeros."""
     if not sparse.issparse(X):
         return X
-    estimator = _steps(_loaded(model))[-1]
+    estimator = parts_of(_loaded(model)).estimator
     if "xgboost" in packages_of(estimator) and 0 not in (xgboost_missing, getattr(estimator, "missing", None)):
         raise RulecError(
             "XGBoost reads what a sparse matrix leaves out as missing, and a zero that it stores as 0, but rules see "
@@ -144,18 +170,41 @@ def without_sparsity(X: Any, model: Any, xgboost_missing: float | None) -> Any:
 
 
 def _loaded(model: Any) -> Any:
-    return load_model(Path(model)) if isinstance(model, str | os.PathLike) else model
+    if isinstance(model, str | os.PathLike):
+        model = load_model(Path(model))
+    if isinstance(model, node_table.NodeTable) or can_predict(estimator := parts_of(model).estimator):
+        return model
+    raise RulecError(
+        f"cannot read a model of type {type(estimator).__name__}{_what_it_is(estimator)}; give a fitted object that "
+        "has predict, a function of a data frame, or the path of a model file"
+    )
 
 
-def _import(steps: list[Any], sample: Sample | None, xgboost_missing: float | None, witnesses: int) -> Imported:
-    *transformers, estimator = steps
-    reader = _reader(estimator, xgboost_missing)
-    header = reader.header(estimator)
-    if transformers:
-        header = _pipeline_header(transformers)
+def _what_it_is(thing: Any) -> str:
+    if isinstance(thing, type):
+        return f", as this is the class {thing.__name__} itself"
+    if type(thing).__name__ == "CVBooster":
+        return ", which holds a model for each fold in its boosters"
+    if any(hasattr(thing, name) for name in ("get_label", "shape")):
+        return ", which holds data"
+    if isinstance(thing, dict | list | tuple):
+        return ", which may hold the model as one of its items"
+    return ", which only transforms" if hasattr(thing, "transform") else ""
+
+
+def _import(parts: Parts, sample: Sample | None, xgboost_missing: float | None, witnesses: int) -> Imported:
+    reader = _reader(parts.estimator, xgboost_missing)
+    require_statable(parts)
+    header = reader.header(parts.estimator)
+    if parts.transformers:
+        tracer_of(parts.transformers[0])
+        header = sklearn_trees.header(parts.transformers[0])
     raws = _raw_columns(header, sample)
-    inputs = Inputs([Derived(raw) for raw in raws], sample=sample, from_frame=header.names is not None)
-    for step in transformers:
+    if sample and parts.transformers:
+        for raw in raws:
+            raw.dtype = sample.narrow_dtypes.get(str(raw.name_in_sample), DOUBLE)
+    inputs = Inputs([Derived(raw, dtype=raw.dtype) for raw in raws], sample=sample, from_frame=header.names is not None)
+    for step in parts.transformers:
         inputs = trace(step, inputs)
     # Columns that a pipeline drops are not features, except in a bare array, where the others keep their places.
     reaching = {column.raw for column in inputs.columns}
@@ -163,24 +212,17 @@ def _import(steps: list[Any], sample: Sample | None, xgboost_missing: float | No
     for raw in used:
         if sample and raw.name_in_sample is None:
             raise absent_column(raw.name, sample)
-    fitted = reader.read(estimator, inputs)
+    fitted = reader.read(parts.estimator, inputs)
+    for wrapper in parts.wrappers:
+        fitted = wrapped(fitted, wrapper)
     ensemble = fold(reader.name, fitted, inputs, used)
-    columns = witness_columns(ensemble, used, witnesses)
-    expected = _answers(transformers, fitted, _model_input(header, raws, columns), reader.name)
-    evidence = Evidence(ensemble, {raw.name: column for raw, column in columns.items()}, expected)
+    examiner = Examiner(reader.name, header, raws, parts.transformers, fitted)
+    trials = [examiner.on_witnesses(witness_columns(ensemble, used, witnesses))]
+    # A file has no types of its own: its rows could only be put to the model as the witness rows are.
+    if sample and not sample.is_from_file:
+        trials += filter(None, [examiner.on_own_rows(sample, used, witnesses * _OWN_ROWS_PER_WITNESS)])
     by_position = header.names is None and sample is not None and not sample.is_bare
-    return Imported(ensemble, evidence, used, by_position)
-
-
-def _steps(model: Any) -> list[Any]:
-    """The transformers and then the estimator, from within any pipelines and searches."""
-    if isinstance(model, Pipeline) and (steps := list(active_steps(model))):
-        return [*steps[:-1], *_steps(steps[-1])]
-    if hasattr(type(model), "_run_search"):
-        if not hasattr(model, "best_estimator_"):
-            raise RulecError(f"this {type(model).__name__} has no best estimator; fit it, with refit=True")
-        return _steps(model.best_estimator_)
-    return [model]
+    return Imported(ensemble, Evidence(ensemble, trials), used, by_position, fitted.notes)
 
 
 def _reader(model: Any, xgboost_missing: float | None) -> Reader:
@@ -207,14 +249,9 @@ def _reader(model: Any, xgboost_missing: float | None) -> Reader:
         if isinstance(model, types):
             return Reader(name, sklearn_trees.header, read)
     raise Inexact(
-        f"cannot read a model of type {name}; rulec reads scikit-learn's decision trees, random forests, extra trees "
+        f"cannot read a model of type {name}; rulec reads scikit-learn's decision trees, forests, bagging, AdaBoost "
         "and gradient boosting, XGBoost, LightGBM and CatBoost"
     )
-
-
-def _pipeline_header(transformers: Sequence[Any]) -> InputSchema:
-    require_foldable(transformers[0])
-    return sklearn_trees.header(transformers[0])
 
 
 def _raw_columns(header: InputSchema, sample: Sample | None) -> list[RawColumn]:
@@ -224,29 +261,6 @@ def _raw_columns(header: InputSchema, sample: Sample | None) -> list[RawColumn]:
         return [RawColumn(name) for name in names]
     keeps_own = sample.is_bare and header.names is not None
     return [
-        RawColumn(name if keeps_own or match is None else match, match, match in sample.float32_names)
+        RawColumn(name if keeps_own or match is None else match, match)
         for name, match in zip(names, matching_columns(header, sample), strict=True)
     ]
-
-
-def _model_input(header: InputSchema, raws: Sequence[RawColumn], columns: dict[RawColumn, NDArray[Any]]) -> Any:
-    """The witness rows in the form that the model was fitted on."""
-    dropped = np.zeros(len(next(iter(columns.values()))), np.float32)
-    arrays = [columns.get(raw, dropped) for raw in raws]
-    if header.names is None:
-        return np.column_stack(arrays)
-    # pandas would turn objects into its own type of text, and None into NaN.
-    columns_as_given = (pd.Series(array, dtype=object) if array.dtype == object else array for array in arrays)
-    return pd.DataFrame(dict(zip(header.names, columns_as_given, strict=True)))
-
-
-def _answers(transformers: Sequence[Any], fitted: Fitted, rows: Any, name: str) -> ModelAnswers:
-    try:
-        for step in transformers:
-            rows = step.transform(rows)
-        return fitted.ask(rows)
-    except Exception as error:  # each library has its own errors
-        raise Inexact(
-            f"this {name} cannot be checked, as its own predict fails: {first_line(error)}. "
-            "If it was saved by another version of its library, use that version"
-        ) from error

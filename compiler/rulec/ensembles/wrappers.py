@@ -1,0 +1,150 @@
+"""What scikit-learn wraps around an estimator: pipelines, searches, a threshold of its own and calibration."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+
+from rulec.ensembles.bisection import last_at_most
+from rulec.ensembles.columns import Inexact
+from rulec.ensembles.fitted import Fitted, ModelAnswers, not_fitted
+from rulec.ensembles.pipelines import active_steps, unfrozen
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Bound, Link
+from rulec_runtime.scores import linked
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Rows pass the `transformers`, and the estimator's answers then pass the `wrappers`, each in their order."""
+
+    estimator: Any
+    transformers: tuple[Any, ...] = ()
+    wrappers: tuple[Any, ...] = ()
+
+
+def parts_of(model: Any) -> Parts:
+    model = unfrozen(model)
+    if isinstance(model, Pipeline) and (steps := list(active_steps(model))):
+        last = parts_of(steps[-1])
+        return replace(last, transformers=(*steps[:-1], *last.transformers))
+    if hasattr(type(model), "_run_search"):
+        if not hasattr(model, "best_estimator_"):
+            raise RulecError(f"this {type(model).__name__} has no best estimator; fit it, with refit=True")
+        return parts_of(model.best_estimator_)
+    if type(model) is CalibratedClassifierCV and hasattr(model, "calibrated_classifiers_"):
+        inner = parts_of(model.calibrated_classifiers_[0].estimator)
+    elif type(model) is FixedThresholdClassifier:
+        inner = parts_of(getattr(model, "estimator_", model.estimator))
+    elif type(model) is TunedThresholdClassifierCV and hasattr(model, "estimator_"):
+        inner = parts_of(model.estimator_)
+    elif type(model) in (CalibratedClassifierCV, TunedThresholdClassifierCV):
+        raise not_fitted(model)
+    else:
+        return Parts(model)
+    return replace(inner, wrappers=(*inner.wrappers, model))
+
+
+def require_statable(parts: Parts) -> None:
+    """Refuse, before any tree is read, the calibrations that no sum can state."""
+    for wrapper in parts.wrappers:
+        if type(wrapper) is not CalibratedClassifierCV:
+            continue
+        if wrapper.method != "sigmoid":
+            raise Inexact(f"{wrapper.method} calibration cannot be written as a sum of rules; method='sigmoid' can")
+        if (count := len(wrapper.calibrated_classifiers_)) > 1:
+            raise Inexact(
+                f"this CalibratedClassifierCV averages {count} calibrated models, which one sum of rules cannot; "
+                "fit it with ensemble=False, or on a FrozenEstimator"
+            )
+
+
+def wrapped(fitted: Fitted, wrapper: Any) -> Fitted:
+    """The same trees, with the wrapper's labels and probabilities. It is asked with the steps taken out of it."""
+    if len(fitted.classes) != 2:
+        raise Inexact(f"a {type(wrapper).__name__} can be written as rules only for two classes")
+    own = copy.copy(wrapper)
+    if type(wrapper) is CalibratedClassifierCV:
+        own.calibrated_classifiers_ = [copy.copy(wrapper.calibrated_classifiers_[0])]
+        own.calibrated_classifiers_[0].estimator = fitted.estimator
+        changed = _calibrated(fitted, own.calibrated_classifiers_[0].calibrators[0])
+    else:
+        own.estimator = own.estimator_ = fitted.estimator
+        changed = _with_threshold(fitted, own)
+
+    def ask(rows: Any) -> ModelAnswers:
+        shares = None if changed.total.link is Link.NONE else own.predict_proba(rows)
+        return ModelAnswers(own.predict(rows), None, shares)
+
+    return replace(changed, estimator=own, ask=ask)
+
+
+def _calibrated(fitted: Fitted, sigmoid: Any) -> Fitted:
+    """The sigmoid is applied to the model's `decision_function` or, if it has none, to its probability."""
+    name, total = type(fitted.estimator).__name__, fitted.total
+    if not hasattr(fitted.estimator, "decision_function") and total.link is not Link.IDENTITY:
+        raise Inexact(
+            f"{name} has no decision_function, so CalibratedClassifierCV puts its sigmoid on top of the model's own, "
+            "and a sum of rules has only one"
+        )
+    fitted = _with_one_score(fitted)
+    total = replace(
+        fitted.total,
+        scale=-float(sigmoid.a_) * total.scale,
+        bias=(-float(sigmoid.b_),),
+        link=Link.LOGISTIC,
+        slope=1.0,
+        cutoff=_from_on(lambda scores: expit(scores) > 1 - expit(scores)),
+    )
+    return replace(fitted, total=total, probability=expit)
+
+
+def _with_threshold(fitted: Fitted, wrapper: Any) -> Fitted:
+    """The positive class is given where its probability, or its score, is at least the threshold."""
+    is_tuned = type(wrapper) is TunedThresholdClassifierCV
+    positive = wrapper._curve_scorer._get_pos_label() if is_tuned else wrapper.pos_label
+    is_first = positive is not None and positive == fitted.classes[0]
+    if is_first and fitted.total.cutoff is None:
+        raise Inexact(
+            "a forest's threshold can be written as rules only for its second class, as the first one's share is "
+            "rounded apart; leave pos_label out, and give the threshold for the second class"
+        )
+    on_scores = wrapper.response_method == "decision_function"
+    threshold = wrapper.best_threshold_ if is_tuned else wrapper.threshold
+    if isinstance(threshold, str):
+        threshold = 0.0 if on_scores else 0.5
+    fitted = _with_one_score(fitted)
+    probability = fitted.probability or (lambda scores: linked(fitted.total, scores[:, None])[:, 0])
+
+    def gives_second(scores: NDArray[np.float64]) -> Any:
+        if is_first:
+            return ~((-scores if on_scores else 1 - probability(scores)) >= threshold)
+        return (scores if on_scores else probability(scores)) >= threshold
+
+    return replace(fitted, total=replace(fitted.total, cutoff=_from_on(gives_second)))
+
+
+def _from_on(gives_second: Callable[[NDArray[np.float64]], Any]) -> Bound:
+    last = last_at_most(gives_second, np.zeros(1)).clip(-1e300, 1e300)[0]
+    options = Bound(float(last), closed=False), Bound(float(np.nextafter(last, np.inf)), closed=True)
+    return min(options, key=lambda bound: len(repr(bound.value)))
+
+
+def _with_one_score(fitted: Fitted) -> Fitted:
+    """Of a forest's two shares, the second."""
+    if fitted.total.cutoff:
+        return fitted
+    if fitted.total.link is not Link.IDENTITY:
+        raise Inexact(
+            f"this {type(fitted.estimator).__name__} has a score for each of its two classes, so a threshold or a "
+            "calibration of it cannot be written as rules; fit it with a binary objective"
+        )
+    trees = [replace(tree, value=tree.value[:, 1:]) for tree in fitted.trees]
+    return replace(fitted, trees=trees, total=replace(fitted.total, start=fitted.total.start[1:]))
