@@ -35,6 +35,10 @@ def _table(gaps):
     return X, score
 
 
+def version_of(library):
+    return tuple(map(int, library.__version__.split(".")[:2]))
+
+
 def data(task="binary", columns=NUMBERS, gaps=False):
     X, score = _table(gaps)
     y = {"binary": (score > 1).astype(int), "multi": (score > 0) + (score > 2).astype(int), "regression": score}[task]

@@ -4,13 +4,16 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import rulec
@@ -96,3 +99,57 @@ def test_catboost_with_its_default_statistics(penguins, tmp_path):
 def test_what_cannot_predict_is_refused(model, message, penguins):
     with pytest.raises(rulec.RulecError, match=message):
         rulec.learn(penguins[0], model=model)
+
+
+def averaged_calibration():
+    return CalibratedClassifierCV(encoded(DecisionTreeClassifier(max_depth=3, random_state=0)), cv=2)
+
+
+def encoded_by_target():
+    columns = make_column_transformer((TargetEncoder(), ["island", "sex"]), remainder=SimpleImputer())
+    return make_pipeline(columns, StandardScaler(), LogisticRegression())
+
+
+def default_catboost():
+    catboost = pytest.importorskip("catboost")
+    return catboost.CatBoostClassifier(
+        20, cat_features=["island", "sex", "year"], silent=True, allow_writing_files=False
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        averaged_calibration,
+        encoded_by_target,
+        default_catboost,
+        lambda: encoded(AdaBoostClassifier(GaussianNB(), n_estimators=2)),
+    ],
+)
+def test_a_frame_and_its_file_teach_the_same_rules(make, penguins, tmp_path):
+    X, y = penguins[0].fillna({"sex": "unknown"}).assign(year=2007 + penguins[0].index % 3), penguins[1]
+    model = make().fit(X, y)
+    X.to_csv(tmp_path / "rows.csv", index=False)
+    learned = [rulec.learn(rows, model=model, method="tree") for rows in (X, tmp_path / "rows.csv")]
+    assert learned[0].features == learned[1].features
+    for program in learned:
+        assert (program.predict(X) == model.predict(X).ravel()).mean() > 0.9
+
+
+def test_a_spelling_of_missing_in_the_file_gets_a_warning(cli, penguins, tmp_path):
+    X, y = penguins
+    X.to_csv(tmp_path / "rows.csv", index=False, na_rep="NA")
+    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["island", "sex"]))
+    for last in (DecisionTreeClassifier(), LogisticRegression()):
+        joblib.dump(make_pipeline(columns, last).fit(X, y), tmp_path / "m.pkl")
+        given = ["learn", tmp_path / "rows.csv", "--model", tmp_path / "m.pkl", "--method", "tree"]
+        assert "if it means missing, give --missing 'NA'" in cli(*given).err
+        assert "--missing" not in cli(*given, "--missing", "NA").err
+
+
+def test_a_stated_missing_value_reaches_a_model_that_is_only_asked():
+    xgboost = pytest.importorskip("xgboost")
+    X = pd.DataFrame({"x": np.tile([-999.0, 1, 2, 3], 50)})
+    booster = xgboost.train({"booster": "gblinear"}, xgboost.DMatrix(X, X["x"].clip(0), missing=-999), 30)
+    found = rulec.learn(X, model=booster, xgboost_missing=-999, task="regression").predict(X)
+    np.testing.assert_allclose(found, booster.predict(xgboost.DMatrix(X, missing=-999)), atol=0.2)

@@ -123,3 +123,18 @@ def test_large_integers_are_compared_as_in_a_data_frame():
     X = pd.DataFrame({"id": np.repeat([2**24, 2**24 + 1], 20)})
     model = estimator().fit(X, np.repeat([0, 1], 20))
     assert rulec.from_model(model).predict(X).tolist() == [0] * 20 + [1] * 20 == model.predict(X).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:Cannot compute class probabilities")
+@pytest.mark.parametrize("task", ["binary", "multi"])
+def test_a_classifier_with_a_loss_of_its_own(task):
+    def loss(truth, scores):
+        wanted = truth if scores.ndim == 1 else np.eye(3)[truth.astype(int)]
+        shares = 1 / (1 + np.exp(-scores))
+        return shares - wanted, shares * (1 - shares)
+
+    X, y = data(task)
+    model = lightgbm.LGBMClassifier(n_estimators=4, objective=loss, n_jobs=1, verbose=-1).fit(X, y)
+    program, scores = rulec.from_model(model), model.predict(X, raw_score=True)
+    assert_exact(program, X, scores, scores.argmax(axis=1) if task == "multi" else (scores > 0).astype(int))
+    assert "no probabilities" in program.notes[0]

@@ -32,6 +32,24 @@ write.csv(predict(classes, X, type = "prob"), "shares.csv", row.names = FALSE)
 numbers <- randomForest(X[1:200, ], rows$score[1:200], ntree = 7)
 write_node_table(numbers, "numbers.csv")
 writeLines(sprintf("%.17g", predict(numbers, X)), "predictions.txt")
+
+corrected <- randomForest(X[1:200, ], rows$score[1:200], ntree = 7, corr.bias = TRUE)
+write_node_table(corrected, "corrected.csv")
+writeLines(sprintf("%.17g", predict(corrected, X)), "corrected.txt")
+
+terms <- data.frame(age = X$age, term = factor(c(12, 24, 36, 60)[X$visits %% 4 + 1], ordered = TRUE))
+terms$risk <- factor(ifelse(rows$score + as.integer(terms$term) > 3, "bad", "good"), c("good", "bad"))
+by_formula <- randomForest(risk ~ ., terms[1:200, ], ntree = 7, cutoff = c(0.8, 0.2))
+write_node_table(by_formula, "formula.csv", terms)
+write.csv(all_trees(by_formula, labelVar = TRUE), "formula_plain.csv")
+write.csv(cbind(terms[1:2], own = predict(by_formula, terms)), "terms.csv", row.names = FALSE)
+write_node_table(randomForest(X, rows$grade, ntree = 1, cutoff = c(0.2, 0.3, 0.5)), "three_cutoffs.csv")
+
+texts <- transform(terms, term = as.character(term))
+from_text <- randomForest(texts[1:2], texts$risk, ntree = 3)
+write_node_table(from_text, "text.csv")
+refusal <- function(...) tryCatch(write_node_table(..., path = "never.csv"), error = conditionMessage)
+writeLines(c(refusal(by_formula), refusal(by_formula, data = texts), refusal(from_text, data = texts)), "refusals.txt")
 """
 STUMP = "node,left daughter,right daughter,split var,split point,status,pred\n1,2,3,2,2.5,1,0\n"
 STUMP += "2,0,0,0,0,-1,1\n3,0,0,0,0,-1,2\n"
@@ -75,6 +93,29 @@ def test_plain_get_tree_output_takes_its_factors_from_the_data(folder, cli, tmp_
     assert program.target.classes == ("a", "b", "c")
     shares = program.predict_proba(read(folder, "rows.csv"))
     np.testing.assert_allclose(shares, read(folder, "plain_shares.csv"), atol=1e-14)
+
+
+def test_a_correction_of_bias_is_carried(folder):
+    predictions = rulec.from_model(folder / "corrected.csv").predict(read(folder, "rows.csv"))
+    np.testing.assert_array_equal(predictions, np.loadtxt(folder / "corrected.txt"))
+
+
+def test_an_ordered_factor_in_a_formula_and_a_cutoff_are_carried(folder):
+    rows = read(folder, "terms.csv").astype({"term": int})
+    for given in (rows, rows.astype({"term": str})):
+        assert rulec.from_model(folder / "formula.csv", given).predict(given).tolist() == rows["own"].tolist()
+    with pytest.warns(rulec.RulecWarning, match="'term' lie outside its values"):
+        rulec.from_model(folder / "formula_plain.csv", rows)
+
+
+def test_what_cannot_be_carried_is_refused(folder):
+    without_data, *with_text = (folder / "refusals.txt").read_text().splitlines()
+    assert "give the training data" in without_data
+    assert ["make it a factor" in refusal for refusal in with_text] == [True, True]
+    with pytest.raises(rulec.RulecError, match="reads 'term' as a number"):
+        rulec.from_model(folder / "text.csv", read(folder, "terms.csv").astype({"term": str}))
+    with pytest.raises(rulec.RulecError, match="only for two classes"):
+        rulec.from_model(folder / "three_cutoffs.csv")
 
 
 def test_factors_that_nothing_declares_get_a_warning(folder):

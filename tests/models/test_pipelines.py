@@ -4,17 +4,26 @@ import pytest
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.impute import SimpleImputer
+from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold, f_regression
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
+    KBinsDiscretizer,
+    MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
+    PowerTransformer,
+    QuantileTransformer,
     RobustScaler,
     StandardScaler,
+    TargetEncoder,
 )
+from sklearn.tree import DecisionTreeClassifier
 
 import rulec
 from rulec.ensembles.bisection import last_at_most
@@ -66,6 +75,8 @@ def test_scalers(library, scalers):
         OneHotEncoder(handle_unknown="ignore", drop="first", sparse_output=False),
         OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3),
         OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
+        TargetEncoder(),
+        make_pipeline(OneHotEncoder(handle_unknown="ignore"), StandardScaler(with_mean=False), VarianceThreshold(0.1)),
         OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, encoded_missing_value=-2),
         make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")),
         make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore")),
@@ -104,6 +115,101 @@ def test_float32_rows_are_scaled_in_single_precision(scaler):
     program = rulec.from_model(model, X)
     rows = edge_rows(program, X).astype(np.float32)
     np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+
+
+@pytest.mark.parametrize(
+    "types", [{"age": "float32", "income": "float32", "visits": "int8", "old": "bool"}, "float16", {"visits": "int8"}]
+)
+@pytest.mark.parametrize("step", [StandardScaler(), MaxAbsScaler(), FunctionTransformer(np.arcsinh)])
+def test_a_downcast_frame_is_transformed_in_the_common_type_of_its_columns(types, step):
+    X, y = data("regression")
+    X = X.assign(old=X["age"] > 50).astype(types)
+    model = make_pipeline(step, booster("xgboost")).fit(X, y)
+    np.testing.assert_array_equal(rulec.from_model(model, X).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("library", "steps"),
+    [
+        ("lightgbm", [MaxAbsScaler()]),
+        ("lightgbm", [PowerTransformer()]),
+        ("xgboost", [QuantileTransformer(n_quantiles=50)]),
+        ("sklearn", [QuantileTransformer(n_quantiles=50, output_distribution="normal")]),
+        ("xgboost", [FunctionTransformer(np.clip, kw_args={"a_min": 0, "a_max": 45})]),
+        ("sklearn", [SimpleImputer(), Binarizer(threshold=0.5)]),
+        ("lightgbm", [SimpleImputer(), KBinsDiscretizer(encode="ordinal", strategy="uniform")]),
+        ("sklearn", [SimpleImputer(), KBinsDiscretizer(strategy="uniform")]),
+        ("xgboost", [SimpleImputer(), KBinsDiscretizer(strategy="uniform")]),
+        ("sklearn", [SimpleImputer(), KBinsDiscretizer(encode="ordinal", strategy="uniform"), TargetEncoder()]),
+        ("sklearn", [SimpleImputer(), SelectKBest(f_regression, k=2)]),
+        ("xgboost", [SelectFromModel(forest(), max_features=2, threshold=0), StandardScaler()]),
+        ("sklearn", [make_union(SimpleImputer(), MissingIndicator())]),
+        ("sklearn", [FrozenEstimator(StandardScaler().fit(data()[0]))]),
+    ],
+)
+def test_monotone_and_stepwise_steps_and_selectors(library, steps):
+    assert_folds(make_pipeline(*steps, booster(library)), *data("regression", gaps=True))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered")
+@pytest.mark.parametrize("library", ["sklearn", "lightgbm"])
+@pytest.mark.parametrize("imputer", ["first", "last", None])
+def test_numbers_that_have_no_logarithm_go_the_way_of_nan(library, imputer):
+    X, y = data("regression", gaps=True)
+    X["visits"] = X["visits"] * 2.5
+    steps = [SimpleImputer()] * (imputer == "first") + [FunctionTransformer(np.log1p)]
+    model = make_pipeline(*steps, *[SimpleImputer()] * (imputer == "last"), booster(library)).fit(X, y)
+    program = rulec.parse(rulec.dumps(rulec.from_model(model)))
+    rows = edge_rows(program, X)
+    rows = rows[~rows.isin([-1, -np.inf]).any(axis=1)]  # scikit-learn refuses infinity
+    np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+
+
+def test_steps_that_refuse_some_values_are_not_asked_about_them():
+    X, y = data("regression", NUMBERS + TEXT)
+    X["income"], X["age"] = X["income"] + 1, X["age"].clip(18)
+    columns = make_column_transformer(
+        (PowerTransformer("box-cox"), ["age"]),
+        (FunctionTransformer(np.log), ["income"]),
+        (KBinsDiscretizer(3, strategy="uniform"), ["visits"]),
+        (OneHotEncoder(), TEXT),
+    )
+    for count in (1, 4):
+        model = make_pipeline(columns, SelectKBest(f_regression, k=count), GradientBoostingRegressor(n_estimators=5))
+        program = rulec.from_model(model.fit(X, y))
+        assert len(program.features) <= count and program.notes[0].startswith("The model refuses missing values")
+        np.testing.assert_array_equal(program.predict(X), model.predict(X))
+
+
+def test_one_hot_bins_give_no_more_rules_than_the_bins_have_cells():
+    X, y = data("regression")
+    model = make_pipeline(KBinsDiscretizer(6, strategy="uniform"), RandomForestRegressor(1, random_state=0))
+    assert len(assert_folds(model, X, y, missing=False).rules) < 6**3
+
+
+def test_an_imputer_of_zeros():
+    X, y = data("regression")
+    model = make_pipeline(SimpleImputer(missing_values=0, add_indicator=True), forest())
+    assert_folds(model, X.abs(), y, missing=False)
+
+
+def test_a_target_encoder_of_several_classes_and_the_categories_that_it_knows():
+    X, y = data("multi", TEXT)
+    model = make_pipeline(TargetEncoder(), DecisionTreeClassifier(max_depth=1, random_state=0))
+    program = assert_folds(model, X, y)
+    assert [(own.feature, len(own.members)) for own in program.seen] in ([("city", 5)], [("plan", 3)])
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2, 3], [30, 10, 20, 5]])
+@pytest.mark.parametrize("library", ["sklearn", "xgboost", "lightgbm"])
+@pytest.mark.filterwarnings("ignore::rulec.RulecWarning")
+def test_a_frame_whose_labels_are_not_text(library, labels):
+    X, y = data("regression", [*NUMBERS, "city"])
+    X = X.set_axis(labels, axis="columns")
+    encoded = make_pipeline(make_column_transformer((OrdinalEncoder(), [3]), remainder="passthrough"), booster(library))
+    for model, rows in ((booster(library), X.iloc[:, :3]), (encoded, X)):
+        program = rulec.from_model(model.fit(rows, y), rows)
+        np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
 
 
 def test_none_as_the_missing_value_passes_an_imputer_of_nan():

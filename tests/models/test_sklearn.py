@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn import ensemble, tree
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -8,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 import rulec
 from rulec_runtime.branches import Chain, factor
 from rulec_runtime.ir import Missing
-from tests.models.support import NUMBERS, TASKS, TEXT, as_categories, assert_exact, data, edge_rows
+from tests.models.support import NUMBERS, TASKS, TEXT, as_categories, assert_exact, data, edge_rows, version_of
 
 
 def fit(family, task, X, y, **settings):
@@ -82,6 +83,40 @@ def test_histogram_boosting_with_a_log_link_and_coded_categories():
     rows = edge_rows(program, X)
     assert "feature visits integer category" in rulec.dumps(program)
     assert_exact(program, rows, model._raw_predict(rows), model.predict(rows))
+
+
+if version_of(sklearn) >= (1, 10):
+
+    @pytest.mark.parametrize("family", ["DecisionTree", "RandomForest", "ExtraTrees"])
+    def test_trees_with_categories_of_their_own(family):
+        X, y = data("multi", ["age", "city", "income", "plan"], gaps=True)
+        X, size = as_categories(X), {} if family == "DecisionTree" else {"n_estimators": 3}
+        model = fit(family, "binary", X, y > 0, max_depth=5, categorical_features="from_dtype", **size)
+        program = rulec.from_model(model, X)
+        rows = edge_rows(program, X)
+        assert {feature.name for feature in program.inputs} >= set(TEXT)
+        np.testing.assert_array_equal(program.predict_proba(rows), model.predict_proba(rows))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_bagging_over_some_rows_and_columns(task):
+    X, y = data(task, gaps=True)
+    model = fit("Bagging", task, X, y, n_estimators=6, max_samples=5, max_features=2, bootstrap_features=True)
+    program = rulec.from_model(model)
+    rows = edge_rows(program, X)
+    scores = model.predict(rows) if task == "regression" else model.predict_proba(rows)
+    assert_exact(program, rows, scores, model.predict(rows))
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4])
+def test_adaboost(classes):
+    X, score = data("regression")
+    y = pd.qcut(score, classes, labels=list("abcd"[:classes])).astype(str)
+    model = fit("AdaBoost", "binary", X, y, estimator=tree.DecisionTreeClassifier(max_depth=2), n_estimators=8)
+    program = rulec.from_model(model)
+    rows = edge_rows(program, X, missing=False)
+    scores = model.decision_function(rows) * (1 / (classes - 1))
+    assert_exact(program, rows, scores, model.predict(rows), model.predict_proba(rows))
 
 
 def test_the_float32_cast_moves_a_threshold():
@@ -186,4 +221,26 @@ def test_a_model_that_predicts_otherwise_than_its_trees_is_refused(model):
     model.fit(X, y)
     with pytest.raises(rulec.RulecError, match="cannot be read exactly"):
         rulec.from_model(model)
-    assert "no trees that rulec reads" in rulec.learn(X, model=model, max_rules=2).notes[-1]
+    with pytest.warns(rulec.RulecWarning, match="cannot be read exactly.*Only its answers are used"):
+        assert "no trees that rulec reads" in rulec.learn(X, model=model, max_rules=2).notes[-1]
+
+
+class FussyAboutIntegers(tree.DecisionTreeRegressor):
+    def predict(self, X):
+        return super().predict(X) + (X["visits"].dtype.kind == "i")
+
+
+def test_the_users_own_rows_are_compared_in_their_own_types():
+    X, y = data("regression")
+    model = FussyAboutIntegers(max_depth=2).fit(X, y)
+    assert rulec.from_model(model, X).rules
+    with pytest.raises(rulec.RulecError, match="on 400 of 400 of your rows"):
+        rulec.from_model(model, X.astype({"visits": int}))
+
+
+def test_rows_that_the_model_refuses_are_left_out_of_the_comparison(recwarn):
+    model = fit("GradientBoosting", "binary", *data(), n_estimators=2)
+    assert rulec.from_model(model, data(gaps=True)[0]) == rulec.from_model(model)
+    assert not recwarn
+    with pytest.warns(rulec.RulecWarning, match="fails on your rows"):
+        rulec.from_model(model, data()[0].assign(age=np.inf))

@@ -4,14 +4,33 @@ import pytest
 from scipy import sparse
 
 import rulec
-from tests.models.support import NUMBERS, TASKS, TEXT, as_categories, assert_exact, data, edge_rows, raw_scores
+from tests.models.support import (
+    NUMBERS,
+    TASKS,
+    TEXT,
+    as_categories,
+    assert_exact,
+    data,
+    edge_rows,
+    raw_scores,
+    version_of,
+)
 
 xgboost = pytest.importorskip("xgboost")
+VERSION = version_of(xgboost)
+pytestmark = pytest.mark.filterwarnings("ignore:this XGBoost model does not", "ignore:.*booster=dart")
+
+
+@pytest.fixture(autouse=True)
+def old_name_of_nan(monkeypatch):
+    """XGBoost before 2.1 needs it to fit pandas' categories, and NumPy 2 dropped it."""
+    monkeypatch.setattr(np, "NaN", np.nan, raising=False)
 
 
 def estimator(task="binary", **settings):
     kind = xgboost.XGBRegressor if task == "regression" else xgboost.XGBClassifier
-    return kind(**{"n_estimators": 6, "max_depth": 3, "n_jobs": 1, "enable_categorical": True} | settings)
+    usual = {"n_estimators": 6, "max_depth": 3, "n_jobs": 1, "enable_categorical": True, "tree_method": "hist"}
+    return kind(**usual | settings)
 
 
 def assert_same(program, model, rows, given=None):
@@ -27,7 +46,7 @@ def test_estimators_with_categories_and_missing_values(task, settings):
     X, y = data(task, NUMBERS + TEXT, gaps=True)
     X = as_categories(X)
     model = estimator(task, **settings).fit(X, y)
-    program = rulec.from_model(model)
+    program = rulec.from_model(model, X if VERSION < (3, 1) else None)
     rows = edge_rows(program, X)
     assert_same(program, model, rows, as_categories(rows, like=X))
 
@@ -42,6 +61,7 @@ def test_estimators_with_categories_and_missing_values(task, settings):
         ("multi", {"objective": "multi:softmax", "num_parallel_tree": 2}),
         *(("regression", {"objective": name}) for name in ("count:poisson", "reg:gamma", "reg:tweedie")),
         *(("regression", {"objective": name}) for name in ("reg:logistic", "reg:absoluteerror")),
+        *[("regression", {"objective": "reg:expectileerror", "expectile_alpha": 0.8})] * (VERSION >= (3, 4)),
     ],
 )
 def test_objectives_and_links(task, settings):
@@ -108,11 +128,24 @@ def test_a_model_trained_on_a_sparse_matrix_is_refused_until_its_zeros_are_decla
     assert (rulec.learn(matrix, model=model, xgboost_missing=0).predict(dense) == model.predict(matrix)).mean() > 0.85
 
 
-def test_sparse_training_that_leaves_no_proof_gets_a_warning():
-    X, y = data(columns=["age", "visits"])
-    model = estimator().fit(sparse.csr_matrix(X), y)
-    with pytest.warns(rulec.RulecWarning, match="sparse matrix"):
-        rulec.from_model(model)
+def test_what_was_assumed_of_sparse_training_is_always_stated(recwarn):
+    X = pd.DataFrame(np.random.default_rng(0).poisson(0.8, (400, 2)), columns=["a", "b"])
+    y, matrix = ((X.a > 0) ^ (X.b == 0)) * 1, sparse.csr_matrix(X)
+    named = xgboost.train({"max_depth": 2}, xgboost.DMatrix(matrix, y, feature_names=["a", "b"]), 2)
+    for model in (estimator().fit(matrix, y), named):
+        with pytest.warns(rulec.RulecWarning, match="sparse matrix"):
+            assert "Zeros are taken as numbers" in rulec.from_model(model).notes[0]
+    recwarn.clear()
+    assert not rulec.from_model(estimator().fit(X, y)).notes
+    assert not rulec.from_model(named, xgboost_missing=np.nan).notes
+    assert not recwarn
+
+
+def test_a_softmax_of_two_classes():
+    X, y = data()
+    model = estimator(objective="multi:softprob", num_class=2).fit(X, y)
+    shares = model.predict_proba(X)
+    assert_exact(rulec.from_model(model), X, model.predict(X, output_margin=True), shares.argmax(axis=1), shares)
 
 
 def test_codes_and_integer_categories():
@@ -122,7 +155,7 @@ def test_codes_and_integer_categories():
         (estimator(feature_types=["q", "q", "c"]), X.to_numpy()),
         (estimator(), X.assign(visits=X["visits"].astype(int).astype("category"))),
     ]:
-        program = rulec.from_model(model.fit(given, y), feature_names=NUMBERS)
+        program = rulec.from_model(model.fit(given, y), given, feature_names=NUMBERS)
         assert "feature visits integer category" in rulec.dumps(program)
         assert_same(program, model, X, given)
 
@@ -131,14 +164,17 @@ def test_damaged_category_names_are_mended_from_the_data():
     X, y = data(columns=["age", "city"])
     X = as_categories(X.replace({"Lima": "Åre", "Pune": "東京"}))
     model = estimator().fit(X, y)
-    with pytest.raises(rulec.RulecError, match=r"not ASCII.*'city'"):
+    with pytest.raises(rulec.RulecError, match=r"(not ASCII|only codes).*'city'"):
         rulec.from_model(model)
     assert_same(rulec.from_model(model, X), model, X)
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"booster": "gblinear", "max_depth": None}, "gblinear"), ({"multi_strategy": "multi_output_tree"}, "multi_out")],
+    [
+        ({"booster": "gblinear", "max_depth": None, "tree_method": None, "enable_categorical": False}, "gblinear"),
+        *[({"multi_strategy": "multi_output_tree"}, "multi_out")] * (VERSION >= (2, 0)),
+    ],
 )
 def test_refusals(settings, message):
     with pytest.raises(rulec.RulecError, match=message):

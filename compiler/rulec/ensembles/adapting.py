@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulec.ensembles.bisection import last_at_most
+from rulec.ensembles.black_box import BlackBox
 from rulec.ensembles.columns import plain_labels
 from rulec.ensembles.ensemble import Ensemble
 from rulec.ensembles.teacher import Teacher
@@ -59,8 +60,10 @@ def with_cutoff(teacher: Teacher, cutoff: float | None) -> Teacher:
         raise RulecError(f"the cutoff is a probability above 0 and below 1; got {cutoff!r}")
     if len(teacher.target.classes) != 2 or not teacher.has_probabilities:
         raise RulecError(f"a cutoff needs the probabilities of two classes, which this {teacher.name} does not give")
-    if not isinstance(teacher, Ensemble):
+    if isinstance(teacher, BlackBox):
         return replace(teacher, cutoff=float(cutoff))
+    if not isinstance(teacher, Ensemble):
+        raise RulecError(f"a cutoff is for a model of your own, and rulec fitted this {teacher.name}")
     ensemble = teacher if teacher.total.cutoff else _with_one_score(teacher)
     below = np.nextafter([float(cutoff)], 0)
     last = last_at_most(lambda scores: linked(ensemble.total, scores[:, None])[:, 0], below)

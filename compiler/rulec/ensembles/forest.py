@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from rulec.base import progress
 from rulec.base.jit import thread_count
-from rulec.ensembles.ensemble import LEAF, Ensemble, join_trees
+from rulec.ensembles.ensemble import LEAF, Ensemble, Nodes, join_trees
 from rulec.ensembles.sklearn_trees import tree_nodes
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
@@ -19,6 +19,9 @@ _MANY_LEVELS = 16
 _RARE_ROWS = 5
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _MOST_ROWS_PER_TREE = 100_000  # unpruned trees grow with the rows; this bounds the forest's memory
+_MOST_SHARES, _FEWEST_LEAVES = 20_000_000, 64  # and this bounds it for many classes, as each node has a share of each
+_SMALLEST_GAP = 1e-7  # scikit-learn takes values that are closer for equal
+_MERGED_SHARE = 0.01
 
 
 def train_forest(
@@ -34,15 +37,46 @@ def train_forest(
             "n_jobs": thread_count(),
             "max_samples": sample,
         }
+        fine = _too_fine_for_float32(table)
         matrix = ranked_matrix(table, ranks)
-        if labels.target.classes:
-            forest = RandomForestClassifier(**settings).fit(matrix, labels.values, sample_weight=weights)
-            return forest_ensemble(forest, table, labels, ranks)
-        # scikit-learn takes a tiny variance for none. Scaling by a power of two cures that, and rounds nothing.
-        unit = 2.0 ** int(np.frexp(np.ptp(labels.values))[1])
-        forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, **settings)
-        scaled = forest_ensemble(forest.fit(matrix, labels.values / unit, sample_weight=weights), table, labels, ranks)
-        return replace(scaled, nodes=replace(scaled.nodes, value=scaled.nodes.value * unit))
+        for feature, distinct in fine.items():
+            values = table.values[feature]
+            matrix[:, feature] = np.where(np.isnan(values), np.nan, np.searchsorted(distinct, values))
+        if classes := len(labels.target.classes):
+            leaves = max(_MOST_SHARES // (2 * trees * classes), _FEWEST_LEAVES)
+            is_bound = classes > 2 and leaves < min(table.row_count, _MOST_ROWS_PER_TREE) / 2
+            forest = RandomForestClassifier(max_leaf_nodes=leaves if is_bound else None, **settings)
+            ensemble = forest_ensemble(forest.fit(matrix, labels.values, sample_weight=weights), table, labels, ranks)
+        else:
+            # scikit-learn takes a tiny variance for none. Scaling by a power of two cures that, and rounds nothing.
+            unit = 2.0 ** int(np.frexp(np.ptp(labels.values))[1])
+            forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, **settings)
+            forest.fit(matrix, labels.values / unit, sample_weight=weights)
+            ensemble = forest_ensemble(forest, table, labels, ranks)
+            ensemble.nodes.value[:] *= unit
+        for feature, distinct in fine.items():
+            _cut_between_values(ensemble.nodes, feature, distinct)
+        return ensemble
+
+
+def _too_fine_for_float32(table: Table) -> dict[int, NDArray[np.float64]]:
+    """The distinct values of each column, such as dates written 20240131, of which scikit-learn would merge many."""
+    fine = {}
+    for feature in np.flatnonzero(~table.is_categorical).tolist():
+        distinct = np.unique(table.values[feature][~np.isnan(table.values[feature])])
+        gaps = np.diff(distinct.clip(-_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float32).astype(np.float64))
+        if (gaps <= _SMALLEST_GAP).sum() > _MERGED_SHARE * len(gaps):
+            fine[feature] = distinct
+    return fine
+
+
+def _cut_between_values(nodes: Nodes, feature: int, distinct: NDArray[np.float64]) -> None:
+    """Turn the cuts of a column that was fitted as ranks into the middles of its gaps."""
+    splits = np.flatnonzero((nodes.feature == feature) & (nodes.left != LEAF) & np.isfinite(nodes.threshold))
+    below = nodes.threshold[splits].astype(np.intp)
+    low, high = distinct[below], distinct[below + 1]
+    middle = low / 2 + high / 2
+    nodes.threshold[splits] = np.where(middle < high, middle, low)
 
 
 def level_ranks(table: Table, labels: Labels) -> dict[int, NDArray[np.intp]]:

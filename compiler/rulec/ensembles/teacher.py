@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from rulec.ensembles.black_box import BlackBox
 from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.smooth import SmoothTeacher
 from rulec_runtime.ir import Target
 
-Teacher = Ensemble | BlackBox
+Teacher = Ensemble | BlackBox | SmoothTeacher
 """Each has a `name`, `features`, `levels` and a `target`, and gives `predict(table)` and `probabilities(table)`.
 
 The table has the teacher's features, and levels that start with its levels. Only an `Ensemble` has trees.

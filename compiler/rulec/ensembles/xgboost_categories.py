@@ -53,7 +53,7 @@ def _of_sample(booster: Any, forest: Json, inputs: Inputs) -> Categories:
     for position, kind in enumerate(booster.feature_types or ()):
         if kind != "c" or inputs.columns[position].is_encoded:
             continue
-        name, (column,) = inputs.columns[position].raw.name, inputs.examples([position]) or [None]
+        name, column = inputs.columns[position].raw.name, next(iter(inputs.examples([position]) or []), None)
         lack = f"this XGBoost model keeps only codes for the categories of column {name!r}, as any before 3.1 does"
         if column is None or not column.notna().any():
             raise RulecError(f"{lack}; {HOW_TO_GIVE_ROWS}, with all of its categories")

@@ -118,7 +118,7 @@ def _tree_count(model: Any, forest: Json, learner: Json) -> int:
 def _adding_nothing(dump: Json, forest: Json) -> Any:
     """A Booster of one tree of zeros, through which XGBoost itself says how its base score and link round."""
     first = forest["trees"][0]
-    tree = {name: [] if name.startswith("categories") else own[:1] for name, own in first.items() if type(own) is list}
+    tree: Json = {name: own[: 0 if "categories" in name else 1] for name, own in first.items() if type(own) is list}
     tree |= {"id": 0, "left_children": [LEAF], "right_children": [LEAF], "split_conditions": [0.0], "split_type": [0]}
     tree["tree_param"] = first["tree_param"] | {"num_nodes": "1", "num_deleted": "0"}
     parameters = forest["gbtree_model_param"] | {"num_parallel_tree": "1", "num_trees": "1"}

@@ -1,0 +1,86 @@
+"""Thresholds and calibration around a model."""
+
+import numpy as np
+import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+import rulec
+from tests.models.support import NUMBERS, TEXT, data, edge_rows
+
+
+def classifier(name):
+    if name == "xgboost":
+        return pytest.importorskip("xgboost").XGBClassifier(n_estimators=4, max_depth=3, n_jobs=1)
+    if name == "lightgbm":
+        return pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=4, n_jobs=1, verbose=-1)
+    return {
+        "tree": DecisionTreeClassifier(max_depth=3, random_state=0),
+        "forest": RandomForestClassifier(10, max_leaf_nodes=20, random_state=0),
+        "histogram": HistGradientBoostingClassifier(max_iter=4),
+        "adaboost": AdaBoostClassifier(n_estimators=5, random_state=0),
+    }[name]
+
+
+def encoder():
+    return make_column_transformer((OrdinalEncoder(), TEXT), remainder="passthrough")
+
+
+def assert_same(model):
+    X, y = data(columns=NUMBERS + TEXT)
+    program = rulec.parse(rulec.dumps(rulec.from_model(model.fit(X, y), X)))
+    rows = edge_rows(program, X, missing=False, unseen=False)
+    np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+    np.testing.assert_allclose(program.predict_proba(rows), model.predict_proba(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *((name, {"threshold": 0.4}) for name in ("tree", "forest", "xgboost", "lightgbm")),
+        ("xgboost", {"threshold": 0.6, "pos_label": 0}),
+        ("histogram", {"threshold": 0.2, "pos_label": 0, "response_method": "decision_function"}),
+    ],
+)
+def test_a_fixed_threshold(name, settings):
+    assert_same(FixedThresholdClassifier(make_pipeline(encoder(), classifier(name)), **settings))
+
+
+def test_a_threshold_that_is_one_of_the_models_own_probabilities():
+    X, y = data(columns=NUMBERS + TEXT)
+    model = make_pipeline(encoder(), classifier("xgboost")).fit(X, y)
+    for share in model.predict_proba(X[:3])[:, 1].tolist():
+        assert_same(FixedThresholdClassifier(FrozenEstimator(model), threshold=share))
+
+
+@pytest.mark.parametrize("name", ["forest", "histogram"])
+def test_a_tuned_threshold_over_a_calibration(name):
+    calibrated = CalibratedClassifierCV(classifier(name), cv=2, ensemble=False)
+    assert_same(make_pipeline(encoder(), TunedThresholdClassifierCV(calibrated, cv=2, thresholds=7)))
+
+
+@pytest.mark.parametrize("name", ["tree", "forest", "histogram", "adaboost"])
+def test_a_sigmoid_over_a_frozen_pipeline(name):
+    fitted = make_pipeline(encoder(), classifier(name)).fit(*data(columns=NUMBERS + TEXT))
+    assert_same(CalibratedClassifierCV(FrozenEstimator(fitted)))
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "settings", "message"),
+    [
+        ("tree", "binary", {"method": "isotonic", "ensemble": False}, "isotonic calibration"),
+        ("tree", "binary", {}, "averages 2 calibrated models"),
+        ("tree", "multi", {"ensemble": False}, "only for two classes"),
+        ("xgboost", "binary", {"ensemble": False}, "XGBClassifier has no decision_function"),
+    ],
+)
+def test_other_calibrations_are_refused_by_name(name, task, settings, message):
+    model = CalibratedClassifierCV(classifier(name), cv=2, **settings).fit(*data(task))
+    with pytest.raises(rulec.RulecError, match=f"{message}.*learn --model"):
+        rulec.from_model(model)
