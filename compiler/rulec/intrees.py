@@ -11,13 +11,14 @@ from typing import Any
 
 import pandas as pd
 
+from rulec.analysis.staleness import with_measured
 from rulec.base.options import require_count
 from rulec.evaluation import rule_sets
 from rulec.evaluation.levels import as_levels, equal_frequency_cuts, with_cuts
 from rulec.evaluation.measures import Meter, measured, meter_for, with_medians
 from rulec.evaluation.rule_sets import RuleSet, as_rule_set, merged, ranked, tests_of
 from rulec.language.limits import MAX_LIST_RULES
-from rulec.learners.assembly import vote_program, with_seen_categories
+from rulec.learners.assembly import finished, vote_program
 from rulec.learners.preparing import prepare_task, whole_seed
 from rulec.learners.stel import extracting, interactions
 from rulec.learners.stel.options import Extraction, Interactions, Ordering, Pruning, Selection, require_levels
@@ -224,5 +225,5 @@ def _matched(rules: Rules, X: Any, y: Any, keep_predictions: bool = True) -> tup
 
 def _finished(program: Program, rules: RuleSet, task: Task, y: Any) -> Program:
     """Declare all the rule set's features, and record the cuts of a target that `discretize` made."""
-    program = with_seen_categories(replace(program, features=rules.features), task.table)
+    program = with_measured(finished(replace(program, features=rules.features), task))
     return with_cuts(program, getattr(y, "attrs", {}).get("cuts", ()))

@@ -42,7 +42,8 @@ class Bins:
             return np.append(np.full(len(self.listed) + 1, self.level_price), _MISSING_PRICE)
         assert self.cuts is not None
         digits = [len(Decimal(repr(cut)).normalize().as_tuple().digits) for cut in self.cuts.tolist()]
-        return np.append(_DIGIT_PRICE * np.array(digits), [0, _MISSING_PRICE])
+        shared = min(digits, default=1) - 1  # no choice of a date, say, could spare these
+        return np.append(_DIGIT_PRICE * (np.array(digits) - shared), [0, _MISSING_PRICE])
 
     @property
     def size(self) -> int:

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.evaluation.counts import rule_counts
+from rulec.ensembles.teacher import Teacher
+from rulec.evaluation.counts import class_counts, rule_counts
+from rulec.learners.cases import scaled_weights
 from rulec.learners.task import Task
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
-from rulec_runtime.batch import rule_masks
-from rulec_runtime.ir import Kind, Outcome, Program, Rule, RuleList, Seen, Target, Test, Vote
+from rulec_runtime.batch import evaluate, rule_masks
+from rulec_runtime.ir import Kind, Outcome, Program, Rates, Rule, RuleList, Seen, Target, Test, Vote, has_probabilities
 
+_EMPTY = "There are no rules, as"
+_MOST_PROBABILITIES = 2_000_000  # at a time
 _PROBABILITY_DIGITS = 4
 _MOST_SEEN = 200  # a longer list of categories would swamp the file
 _SPREAD_DIGITS = 4  # a regression outcome is rounded to this many digits of the target's spread
@@ -28,8 +32,66 @@ def first_match_program(task: Task, conditions: Sequence[tuple[Test, ...]], outc
 
 
 def finished(program: Program, task: Task) -> Program:
-    """The last step of every method."""
+    """The last step of every method. It leaves probabilities alone if the method has said what their `rates` are."""
+    if program.rates is None and program.combine is None and has_probabilities(program):
+        program = replace(program, rates=Rates.LABELS)
+        if task.imitates:
+            chosen, size = np.asarray(evaluate(program, task.table).chosen), len(program.rules) + 1
+            program = with_rates(program, task, np.bincount(chosen, None, size), imitation_rates(task, chosen, size))
+    if not program.rules:
+        is_constant = all(len(np.unique(column)) == 1 for column in task.table.values)
+        program = with_note_if_empty(program, task.imitates, np.ptp(task.goal.values) == 0, is_constant)
     return with_seen_categories(program, task.table)
+
+
+def with_note_if_empty(program: Program, imitates: bool, has_one_answer: bool, is_constant: bool = False) -> Program:
+    if program.rules or any(note.startswith(_EMPTY) for note in program.notes):
+        return program
+    if has_one_answer:
+        cause = "the model gives every row the same answer" if imitates else "the target is the same in every row"
+        cause += "; give it a --cutoff, or other rows" if imitates and len(program.target.classes) == 2 else ""
+    elif is_constant:
+        cause = "no column differs from one row to the next"
+    else:
+        cause = "none that was found within the limits beats the default by more than chance would"
+        cause += "; try more rows, other columns or looser limits"
+        if program.target.classes and not program.card and "log loss" not in getattr(program.curve, "measure", ""):
+            cause += " or, for a rare class, --method refine --objective log-loss"
+    return replace(program, notes=(*program.notes, f"{_EMPTY} {cause}."))
+
+
+def imitation_rates(task: Task, chosen: NDArray[Any], size: int) -> NDArray[np.float64]:
+    """For rules that imitate: the shares of the true classes if there are labels, or else the model's mean."""
+    weights = scaled_weights(task)[0]
+    if task.labels:
+        return laplace(class_counts(chosen, size, task.labels, weights))
+    assert task.model
+    return mean_shares(probability_sums(task.model, task.table, chosen, size, weights))
+
+
+def probability_sums(
+    model: Teacher, table: Table, chosen: NDArray[Any], size: int, weights: NDArray[np.float64] | None = None
+) -> NDArray[np.float64]:
+    """By rule and class. A model that gives no probabilities is sure of its classes."""
+    sums, step = np.zeros((size, len(model.target.classes))), _MOST_PROBABILITIES // len(model.target.classes)
+    for start in range(0, table.row_count, step):
+        rows = np.arange(start, min(start + step, table.row_count))
+        part, own = table.take(rows), np.ones(len(rows)) if weights is None else weights[rows]
+        if (shares := model.probabilities(part)) is None:
+            sums += class_counts(chosen[rows], size, Labels(model.target, model.predict(part)), own)
+        else:
+            sums += np.column_stack([np.bincount(chosen[rows], own * column, size) for column in shares.T])
+    return sums
+
+
+def mean_shares(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A rule that decides no row gets the mean of all."""
+    sums = sums + 1e-9 * sums.sum(axis=0) / sums.sum()
+    return np.asarray(sums / sums.sum(axis=1, keepdims=True))
+
+
+def with_rates(program: Program, task: Task, rows: NDArray[Any], shares: NDArray[np.float64]) -> Program:
+    return with_shares(replace(program, rates=Rates.LABELS if task.labels else Rates.MODEL), rows, shares)
 
 
 def readable_outcome(task: Task, outcome: Any) -> Outcome:
@@ -49,12 +111,16 @@ def annotated(program: Program, task: Task, weights: NDArray[np.float64] | None 
 
 def with_counts(program: Program, counts: NDArray[Any], weighted: NDArray[Any] | None = None) -> Program:
     """`counts` has a row per rule, the default last, and a column per class. Shares follow `weighted`, if given."""
-    rule_list, target = program.lists[0], program.target
-    rules = [
-        replace(rule, rows=int(own.sum()), probabilities=smoothed(shares, target) if target.classes else None)
-        for rule, own, shares in zip(rule_list.all_rules, counts, counts if weighted is None else weighted, strict=True)
-    ]
-    return replace(program, lists=(replace(rule_list, rules=tuple(rules[:-1]), default=rules[-1]),))
+    shares = laplace(counts if weighted is None else weighted) if program.target.classes else None
+    return with_shares(program, counts.sum(axis=1), shares)
+
+
+def with_shares(program: Program, rows: NDArray[Any], shares: NDArray[np.float64] | None) -> Program:
+    *rules, default = (
+        replace(rule, rows=int(rows[at]), probabilities=None if shares is None else rounded_shares(shares[at]))
+        for at, rule in enumerate(program.lists[0].all_rules)
+    )
+    return replace(program, lists=(replace(program.lists[0], rules=tuple(rules), default=default),))
 
 
 def with_seen_categories(program: Program, table: Table) -> Program:
@@ -67,13 +133,21 @@ def with_seen_categories(program: Program, table: Table) -> Program:
     return replace(program, seen=tuple(own for own in seen if 0 < len(own.members) <= _MOST_SEEN))
 
 
-def smoothed(counts: NDArray[Any], target: Target) -> tuple[float, ...]:
+def laplace(counts: NDArray[Any]) -> NDArray[np.float64]:
     """Shares after adding two rows spread evenly over the classes: Laplace's rule when there are two."""
+    return np.asarray((counts + 2 / counts.shape[-1]) / (counts.sum(axis=-1, keepdims=True) + 2))
+
+
+def smoothed(counts: NDArray[Any], target: Target) -> tuple[float, ...]:
+    return rounded_shares(laplace(counts))
+
+
+def rounded_shares(shares: NDArray[np.float64]) -> tuple[float, ...]:
     unit = 10**_PROBABILITY_DIGITS
-    exact = (counts + 2 / len(target.classes)) / (counts.sum() + 2) * unit
+    exact = shares * unit
     parts = np.floor(exact + 1e-9)
     # The largest remainders are rounded up, so that the printed shares add up to 1.
-    parts[np.argsort(parts - exact, kind="stable")[: int(unit - parts.sum())]] += 1
+    parts[np.argsort(parts - exact, kind="stable")[: round(exact.sum() - parts.sum())]] += 1
     return tuple((parts / unit).tolist())
 
 

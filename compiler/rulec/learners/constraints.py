@@ -129,6 +129,8 @@ def _operating_point(task: Task, options: RiskOptions) -> OperatingPoint | None:
     if classes != 2:
         found = f"has {classes}" if classes else "is a number"
         raise RulecError(f"{name} needs two classes, but target {task.target.name!r} {found}")
+    if options.costs is not None or options.class_weight is not None:
+        warnings.warn(f"{name} says which rows to flag, so costs and class weights do nothing", RulecWarning, 2)
     return OperatingPoint(options.max_flagged, options.min_precision)
 
 

@@ -4,6 +4,7 @@ Labels are noisy, and a search fits their noise. A teacher's probabilities are s
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from numpy.typing import NDArray
 from rulec.base import progress
 from rulec.ensembles.smooth import SmoothTeacher, train_smooth_teacher
 from rulec.ensembles.teacher import Teacher
-from rulec.evaluation.counts import class_counts
 from rulec.learners.cases import Cases
 from rulec.learners.task import Task
 from rulec.tables.labels import Labels
@@ -25,7 +25,7 @@ _MOST_CASES, _MOST_CELLS, _MOST_ANSWERS = 30_000, 3_000_000, 500_000
 _FEWEST_CASES = 2000
 _FEW_CASES = 3000
 _SWAPPED_SHARE = 0.15
-_TEACHER_ROWS = 60.0  # the teacher's word on a group of rows counts for as much as this many of their labels
+_TEACHER_ROWS = 100.0  # the labels that the teacher's word on a group of rows is worth, if they are all noise
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,31 @@ class SoftLabels:
     teacher: Teacher | SmoothTeacher
     cases: Cases
     expected: Answers
+
+    @cached_property
+    def noise(self) -> float:
+        """The teacher's loss on labels that it has not seen, as a share of the loss with no model."""
+        weights, goal = self.cases.weights, self.cases.goal
+        if goal.target.classes:
+            shares = np.bincount(goal.values, weights) / weights.sum()
+            own, plain = (
+                -np.log(own + 1e-9)
+                for own in (self.expected[np.arange(len(weights)), goal.values], shares[goal.values])
+            )
+        else:
+            own, plain = (
+                (goal.values - own) ** 2 for own in (self.expected[:, 0], np.average(goal.values, 0, weights))
+            )
+        return float(np.clip(weights @ own / max(weights @ plain, 1e-300), 1e-3, 1))
+
+    @property
+    def gain(self) -> float:
+        return 1 - self.noise
+
+    @property
+    def is_likeliest(self) -> bool:
+        """Whether each case has its likeliest class, which the answers of a model with a cut-off do not."""
+        return bool((self.expected.argmax(axis=1) == self.cases.goal.values).all())
 
     def soft_rows(self, count: int, rng: np.random.Generator) -> tuple[Table, Answers]:
         """Synthetic rows of equal weight, with the teacher's answers."""
@@ -53,27 +78,36 @@ class SoftLabels:
         sums = np.column_stack([np.bincount(groups, weights * column, size) for column in self.expected.T])
         sums += 1e-6 * sums.sum(axis=0) / weights.sum()  # for a group without a case
         prior = sums / sums.sum(axis=1, keepdims=True)
-        return np.asarray((counts + _TEACHER_ROWS * prior) / (counts.sum(axis=1, keepdims=True) + _TEACHER_ROWS))
-
-    def label_counts(self, groups: NDArray[Any], size: int) -> NDArray[Any]:
-        return class_counts(groups, size, self.cases.goal, self.cases.weights)
+        # Half a row more, spread over the classes, keeps any rate from 0.
+        trust = min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 4)
+        counts = counts + trust * prior + 0.5 / counts.shape[1]
+        return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
 def teach(task: Task, cases: Cases, features: tuple[int, ...], effort: float = 1.0) -> SoftLabels:
     """A smooth teacher sees only the given features. It depends on the rows alone, and not on the task's seed."""
-    room = min(_MOST_CASES, _MOST_CELLS // len(features), _MOST_ANSWERS // max(len(task.target.classes), 1))
-    cases = cases.sample(max(room, _FEWEST_CASES), seed=0)
     if task.imitates and task.model:
+        cases = _sampled(cases, features)
         return SoftLabels(task.model, cases, answers_of(task.model, cases.table))
+    return smooth_labels(cases, features, effort)
+
+
+def smooth_labels(cases: Cases, features: tuple[int, ...], effort: float = 1.0) -> SoftLabels:
+    cases = _sampled(cases, features)
     with progress.stage("training a smooth teacher"):
         held = cases.held_out_shares(5 if len(cases) < _FEW_CASES and effort >= 1 else 3, seed=0)
         teacher, expected = train_smooth_teacher(cases.table, cases.goal, cases.weights, held, features, effort)
     return SoftLabels(teacher, cases, expected)
 
 
-def answers_of(teacher: Teacher | SmoothTeacher, table: Table) -> Answers:
-    """A model that gives no probabilities is sure of its classes."""
-    shares = teacher.probabilities(table) if teacher.target.classes else None
+def _sampled(cases: Cases, features: tuple[int, ...]) -> Cases:
+    room = min(_MOST_CASES, _MOST_CELLS // len(features), _MOST_ANSWERS // max(len(cases.goal.target.classes), 1))
+    return cases.sample(max(room, _FEWEST_CASES), seed=0)
+
+
+def answers_of(teacher: Teacher | SmoothTeacher, table: Table, hard: bool = False) -> Answers:
+    """A model that gives no probabilities is sure of its classes, and so is any that is asked for `hard` answers."""
+    shares = teacher.probabilities(table) if teacher.target.classes and not hard else None
     return as_answers(Labels(teacher.target, teacher.predict(table))) if shares is None else shares
 
 

@@ -8,6 +8,7 @@ from operator import add, itemgetter
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.base.jit import limited_threads
@@ -15,7 +16,14 @@ from rulec.base.options import require_between
 from rulec.ensembles.adapting import with_classes_of
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.counts import rule_counts
-from rulec.learners.assembly import with_counts, with_seen_categories
+from rulec.learners.assembly import (
+    laplace,
+    mean_shares,
+    probability_sums,
+    with_note_if_empty,
+    with_seen_categories,
+    with_shares,
+)
 from rulec.learners.merge.claims import Claims
 from rulec.learners.merge.counting import Counts, Part
 from rulec.learners.merge.listing import Limits
@@ -28,8 +36,9 @@ from rulec.tables.files import read_declared
 from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table, stacked
+from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Feature, Program, Target
+from rulec_runtime.ir import Feature, Program, Rates, Target
 from rulec_runtime.text import counted, value_text
 
 ROWS_KEPT = 50_000  # of the average part, in memory, to count on while merging
@@ -57,13 +66,17 @@ class MergeJob:
 
 @dataclass(frozen=True)
 class Tally:
-    """For each rule and the default, the rows that it decides, by their class."""
+    """For each rule and the default, the rows that it decides, by their class.
+
+    `expected` adds up the probabilities of a model that is imitated without labels.
+    """
 
     goal: Counts
     labels: Counts
+    expected: NDArray[np.float64]
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.goal + other.goal, self.labels + other.labels)
+        return Tally(self.goal + other.goal, self.labels + other.labels, self.expected + other.expected)
 
 
 @dataclass(frozen=True)
@@ -92,7 +105,11 @@ def learn_from_files(runner: Runner, paths: Sequence[Path], job: MergeJob, test_
         learned_from, held_out, categories = zip(*runner.gather(own), strict=True)
         held_out += tuple(tally for tally, _, _ in runner.gather(tests))
     total = reduce(add, learned_from)
-    program = with_seen_categories(with_counts(program, total.goal), stacked(categories))
+    rates = Rates.MODEL if total.expected.any() else Rates.LABELS
+    shares = mean_shares(total.expected) if rates is Rates.MODEL else laplace(total.labels)
+    program = with_shares(replace(program, rates=rates), total.goal.sum(axis=1), shares)
+    program = with_note_if_empty(program, job.imitate, np.count_nonzero(total.goal.sum(axis=0)) == 1)
+    program = with_seen_categories(program, stacked(categories))
     return Scaled(program, total, reduce(add, held_out))
 
 
@@ -168,7 +185,11 @@ def _tally_file(path: Path, job: MergeJob, program: Program) -> tuple[Tally, Tal
 
 def _tally(program: Program, task: Task) -> Tally:
     goal = rule_counts(program, task.table, task.goal)
-    return Tally(goal, rule_counts(program, task.table, task.labels) if task.imitates and task.labels else goal)
+    if task.model and not task.labels:
+        chosen = np.asarray(evaluate(program, task.table).chosen)
+        return Tally(goal, goal, probability_sums(task.model, task.table, chosen, len(goal)))
+    labels = rule_counts(program, task.table, task.labels) if task.imitates and task.labels else goal
+    return Tally(goal, labels, np.zeros(goal.shape))
 
 
 def _read_task(path: Path, job: MergeJob, features: Sequence[Feature], target: Target) -> Task:

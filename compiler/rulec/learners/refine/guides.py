@@ -7,12 +7,17 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.ensemble import Ensemble
 from rulec.ensembles.forest import train_forest
+from rulec.ensembles.smooth import SmoothTeacher
 from rulec.ensembles.teacher import Teacher
 from rulec.learners.cases import Cases
-from rulec.learners.soft_labels import mixed_rows, spread_draw
+from rulec.learners.refine.settings import SearchSettings
+from rulec.learners.soft_labels import SoftLabels, mixed_rows, smooth_labels, spread_draw
+from rulec.learners.task import Task
+from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 
 _FEWEST_TREES, _MOST_TREES = 10, 100
+_FEWEST_ROWS_TO_TEACH = 30
 _FOREST_CASES = 30_000
 _FOREST_TREE_CASES = 1_000_000  # trees x cases
 _ROWS_PER_REAL_ROW = 30
@@ -44,10 +49,35 @@ class SyntheticRows:
 
 @dataclass(frozen=True)
 class Guides:
-    """The `teacher` labels synthetic rows, and new rules start from the paths of the `trees`. Often they are one."""
+    """The `teacher` labels synthetic rows, and new rules start from the paths of the `trees`.
 
-    teacher: Teacher
+    There are `soft` labels where classes are learned from enough labels.
+    """
+
+    teacher: Teacher | SmoothTeacher
     trees: Ensemble
+    soft: SoftLabels | None = None
+
+
+def guides_for(task: Task, cases: Cases, settings: SearchSettings) -> Guides:
+    if task.model is None:
+        return own_guides(cases, settings, settings.effort)
+    answered = cases if task.imitates else replace(cases, goal=Labels(task.target, task.model.predict(cases.table)))
+    trees = task.trees or own_forest(answered, settings.features, settings.seed, settings.effort)
+    is_taught = not task.imitates and _can_teach(cases)
+    return Guides(task.model, trees, smooth_labels(cases, settings.features, settings.effort) if is_taught else None)
+
+
+def own_guides(cases: Cases, settings: SearchSettings, effort: float) -> Guides:
+    forest = own_forest(cases, settings.features, settings.seed, effort)
+    if not _can_teach(cases):
+        return Guides(forest, forest)
+    soft = smooth_labels(cases, settings.features, effort)
+    return Guides(soft.teacher, forest, soft)
+
+
+def _can_teach(cases: Cases) -> bool:
+    return bool(cases.goal.target.classes) and cases.repeats.sum() >= _FEWEST_ROWS_TO_TEACH
 
 
 def own_forest(cases: Cases, features: tuple[int, ...], seed: int, effort: float) -> Ensemble:
@@ -67,7 +97,9 @@ def synthetic_row_count(cases: Cases, imitates: bool) -> int:
     return max(min(room, _ROWS_PER_REAL_ROW * round(cases.repeats.sum()), _MOST_CELLS // len(cases.table.features)), 0)
 
 
-def synthesize(cases: Cases, teacher: Teacher, imitates: bool, rng: np.random.Generator) -> SyntheticRows | None:
+def synthesize(
+    cases: Cases, teacher: Teacher | SmoothTeacher, imitates: bool, rng: np.random.Generator
+) -> SyntheticRows | None:
     """Each synthetic row is a real one with some cells taken from other rows. A large table needs none."""
     count, total = synthetic_row_count(cases, imitates), cases.weights.sum()
     if not count:
@@ -77,7 +109,7 @@ def synthesize(cases: Cases, teacher: Teacher, imitates: bool, rng: np.random.Ge
     return SyntheticRows(table, _answers(teacher, table, imitates), np.full(count, min(weight / count, 1)))
 
 
-def _answers(teacher: Teacher, table: Table, imitates: bool) -> NDArray[np.float64]:
+def _answers(teacher: Teacher | SmoothTeacher, table: Table, imitates: bool) -> NDArray[np.float64]:
     classes = len(teacher.target.classes)
     if not classes:
         return teacher.predict(table)

@@ -237,7 +237,7 @@ def refit(
         at_stake, updates = retarget(binned, draft, rule, tallies)
         work += updates + words * len(draft.outcome)
         for slot in range(slots):
-            _mark_passing(binned, features[slot], allowed[slot], passes[slot])
+            mark_passing(binned, features[slot], allowed[slot], passes[slot])
         _group_rows(passes, groups, draft.cover[rule])
         for _ in range(_STEPS_PER_CONDITION * slots):
             work += recount(binned, tallies, tally, groups, at_stake) + slots * words * 2
@@ -248,7 +248,7 @@ def refit(
             work += scan_work
             if slot == UNUSED:
                 break
-            _mark_passing(binned, features[slot], allowed[slot], passes[slot])
+            mark_passing(binned, features[slot], allowed[slot], passes[slot])
             _group_rows(passes, groups, draft.cover[rule])
             changes += 1
     return changes, work
@@ -259,13 +259,13 @@ def fill_covers(binned: BinnedRows, draft: Draft) -> None:
     passes = np.empty(draft.cover.shape[1], np.uint64)
     for rule in range(len(draft.cover)):
         for slot in range(draft.feature.shape[1]):
-            _mark_passing(binned, draft.feature[rule, slot], draft.allowed[rule, slot], passes)
+            mark_passing(binned, draft.feature[rule, slot], draft.allowed[rule, slot], passes)
             for word in range(len(passes)):
                 draft.cover[rule, word] = passes[word] & draft.cover[rule, word] if slot else passes[word]
 
 
 @kernel
-def condition_price(binned: BinnedRows, feature: int, allowed: NDArray[np.bool_]) -> float:
+def condition_price(binned: Any, feature: int, allowed: NDArray[np.bool_]) -> float:
     if feature == UNUSED:
         return 0.0
     start = binned.starts[feature]
@@ -278,7 +278,7 @@ def condition_price(binned: BinnedRows, feature: int, allowed: NDArray[np.bool_]
 
 
 @kernel
-def _mark_passing(binned: BinnedRows, feature: int, allowed: NDArray[np.bool_], rows: Bits) -> None:
+def mark_passing(binned: Any, feature: int, allowed: NDArray[np.bool_], rows: Bits) -> None:
     start, end = (0, binned.starts[1]) if feature == UNUSED else (binned.starts[feature], binned.starts[feature + 1])
     for word in range(len(rows)):
         rows[word] = 0

@@ -1,23 +1,19 @@
-"""What is asked of a list: its limits and prices, the rules that the user pins and the features that the user bans."""
+"""What is asked of a list: its limits, and the price of a condition."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.names import class_position
 from rulec.learners.cases import Cases
-from rulec.learners.constraints import given_program
+from rulec.learners.constraints import Constraints
+from rulec.learners.refine.given import GivenRules
 from rulec.learners.refine.objective import Objective
-from rulec.learners.task import Task
-from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Rule
-from rulec_runtime.text import counted
 
 # A model's answers are free of noise, so a small gain on them, or a small rule, is more often real.
 _PRICE, _PRICE_TO_IMITATE = 0.018, 0.008
 _ROOTS_PER_RULE, _ROOTS_PER_RULE_TO_IMITATE = 1 / 6, 1 / 12  # a rule's fewest rows, in square roots of the table's
+_ROOTS_PER_RATE = 0.9
 
 
 @dataclass(frozen=True)
@@ -58,37 +54,31 @@ class SearchSettings:
         return float((_PRICE_TO_IMITATE if self.imitates else _PRICE) / np.sqrt(max(total - right, 1)))
 
 
-def pinned_rules(pin: Any, task: Task, banned: tuple[str, ...]) -> tuple[Rule, ...]:
-    """The rules of a program or a .rules file, checked against the task. Its default is not pinned."""
-    if pin is None:
-        return ()
-    program = given_program(pin, "pin", task)
-    if program.combine is not None:
-        raise RulecError("only the rules of a first-match list can be pinned, not those of a vote or a sum")
-    for feature in program.inputs:
-        if feature.name in banned:
-            raise RulecError(f"a pinned rule tests {feature.name!r}, which is banned; lift the ban, or change the rule")
-    _check_limits(program.rules, task)
-    if not task.target.classes:
-        return program.rules
-    classes = task.target.classes
-    return tuple(replace(rule, outcome=classes[class_position(task.target, rule.outcome)]) for rule in program.rules)
+@dataclass(frozen=True)
+class Brief:
+    """All that the user has asked of a list."""
 
+    constraints: Constraints
+    settings: SearchSettings
+    given: GivenRules
+    by_log_loss: bool
+    falling: bool
+    tolerance: float
+    max_rules: int | None
 
-def with_pins(program: Program, pins: tuple[Rule, ...]) -> Program:
-    """The pinned rules, then the program's under ids that the pinned do not use."""
-    rule_list, taken = program.lists[0], {rule.id for rule in pins}
-    numbered = [f"r{number + 1}" for number in range(2 * len(pins) + len(rule_list.rules) + 1)]
-    free = [name for name in numbered[len(pins) :] if name not in taken]
-    learned = (replace(rule, id=name) for rule, name in zip(rule_list.rules, free, strict=False))
-    default = replace(rule_list.default, id=free[-1]) if rule_list.default.id in taken else rule_list.default
-    return replace(program, lists=(replace(rule_list, rules=(*pins, *learned), default=default),))
+    @property
+    def needs_annealing(self) -> bool:
+        """The search by descent fits one rule at a time, so it cannot keep what is asked of the list as a whole."""
+        asked = self.constraints
+        of_the_whole = (asked.directions, asked.point, asked.max_total_conditions, asked.start, self.falling)
+        return self.by_log_loss or any(of_the_whole)
 
-
-def _check_limits(rules: tuple[Rule, ...], task: Task) -> None:
-    if task.max_rules is not None and len(rules) > task.max_rules:
-        raise RulecError(f"{len(rules):,} rules are pinned, but max_rules is {task.max_rules}; pinned rules count")
-    for rule in rules:
-        if task.max_conditions is not None and rule.length > task.max_conditions:
-            length = counted(rule.length, "condition")
-            raise RulecError(f"pinned rule {rule.id!r} has {length}, but max_conditions is {task.max_conditions}")
+    def fewest_rows(self, cases: Cases) -> float:
+        """A rate needs more rows than a class does, but a rare class must still be able to have several rules."""
+        fewest = self.settings.fewest_rows(cases)
+        if self.settings.min_rows is not None or not self.by_log_loss:
+            return fewest
+        sizes, rows = np.bincount(cases.goal.values, cases.repeats), cases.repeats.sum()
+        flagged = (self.constraints.point and self.constraints.point.max_flagged) or 1
+        wanted = min(_ROOTS_PER_RATE * np.sqrt(rows), sizes[sizes > 0].min() / 4, flagged * rows / 3)
+        return max(fewest, round(float(wanted)))

@@ -9,7 +9,7 @@ from rulec.base import progress
 from rulec.base.jit import in_threads
 from rulec.learners.cases import Cases
 from rulec.learners.refine.finishing import FittedList, as_rules, finish
-from rulec.learners.refine.guides import Guides, own_forest, synthetic_row_count
+from rulec.learners.refine.guides import Guides, own_guides, synthetic_row_count
 from rulec.learners.refine.search import SEARCHED_CASES, SearchSpace, search, search_space, sketch
 from rulec.learners.refine.settings import SearchSettings
 from rulec.tables.table import Table
@@ -52,7 +52,7 @@ def find_rules(
             binning, drafts = search(search_space(searched, guides, settings, real_only), size)
         lists = [as_rules(draft, binning, searched, settings) for draft in drafts]
         losses = {rules.size: _mean_loss(rules, searched, settings) for rules in lists}
-        # FittedList that only the synthetic rows ask for are not kept.
+        # Rules that only the synthetic rows ask for are not kept.
         best = finish(lists[int(np.argmin(list(losses.values())))], cases, table, settings)
         shorter = {size: loss for size, loss in losses.items() if size < best.size}
         return SizedList(best, shorter | {best.size: _mean_loss(best, searched, settings)})
@@ -98,11 +98,10 @@ def smallest_size(losses: NDArray[np.float64], tolerance: float) -> int:
 
 
 def _fold_guides(training: Cases, guides: Guides, settings: SearchSettings) -> Guides:
-    """A forest that has seen the validation rows would pass their labels on through the synthetic rows."""
+    """A teacher that has seen the validation rows would pass their labels on through the synthetic rows."""
     if settings.has_model or not synthetic_row_count(training, imitates=False):
         return guides
-    forest = own_forest(training, settings.features, settings.seed, settings.effort * _FOLD_EFFORT)
-    return Guides(forest, forest)
+    return own_guides(training, settings, settings.effort * _FOLD_EFFORT)
 
 
 def _fold_losses(space: SearchSpace, validation: Cases, max_rules: int) -> dict[int, float]:

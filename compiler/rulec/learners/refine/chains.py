@@ -1,0 +1,263 @@
+"""The search by annealing: many chains on a few rows, then the best of them on more rows and finer bins."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.base.jit import in_threads
+from rulec.coverage.binning import UNUSED, Binning, Bins, column_bins
+from rulec.coverage.conditions import AMONG, Conditions
+from rulec.coverage.readable import readable
+from rulec.coverage.to_tests import from_tests, to_tests
+from rulec.learners.operating_point import MARGIN
+from rulec.learners.refine.annealing import NO_CLASS, POSITIVES, Chain, Scoring, SoftRows, anneal
+from rulec.learners.refine.settings import Brief
+from rulec.learners.refine.soft_rows import Packing, samples
+from rulec.learners.soft_labels import SoftLabels
+from rulec.tables.table import Table
+from rulec_runtime.ir import Kind, Rule, Test
+
+_MOST_FEATURES = 64
+_SCREENING_CASES, _SCREENING_BINS = 4000, 8
+_PROPOSALS = 1000
+
+# Losses and prices are shares of the loss with no rules.
+_ERROR_BESIDE_LOG_LOSS, _LOG_LOSS_BESIDE_ERROR = 0.15, 0.15
+_RECALL_WORTH = 0.6
+_TOLERANCE_PER_CONDITION = 0.6
+_CHANCE_GAIN = 0.6  # the log loss, over all rows, that a condition must save beyond the tolerance
+_REAL_GAIN = 3.0  # the same, for a change to a rule that is in service
+_LIMITED_DISCOUNT = 0.25  # on the price of a condition, if the user has said how many there may be
+_TIGHTENINGS = (0.0, 0.02, 0.06, 0.15)
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """`hot` and `cold` are in units of what the teacher gains over no rules."""
+
+    chains: int
+    steps_per_rule: int
+    hot: float
+    cold: float
+
+
+_SKETCH = (_Stage(12, 2500, 0.012, 0.003), _Stage(6, 2500, 0.005, 0.001))
+_POLISH = (_Stage(6, 150, 0.0005, 0.0002), _Stage(2, 1200, 0.002, 0.0003))
+_ZOOM = _Stage(2, 500, 0.0004, 0.00005)
+_FEW_REAL_ROWS, _FEW_SYNTHETIC_ROWS = 3072, 3072
+_STEPPED_RULES, _USUAL_RULES, _MOST_RULES = 10, 16, 200
+
+
+@dataclass(frozen=True)
+class Found:
+    """A list of given rules and new conditions, and the recall that it should have at the operating point."""
+
+    rules: list[Rule | tuple[Test, ...]]
+    recall: float
+
+
+def annealed_lists(soft: SoftLabels, table: Table, brief: Brief) -> Iterator[Found]:
+    """The best list, with thresholds that suit `table`; then, at an operating point, ones for tighter bounds."""
+    search = _Search(soft, brief)
+    rows, chains = search.soft_rows(search.few), [search.first_chain()]
+    for stage in _SKETCH:
+        chains = search.advance(rows, chains, stage)
+    rows = search.soft_rows(search.many)
+    for stage in _POLISH:
+        chains = search.advance(rows, chains, stage)
+    chains = search.zoom(chains[0])
+    rows, scoring = search.soft_rows(search.many), search.scoring
+    for tightening in _TIGHTENINGS:
+        search.scoring = scoring._replace(
+            max_flagged=scoring.max_flagged * (1 - tightening) if scoring.max_flagged < 1 else scoring.max_flagged,
+            min_precision=scoring.min_precision * (1 + tightening),
+        )
+        chains = search.advance(rows, chains[:1], _POLISH[-1] if tightening else _ZOOM)
+        yield Found(search.rules_of(chains[0], table), search.recall)
+
+
+class _Search:
+    def __init__(self, soft: SoftLabels, brief: Brief) -> None:
+        constraints, settings, self._brief, self._soft = brief.constraints, brief.settings, brief, soft
+        self._rng, self.recall = np.random.default_rng(settings.seed), 0.0
+        hard = settings.imitates and not brief.by_log_loss and constraints.positive is not None
+        real, synthetic = samples(soft, settings.min_rows is not None, hard, settings.imitates)
+        self.many = Packing.of(real, synthetic, constraints.positive)
+        self.few = Packing.of(
+            real.thinned(_FEW_REAL_ROWS), synthetic.thinned(_FEW_SYNTHETIC_ROWS), constraints.positive
+        )
+        self._rules = (*brief.given.pins, *brief.given.usable)
+        usual = max(_USUAL_RULES + len(brief.given.pins), 2 * len(soft.cases.goal.target.classes), len(self._rules) + 2)
+        self._max_rules = max(min(brief.max_rules or usual, _MOST_RULES), len(brief.given.pins))
+        self._given = from_tests([rule.tests for rule in self._rules], soft.cases.table)
+        self._relevance = _relevance(soft, constraints.features)
+        self._binning = self._with_given_tests(self._first_binning())
+        self._gain, self._price, self.scoring = self._scoring(brief.fewest_rows(soft.cases))
+
+    def _first_binning(self) -> Binning:
+        cases, relevant = self._soft.cases, sorted(self._relevance, key=lambda own: -self._relevance[own])
+        features = sorted({*relevant[:_MOST_FEATURES], *self._given.terms.feature.tolist()})
+        table = replace(cases.table, ordered=cases.table.ordered.difference(self._given.terms.feature.tolist()))
+        return Binning(cases.table, tuple(column_bins(table, cases.repeats, own, np.zeros(0)) for own in features))
+
+    def _with_given_tests(self, binning: Binning) -> Binning:
+        axes = (self._able_to_express(axis, self._given) for axis in binning.axes)
+        return Binning(binning.table, tuple(axes))
+
+    def _able_to_express(self, axis: Bins, given: Conditions) -> Bins:
+        terms = given.terms.take(given.terms.feature == axis.feature)
+        if axis.cuts is not None:
+            cuts = terms.threshold[(terms.kind != AMONG) & np.isfinite(terms.threshold)]
+            return replace(axis, cuts=np.union1d(axis.cuts, cuts))
+        sets = terms.sets[terms.members]
+        named = np.flatnonzero((sets != sets[:, -1:]).any(axis=0))
+        if self._soft.cases.table.features[axis.feature].kind is Kind.BOOLEAN:
+            named = np.arange(len(self._soft.cases.table.levels[axis.feature]))
+        return replace(axis, listed=np.union1d(axis.listed, named))  # type: ignore[arg-type]
+
+    def _scoring(self, fewest_rows: float) -> tuple[float, float, Scoring]:
+        """What the teacher gains over no rules, the price of a condition, and the rest of what a list costs."""
+        brief, constraints, soft, point = (
+            self._brief,
+            self._brief.constraints,
+            self._soft,
+            self._brief.constraints.point,
+        )
+        real, synthetic, evidence = self.many.real, self.many.synthetic, float(soft.cases.repeats.sum())
+        shares = np.maximum(real.weights @ real.answers + synthetic.weights @ synthetic.answers, 1e-12)
+        fit, costs, entropy, spread, recall = 1.0, np.zeros((0, 0)), 0.5, 1.0, 0.0
+        if constraints.costs is not None and constraints.positive is not None:
+            entropy, share = max(float(-shares @ np.log(shares)), 1e-9), float(shares[constraints.positive])
+            fit = (1 if brief.by_log_loss else _LOG_LOSS_BESIDE_ERROR) / entropy
+            weight = 0 if point else _ERROR_BESIDE_LOG_LOSS if brief.by_log_loss else 1
+            costs = constraints.costs * weight / max((shares @ constraints.costs).min(), 1e-9)
+            spread, recall = max(share * (1 - share), 1e-9) ** 0.5 * 4, _RECALL_WORTH / share if point else 0.0
+        gain, noise = max(soft.gain, 0.01), 0.0 if brief.settings.imitates else soft.noise
+        chance = noise / evidence / entropy
+        price = _TOLERANCE_PER_CONDITION * brief.tolerance * min(gain, 3 * (1 - gain) + 0.3 * brief.settings.imitates)
+        price = price * (_LIMITED_DISCOUNT if constraints.max_total_conditions else 1) + _CHANCE_GAIN * chance + 1e-6
+        precision = point.min_precision or 0.0 if point else 0.0
+        pins, classes = brief.given.pins, soft.cases.goal.target.classes
+        flag = classes[constraints.positive or 0] if classes else None
+        scoring = Scoring(
+            fit=fit,
+            costs=costs,
+            positive=NO_CLASS if constraints.positive is None else constraints.positive,
+            risk_spread=spread,
+            directions=np.array([self._direction(axis) for axis in self._binning.axes], np.intp),
+            falling=bool(brief.falling),
+            recall=recall,
+            max_flagged=point.safe_share(evidence) + 1e-6 if point else 2.0,
+            min_precision=float(precision),
+            precision_error=float(MARGIN * np.sqrt(precision * (1 - precision) / evidence)),
+            min_rows=fewest_rows - 0.01,
+            min_given_rows=fewest_rows / (1 if brief.settings.min_rows else 3) - 0.01,
+            max_rules=int(self._max_rules),
+            max_length=int(brief.settings.max_conditions),
+            max_total=int(min(constraints.max_total_conditions or 10**6, 10**6)),
+            given=len(self._rules),
+            pinned=len(pins),
+            pin_flags=np.array([rule.outcome == flag for rule in pins], np.bool_),
+            keep=_REAL_GAIN * chance + price if constraints.start else 0.0,
+        )
+        return gain, price, scoring
+
+    def _direction(self, axis: Bins) -> int:
+        levels = self._binning.table.levels[axis.feature]
+        sign = self._brief.constraints.directions.get(axis.feature, 0)
+        return -sign if levels and levels[0] is True else sign
+
+    def soft_rows(self, packing: Packing) -> SoftRows:
+        binning, cases, before = self._binning, self._soft.cases, packing.rows_before(self._binning)
+        lines = self._soft.expected - np.average(self._soft.expected, 0, cases.weights)
+        effects = np.zeros((min(lines.shape[1], 16), binning.starts[-1]))
+        for axis, start in zip(binning.axes, binning.starts, strict=False):
+            if axis.listed is not None:
+                bins = axis.bins(cases.table.values[axis.feature])
+                sizes = np.bincount(bins, cases.weights, axis.size) + 5
+                for effect, line in zip(effects, lines.T, strict=False):
+                    effect[start : start + axis.size] = np.bincount(bins, cases.weights * line, axis.size) / sizes
+        chances = np.sqrt([self._relevance.get(axis.feature, 0.0) for axis in binning.axes]) + 1e-12
+        chances += chances.mean() / 2 * np.array([axis.feature in self._relevance for axis in binning.axes])
+        proposals = np.repeat(np.arange(len(chances)), np.rint(chances / chances.sum() * _PROPOSALS).astype(np.intp))
+        return SoftRows(
+            before=before,
+            starts=binning.starts,
+            is_set=np.array([axis.listed is not None for axis in binning.axes]),
+            price=self._price,
+            bin_price=np.concatenate(list(map(self._bin_prices, binning.axes))),
+            is_empty=(before[1:] == before[:-1]).all(axis=1),
+            sums=packing.sums,
+            units=packing.units,
+            real_words=packing.real_words,
+            proposals=proposals,
+            effects=effects,
+        )
+
+    def _bin_prices(self, axis: Bins) -> NDArray[np.float64]:
+        """A threshold that is in service is free, however many digits it has."""
+        prices = axis.prices * self._price
+        if axis.cuts is not None:
+            in_service = np.isin(axis.cuts, self._given.terms.threshold[self._given.terms.feature == axis.feature])
+            prices[:-2] = np.where(in_service, 0, prices[:-2] + self.scoring.keep / 4)
+        elif axis.listed is not None and len(axis.listed) <= 16:
+            prices[:-1] /= 2
+        return prices
+
+    def first_chain(self) -> Chain:
+        brief, (given, passes) = self._brief, self._binning.nearest(self._given)
+        count, slots = len(self._rules), max(brief.settings.max_conditions, given.shape[1])
+        feature = np.full((count + self._max_rules + 4, slots), UNUSED, np.int32)
+        allowed = np.zeros((*feature.shape, self._binning.width), np.bool_)
+        feature[:count, : given.shape[1]], allowed[:count, : given.shape[1]] = given, passes
+        order, size = np.zeros(self._max_rules + 4, np.intp), min(count, self._max_rules)
+        order[: size + 1] = size, *range(size)
+        return Chain(feature, allowed, order)
+
+    def advance(self, rows: SoftRows, chains: list[Chain], stage: _Stage) -> list[Chain]:
+        """Go on from the first of the `chains`. Returns the best list of each walk, the best of them first."""
+        rules, effort = min(self._max_rules, _STEPPED_RULES) + 1, self._brief.settings.effort
+        answers = len(rows.sums) + POSITIVES
+        steps = int(stage.steps_per_rule * rules * max(effort, effort**0.5) / max(answers / 8, 1) ** 2) + 200
+        found = [chains[number % len(chains)].copy() for number in range(stage.chains)]
+        states, results = self._rng.integers(2**63, size=(stage.chains, 1), dtype=np.uint64), [(0.0, 0.0)] * len(found)
+        heat = (stage.hot * self._gain, stage.cold * self._gain)
+
+        def walk(part: slice) -> None:
+            for at in range(len(found))[part]:
+                chain = found[at].copy()
+                found[at].order[0] = self.scoring.pinned  # in case no list keeps to the limits
+                results[at] = anneal(rows, self.scoring, chain, found[at], steps, *heat, states[at])
+
+        in_threads(walk, len(found), steps * rows.before.shape[1])
+        ranked = sorted(range(len(found)), key=lambda at: results[at][0])
+        self.recall, self.cost = results[ranked[0]][1], results[ranked[0]][0]
+        return [found[at] for at in ranked]
+
+    def zoom(self, chain: Chain) -> list[Chain]:
+        """Cut the bins finer round the chain's thresholds."""
+        coarser, used = self._binning, chain.entries
+        self._binning = self._with_given_tests(coarser.zoomed(chain.feature[used], chain.allowed[used]))
+        allowed = np.take_along_axis(chain.allowed, self._binning.bins_within(coarser)[chain.feature], axis=2)
+        return [Chain(chain.feature, np.ascontiguousarray(allowed), chain.order)]
+
+    def rules_of(self, chain: Chain, table: Table) -> list[Rule | tuple[Test, ...]]:
+        used, given = chain.entries, self._rules
+        conditions = readable(self._binning.conditions(chain.feature[used], chain.allowed[used]), table)
+        tests = to_tests(conditions, table.features, table.levels)
+        return [given[entry] if entry < len(given) else own for entry, own in zip(used.tolist(), tests, strict=True)]
+
+
+def _relevance(soft: SoftLabels, features: tuple[int, ...]) -> dict[int, float]:
+    """For each feature, how much of the variance of the teacher's answers it explains alone."""
+    table, answers = soft.cases.table, soft.expected[:_SCREENING_CASES, :16]
+    answers, relevance = answers - answers.mean(axis=0), {}
+    for feature in features:
+        values = table.values[feature, :_SCREENING_CASES]
+        groups = np.searchsorted(np.sort(values), values)
+        groups = groups if table.is_categorical[feature] else groups * _SCREENING_BINS // len(values)
+        sizes = np.bincount(groups) + 5
+        relevance[feature] = float(sum((np.bincount(groups, line) ** 2 / sizes).sum() for line in answers.T))
+    return relevance

@@ -1,0 +1,163 @@
+"""What each rule of an annealed list says: its probabilities, and the class or the number that follows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.evaluation.counts import class_counts, rule_outcomes
+from rulec.learners.assembly import imitation_rates, readable_outcome, rounded_shares, with_rates
+from rulec.learners.cases import scaled_weights
+from rulec.learners.constraints import Constraints
+from rulec.learners.costs import Costs
+from rulec.learners.refine.settings import Brief
+from rulec.learners.risk_order import pooled_risks, with_rules, with_share, wrong_pair
+from rulec.learners.soft_labels import SoftLabels
+from rulec.learners.task import Task
+from rulec.tables.table import Table
+from rulec_runtime.batch import evaluate
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Program
+
+Floats = NDArray[np.float64]
+
+_CHANCE_ERRORS = 1.5  # a rate that is within this many standard errors of supporting a rule's class may have slipped
+_CONFLICT_ERRORS = 3.0
+_CLEAR_MARGIN = 2e-4  # survives the rounding of probabilities
+_IMMOVABLE = 1e15
+
+
+def deciding_rules(program: Program, table: Table) -> NDArray[np.intp]:
+    return np.asarray(evaluate(program, table).chosen, np.intp)
+
+
+class Segments:
+    """The training rows of a task, by the rule of a list that decides them."""
+
+    def __init__(self, program: Program, task: Task) -> None:
+        self.program, self._task, self._size = program, task, len(program.rules) + 1
+        self._chosen, (self._weights, repeats) = deciding_rules(program, task.table), scaled_weights(task)
+        self.rows, self.evidence = np.bincount(self._chosen, None, self._size), float(repeats.sum())
+        self.weights = np.bincount(self._chosen, self._weights, self._size).astype(np.float64)
+        self.counts = class_counts(self._chosen, self._size, task.goal, self._weights)
+
+    def rates(self, soft: SoftLabels) -> Floats:
+        """The class shares to expect on new rows."""
+        if self._task.imitates:
+            return imitation_rates(self._task, self._chosen, self._size)
+        return soft.rates(deciding_rules(self.program, soft.cases.table), self.counts)
+
+    def means(self) -> Floats:
+        values = self._task.goal.values
+        sums = np.bincount(self._chosen, self._weights * values, self._size)
+        return np.where(self.weights > 0, sums / self.weights.clip(1e-300), np.average(values, weights=self._weights))
+
+
+def with_outcomes(program: Program, task: Task, soft: SoftLabels, brief: Brief) -> Program:
+    """Pinned rules keep their outcomes. Raises if they, or the operating point, cannot be honoured."""
+    segments, constraints, pinned = Segments(program, task), brief.constraints, len(brief.given.pins)
+    order, positive, costs = _Order(segments, task, brief), constraints.positive, constraints.costs
+    if positive is None or costs is None:
+        numbers = order.numbers()
+        return with_rules(
+            program,
+            lambda at, rule: replace(rule, outcome=numbers[at], rows=int(segments.rows[at]), probabilities=None),
+        )
+    rates = segments.rates(soft)
+    follows_model = task.imitates and not (brief.by_log_loss and soft.is_likeliest) and not constraints.point
+    basis = (segments.counts + 1e-9) / (segments.counts + 1e-9).sum(axis=1, keepdims=True) if follows_model else rates
+    if brief.given.old_default and not constraints.point:
+        basis = _steadied(basis, segments, brief, costs)
+    basis = order.shares(basis, positive, checks_pins=not follows_model)
+    rates = order.shares(rates, positive) if follows_model else basis
+    classes = (basis @ costs).argmin(axis=1)
+    classes[:pinned] = rule_outcomes(program)[:pinned]
+    if constraints.point:
+        classes = _flagged(rates[:, positive], classes[:pinned] == positive, segments, constraints)
+        classes = np.where(classes, positive, 1 - positive)
+    if len(costs) == 2:
+        order.require((classes == positive).astype(np.float64))
+    program = with_rules(program, lambda at, rule: replace(rule, outcome=task.target.classes[classes[at]]))
+    return with_rates(program, task, segments.rows, rates)
+
+
+def supporting(rates: Floats, outcome: int, costs: Costs) -> Floats:
+    """The rates, moved towards certainty of the outcome just as far as makes it the cheapest class."""
+    regrets, savings = rates @ (costs[:, [outcome]] - costs), costs[outcome]
+    step = float(np.divide(regrets, regrets + savings, np.zeros(len(costs)), where=regrets > 0).max())
+    if (rates @ costs).argmin() == outcome:
+        return rates
+    step = min(step + 2 * _CLEAR_MARGIN, 1)
+    return np.asarray((1 - step) * rates + step * (np.arange(len(rates)) == outcome))
+
+
+def _steadied(rates: Floats, segments: Segments, brief: Brief, costs: Costs) -> Floats:
+    """A rule that is in service keeps its class unless the new rows clearly speak against it."""
+    steadied, old = rates.copy(), {rule.id for rule in brief.given.old}
+    rules, outcomes = segments.program.lists[0].all_rules, rule_outcomes(segments.program)
+    for at, rule in enumerate(rules):
+        if rule.id in old or rule is rules[-1]:
+            moved, share = supporting(rates[at], outcomes[at], costs), rates[at, outcomes[at]]
+            error = np.sqrt(share * (1 - share) / (segments.weights[at] + 1))
+            steadied[at] = moved if moved[outcomes[at]] - share <= _CHANCE_ERRORS * error else rates[at]
+    return steadied
+
+
+def _flagged(risks: Floats, pins: NDArray[np.bool_], segments: Segments, constraints: Constraints) -> NDArray[Any]:
+    assert constraints.point
+    ranks = np.append(np.where(pins, np.inf, -np.inf), risks[len(pins) :])
+    lowest = constraints.point.lowest_flagged(risks, segments.weights, segments.evidence, ranks)
+    if lowest is None and pins.any():
+        weights = segments.weights[: len(pins)] * pins
+        share, precision = weights.sum() / segments.weights.sum(), np.average(risks[: len(pins)], 0, weights + 1e-9)
+        raise RulecError(
+            f"{constraints.point} cannot be met with the pinned rules, which alone flag {share:.1%} of the rows "
+            f"at a precision of {precision:.2f}"
+        )
+    if lowest is None:
+        raise constraints.point.unmet(float(risks.max()))
+    return ranks >= lowest
+
+
+class _Order:
+    """The directions, and the falling order, as they bear on one list."""
+
+    def __init__(self, segments: Segments, task: Task, brief: Brief) -> None:
+        self._segments, self._program, self._task, self._pinned = segments, segments.program, task, brief.given.pins
+        self._directions = {task.table.features[at].name: sign for at, sign in brief.constraints.directions.items()}
+        self._falling = brief.falling
+
+    def numbers(self) -> list[Any]:
+        numbers, sizes, pinned = self._segments.means(), self._segments.weights.copy(), len(self._pinned)
+        numbers[:pinned], sizes[:pinned] = [rule.outcome for rule in self._pinned], _IMMOVABLE
+        pooled = self._pooled(numbers, sizes)
+        stated = [rule.outcome for rule in self._pinned]
+        for number in pooled[pinned:]:
+            tied = np.flatnonzero(pooled[:pinned] == number)
+            stated.append(stated[tied[0]] if len(tied) else readable_outcome(self._task, number))
+        self.require(np.array(stated, np.float64))
+        return stated
+
+    def shares(self, rates: Floats, positive: int, checks_pins: bool = True) -> Floats:
+        """Rounded. It is an error if a pinned rule could keep the order only by stating a rate that is not its own."""
+        if not self._directions and not self._falling:
+            return np.array([rounded_shares(own) for own in rates])
+        risks, sizes, pinned = rates[:, positive], self._segments.weights, len(self._pinned)
+        pooled = self._pooled(risks, sizes)
+        is_far = np.abs(pooled - risks) > _CONFLICT_ERRORS * np.sqrt(pooled * (1 - pooled) / (sizes + 1)) + 0.01
+        if checks_pins and (is_far & np.isin(pooled, pooled[:pinned])).any():
+            self.require(np.where(np.isin(pooled, pooled[is_far]), risks, pooled))
+        return np.array([with_share(own, positive, risk) for own, risk in zip(rates, pooled, strict=True)])
+
+    def require(self, risks: Floats) -> None:
+        if pair := wrong_pair(self._program, risks, self._directions, self._falling):
+            first, second = (self._program.lists[0].all_rules[at].id for at in pair[:2])
+            later = f"pinned rule {second!r}" if pair[1] < len(self._pinned) else "the rows that it leaves"
+            raise RulecError(
+                f"pinned rule {first!r} conflicts with {pair[2]}: its risk and that of {later} are the wrong way "
+                "round; change the rule, or drop that demand"
+            )
+
+    def _pooled(self, risks: Floats, sizes: Floats) -> Floats:
+        return pooled_risks(self._program, risks, sizes, self._directions, self._falling)
