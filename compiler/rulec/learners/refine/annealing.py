@@ -107,7 +107,7 @@ def anneal(
     prices, lengths, trial = np.zeros(stored), np.zeros(stored, np.intp), np.zeros(len(order), np.intp)
     sums, trial_sums = np.zeros((len(order), lines + 1)), np.zeros((len(order), lines + 1))
     counts, risks = np.zeros(words, np.int32), np.zeros(len(order))
-    mark_passing(rows, UNUSED, allowed[0, 0], cover[stored])
+    mark_passing(rows, np.int32(UNUSED), allowed[0, 0], cover[stored])  # typed, so as to compile it only once
     cost = best_cost = np.inf
     excess, best_recall, excess_price = 0, 0.0, hot
     heat, cooling = hot, (cold / hot) ** (1 / max(steps, 1))
@@ -129,7 +129,7 @@ def anneal(
                     mark_passing(rows, feature[entry, slot], allowed[entry, slot], scratch[0])
                     for word in range(words):
                         cover[entry, word] &= scratch[0, word]
-        size, total, price, same = trial[0], 0, 0.0, 0
+        size, total, price, same = trial[0], 0, 0.0, np.intp(0)
         for place in range(1, size + 1):
             total, price = total + lengths[trial[place]], price + prices[trial[place]]
             price += scoring.keep * (place > 1 and trial[place] < trial[place - 1] < scoring.given)
@@ -404,7 +404,7 @@ def _meeting(
         shared = feature[other, slot]
         if shared == tested and not allowed[other, slot, outside]:
             return _APART
-        if shared in (tested, UNUSED):
+        if shared < 0 or shared == tested:
             continue
         is_implied = False
         for own in range(feature.shape[1]):

@@ -13,6 +13,7 @@ from rulec.coverage.readable import readable
 from rulec.coverage.to_tests import from_tests, to_tests
 from rulec.learners.operating_point import MARGIN
 from rulec.learners.refine.annealing import NO_CLASS, POSITIVES, Chain, Scoring, SoftRows, anneal
+from rulec.learners.refine.finishing import without_trims
 from rulec.learners.refine.settings import Brief
 from rulec.learners.refine.soft_rows import Packing, samples
 from rulec.learners.soft_labels import SoftLabels
@@ -22,14 +23,16 @@ from rulec_runtime.ir import Kind, Rule, Test
 _MOST_FEATURES = 64
 _SCREENING_CASES, _SCREENING_BINS = 4000, 8
 _PROPOSALS = 1000
+_NEARLY_EXACT = 0.15
 
 # Losses and prices are shares of the loss with no rules.
 _ERROR_BESIDE_LOG_LOSS, _LOG_LOSS_BESIDE_ERROR = 0.15, 0.15
 _RECALL_WORTH = 0.6
-_TOLERANCE_PER_CONDITION = 0.6
-_CHANCE_GAIN = 0.6  # the log loss, over all rows, that a condition must save beyond the tolerance
-_REAL_GAIN = 3.0  # the same, for a change to a rule that is in service
-_LIMITED_DISCOUNT = 0.25  # on the price of a condition, if the user has said how many there may be
+# A condition must earn a share of the tolerance, and a log loss over all the rows that chance would often give it.
+_TOLERANCE_PER_CONDITION, _CHANCE_GAIN = 0.3, 0.3
+_LIMITED_DISCOUNT = 0.35  # on that price, if the user has said how long the list may be
+_REAL_GAIN = 3.0  # the log loss over all the rows that a change to a rule in service must save
+_TRIM_PRICE = 20  # in conditions, for a threshold that has few rows beyond it, if the labels are all noise
 _TIGHTENINGS = (0.0, 0.02, 0.06, 0.15)
 
 
@@ -43,8 +46,8 @@ class _Stage:
     cold: float
 
 
-_SKETCH = (_Stage(12, 2500, 0.012, 0.003), _Stage(6, 2500, 0.005, 0.001))
-_POLISH = (_Stage(6, 150, 0.0005, 0.0002), _Stage(2, 1200, 0.002, 0.0003))
+_SKETCH = (_Stage(8, 2500, 0.008, 0.002), _Stage(4, 3000, 0.004, 0.0005))
+_POLISH = (_Stage(4, 150, 0.0005, 0.0002), _Stage(2, 1200, 0.002, 0.0003))
 _ZOOM = _Stage(2, 500, 0.0004, 0.00005)
 _FEW_REAL_ROWS, _FEW_SYNTHETIC_ROWS = 3072, 3072
 _STEPPED_RULES, _USUAL_RULES, _MOST_RULES = 10, 16, 200
@@ -137,7 +140,8 @@ class _Search:
         gain, noise = max(soft.gain, 0.01), 0.0 if brief.settings.imitates else soft.noise
         chance = noise / evidence / entropy
         price = _TOLERANCE_PER_CONDITION * brief.tolerance * min(gain, 3 * (1 - gain) + 0.3 * brief.settings.imitates)
-        price = price * (_LIMITED_DISCOUNT if constraints.max_total_conditions else 1) + _CHANCE_GAIN * chance + 1e-6
+        is_limited = brief.max_rules or constraints.max_total_conditions
+        price = (price + _CHANCE_GAIN * chance) * (_LIMITED_DISCOUNT if is_limited else 1) + 1e-6
         precision = point.min_precision or 0.0 if point else 0.0
         pins, classes = brief.given.pins, soft.cases.goal.target.classes
         flag = classes[constraints.positive or 0] if classes else None
@@ -202,6 +206,11 @@ class _Search:
         if axis.cuts is not None:
             in_service = np.isin(axis.cuts, self._given.terms.threshold[self._given.terms.feature == axis.feature])
             prices[:-2] = np.where(in_service, 0, prices[:-2] + self.scoring.keep / 4)
+            cases, fewest = self._soft.cases, self._brief.fewest_rows(self._soft.cases)
+            sizes = np.bincount(axis.bins(cases.table.values[axis.feature]), cases.repeats, axis.size)[:-1]
+            below = np.cumsum(sizes)[:-1]
+            trims = (np.minimum(below, sizes.sum() - below) < fewest) & ~in_service
+            prices[:-2] += trims * _TRIM_PRICE * self._soft.noise * self._price
         elif axis.listed is not None and len(axis.listed) <= 16:
             prices[:-1] /= 2
         return prices
@@ -246,6 +255,9 @@ class _Search:
     def rules_of(self, chain: Chain, table: Table) -> list[Rule | tuple[Test, ...]]:
         used, given = chain.entries, self._rules
         conditions = readable(self._binning.conditions(chain.feature[used], chain.allowed[used]), table)
+        if self._soft.noise > _NEARLY_EXACT:
+            few = self._brief.fewest_rows(self._soft.cases) / 2
+            conditions = without_trims(conditions, self._soft.cases, few, np.flatnonzero(used >= len(given)))
         tests = to_tests(conditions, table.features, table.levels)
         return [given[entry] if entry < len(given) else own for entry, own in zip(used.tolist(), tests, strict=True)]
 

@@ -1,5 +1,6 @@
 """From a draft to rules that stand on the real rows alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,8 @@ from rulec.learners.refine.moves import Draft
 from rulec.learners.refine.settings import SearchSettings
 from rulec.learners.shrinking import first_two_matches
 from rulec.tables.table import Table
+
+_MOST_TRIMMED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,29 @@ def as_rules(draft: Draft, binning: Binning, cases: Cases, settings: SearchSetti
 
 def finish(rules: FittedList, cases: Cases, table: Table, settings: SearchSettings) -> FittedList:
     """Restate the rules readably for `table`, and take out what is too small or makes no difference to the cases."""
-    editor = _Editor(replace(rules, conditions=readable(rules.conditions, table)), cases, settings)
+    conditions, objective = readable(rules.conditions, table), settings.objective
+    # A list that makes no mistake has no noise to fit.
+    if objective.total(cases, rules.predict(cases.table)) > 0:
+        few = min(replace(settings, min_rows=None).fewest_rows(cases) / 2, _MOST_TRIMMED_ROWS)
+        conditions = without_trims(conditions, cases, few, range(rules.size))
+    editor = _Editor(replace(rules, conditions=conditions), cases, settings)
     while editor.drop_rule() or editor.drop_conditions():
         pass
     return FittedList(editor.conditions, editor.outcomes)
+
+
+def without_trims(conditions: Conditions, cases: Cases, few: float, rules: Iterable[int]) -> Conditions:
+    """Drop from the given rules each condition that keeps only `few` rows, or fewer, from its rule."""
+    bits, ids, reaching = term_bits(conditions.terms, cases.table), conditions.ids.copy(), all_rows(len(cases))
+    editable = set(rules)
+    for rule, own in enumerate(ids):
+        for slot in np.flatnonzero(own != EMPTY) if rule in editable else ():
+            shorter = np.where(np.arange(len(own)) == slot, EMPTY, own)
+            kept_out = cover(bits, shorter[None], reaching)[0] & ~bits[own[slot]]
+            if (shorter != EMPTY).any() and cases.repeats[unpack(kept_out, len(cases))].sum() <= few:
+                own[slot] = EMPTY
+        reaching = reaching & ~cover(bits, own[None], reaching)[0]
+    return Conditions(conditions.terms, ids)
 
 
 class _Editor:
