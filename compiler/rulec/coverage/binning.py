@@ -69,7 +69,7 @@ def column_bins(table: Table, repeats: NDArray[np.float64], feature: int, model_
     if table.is_categorical[feature]:
         return _level_bins(feature, values.astype(np.intp), counts)
     first = last = np.arange(max(len(values) - 1, 0))
-    if len(first) > _CUTS:
+    if len(first) > _CUTS * 1.5:
         first = _run_starts(counts, _CUTS)
         last = np.append(first[1:], len(values) - 1) - 1
         exact = np.searchsorted(values, model_cuts, "right") - 1

@@ -37,7 +37,7 @@ def shortest_decimals(
     least, limit = np.maximum(low, single_low), np.minimum(high, np.nextafter(single_high, np.float32(-np.inf)))
     apart = (least < limit) & np.isfinite(single_low) & np.isfinite(single_high)
     low, high = np.where(apart, least, low), np.where(apart, limit, high)
-    return roundest_between(low, high, np.where(apart, np.clip(near, low, np.nextafter(high, low)), near))
+    return roundest_between(low, high, np.where(apart & ((near < low) | (near >= high)), low / 2 + high / 2, near))
 
 
 def roundest_between(

@@ -24,7 +24,8 @@ NO_CLASS = -1
 _REMOVE, _MOVE, _RESTORE, _NEW, _SPLIT = 2, 9, 10, 18, 27
 _DROP, _ADD, _REPLACE, _FLIP = 32, 44, 60, 64
 _SPARE_CONDITIONS = 3
-_BREACH = 4.0
+_RULE_PRICE = 0.3  # in conditions
+_BREACH = 4.0  # for a rule with too few rows: more than any list can gain
 _APART, _MEETS, _HOLDS = 0, 1, 2
 
 
@@ -79,6 +80,7 @@ class Scoring(NamedTuple):
     pinned: int
     pin_flags: NDArray[np.bool_]  # whether each gives the positive class
     keep: float
+    only_shifts: bool = False  # whether the one move is to shift a threshold
 
 
 class Chain(NamedTuple):
@@ -120,6 +122,7 @@ def anneal(
         edited = _propose(rows, scoring, feature, allowed, trial, state) if step else UNUSED
         for entry in range(max(edited, 0), edited + 1 if step else stored):
             lengths[entry], prices[entry] = 0, -scoring.keep if entry < scoring.given else scoring.keep
+            prices[entry] += _RULE_PRICE * rows.price
             for word in range(words):
                 cover[entry, word] = cover[stored, word]
             for slot in range(slots):
@@ -135,7 +138,11 @@ def anneal(
             price += scoring.keep * (place > 1 and trial[place] < trial[place - 1] < scoring.given)
             same += step > 0 and same == place - 1 and place <= order[0] and trial[place] == order[place]
         trial_excess = max(total - scoring.max_total, 0) + 2 * max(size - scoring.max_rules, 0)
-        if step and (same == size == order[0] or trial_excess > max(excess, _SPARE_CONDITIONS)):
+        if step and (
+            same == size == order[0]
+            or (scoring.only_shifts and size != order[0])
+            or trial_excess > max(excess, _SPARE_CONDITIONS)
+        ):
             continue
         if edited != UNUSED and not 0 < lengths[edited] <= scoring.max_length:
             continue
@@ -193,6 +200,7 @@ def _propose(
     """Change `order` by one move. Returns the entry that was written for it, or UNUSED."""
     first, size, slots = scoring.pinned + 1, order[0], feature.shape[1]
     move = _draw(state, 100) if size >= first else _RESTORE
+    move = _FLIP if scoring.only_shifts and size >= first else move
     place = first + _draw(state, max(size + 1 - first, 0))
     entry, edited, leaves, target = order[place], UNUSED, True, place
     if move < _REMOVE:
@@ -224,7 +232,7 @@ def _propose(
                     slot = (slot + 1) % slots
             if _NEW <= move < _DROP:
                 feature[entry, slot] = UNUSED
-            else:
+            elif not (scoring.only_shifts and rows.is_set[feature[entry, slot]]):
                 if move < _REPLACE:
                     feature[entry, slot] = rows.proposals[_draw(state, len(rows.proposals))]
                 _edit(rows, feature[entry, slot], allowed[entry, slot], move, state)

@@ -15,7 +15,7 @@ from rulec.learners.operating_point import MARGIN
 from rulec.learners.refine.annealing import NO_CLASS, POSITIVES, Chain, Scoring, SoftRows, anneal
 from rulec.learners.refine.finishing import without_trims
 from rulec.learners.refine.settings import Brief
-from rulec.learners.refine.soft_rows import Packing, samples
+from rulec.learners.refine.soft_rows import Packing, labelled, samples
 from rulec.learners.soft_labels import SoftLabels
 from rulec.tables.table import Table
 from rulec_runtime.ir import Kind, Rule, Test
@@ -32,6 +32,7 @@ _RECALL_WORTH = 0.6
 _TOLERANCE_PER_CONDITION, _CHANCE_GAIN = 0.3, 0.3
 _LIMITED_DISCOUNT = 0.35  # on that price, if the user has said how long the list may be
 _REAL_GAIN = 3.0  # the log loss over all the rows that a change to a rule in service must save
+_CLEAR_GAIN = 5.0  # the same, for the labels to move a threshold from where the teacher has it
 _TRIM_PRICE = 20  # in conditions, for a threshold that has few rows beyond it, if the labels are all noise
 _TIGHTENINGS = (0.0, 0.02, 0.06, 0.15)
 
@@ -49,6 +50,7 @@ class _Stage:
 _SKETCH = (_Stage(8, 2500, 0.008, 0.002), _Stage(4, 3000, 0.004, 0.0005))
 _POLISH = (_Stage(4, 150, 0.0005, 0.0002), _Stage(2, 1200, 0.002, 0.0003))
 _ZOOM = _Stage(2, 500, 0.0004, 0.00005)
+_SNAP = _Stage(1, 200, 1e-6, 1e-6)
 _FEW_REAL_ROWS, _FEW_SYNTHETIC_ROWS = 3072, 3072
 _STEPPED_RULES, _USUAL_RULES, _MOST_RULES = 10, 16, 200
 
@@ -70,6 +72,9 @@ def annealed_lists(soft: SoftLabels, table: Table, brief: Brief) -> Iterator[Fou
     rows = search.soft_rows(search.many)
     for stage in _POLISH:
         chains = search.advance(rows, chains, stage)
+    if soft.noise < _NEARLY_EXACT:  # an exact threshold may lie between the cuts, where further rules stand in for it
+        chains = search.zoom(chains[0])
+        chains = search.advance(search.soft_rows(search.many), chains, _SKETCH[-1])
     chains = search.zoom(chains[0])
     rows, scoring = search.soft_rows(search.many), search.scoring
     for tightening in _TIGHTENINGS:
@@ -78,6 +83,8 @@ def annealed_lists(soft: SoftLabels, table: Table, brief: Brief) -> Iterator[Fou
             min_precision=scoring.min_precision * (1 + tightening),
         )
         chains = search.advance(rows, chains[:1], _POLISH[-1] if tightening else _ZOOM)
+        if not brief.settings.imitates and not brief.constraints.point:
+            chains = search.snap(chains[0])
         yield Found(search.rules_of(chains[0], table), search.recall)
 
 
@@ -97,7 +104,7 @@ class _Search:
         self._given = from_tests([rule.tests for rule in self._rules], soft.cases.table)
         self._relevance = _relevance(soft, constraints.features)
         self._binning = self._with_given_tests(self._first_binning())
-        self._gain, self._price, self.scoring = self._scoring(brief.fewest_rows(soft.cases))
+        self._gain, self._chance, self._price, self.scoring = self._scoring(brief.fewest_rows(soft.cases))
 
     def _first_binning(self) -> Binning:
         cases, relevant = self._soft.cases, sorted(self._relevance, key=lambda own: -self._relevance[own])
@@ -120,8 +127,8 @@ class _Search:
             named = np.arange(len(self._soft.cases.table.levels[axis.feature]))
         return replace(axis, listed=np.union1d(axis.listed, named))  # type: ignore[arg-type]
 
-    def _scoring(self, fewest_rows: float) -> tuple[float, float, Scoring]:
-        """What the teacher gains over no rules, the price of a condition, and the rest of what a list costs."""
+    def _scoring(self, fewest_rows: float) -> tuple[float, float, float, Scoring]:
+        """What the teacher gains over no rules, the unit of chance gains, the price of a condition, and the other costs."""
         brief, constraints, soft, point = (
             self._brief,
             self._brief.constraints,
@@ -139,7 +146,7 @@ class _Search:
             spread, recall = max(share * (1 - share), 1e-9) ** 0.5 * 4, _RECALL_WORTH / share if point else 0.0
         gain, noise = max(soft.gain, 0.01), 0.0 if brief.settings.imitates else soft.noise
         chance = noise / evidence / entropy
-        price = _TOLERANCE_PER_CONDITION * brief.tolerance * min(gain, 3 * (1 - gain) + 0.3 * brief.settings.imitates)
+        price = _TOLERANCE_PER_CONDITION * brief.tolerance * min(gain, 3 * (1 - gain) + 0.5)
         is_limited = brief.max_rules or constraints.max_total_conditions
         price = (price + _CHANCE_GAIN * chance) * (_LIMITED_DISCOUNT if is_limited else 1) + 1e-6
         precision = point.min_precision or 0.0 if point else 0.0
@@ -166,7 +173,7 @@ class _Search:
             pin_flags=np.array([rule.outcome == flag for rule in pins], np.bool_),
             keep=_REAL_GAIN * chance + price if constraints.start else 0.0,
         )
-        return gain, price, scoring
+        return gain, chance, price, scoring
 
     def _direction(self, axis: Bins) -> int:
         levels = self._binning.table.levels[axis.feature]
@@ -242,7 +249,7 @@ class _Search:
 
         in_threads(walk, len(found), steps * rows.before.shape[1])
         ranked = sorted(range(len(found)), key=lambda at: results[at][0])
-        self.recall, self.cost = results[ranked[0]][1], results[ranked[0]][0]
+        self.recall = results[ranked[0]][1]
         return [found[at] for at in ranked]
 
     def zoom(self, chain: Chain) -> list[Chain]:
@@ -251,6 +258,23 @@ class _Search:
         self._binning = self._with_given_tests(coarser.zoomed(chain.feature[used], chain.allowed[used]))
         allowed = np.take_along_axis(chain.allowed, self._binning.bins_within(coarser)[chain.feature], axis=2)
         return [Chain(chain.feature, np.ascontiguousarray(allowed), chain.order)]
+
+    def snap(self, chain: Chain) -> list[Chain]:
+        """A teacher blurs a sharp edge. So a threshold moves to where the labels alone put it, if they are clear."""
+        rows, used = (
+            self.soft_rows(Packing.of(*labelled(self.many.real, self._soft), self._brief.constraints.positive)),
+            chain.entries,
+        )
+        prices = rows.bin_price + _CLEAR_GAIN * self._chance
+        for feature, passes in zip(
+            chain.feature[used].ravel(), np.vstack([*chain.allowed[used], chain.allowed[0][:0]]), strict=True
+        ):
+            if feature != UNUSED:
+                start, end = rows.starts[feature : feature + 2]
+                in_use = start + np.flatnonzero(np.diff(passes[: end - start - 1]))
+                prices[in_use] = rows.bin_price[in_use]
+        self.scoring = self.scoring._replace(only_shifts=True)
+        return self.advance(rows._replace(bin_price=prices), [chain], _SNAP)
 
     def rules_of(self, chain: Chain, table: Table) -> list[Rule | tuple[Test, ...]]:
         used, given = chain.entries, self._rules

@@ -1,7 +1,7 @@
 """The rows that annealing works on: real ones and synthetic ones, each with a share of every class."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from rulec.tables.table import Table
 
 _SYNTHETIC_ROWS, _MOST_CELLS = 24_576, 8_000_000
 _TEACHER_ROWS = 6000  # the real rows have half of the weight when there are this many, if their labels are all noise
+_MOST_COPIES = 8192
 _FEWEST_WORDS = 8
 _SUM_UNITS = 2**24
 
@@ -34,7 +35,7 @@ class Sample:
         if len(self.weights) <= count:
             return self
         order = np.argsort(self.kinds, kind="stable")
-        kept = order[(np.arange(count) * len(order)) // count]
+        kept = order[(np.arange(count) * len(order)) // max(count, 1)]
         weights, rows = (own[kept] * own.sum() / (own[kept].sum() or 1) for own in (self.weights, self.rows))
         return Sample(self.table.take(kept), self.answers[kept], weights, rows, self.kinds[kept])
 
@@ -48,9 +49,8 @@ def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> t
     evidence, labels = cases.repeats.sum(), as_answers(cases.goal)
     real_share = 0.25 if imitates else evidence / (evidence + _TEACHER_ROWS * noise)
     trust = float(hard) if imitates else 1 - noise / 2
-    # Repeats are written out again, so that the rows of a word are alike in weight.
-    copies = np.ceil(cases.repeats * min(max(len(cases), 8192) / evidence, 1) - 1e-9).astype(np.intp).clip(1)
-    real = np.repeat(np.arange(len(cases)), copies)
+    real = _copies(cases)
+    copies = np.bincount(real)
     return Sample(
         cases.table.take(real),
         (trust * labels + (1 - trust) * soft.expected)[real],
@@ -58,6 +58,20 @@ def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> t
         ((cases.rows if count_rows else cases.repeats) / copies)[real],
         cases.goal.values[real] if cases.goal.target.classes else np.zeros(len(real), np.intp),
     ), _synthetic(soft, cases, 1 - real_share, hard)
+
+
+def labelled(real: Sample, soft: SoftLabels) -> tuple[Sample, Sample]:
+    """The real rows with their own labels, and no synthetic ones."""
+    own = replace(
+        real, answers=as_answers(soft.cases.goal)[_copies(soft.cases)], weights=real.weights / real.weights.sum()
+    )
+    return own, real.thinned(0)
+
+
+def _copies(cases: Cases) -> NDArray[np.intp]:
+    """Repeats are written out again, so that the rows of a word are alike in weight."""
+    share = min(max(len(cases), _MOST_COPIES) / cases.repeats.sum(), 1)
+    return np.repeat(np.arange(len(cases)), np.ceil(cases.repeats * share - 1e-9).astype(np.intp).clip(1))
 
 
 def _synthetic(soft: SoftLabels, cases: Cases, weight: float, hard: bool) -> Sample:
