@@ -48,7 +48,9 @@ def test_planted_rules_come_back_as_they_were_written():
         }
     )
     y = ((X["age"] <= 30) & X["region"].isin(["b", "e"])) | (~(X["income"] > 1200) & (X["age"] > 60))
-    program = refine(X, y)
+    ranking = refine(X, y)
+    assert (ranking.predict(X) == y).all() and sum(rule.length for rule in ranking.rules) == 4
+    program = refine(X, y, objective="error")
     assert conditions(program) == {'age <= 30 and region in {"b", "e"}', "age > 60 and (income <= 1200 or missing)"}
     assert (program.predict(X) == y).all()
 
