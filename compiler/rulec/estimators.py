@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from rulec.api.learning import learn
 from rulec.learners.registry import DEFAULT_METHOD
-from rulec.tables.frames import as_frame
+from rulec.tables.frames import as_frame, paired
 from rulec.tables.labels import as_labels
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, has_probabilities
@@ -30,6 +30,9 @@ class ProgramEstimator(BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         frame, name = self._frame(X, reset=True), getattr(y, "name", None)
+        y = paired(X, y)
+        if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
+            y = np.array(y, object)  # or NumPy would make text of a missing label
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         if task == "classification":
             check_classification_targets(y)

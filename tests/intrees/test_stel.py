@@ -5,7 +5,6 @@ from sklearn.ensemble import RandomForestClassifier
 
 import rulec
 from rulec import RulecError, intrees
-from rulec.base import jit
 
 
 def accuracy(program, X, y):
@@ -55,7 +54,7 @@ def test_a_gap_can_be_what_decides():
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_the_thread_count_changes_nothing(penguins, monkeypatch, task):
-    monkeypatch.setattr(jit, "_MIN_THREADED_WORK", 0)  # or a table this small would get one thread anyway
+    monkeypatch.setattr("rulec_runtime.threads._MIN_THREADED_WORK", 0)  # or a table this small gets one thread
     X, y = penguins
     y = y if task == "classification" else X.pop("body_mass_g").fillna(4000)
     one, three = (rulec.learn(X, y, method="stel", select=True, max_candidates=300, n_jobs=n) for n in (1, 3))

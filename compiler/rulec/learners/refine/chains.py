@@ -128,7 +128,7 @@ class _Search:
         return replace(axis, listed=np.union1d(axis.listed, named))  # type: ignore[arg-type]
 
     def _scoring(self, fewest_rows: float) -> tuple[float, float, float, Scoring]:
-        """What the teacher gains over no rules, the unit of chance gains, the price of a condition, and the other costs."""
+        """What the teacher gains, the unit of chance gains, the price of a condition, and the other costs."""
         brief, constraints, soft, point = (
             self._brief,
             self._brief.constraints,
