@@ -131,11 +131,9 @@ def _named_columns(program: Structure, data: Any) -> tuple[dict[str, Any], Calla
 
 def _bare(name: str, column: Any) -> Any:
     """The column without pandas' index."""
-    if getattr(column, "ndim", 1) > 1:
+    if (dimensions := getattr(column, "ndim", 1)) > 1:
         raise RulecError(f"the data has more than one column named {name!r}")
-    if isinstance(column, str | bytes | Mapping | Set) or not (
-        hasattr(column, "__len__") and getattr(column, "ndim", 1)
-    ):
+    if not dimensions or not hasattr(column, "__len__") or isinstance(column, str | bytes | Mapping | Set):
         raise RulecError(f"column {name!r} must be a sequence of values; put a single value in a list")
     return column.array if hasattr(type(column), "array") else column
 

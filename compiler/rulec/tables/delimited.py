@@ -153,7 +153,7 @@ class DelimitedFile:
         missing = {"", *self._reading.missing}
         query = _READ.format(columns=", ".join(f"c{position}" for position in text | numbers or {0}))
         types = {f"c{place}": "DOUBLE" if place in numbers else "VARCHAR" for place in range(len(self.names))}
-        settings = {
+        settings: dict[str, Any] = {
             "file": str(scratch),
             "types": types,
             "separator": self._layout.separator,

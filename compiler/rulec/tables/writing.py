@@ -112,7 +112,7 @@ def _stored(column: Written) -> Copied:
     if values.dtype.kind in "biuf":
         return Copied(values[column.codes])
     text = coded([value if value is None or isinstance(value, str) else plain_text(value) for value in column.values])
-    categories = pd.Index(text.levels or [""], object)
+    categories = pd.Index(list(text.levels) or [""], dtype=object)
     return Copied(pd.Categorical.from_codes(text.codes[column.codes], categories, validate=False), "VARCHAR")
 
 
