@@ -74,7 +74,8 @@ def test_weights_count_in_every_rate(report):
 def test_how_the_file_was_made_and_what_was_edited(report):
     made = (("method", ("refine",)), ("rows", (12000,)), ("weights", ("w",)), ("ban", ("sex", "race")))
     program = with_measured(replace(rulec.parse(LIST), made=made, rates=Rates.MODEL))
-    page = report(program, X, Y)
+    with pytest.warns(rulec.RulecWarning, match="which these rows lack"):
+        page = report(program, X, Y)
     assert page.rows["made"] == [
         ["Method", "refine"],
         ["Rows learned from", "12,000"],
@@ -86,7 +87,7 @@ def test_how_the_file_was_made_and_what_was_edited(report):
     assert "outside the interval" not in page.text
     assert "weighted by w" in report(program, X.assign(w=2), Y).text
     with pytest.warns(rulec.RulecWarning, match="stale"):
-        page = report(rulec.dumps(program).replace("<= 300", "<= 400"), X, Y)
+        page = report(rulec.dumps(program).replace("<= 300", "<= 400"), X.assign(w=1), Y)
     assert "out of date for never and default" in page.text
     assert page.row("rules", "never")[0][2] == "5 stale"
 

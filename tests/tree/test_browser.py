@@ -27,7 +27,7 @@ def accuracies(browser):
 
 
 def download(browser, what, path):
-    find(browser, f"[href='/download/{what}']").click()
+    find(browser, f"[href^='/download/{what}?']").click()
     WebDriverWait(browser, PATIENCE, poll_frequency=0.05).until(lambda _: path.exists() and path.stat().st_size)
     return path.read_text()
 
@@ -35,7 +35,7 @@ def download(browser, what, path):
 def test_an_expert_grows_the_papers_trees(browser, iris, tmp_path):
     fill(browser, "min_samples_leaf", "10")
     submit(browser, "#start")
-    assert texts(browser, ".offer .test") == ["petal_length <= 1.9", "petal_width <= 0.6", "sepal_length <= 5.4"]
+    assert texts(browser, ".offer .test") == ["petal_length <= 1.9", "petal_width <= 0.8", "sepal_length <= 5.45"]
     assert accuracies(browser) == ["33.33%", "96.00%", "96.00%", "88.67%"]
     assert len({card.rect["y"] for card in browser.find_elements("css selector", ".card")}) == 1  # side by side
 
@@ -58,6 +58,8 @@ def test_an_expert_grows_the_papers_trees(browser, iris, tmp_path):
     fill(browser, "cost-1-2", "5")
     fill(browser, "cost-2-1", "10")
     submit(browser, "#start")
+    assert texts(browser, ".path li") == ["all rows", "petal_length >= 2.5"]
+    submit(browser, "[value=restart]")
     submit(browser, "[value=finish]")
     assert accuracies(browser) == ["95.33%"]
     assert texts(browser, ".rules .test") == ["petal_length <= 1.9", "1.9 < petal_length <= 4.7", "petal_length > 4.7"]
@@ -68,5 +70,17 @@ def test_an_expert_grows_the_papers_trees(browser, iris, tmp_path):
     assert (rulec.parse(text).predict(iris[0]) == iris[1]).sum() == 143
     assert download(browser, "java", tmp_path / "Model.java") == rulec.compile(rulec.parse(text), "java")
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
-    assert loaded == [browser.current_url + "static/grow.css"]
+    assert sorted(loaded) == [f"{browser.current_url}static/grow.{kind}" for kind in ("css", "js")]
     assert browser.get_log("browser") == []
+
+    submit(browser, "[value=undo]")
+    fill(browser, "split", "petal_lenght")
+    submit(browser, ".own button")
+    assert "did you mean petal_length" in find(browser, ".error").text
+    submit(browser, "[name=choose]")
+    browser.back()
+    assert find(browser, ".path")  # our page, not the browser's offer to send the form again
+
+    browser.execute_script("addEventListener('submit', event => event.preventDefault())")  # as if the step were slow
+    find(browser, "[name=choose]").click()
+    WebDriverWait(browser, PATIENCE, poll_frequency=0.05).until(lambda _: find(browser, ".waiting-sign").is_displayed())

@@ -1,11 +1,16 @@
 """`rulec learn --method tree` and `rulec grow --terminal`."""
 
 import io
+import shutil
 import socket
+import textwrap
 
 import pytest
 
 import rulec
+from rulec.api.growing import Study
+from rulec.learners.tree.decisions import Settings
+from tests.tree.test_session import VERSION_1
 
 
 @pytest.fixture
@@ -38,7 +43,7 @@ def test_wrong_answers_are_asked_again(grow, tmp_path):
     answers = "9\nsplit wing > 1\nundo\nshow 2\n2\nundo\nsplit body_mass_g < 4500\nleaf\nleaf\n"
     finished = grow(answers, "-o", tmp_path / "model.rules")
     assert finished.status == 0
-    assert all(words in finished.err for words in ("numbered 1 to 3", "unknown feature wing", "no decision to undo"))
+    assert all(words in finished.err for words in ("numbered 1 to 3", "no column 'wing'", "no decision to undo"))
     assert [feature.name for feature in rulec.load(tmp_path / "model.rules").inputs] == ["body_mass_g"]
 
 
@@ -47,11 +52,59 @@ def test_a_decisions_file_resumes_and_replays(grow, tmp_path):
     assert grow("3\nquit\n", "--max-depth", 3, *saving).status == 0
     assert not (tmp_path / "model.rules").exists()
     assert "input ended" in grow("", *saving).err
-    assert "was grown with another --max-depth (3)" in grow("", "--max-depth", 4, *saving).err
+    assert "--max-depth changes that setting from 3" in grow("quit\n", "--max-depth", 5, *saving).err
     resumed = grow("finish\n", *saving)
     assert "node 1 be split" not in resumed.out
     assert grow("3\nfinish\n", "--max-depth", 3).out.endswith(grow("", *saving).out)
     assert "other rows" in grow("quit\n", "--seed", 1, *saving).err
+
+
+def test_a_file_knows_its_rows_and_opening_never_rewrites_it(grow, cli, penguins_csv, tmp_path):
+    file = tmp_path / "d.json"
+    first = grow("split body_mass_g > 6200\nquit\n", "--holdout", 0, "--ignore", "island", "--decisions", file)
+    saved = file.read_text()
+    again = grow("quit\n", "--decisions", file)
+    assert first.out.endswith(again.out)
+    assert "other rows" not in again.err
+    assert (
+        "is for the target 'species'"
+        in cli("grow", penguins_csv, "--target", "sex", "--terminal", "--decisions", file).err
+    )
+    assert (
+        "did not apply to these: body_mass_g > 6200"
+        in grow("quit\n", "--holdout", 0.9, "--seed", 1, "--decisions", file).err
+    )
+    assert file.read_text() == saved
+    assert "are kept in" in grow("finish\n", "--holdout", 0.9, "--seed", 1, "--decisions", file).err
+    assert (tmp_path / "d-2.json").read_text() == saved
+
+
+def test_a_file_of_version_1_resumes_on_all_its_rows(grow, tmp_path):
+    shutil.copy(VERSION_1, tmp_path / "d.json")
+    finished = grow("quit\n", "--decisions", tmp_path / "d.json")
+    assert "other rows" not in finished.err
+    assert textwrap.indent(VERSION_1.with_suffix(".txt").read_text().rstrip(), "  ") in finished.out
+
+
+def test_the_first_command_still_opens_a_file_whose_settings_were_changed(penguins_csv, tmp_path):
+    arguments = penguins_csv, {"target": "species", "max_depth": 3}, tmp_path / "d.json"
+    study = Study(*arguments)
+    study.start(Settings.named({"max_depth": 4}))
+    study.keep()
+    again = Study(*arguments)
+    assert again.settings.tree.max_depth == 4
+    assert "the later setting holds: 4" in again.notes[0]
+
+
+def test_two_runs_on_one_file_both_keep_their_work(grow, penguins_csv, tmp_path):
+    grow("quit\n", "--decisions", tmp_path / "d.json")
+    studies = [Study(penguins_csv, {}, tmp_path / "d.json") for _ in range(2)]
+    for place, study in enumerate(studies):
+        study.session.choose(place)
+        study.keep()
+    assert "Decisions now go to" in studies[1].notes[0]
+    for study, name in zip(studies, ("d.json", "d-2.json"), strict=True):
+        assert Study(penguins_csv, {}, tmp_path / name).session.tree == study.session.tree
 
 
 def test_classes_to_ask_about_are_flags(grow):

@@ -75,7 +75,9 @@ def test_the_offers_are_the_best_gain_ratios(iris, criterion):
     settings = {"entropy_order": 0.5, "entropy_degree": 2, "min_samples_leaf": 1, "offer": "overall", "top_splits": 6}
     session = rulec.TreeSession(X, y, criterion=criterion, sample_weight=weights, costs=COSTS, **settings)
     assert [own.score for own in session.candidates] == pytest.approx(sorted(ratios.values())[::-1][:6])
-    assert all(own.score == pytest.approx(ratios[own.split]) for own in session.candidates)
+    for own in session.candidates:
+        name, _, threshold = own.split.split()
+        assert own.score == pytest.approx(ratios[f"{name} <= {X[name][X[name] <= float(threshold)].max():g}"])
 
 
 def hand_and_till(leaf, y, weighting="none"):

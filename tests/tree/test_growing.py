@@ -36,8 +36,8 @@ def errors(program, X, y):
 @pytest.mark.parametrize(
     ("options", "expected", "wrong"),
     [
-        ({"min_samples_leaf": 10}, ["petal_length > 1.9 and petal_width <= 1.7"], 6),
-        ({}, ["1.9 < petal_length <= 4.9 and petal_width <= 1.7", "petal_length > 4.9 and petal_width <= 1.7"], 4),
+        ({"min_samples_leaf": 10}, ["petal_length > 1.9 and petal_width <= 1.75"], 6),
+        ({}, ["1.9 < petal_length <= 4.95 and petal_width <= 1.75", "petal_length > 4.95 and petal_width <= 1.75"], 4),
         ({"min_samples_leaf": 10, "costs": PAPER_COSTS}, ["1.9 < petal_length <= 4.7"], 7),
     ],
     ids=["96%", "97.33%", "95.33% with costs"],
@@ -206,3 +206,19 @@ def test_the_estimator_follows_scikit_learn(untidy):
     check_estimator(rulec.TreeClassifier())
     fitted = rulec.TreeClassifier("auc-global", max_depth=3, min_samples_leaf=8).fit(*untidy)
     assert fitted.program_ == tree(*untidy, criterion="auc-global", max_depth=3, min_samples_leaf=8)
+
+
+@pytest.mark.parametrize("criterion", ["shannon", "c45"])
+def test_rows_get_the_same_rule_in_single_precision(untidy, criterion):
+    X, y = untidy
+    program = rulec.learn(X, y, method="tree", criterion=criterion, overfit="none")
+    stored = X.assign(amount=X["amount"].astype(np.float32).astype(float))
+    assert (program.predict_proba(stored) == program.predict_proba(X)).all()
+
+
+@pytest.mark.parametrize("criterion", ["shannon", "c45"])
+@pytest.mark.parametrize("last", range(20240101, 20240109))
+def test_a_date_as_a_number_is_split_exactly(criterion, last):
+    days = 20240101 + np.arange(180) % 9
+    program = rulec.learn({"day": days}, days > last, method="tree", criterion=criterion)
+    assert (program.predict({"day": days}) == (days > last)).all()

@@ -24,7 +24,7 @@ def offers(session):
 
 
 def test_the_papers_three_root_options(session):
-    assert offers(session) == [("petal_length <= 1.9", 96), ("petal_width <= 0.6", 96), ("sepal_length <= 5.4", 88.67)]
+    assert offers(session) == [("petal_length <= 1.9", 96), ("petal_width <= 0.8", 96), ("sepal_length <= 5.45", 88.67)]
     assert (session.node, session.tree.training.accuracy) == (1, pytest.approx(1 / 3))
 
 
@@ -32,7 +32,7 @@ def test_the_papers_walk_with_chosen_classes(iris):
     session = TreeSession(*iris, min_samples_leaf=10, ask="classes", ask_classes={"versicolor": 0.3, "virginica": 0.1})
     session.choose(2)
     assert session.node == 3  # node 2 has too few of either class
-    assert offers(session)[1] == ("petal_width <= 1.7", 89.33)
+    assert offers(session)[1] == ("petal_width <= 1.75", 89.33)
     session.choose(1)
     assert session.done
     assert (session.tree.leaf_count, session.tree.training.accuracy) == (4, pytest.approx(134 / 150))
@@ -55,7 +55,7 @@ def test_close_mode_asks_only_where_a_child_is_in_doubt(iris):
     ],
 )
 def test_a_preview_is_what_choosing_and_finishing_gives(untidy, options):
-    session = TreeSession(*untidy, **options)
+    session = TreeSession(*untidy, min_offer_share=0, **options)
     assert session.program == session.candidates[0].preview.program == rulec.learn(*untidy, method="tree", **options)
     session.choose(1)
     place = [own.collapses for own in session.candidates].index(False)
@@ -133,6 +133,10 @@ def test_own_splits_of_every_kind(untidy, text):
         ("colour <= 3", "test it with 'in'"),
         ('colour in {"gren"}', "did you mean 'green'"),
         (" ", "one test"),
+        ("colur", "did you mean colour"),
+        ("count == 1", "such as count <= 1"),
+        ("count in {1}", "such as count <= 1"),
+        ("colour == gren", "did you mean 'green'"),
     ],
 )
 def test_a_wrong_split_changes_nothing(untidy, text, message):
@@ -140,6 +144,77 @@ def test_a_wrong_split_changes_nothing(untidy, text, message):
     with pytest.raises(RulecError, match=message):
         session.split(text)
     assert (session.node, session.can_undo) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("net-amount<0", "`net-amount` < 0"),
+        ("(net-amount > 0 or missing)", "(`net-amount` > 0 or missing)"),
+        ("colour == red", 'colour in {"red"}'),
+        ('colour != "red"', 'colour not in {"red"}'),
+        ("flag = true", "flag in {true}"),
+    ],
+)
+def test_a_split_may_be_typed_loosely(untidy, typed, read):
+    session = TreeSession(untidy[0].rename(columns={"amount": "net-amount"}), untidy[1], max_depth=1)
+    session.split(typed)
+    assert session.tree.nodes[1].test == read
+
+
+def test_a_chosen_split_stays_or_the_user_is_told(session):
+    session.choose(0)
+    session.choose(2)
+    chosen = session.decisions.steps[-1]
+    while not session.done:
+        session.make_leaf()
+    assert chosen.split in str(session.tree)
+    session.change(max_rules=1)
+    assert f"out of the finished tree: {chosen.split} at node 3" in session.notes[0]
+
+
+def test_a_chosen_split_whose_sides_agree_is_not_merged():
+    a, b = np.arange(400) % 2, np.arange(400) % 20
+    session = TreeSession({"a": a, "b": b, "c": -b}, (b == 1) | (b == 3) | (b == 18), min_offer_share=0)
+    session.choose([own.split for own in session.candidates].index("a <= 0"))
+    while not session.done:
+        session.make_leaf()
+    assert session.tree.nodes[1].test == "a <= 0"
+    assert not any(node.label for node in session.tree.nodes)
+
+
+def test_slivers_and_long_lists_are_offered_last():
+    random, y = np.random.default_rng(0), np.arange(600) % 3 == 0
+    X = {
+        "sliver": np.where(y & (np.arange(600) < 30), 1, 0),
+        "cabin": [f"c{number}" for number in random.integers(0, 300, 600)],
+        "income": (y + random.normal(size=600) * 2).round(),
+    }
+    by_default, by_score = (
+        [own.split.split()[0] for own in TreeSession(X, y, max_depth=1, **options).candidates]
+        for options in ({}, {"min_offer_share": 0, "max_offer_categories": None})
+    )
+    assert (by_default, by_score[2]) == (["income", "sliver", "cabin"], "income")
+
+
+def test_a_change_keeps_what_applies_and_undo_survives_saving(untidy, tmp_path):
+    session = TreeSession(*untidy)
+    for _ in range(4):
+        session.choose([own.collapses for own in session.candidates].index(False))
+    before, steps = session.tree, session.decisions.steps
+    session.change(criterion="tsallis", max_depth=6)
+    assert [step for step in session.decisions.steps if step.by == "choice"] == [
+        step for step in steps if step.by == "choice"
+    ]
+    with pytest.warns(RulecWarning, match="did not apply under these settings"):
+        session.change(max_depth=1)
+    assert session.tree.nodes[1].test == before.nodes[1].test
+    session.restart()
+    session.save(tmp_path / "d.json")
+    loaded = TreeSession.load(tmp_path / "d.json", *untidy)
+    for _ in range(3):
+        loaded.undo()
+    assert (loaded.tree, loaded.decisions.settings.tree.criterion) == (before, "shannon")
 
 
 def test_undo_goes_back_one_decision_at_a_time(session):
@@ -182,7 +257,7 @@ def test_a_file_of_version_1_still_gives_its_tree(penguins):
     ("change", "message"),
     [
         ({"format": "other"}, "not a file of tree decisions"),
-        ({"version": 2}, "has version 2; this rulec reads 1"),
+        ({"version": 3}, "has version 3; this rulec reads up to 2"),
         ({"classes": ["a", "b"]}, "is for the classes"),
         ({"steps": [{"node": 1}]}, "is damaged"),
         ({"steps": [{"node": [], "rows": 1, "split": 3, "by": "own"}]}, "is damaged"),

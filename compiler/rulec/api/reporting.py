@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rulec.analysis.staleness import warn_if_stale
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
+from rulec.api.provenance import recorded, recorded_weights
 from rulec.api.rows import has_target, is_path, name_of, read_rows, require_a_name, truth_target, values_of
 from rulec.api.verifying import MOST_DATA_ROWS, Verification, plain_rows, verified
 from rulec.base import progress
@@ -153,12 +154,10 @@ def read_grouping(X: Any, group: Any, reading: Reading, y: Any = None, target: T
 
 def _as_made(program: Program, X: Any, data: Data, source: Source, reading: Reading) -> tuple[Data, Source]:
     """The cut-off and the column of weights that the file was learned with, unless others are given."""
-    made = {name: values[0] for name, values in program.made if values}
-    cutoff, weights = made.get("cutoff"), made.get("weights")
-    if source.model is not None and source.cutoff is None and isinstance(cutoff, float):
-        source = replace(source, cutoff=cutoff)
-    if data.weights is None and isinstance(weights, str) and has_target(X, program, reading, weights):
-        data = replace(data, weights=weights)
+    if source.model is not None and source.cutoff is None:
+        source = replace(source, cutoff=recorded(program, "cutoff"))
+    if data.weights is None:
+        data = replace(data, weights=recorded_weights(program, X, reading))
     return data, source
 
 

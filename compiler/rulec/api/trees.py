@@ -7,7 +7,7 @@ from typing import Any, Self
 from rulec.estimators import ProgramClassifier
 from rulec.learners.preparing import prepare_task
 from rulec.learners.task import Task
-from rulec.learners.tree.decisions import Decisions, Settings, read_decisions
+from rulec.learners.tree.decisions import Decisions, Settings, read_decisions, require_classes
 from rulec.learners.tree.options import TreeOptions
 from rulec.learners.tree.session import Session
 from rulec.learners.tree.views import HeldOut
@@ -74,7 +74,7 @@ class TreeSession(Session):
     """Grow a tree one decision at a time: look at `tree` and `candidates`, then `choose`, until `done`.
 
     `held_out` is a pair (X, y) of rows that are only measured. The `options` are those of `TreeClassifier`, and
-    `ask`, `ask_gap`, `ask_classes`, `top_splits` and `offer`.
+    `ask`, `ask_gap`, `ask_classes`, `top_splits`, `offer`, `min_offer_share` and `max_offer_categories`.
     """
 
     def __init__(
@@ -105,7 +105,9 @@ class TreeSession(Session):
         """Replay the decisions that `save` wrote, on the same rows or on others, and go on from there."""
         task = prepare_task(X, y, task="classification", categorical=categorical, sample_weight=sample_weight)
         session = cls.__new__(cls)
-        Session.__init__(session, task, _held_out(task, held_out), read_decisions(Path(path), task.target))
+        decisions = read_decisions(Path(path))
+        require_classes(Path(path), decisions, task.target)
+        Session.__init__(session, task, _held_out(task, held_out), decisions)
         return session
 
 

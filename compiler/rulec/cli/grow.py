@@ -3,23 +3,17 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from rulec.api.options import Data, Learning, Request
-from rulec.base.files import write_files
+from rulec.api.options import Data, Learning
 from rulec.base.options import option, require_between
 from rulec.cli.arguments import DataFile
 from rulec.cli.terminal import notice
-from rulec.language.printer import dumps
 from rulec.learners.tree.options import Asking, TreeOptions
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
-
-if TYPE_CHECKING:
-    from rulec.learners.tree.decisions import Decisions, Settings
-    from rulec_runtime.ir import Target
 
 
 @dataclass(frozen=True)
@@ -45,6 +39,7 @@ class Interface:
 
 
 def run(
+    context: typer.Context,
     path: DataFile,
     data: Data,
     interface: Interface,
@@ -57,56 +52,27 @@ def run(
     ] = None,
 ) -> None:
     """Grow a tree one decision at a time, in the browser or in the terminal."""
-    from rulec.api.training import hold_out, read_task
-    from rulec.learners.tree.decisions import Decisions, Settings
-    from rulec.learners.tree.session import Session
+    from rulec.api.growing import Study
 
-    if data.target is None:
-        raise RulecError("say what to predict: --target COLUMN")
     if not interface.terminal and find_spec("flask") is None:
         raise RulecError("the page needs Flask: pip install 'rulec[web]', or use --terminal")
-    request = Request(path, data, learning=Learning(**vars(growing)), reading=reading)
-    everything = read_task(request)
-    if not everything.target.classes:
-        raise RulecError(f"a tree needs classes, but {data.target!r} is a number; for codes, add --task classification")
-    task, test = hold_out(everything, request)
-    held_out = (test.table, test.labels) if test and test.labels else None
-    settings = Settings(tree, asking, growing.max_rules, growing.max_conditions).resolved(task.target)
-    saved = _saved_decisions(interface.decisions, task.target, settings)
-
-    def keep(session: Session) -> None:
-        texts = {interface.decisions: session.decisions.text()} if interface.decisions else {}
-        write_files(texts | ({output: dumps(session.program)} if output and session.done else {}))
-
+    # Only the parser knows a flag that is given at its default value from one that is left out.
+    values = vars(data) | vars(tree) | vars(asking) | vars(growing) | vars(reading)
+    flags = {name: value for name, value in values.items() if context.params.get(name) not in (None, (), [])}
+    study = Study(path, flags, interface.decisions, output)
+    if study.session:
+        notice(f"Resuming from {interface.decisions}.")
     if interface.terminal:
         from rulec.cli.grow_dialogue import converse
 
-        converse(Session(task, held_out, saved or Decisions(task.target, settings)), keep)
+        converse(study)
         return
 
     from rulec.web.server import serve
-    from rulec.web.workbench import Workbench
 
-    bench = Workbench(path.name, task, held_out, settings, keep)
-    if saved:
-        bench.start(saved)
-    serve(bench, interface.port, interface.browser, _announce)
-
-
-def _saved_decisions(path: Path | None, target: "Target", given: "Settings") -> "Decisions | None":
-    """A file's own options hold, so a flag that contradicts them is refused."""
-    from rulec.learners.tree.decisions import Settings, read_decisions
-
-    if path is None or not path.exists():
-        return None
-    decisions = read_decisions(path, target)
-    saved, defaults = decisions.settings.resolved(target).by_name(), Settings().by_name()
-    for name, value in given.by_name().items():
-        if value not in (saved[name], defaults[name]):
-            flag = "--" + name.replace("_", "-")
-            raise RulecError(f"{path} was grown with another {flag} ({saved[name]}); drop the flag, or name a new file")
-    notice(f"Resuming from {path}.")
-    return decisions
+    for note in study.notes:
+        notice(note)
+    serve(study, interface.port, interface.browser, _announce)
 
 
 def _announce(address: str) -> None:

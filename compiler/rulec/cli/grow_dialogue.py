@@ -1,9 +1,9 @@
 """`rulec grow --terminal`: a tree session as questions and answers."""
 
 import sys
-from collections.abc import Callable
 from textwrap import indent
 
+from rulec.api.growing import Study
 from rulec.base.text import columns_text, figure_text
 from rulec.cli.terminal import notice
 from rulec.learners.tree.session import Session
@@ -11,28 +11,32 @@ from rulec.learners.tree.views import Figures, TreeView
 from rulec_runtime.errors import RulecError
 from rulec_runtime.text import counted, value_text
 
-_ANSWERS = "a number, show NUMBER, split TEST, leaf, undo, finish or quit"
+_ANSWERS = "a number, show NUMBER, split TEST, leaf, undo, restart, finish or quit"
 
 
-def converse(session: Session, keep: Callable[[Session], None]) -> None:
-    """Ask until the tree is done or the user quits. `keep` is called after every change."""
+def converse(study: Study) -> None:
+    """Ask until the tree is done or the user quits."""
+    if study.session is None:
+        study.start(study.settings)
+        study.keep()
+    session = study.started()
     while True:
-        keep(session)
+        print(_result_text(session.tree) if session.done else _question_text(session), flush=True)
+        for note in study.notes:
+            notice(note)
         if session.done:
-            print(_result_text(session.tree), flush=True)
             if not (session.can_undo and sys.stdin.isatty() and _next_line("undo, or Enter to end") == "undo"):
                 return
             session.undo()
-        else:
-            print(_question_text(session), flush=True)
-            if not _take_answer(session):
-                notice("Stopped before the tree was finished.")
-                return
+        elif not _take_answer(session):
+            notice("Stopped before the tree was finished.")
+            return
+        study.keep()
 
 
 def _take_answer(session: Session) -> bool:
     """Read lines until one changes the tree. False if the user quits."""
-    actions = {"leaf": session.make_leaf, "undo": session.undo, "finish": session.finish}
+    actions = {"leaf": session.make_leaf, "undo": session.undo, "restart": session.restart, "finish": session.finish}
     while (line := _next_line(_ANSWERS)) != "quit":
         if line is None:
             raise RulecError("the input ended before the tree was finished; end it with 'finish' or 'quit'")

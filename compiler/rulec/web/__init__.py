@@ -1,1 +1,1 @@
-"""The page of `rulec grow`. It is rendered on the server, and has no scripts."""
+"""The page of `rulec grow`. It is rendered on the server."""

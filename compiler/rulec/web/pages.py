@@ -6,77 +6,84 @@ from io import BytesIO
 from flask import Blueprint, abort, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 
+from rulec.api.growing import Study
 from rulec.language.printer import dumps
-from rulec.learners.tree.decisions import Decisions
 from rulec.learners.tree.session import Session
 from rulec.targets.registry import TARGETS, file_name, generate
 from rulec.targets.settings import Code
-from rulec.web.forms import form_fields, read_settings
+from rulec.web.forms import form_fields, in_page_words, read_settings
 from rulec.web.workbench import Workbench
 from rulec_runtime.errors import RulecError
 
-_STALE = "That page was out of date, so nothing was changed. This is the present state."
+_STALE = "That page was out of date, so nothing was {}. This is the present state."
 
 
 def pages(bench: Workbench) -> Blueprint:
-    routes = Blueprint("pages", __name__)
+    routes, study = Blueprint("pages", __name__), bench.study
 
     @routes.get("/")
     def tree() -> str:
-        return _tree_page(bench)
+        return _tree_page(study)
 
     @routes.get("/settings")
     def settings() -> str:
-        return _settings_page(bench)
+        return _settings_page(study)
 
     @routes.before_request
-    def refuse_stale_forms() -> ResponseReturnValue | None:
-        """A double click, the back button or a second tab must not decide a node that the user has not seen."""
-        if request.method == "POST" and request.form.get("revision") != bench.revision:
-            return _tree_page(bench, _STALE), 409
+    def refuse_stale_pages() -> ResponseReturnValue | None:
+        """The back button or a second tab must not decide a node, or fetch a model, that the user has not seen."""
+        if request.method != "POST":
+            is_stale = request.args.get("revision", bench.revision) != bench.revision
+            return (_tree_page(study, _STALE.format("downloaded")), 409) if is_stale else None
+        if request.form.to_dict() == bench.last_form:  # a double click, whose first half has done what was asked
+            return redirect(url_for(".tree"), 303)
+        if request.form.get("revision") != bench.revision:
+            return _tree_page(study, _STALE.format("changed")), 409
         return None
 
     @routes.post("/settings")
     def start() -> ResponseReturnValue:
-        target = bench.task.target
         try:
-            bench.start(Decisions(target, read_settings(request.form, bench.settings, target)))
+            study.start(read_settings(request.form, study.settings, study.task.target))
         except RulecError as error:
-            return _settings_page(bench, str(error), request.form), 400
+            return _settings_page(study, in_page_words(str(error)), request.form), 400
+        bench.changed(request.form.to_dict())
         return redirect(url_for(".tree"), 303)
 
     @routes.post("/")
     def decide() -> ResponseReturnValue:
-        _apply(bench.started(), request.form)
-        bench.changed()
+        _apply(study.started(), request.form)
+        bench.changed(request.form.to_dict())
         return redirect(url_for(".tree"), 303)
 
     @routes.get("/download/<what>")
     def download(what: str) -> ResponseReturnValue:
-        name, text = _file(bench.started(), what)
+        name, text = _file(study, what)
         return send_file(BytesIO(text.encode()), "text/plain", as_attachment=True, download_name=name)
 
     @routes.errorhandler(RulecError)
     def explain(error: RulecError) -> ResponseReturnValue:
-        return _tree_page(bench, str(error)), 400
+        return _tree_page(study, str(error)), 400
 
     return routes
 
 
-def _tree_page(bench: Workbench, error: str | None = None) -> str:
-    if bench.session is None:
-        return _settings_page(bench, error)
-    template = "finished.html" if bench.session.done else "question.html"
-    return render_template(template, bench=bench, error=error, targets=TARGETS)
+def _tree_page(study: Study, error: str | None = None) -> str:
+    if study.session is None:
+        return _settings_page(study, error)
+    template = "finished.html" if study.session.done else "question.html"
+    return render_template(template, error=error, targets=TARGETS, address=url_for(".tree"))
 
 
-def _settings_page(bench: Workbench, error: str | None = None, typed: Mapping[str, str] | None = None) -> str:
-    fields = typed or form_fields(bench.settings, bench.task.target)
-    return render_template("settings.html", bench=bench, error=error, fields=fields)
+def _settings_page(study: Study, error: str | None = None, typed: Mapping[str, str] | None = None) -> str:
+    fields = form_fields(study.settings, study.task.target)
+    if typed:
+        fields = {name: text for name, text in fields.items() if name != "use_costs"} | dict(typed)
+    return render_template("settings.html", error=error, fields=fields, address=url_for(".settings"))
 
 
 def _apply(session: Session, form: Mapping[str, str]) -> None:
-    actions = {"leaf": session.make_leaf, "undo": session.undo, "finish": session.finish}
+    actions = {"leaf": session.make_leaf, "undo": session.undo, "restart": session.restart, "finish": session.finish}
     if "split" in form:
         session.split(form["split"])
     elif form.get("choose", "").isdecimal():
@@ -87,11 +94,13 @@ def _apply(session: Session, form: Mapping[str, str]) -> None:
         abort(400)
 
 
-def _file(session: Session, what: str) -> tuple[str, str]:
+def _file(study: Study, what: str) -> tuple[str, str]:
     if what == "decisions":
-        return "decisions.json", session.decisions.text()
+        return "decisions.json", study.started().decisions.text()
+    if what == "rows":
+        return "rows.csv", study.rows_text()
     if what == "rules":
-        return "model.rules", dumps(session.program)
+        return "model.rules", dumps(study.program())
     if what not in TARGETS:
         abort(404)
-    return file_name(what, Code()), generate(session.program, what, Code())
+    return file_name(what, Code()), generate(study.program(), what, Code())

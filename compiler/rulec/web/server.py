@@ -10,9 +10,11 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from flask import Flask, Response, abort, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
+from rulec.api.growing import Study
 from rulec.base.text import figure_text
 from rulec.learners.tree import options
-from rulec.web.forms import MAX_GRID_CLASSES
+from rulec.web.colours import class_colours
+from rulec.web.forms import MAX_GRID_CLASSES, TITLES
 from rulec.web.pages import pages
 from rulec.web.workbench import Workbench
 from rulec_runtime.errors import RulecError
@@ -21,7 +23,8 @@ from rulec_runtime.text import counted, name_text, plain_text
 _HOST = "127.0.0.1"
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'"
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; "
+        "form-action 'self'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
@@ -29,9 +32,9 @@ _HEADERS = {
 }
 
 
-def serve(bench: Workbench, port: int, open_browser: bool, announce: Callable[[str], None]) -> None:
+def serve(study: Study, port: int, open_browser: bool, announce: Callable[[str], None]) -> None:
     """Answer requests until interrupted."""
-    server = local_server(bench, port)
+    server = local_server(Workbench(study), port)
     address = f"http://{_HOST}:{server.port}/"
     announce(address)
     if open_browser:  # some browsers do not return until they are closed
@@ -62,7 +65,9 @@ def create_app(bench: Workbench) -> Flask:
     app.config.update(TRUSTED_HOSTS=[_HOST, "localhost"], MAX_CONTENT_LENGTH=2**20)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(counted=counted, figure=figure_text, label=plain_text, name=name_text)
-    app.jinja_env.globals.update(options=options, classes=bench.task.target.classes, max_grid=MAX_GRID_CLASSES)
+    classes = bench.study.task.target.classes
+    app.jinja_env.globals.update(bench=bench, study=bench.study, classes=classes, colours=class_colours(len(classes)))
+    app.jinja_env.globals.update(options=options, max_grid=MAX_GRID_CLASSES, titles=TITLES)
     app.before_request(_refuse_other_sites)
     app.after_request(_with_headers)
     app.register_blueprint(pages(bench))

@@ -1,5 +1,6 @@
 """A table as the split search sees it, and the passage between its cuts and the tests of the IR."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from rulec.base.jit import in_threads
 from rulec.base.names import suggestion
+from rulec.coverage.readable import shortest_decimals
 from rulec.learners.tree.auc import Floats
 from rulec.learners.tree.search import Rows
 from rulec.tables.table import Table
@@ -79,6 +81,21 @@ def cut_test(table: Table, feature: int, left: Floats, right: Floats, left_is_la
 def _midpoint(low: float, high: float) -> float:
     middle = float(f"{low / 2 + high / 2:.15g}")  # 1.65, not 1.6500000000000001
     return middle if low <= middle < high else low
+
+
+def in_both_precisions(test: Test, values: Floats, order: Rows) -> Test:
+    """The same split of a column, by a threshold that no value crosses when it is stored in single precision."""
+    if not isinstance(test, Range) or test.upper is None:
+        return test
+    threshold = test.upper.value
+    above = bisect_right(order, threshold, key=lambda row: np.fmin(values[row], np.inf))
+    low, high = values[order[above - 1 : above + 1]].tolist()
+    with np.errstate(over="ignore"):
+        single_low, single, single_high = np.array([low, threshold, high], np.float32).tolist()
+    if single_low == single_high or (single_low <= threshold and max(single, threshold) < single_high):
+        return test
+    [moved] = shortest_decimals(np.array([low]), np.array([high]), np.array([_midpoint(low, high)])).tolist()
+    return replace(test, upper=Bound(moved, True))
 
 
 def opposite(table: Table, test: Test) -> Test:

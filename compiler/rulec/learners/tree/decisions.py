@@ -6,7 +6,7 @@ that it gives the same tree even if the search changes.
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Target
 from rulec_runtime.text import plain_text
 
-FORMAT, VERSION = "rulec tree decisions", 1
+FORMAT, VERSION = "rulec tree decisions", 2
 
 CHOICE, OWN, FINISH, AUTOMATIC = "choice", "own", "finish", "automatic"
 """Who made a step: the expert, from the offers or in their own words; the first of `finish`; or the criterion."""
@@ -45,7 +45,7 @@ class Settings:
                 raise RulecError(f"a tree session has no option {name!r}{advice}")
 
         def of(group: type) -> dict[str, Any]:
-            return {field.name: given[field.name] for field in fields(group) if field.name in given}
+            return {own.name: given[own.name] for own in fields(group) if own.name in given}
 
         limits = given.get("max_rules"), given.get("max_conditions")
         return cls(TreeOptions(**of(TreeOptions)), Asking(**of(Asking)), *limits)
@@ -67,24 +67,42 @@ class Settings:
 
 @dataclass(frozen=True)
 class Decision:
-    """What became of a node that had so many `rows`: a split, or None for a leaf."""
+    """What became of a node that had so many `rows`: a split, or None for a leaf. Pruning spares a `pinned` one."""
 
     node: int
     rows: int
     split: str | None
     by: str
+    pinned: bool = False
 
     def __post_init__(self) -> None:
         require_choice("'by'", self.by, (CHOICE, OWN, FINISH, AUTOMATIC))
-        if not (isinstance(self.node, int) and isinstance(self.split, str | None)):
+        if not (isinstance(self.node, int) and self.node > 0 and isinstance(self.split, str | None)):
             raise RulecError("a step has a node's number and the text of a split")
 
 
 @dataclass(frozen=True)
+class Checkpoint:
+    """The state before a change of settings or a new start, which left so many of the expert's decisions: `kept`."""
+
+    settings: Settings
+    steps: tuple[Decision, ...]
+    kept: int
+
+
+@dataclass(frozen=True)
 class Decisions:
+    """`earlier` is what undoing goes back to, the latest last.
+
+    `rulec grow` adds the flags that chose the `rows`, and the options that it was given as `flags`.
+    """
+
     target: Target
     settings: Settings
     steps: tuple[Decision, ...] = ()
+    earlier: tuple[Checkpoint, ...] = ()
+    rows: Mapping[str, Any] = field(default_factory=dict)
+    flags: Mapping[str, Any] = field(default_factory=dict)
 
     def text(self) -> str:
         content = {
@@ -92,30 +110,48 @@ class Decisions:
             "version": VERSION,
             "target": self.target.name,
             "classes": self.target.classes,
-            "options": self.settings.by_name(),
-            "steps": [asdict(step) for step in self.steps],
+            "rows": self.rows,
+            "flags": self.flags,
+            **_state(self),
+            "earlier": [_state(own) | {"kept": own.kept} for own in self.earlier],
         }
         # Options may be NumPy scalars.
         return json.dumps(content, indent=2, ensure_ascii=False, default=lambda scalar: scalar.item()) + "\n"
 
 
-def read_decisions(path: Path, target: Target) -> Decisions:
-    """The decisions in a file, which must have been made for the classes of `target`."""
+def _state(own: Decisions | Checkpoint) -> dict[str, Any]:
+    return {"options": own.settings.by_name(), "steps": [asdict(step) for step in own.steps]}
+
+
+def read_decisions(path: Path) -> Decisions:
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise RulecError(f"{path} is not a file of tree decisions")
-    if content.get("version") != VERSION:
-        raise RulecError(f"{path} has version {content.get('version')!r}; this rulec reads {VERSION}, so upgrade it")
+    if content.get("version") not in range(1, VERSION + 1):
+        raise RulecError(
+            f"{path} has version {content.get('version')!r}; this rulec reads up to {VERSION}, so upgrade it"
+        )
+
+    def state(own: Mapping[str, Any]) -> tuple[Settings, tuple[Decision, ...]]:
+        # Version 1 does not say what is pinned: only the expert's own splits were.
+        steps = tuple(Decision(**{"pinned": step["by"] == OWN} | step) for step in own["steps"])
+        return Settings.named(own["options"]), steps
+
     try:
-        classes, settings = tuple(content["classes"]), Settings.named(content["options"])
-        steps = tuple(Decision(**step) for step in content["steps"])
+        target = Target(str(content["target"]), tuple(content["classes"]))
+        earlier = tuple(Checkpoint(*state(own), int(own["kept"])) for own in content.get("earlier", ()))
+        return Decisions(
+            target, *state(content), earlier, dict(content.get("rows", {})), dict(content.get("flags", {}))
+        )
     except RulecError as error:
         raise RulecError(f"{path} is damaged: {error}") from None
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise RulecError(f"{path} is damaged: it must hold classes, options and steps as they were saved") from None
-    if classes != target.classes:
+
+
+def require_classes(path: Path, decisions: Decisions, target: Target) -> None:
+    if (classes := decisions.target.classes) != target.classes:
         raise RulecError(f"{path} is for the classes {list(classes)}, but the data has {list(target.classes)}")
-    return Decisions(target, settings, steps)

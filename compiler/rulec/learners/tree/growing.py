@@ -37,12 +37,15 @@ class Growth:
             return next(leftmost_first)
         return max(leftmost_first, key=lambda number: [(cut.score, cut.balance) for cut in self.cuts(number)])
 
-    def cuts(self, number: int, top: int = 1, per_column: int = 1, within_cp: bool = False) -> list[Cut]:
+    def cuts(
+        self, number: int, top: int = 1, per_column: int = 1, within_cp: bool = False, min_share: float = 0.0
+    ) -> list[Cut]:
         others = []
         if self.splitter.options.criterion in ("auc-semi-global", "auc-global"):
             others = [node for own, node in self.tree.nodes.items() if own != number and self.tree.is_leaf(own)]
         max_errors = self._max_errors(number) if within_cp else math.inf
-        return self.splitter.cuts(self.tree.nodes[number], self.waiting[number], others, per_column, top, max_errors)
+        node, rows = self.tree.nodes[number], self.waiting[number]
+        return self.splitter.cuts(node, rows, others, per_column, top, max_errors, min_share)
 
     def test(self, number: int, cut: Cut) -> Test:
         return self.splitter.test(cut, self.waiting[number])

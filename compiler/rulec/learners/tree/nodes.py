@@ -63,3 +63,8 @@ def children(number: int) -> tuple[int, int]:
 
 def depth(number: int) -> int:
     return number.bit_length() - 1
+
+
+def is_within(number: int, top: int) -> bool:
+    """Whether a node is `top`, or below it."""
+    return number >= top and number >> (depth(number) - depth(top)) == top

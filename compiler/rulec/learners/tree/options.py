@@ -88,6 +88,10 @@ class Asking:
     )
     top_splits: int = option(3, "Offer this many splits.")
     offer: str = option("per-attribute", "Offer each attribute's best split (per-attribute), or the best overall.")
+    min_offer_share: float = option(
+        0.1, "Offer first the splits in which each side takes more than this share of some class in the node."
+    )
+    max_offer_categories: int | None = option(10, "Offer first the splits that list at most this many categories.")
 
     def __post_init__(self) -> None:
         require_choice("ask", self.ask, ASKING)
@@ -95,6 +99,8 @@ class Asking:
         require_choice("offer", self.offer, OFFERS)
         require_between("top_splits", self.top_splits, 2, MAX_TOP_SPLITS)
         require_count("top_splits", self.top_splits)
+        require_between("min_offer_share", self.min_offer_share, 0, 0.5)
+        require_count("max_offer_categories", self.max_offer_categories)
         object.__setattr__(self, "ask_classes", _class_shares(self.ask_classes))
         if self.ask == "classes" and not self.ask_classes:
             raise RulecError("ask 'classes' needs ask_classes: at least one class, with a share from 0 to 1")

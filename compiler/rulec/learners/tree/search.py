@@ -33,12 +33,16 @@ class NodeRows(NamedTuple):
 
 
 class Demands(NamedTuple):
-    """What a cut must meet. A node's class is the one with the largest weight x `favour`."""
+    """What a cut must meet. A node's class is the one with the largest weight x `favour`.
+
+    Each child must take more than `min_share` of the node's weight of some class.
+    """
 
     min_size: float
     favour: Floats
     distinct_classes: bool
     max_errors: float
+    min_share: float
 
 
 @kernel
@@ -191,10 +195,14 @@ def _balance(running: Floats, masses: Floats, cut: int, last: int, demands: Dema
     if min(running[cut, classes], running[last, classes] - running[cut, classes]) < demands.min_size:
         return 0.0
     left = right = 0.0
+    left_is_ample = right_is_ample = False
     left_class = right_class = 0
     for own in range(classes):
         left += masses[cut, own]
         right += masses[last, own] - masses[cut, own]
+        least = demands.min_share * running[last, own]
+        left_is_ample |= running[cut, own] > least
+        right_is_ample |= running[last, own] - running[cut, own] > least
         if running[cut, own] * favour[own] > running[cut, left_class] * favour[left_class]:
             left_class = own
         leader = (running[last, right_class] - running[cut, right_class]) * favour[right_class]
@@ -203,7 +211,7 @@ def _balance(running: Floats, masses: Floats, cut: int, last: int, demands: Dema
     errors = left - masses[cut, left_class] + right - (masses[last, right_class] - masses[cut, right_class])
     if errors >= demands.max_errors or (demands.distinct_classes and left_class == right_class):
         return 0.0
-    return min(left, right)
+    return min(left, right) if demands.min_share == 0 or (left_is_ample and right_is_ample) else 0.0
 
 
 @kernel

@@ -5,27 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rulec.base import progress
 from rulec.base.files import write_files
-from rulec.base.names import class_position, suggestion
-from rulec.language.parser import parse
-from rulec.language.printer import dumps
-from rulec.language.problems import LanguageError
+from rulec.base.names import class_position
 from rulec.learners.task import Task
-from rulec.learners.tree.decisions import AUTOMATIC, CHOICE, FINISH, OWN, Decision, Decisions
+from rulec.learners.tree.decisions import AUTOMATIC, CHOICE, FINISH, OWN, Checkpoint, Decision, Decisions, Settings
 from rulec.learners.tree.growing import Growth
-from rulec.learners.tree.nodes import Node, Tree
+from rulec.learners.tree.nodes import Node, Tree, is_within
+from rulec.learners.tree.spelling import read_splits, typed_split
 from rulec.learners.tree.splitting import Cut, Splitter
 from rulec.learners.tree.views import HeldOut, TreeView, view
-from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Members, Program, Rule, RuleList, Target, Test
-from rulec_runtime.text import counted, format_test, name_text, plain_text, value_text
+from rulec_runtime.ir import Members, Program, Test
+from rulec_runtime.text import counted, format_test
 
-_FORM = 'a split is one test with one bound or set, such as: age <= 30, colour in {"red"} or age is missing'
+_CHECKPOINTS = 20
+_STEPS_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -46,17 +45,22 @@ class Session:
 
     `node` is the number of the node in question, or None once the tree is done; `candidates` are the splits on
     offer for it, the best first; and `tree` is the tree so far or, when done, the finished and pruned one.
+    `notes` says which decisions the last call could not keep.
     """
 
     node: int | None
     candidates: tuple[Candidate, ...]
     tree: TreeView
+    notes: tuple[str, ...]
 
     def __init__(self, task: Task, held_out: HeldOut | None, decisions: Decisions) -> None:
-        self._settings = settings = decisions.settings.resolved(task.target)
-        task = replace(task, max_rules=settings.max_rules, max_conditions=settings.max_conditions)
-        self._splitter, self._held_out = Splitter(task, settings.tree), held_out
-        self._replay(decisions.steps)
+        self._task, self._held_out, self._opened, self._earlier = task, held_out, decisions, list(decisions.earlier)
+        self._adopt(decisions.settings)
+        lost = self._replay(decisions.steps)
+        is_same = [step.rows for step in self._steps] == [step.rows for step in decisions.steps]
+        self._advance()
+        if not is_same:
+            self._warn("The decisions were made on other rows." + _lost_words(lost, "to these"))
 
     @property
     def done(self) -> bool:
@@ -70,14 +74,15 @@ class Session:
     @property
     def decisions(self) -> Decisions:
         """What `save` writes."""
-        return Decisions(self._splitter.task.target, self._settings, tuple(self._steps))
+        state = self._task.target, self._settings, tuple(self._steps), tuple(self._earlier)
+        return Decisions(*state, self._opened.rows, self._opened.flags)
 
     @property
     def can_undo(self) -> bool:
-        return any(step.by != AUTOMATIC for step in self._steps)
+        return bool(self._earlier or self._decided())
 
     def choose(self, index: int) -> None:
-        """Take `candidates[index]`."""
+        """Take `candidates[index]`. No overfit mode removes it later."""
         node = self._asked_node()
         if not isinstance(index, Integral) or not 0 <= index < len(self.candidates):
             raise RulecError(f"choose a candidate from 0 to {len(self.candidates) - 1}; got {index!r}")
@@ -89,13 +94,9 @@ class Session:
 
         The split may go below `min_samples_leaf`, and no overfit mode removes it.
         """
-        node, table = self._asked_node(), self._splitter.table
-        spellings = {spelling: name for name in table for spelling in (name_text(name), name)}
-        if name := spellings.get(test.strip()):
-            own = self._best_test_of(node, name)
-        else:
-            [own] = read_splits([test], table)
-            require_known_members(own, table)
+        node, own = self._asked_node(), typed_split(test, self._splitter.table)
+        if isinstance(own, str):
+            own = self._best_test_of(node, own)
         if not self._divides(node, own):
             raise RulecError(f"{format_test(own)} sends all the rows of this node the same way")
         self._settle(node, own, OWN)
@@ -108,17 +109,46 @@ class Session:
 
     def finish(self) -> None:
         """Grow the rest of the tree automatically."""
-        with progress.stage("finishing the tree"):
-            for place, (node, test) in enumerate(self._growth.automatic_steps()):
-                self._record(node, test, AUTOMATIC if place else FINISH)
+        self._finish()
         self._advance()
 
+    def change(self, **options: Any) -> None:
+        """Change some options, and keep every decision that still applies. The rest of the tree is grown anew."""
+        before = self._settings
+        settings = Settings.named(before.by_name() | options).resolved(self._task.target)
+        if settings == before:
+            return
+        steps, regrows = self._steps, replace(settings, asking=before.asking) != before
+        try:
+            self._adopt(settings)
+            lost = self._replay(_of_expert(steps) if regrows else steps, within_leaf_size=regrows)
+            if regrows and any(step.by == FINISH for step in steps):
+                self._finish()
+            self._advance()
+        except RulecError:
+            self._restore(before, steps)
+            raise
+        self._remember(before, steps)
+        if words := _lost_words([step for step in lost if step.by != AUTOMATIC], "under these settings"):
+            self._warn(f"The settings were changed.{words} Undo brings everything back.")
+
+    def restart(self) -> None:
+        """Drop all decisions, and keep the options."""
+        if self._decided():
+            steps = self._steps
+            self._restore(self._settings, ())
+            self._remember(self._settings, steps)
+
     def undo(self) -> None:
-        """Go back to before the last `choose`, `split`, `make_leaf` or `finish`."""
-        if not self.can_undo:
+        """Go back to before the last `choose`, `split`, `make_leaf`, `finish`, `change` or `restart`."""
+        decided = self._decided()
+        if self._earlier and len(decided) <= self._earlier[-1].kept:
+            checkpoint = self._earlier.pop()
+            self._restore(checkpoint.settings, checkpoint.steps)
+        elif decided:
+            self._restore(self._settings, self._steps[: decided[-1]])
+        else:
             raise RulecError("there is no decision to undo")
-        last = max(place for place, step in enumerate(self._steps) if step.by != AUTOMATIC)
-        self._replay(self._steps[:last])
 
     def save(self, path: str | Path) -> None:
         """Write the options and the decisions so far, but no rows, to a JSON file."""
@@ -129,36 +159,84 @@ class Session:
             raise RulecError("the tree is finished; undo a decision to change it")
         return self.node
 
-    def _replay(self, steps: Sequence[Decision]) -> None:
-        texts = [step.split for step in steps if step.split is not None]
-        tests = dict(zip(texts, read_splits(texts, self._splitter.table), strict=True)) if texts else {}
-        self._growth, self._steps = Growth.start(self._splitter), list[Decision]()
+    def _decided(self) -> list[int]:
+        """The places of the steps that the expert made."""
+        return [place for place, step in enumerate(self._steps) if step.by != AUTOMATIC]
+
+    def _adopt(self, settings: Settings) -> None:
+        self._settings = settings = settings.resolved(self._task.target)
+        task = replace(self._task, max_rules=settings.max_rules, max_conditions=settings.max_conditions)
+        self._splitter = Splitter(task, settings.tree)
+
+    def _restore(self, settings: Settings, steps: Sequence[Decision]) -> None:
+        if settings != self._settings:
+            self._adopt(settings)
+        self._replay(steps)
+        self._advance()
+
+    def _remember(self, settings: Settings, steps: Sequence[Decision]) -> None:
+        self._earlier = [*self._earlier, Checkpoint(settings, tuple(steps), len(self._decided()))][-_CHECKPOINTS:]
+
+    def _warn(self, note: str) -> None:
+        self.notes = (note, *self.notes)
+        warnings.warn(note, RulecWarning, stacklevel=3)
+
+    def _replay(self, steps: Sequence[Decision], within_leaf_size: bool = False) -> list[Decision]:
+        """Grow from the root by these steps. Returns those that do not apply."""
+        splitter, texts = self._splitter, [step.split for step in steps if step.split is not None]
+        tests = dict(zip(texts, read_splits(texts, splitter.table), strict=True)) if texts else {}
+        self._growth, self._steps, lost = Growth.start(splitter), list[Decision](), []
         for step in steps:
             test = None if step.split is None else tests[step.split]
-            if step.node in self._growth.waiting and (test is None or self._divides(step.node, test)):
-                self._settle(step.node, test, step.by)
-        if [step.rows for step in self._steps] != [step.rows for step in steps]:
-            lost = len(steps) - len(self._steps)
-            detail = f"; {counted(lost, 'step')} did not apply to these" if lost else ""
-            warnings.warn(f"the decisions were made on other rows{detail}", RulecWarning, stacklevel=2)
-        self._advance()
+            least = splitter.min_size if within_leaf_size and step.by != OWN else 1
+            if step.node in self._growth.waiting and (test is None or self._divides(step.node, test, least)):
+                self._growth.settle(step.node, test, step.pinned)
+                self._record(step.node, test, step.by, step.pinned)
+            else:
+                lost.append(step)
+        return lost
+
+    def _finish(self) -> None:
+        with progress.stage("finishing the tree"):
+            for place, (node, test) in enumerate(self._growth.automatic_steps()):
+                self._record(node, test, AUTOMATIC if place else FINISH)
 
     def _advance(self) -> None:
         """Settle the nodes that need no expert, and prepare the next question."""
-        growth, asking = self._growth, self._settings.asking
+        growth, asking, self.notes = self._growth, self._settings.asking, ()
         per_column = asking.top_splits if asking.offer == "overall" else 1
         while growth.waiting:
             node = growth.next_node()
-            cuts = growth.cuts(node, asking.top_splits, per_column, within_cp=True)
+            cuts = growth.cuts(node, len(self._splitter.table.features) * per_column, per_column, within_cp=True)
             best = growth.test(node, cuts[0]) if cuts else None
             if best and len(cuts) > 1 and self._is_ambiguous(node, best):
-                self._offer(node, cuts)
+                self._offer(node, self._takeable_first(node, cuts, per_column))
                 if not all(candidate.collapses for candidate in self.candidates):
-                    self.node, self.tree = node, self._view(growth.tree)
+                    self.node, self.tree = node, view(growth.tree, self._splitter, self._held_out, growth.waiting)
                     return
                 best = None
             self._settle(node, best, AUTOMATIC)
-        self.node, self.candidates, self.tree = None, (), self._view(growth.finished())
+        tree = growth.finished()
+        self.node, self.candidates, self.tree = None, (), self._view(tree)
+        if gone := [
+            step for step in self._steps if step.by in (CHOICE, OWN) and step.split and tree.is_leaf(step.node)
+        ]:
+            cause = "Pruning" if self._settings.max_rules is None else "The limit on rules"
+            self.notes = (f"{cause} took {len(gone)} of your splits out of the finished tree: {_named(gone)}.",)
+
+    def _takeable_first(self, node: int, cuts: Sequence[Cut], per_column: int) -> list[Cut]:
+        """A criterion favours slivers and long lists of categories. They are offered only for want of others."""
+        asking, growth = self._settings.asking, self._growth
+        ample = growth.cuts(node, len(cuts), per_column, within_cp=True, min_share=asking.min_offer_share)
+        short: dict[object, Cut] = {}
+        long: dict[object, Cut] = {}
+        for cut in (*ample, *cuts):
+            test, key = growth.test(node, cut), cut.feature if per_column == 1 else cut
+            is_long = isinstance(test, Members) and len(test.members) > (asking.max_offer_categories or np.inf)
+            (long if is_long else short).setdefault(key, cut)
+            if len(short) == asking.top_splits:
+                break
+        return [*short.values(), *(cut for key, cut in long.items() if key not in short)][: asking.top_splits]
 
     def _is_ambiguous(self, node: int, best: Test) -> bool:
         asking, splitter = self._settings.asking, self._splitter
@@ -186,16 +264,17 @@ class Session:
                 return self._growth.test(node, cut)
         raise RulecError(f"the criterion finds no split of {name!r} in this node; write out a test to force one")
 
-    def _divides(self, node: int, test: Test) -> bool:
-        return all(child.counts.any() for child in self._growth.children(node, test))
+    def _divides(self, node: int, test: Test, least: float = 1) -> bool:
+        return all(self._splitter.size(child) >= least for child in self._growth.children(node, test))
 
     def _settle(self, node: int, test: Test | None, by: str) -> None:
-        self._growth.settle(node, test, pinned=by == OWN)
-        self._record(node, test, by)
+        pinned = test is not None and by != AUTOMATIC
+        self._growth.settle(node, test, pinned)
+        self._record(node, test, by, pinned)
 
-    def _record(self, node: int, test: Test | None, by: str) -> None:
+    def _record(self, node: int, test: Test | None, by: str, pinned: bool = False) -> None:
         rows = int(self._growth.tree.nodes[node].counts.sum())
-        self._steps.append(Decision(node, rows, format_test(test) if test else None, by))
+        self._steps.append(Decision(node, rows, format_test(test) if test else None, by, pinned))
 
     def _view(self, tree: Tree) -> TreeView:
         return view(tree, self._splitter, self._held_out)
@@ -206,28 +285,16 @@ def _gap(node: Node) -> float:
     return float((first - second) / node.weights.sum())
 
 
-def read_splits(texts: Sequence[str], table: Table) -> list[Test]:
-    """They are parsed as the rules of a program over the table's features, so they get its checks and messages."""
-    if not all(text.strip() and len(text.split("\n")) == 1 for text in texts):
-        raise RulecError(_FORM)
-    empty = Program(table.features, Target("side", (0, 1)), (RuleList("splits", (), Rule("right", (), 1)),))
-    declarations, default = dumps(empty).rstrip().rsplit("\n", 1)
-    lines = [f"  left{place}: if {text} then 0" for place, text in enumerate(texts)]
-    try:
-        rules = parse("\n".join([declarations, *lines, default])).rules
-    except LanguageError as error:
-        message = error.problems[0].message.removesuffix("; declare it with a 'feature' line")
-        # The user typed no `then`, so a message about one would only puzzle.
-        raise RulecError(_FORM if "'then'" in message else f"cannot read the split: {message}") from None
-    if any(rule.length != 1 for rule in rules):
-        raise RulecError(_FORM)
-    return [rule.tests[0] for rule in rules]
+def _of_expert(steps: Sequence[Decision]) -> list[Decision]:
+    """The expert's decisions, and the automatic splits above them, without which they would be about other rows."""
+    own = [step.node for step in steps if step.by in (CHOICE, OWN)]
+    return [step for step in steps if any(is_within(node, step.node) for node in own)]
 
 
-def require_known_members(test: Test, table: Table) -> None:
-    """A category that no row has is most likely a slip of the pen."""
-    levels = table.levels[table.position[test.feature]]
-    for member in test.members if isinstance(test, Members) else ():
-        if member not in levels:
-            advice = suggestion(plain_text(member), map(plain_text, levels))
-            raise RulecError(f"column {test.feature!r} has no category {value_text(member)}{advice}")
+def _lost_words(lost: Sequence[Decision], where: str) -> str:
+    return f" {counted(len(lost), 'step')} did not apply {where}: {_named(lost)}." if lost else ""
+
+
+def _named(steps: Sequence[Decision]) -> str:
+    names = [f"{step.split or 'a leaf'} at node {step.node}" for step in steps[:_STEPS_NAMED]]
+    return "; ".join(names) + (f"; and {len(steps) - _STEPS_NAMED:,} more" if steps[_STEPS_NAMED:] else "")

@@ -12,7 +12,7 @@ from rulec.learners.costs import cost_matrix
 from rulec.learners.task import Task
 from rulec.learners.tree import auc, search
 from rulec.learners.tree.auc import Floats
-from rulec.learners.tree.columns import cut_test, holds, opposite, sorted_rows, with_orders
+from rulec.learners.tree.columns import cut_test, holds, in_both_precisions, opposite, sorted_rows, with_orders
 from rulec.learners.tree.criteria import AUC_GAIN, GAIN_RATIO, PENALISED_GAIN, Criterion
 from rulec.learners.tree.entropies import FAMILIES, SHANNON
 from rulec.learners.tree.nodes import Node
@@ -58,15 +58,25 @@ class Splitter:
         self.root = self._node(None, self.all_rows[0])
 
     def can_split(self, node: Node) -> bool:
-        size = node.size if self._cases.heavy_rows_repeat else node.counts.sum()
-        return bool(size >= 2 * self.min_size and np.count_nonzero(node.weights * self.class_weights) > 1)
+        return bool(self.size(node) >= 2 * self.min_size and np.count_nonzero(node.weights * self.class_weights) > 1)
+
+    def size(self, node: Node) -> float:
+        """As `min_samples_leaf` counts it."""
+        return node.size if self._cases.heavy_rows_repeat else float(node.counts.sum())
 
     def cuts(
-        self, node: Node, rows: Rows, others: Sequence[Node], per_column: int, top: int, max_errors: float = math.inf
+        self,
+        node: Node,
+        rows: Rows,
+        others: Sequence[Node],
+        per_column: int,
+        top: int,
+        max_errors: float = math.inf,
+        min_share: float = 0.0,
     ) -> list[Cut]:
         """The `top` cuts, best first. An AUC over the whole tree is taken with the `others` as its other leaves."""
         criterion = self._criterion(node, others)
-        demands = Demands(self.min_size, self.favour, self.options.overfit == "avoid", max_errors)
+        demands = Demands(self.min_size, self.favour, self.options.overfit == "avoid", max_errors, float(min_share))
         found = np.zeros((len(rows), per_column, 4))
 
         def scan(part: slice) -> None:
@@ -90,7 +100,8 @@ class Splitter:
         left, right = sequence[: cut.place + 1], sequence[cut.place + 1 :]
         left_is_larger = bool(totals[left, :-1].sum() > totals[right, :-1].sum())
         midpoint = self.options.criterion == "c45"
-        return cut_test(self.table, cut.feature, values[left], values[right], left_is_larger, midpoint)
+        test = cut_test(self.table, cut.feature, values[left], values[right], left_is_larger, midpoint)
+        return in_both_precisions(test, self._values[cut.feature], self.all_rows[cut.feature])
 
     def children(self, test: Test, rows: Rows, pinned: bool = False) -> tuple[Node, Node]:
         inside = holds(self.table, test, rows[0])

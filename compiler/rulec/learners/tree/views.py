@@ -1,18 +1,19 @@
 """A tree as a front end shows it: its nodes, its rules and how well they do."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.analysis.staleness import with_measured
 from rulec.evaluation.counts import rule_counts
 from rulec.evaluation.measures import class_measures
 from rulec.evaluation.metrics import list_quality
-from rulec.learners.assembly import with_seen_categories
+from rulec.learners.assembly import finished
 from rulec.learners.tree.auc import Floats
-from rulec.learners.tree.nodes import ROOT, Tree, depth
+from rulec.learners.tree.nodes import ROOT, Tree, depth, is_within
 from rulec.learners.tree.rules import Leaf, listed_leaves, tree_program
 from rulec.learners.tree.splitting import Splitter
 from rulec.tables.labels import Labels
@@ -39,7 +40,10 @@ class Figures:
 
 @dataclass(frozen=True)
 class NodeView:
-    """`test` leads to the node from its parent, and `counts` are its training rows per class."""
+    """`test` leads to the node from its parent, and `counts` are its training rows per class.
+
+    A leaf that `is_waiting` has yet to be decided.
+    """
 
     number: int
     depth: int
@@ -47,6 +51,7 @@ class NodeView:
     counts: tuple[int, ...]
     label: Label
     is_leaf: bool
+    is_waiting: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,14 @@ class TreeView:
     @property
     def leaf_count(self) -> int:
         return len(self._leaves)
+
+    def path(self, number: int) -> list[NodeView]:
+        """The nodes from the root down to this one."""
+        return [node for node in self.nodes if is_within(number, node.number)]
+
+    def branch(self, number: int) -> list[NodeView]:
+        """This node and all below it."""
+        return [node for node in self.nodes if is_within(node.number, number)]
 
     def measures(self) -> pd.DataFrame:
         """A row per leaf, in the order of the rules: its whole condition, and its measures on the training rows."""
@@ -84,25 +97,27 @@ class TreeView:
         return "\n".join(map(_node_line, self.nodes))
 
 
-def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None) -> TreeView:
+def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None, waiting: Collection[int] = ()) -> TreeView:
     task = splitter.task
     leaves = listed_leaves(tree, task)
-    program = with_seen_categories(tree_program(tree, leaves, task), task.table)
+    program = with_measured(finished(tree_program(tree, leaves, task), task))
     training = _figures(program, np.array([leaf.counts for leaf in leaves]), splitter.costs)
     unseen = held_out and _figures(program, rule_counts(program, *held_out), splitter.costs)
-    return TreeView(tuple(_node_views(tree, task.target.classes)), program, training, unseen, tuple(leaves))
+    return TreeView(tuple(_node_views(tree, task.target.classes, waiting)), program, training, unseen, tuple(leaves))
 
 
-def _node_views(tree: Tree, classes: tuple[Label, ...]) -> Iterator[NodeView]:
+def _node_views(tree: Tree, classes: tuple[Label, ...], waiting: Collection[int]) -> Iterator[NodeView]:
     for number in tree.walk():
         node = tree.nodes[number]
         test, label = format_test(node.test) if node.test else "", classes[tree.label(number)]
-        yield NodeView(number, depth(number), test, tuple(node.counts.tolist()), label, tree.is_leaf(number))
+        counts = tuple(node.counts.tolist())
+        yield NodeView(number, depth(number), test, counts, label, tree.is_leaf(number), number in waiting)
 
 
 def _node_line(node: NodeView) -> str:
     test = "all rows" if node.number == ROOT else node.test
     outcome = f" -> {value_text(node.label)}" if node.is_leaf else ""
+    outcome += " (waiting)" if node.is_waiting else ""
     return f"{'  ' * node.depth}{node.number}) {test}  [{' / '.join(map(str, node.counts))}]{outcome}"
 
 
