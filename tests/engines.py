@@ -9,7 +9,7 @@ from rulec.language.printer import dumps
 from rulec.targets.registry import TARGETS, generate
 from rulec.targets.settings import Code
 from rulec.targets.sql.dialects import DIALECTS
-from rulec.verification.comparison import expected_outputs, find_mismatches
+from rulec.verification.comparison import expected_outputs, find_mismatches, require_outputs
 from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import EngineAbsent, Job
 from rulec.verification.verdicts import storable
@@ -58,5 +58,4 @@ class Engines(ExitStack):
             prepared.append((job, expected) if engine.holds_infinity else storable(job, expected))
         for (job, expected), found in zip(prepared, engine.run([job for job, _ in prepared]), strict=True):
             assert find_mismatches(job.program, job.rows, expected, found)[:3] == [], dumps(job.program)[:3000]
-            if job.rows and target != "r-conditions" and job.code.form != "case":
-                assert {name for name, values in expected.items() if set(values) != {None}} <= set(found)
+            require_outputs(target, job.program, expected, found)

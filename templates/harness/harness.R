@@ -52,11 +52,14 @@ run_functions <- function(file, df, suffix) {
 }
 
 run_conditions <- function(file, df, suffix) {
-  rules <- read.csv(file, colClasses = "character", na.strings = character())
+  # As read.csv reads it, but without that function's look at the first lines, which takes the square of their length.
+  cells <- function(...) scan(file, "", sep = ",", quote = '"', na.strings = character(), quiet = TRUE, ...)
+  header <- cells(nlines = 1)
+  conditions <- matrix(cells(skip = 1), nrow = length(header), dimnames = list(header))["condition", ]
   first_match <- function(X) {
     rule <- integer(nrow(X))
-    for (i in seq_len(nrow(rules))) {
-      holds <- eval(parse(text = rules$condition[i], keep.source = FALSE))
+    for (i in seq_along(conditions)) {
+      holds <- eval(parse(text = conditions[i], keep.source = FALSE))
       stopifnot(!anyNA(holds), length(holds) == nrow(X))
       rule[rule == 0 & holds] <- i
     }

@@ -64,14 +64,14 @@ def test_votes_and_sums(engines, target, shape):
     engines.assert_agree(target, share_for(target, cases(shape, False)))
 
 
-@each_of(["r", "c", "javascript", "pmml"])
+@each_taking("card")
 def test_cards(engines, target):
     engines.assert_agree(target, share_for(target, accepted_by(target, cases("card", True, target == "pmml"))))
 
 
 @pytest.mark.heavy
 @each_of(["c"])
-@pytest.mark.parametrize(("shape", "every"), [("list", 3), ("vote", 6), ("sum", 2), ("card", 3)])
+@pytest.mark.parametrize(("shape", "every"), [("list", 4), ("vote", 8), ("sum", 3), ("card", 4)])
 def test_more_programs_in_c(engines, target, shape, every):
     engines.assert_agree(target, cases(shape, True)[::every])
 

@@ -3,11 +3,12 @@ import csv
 import pytest
 
 import rulec
+from rulec.targets.registry import targets_for
 from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import CodeFailed, EngineAbsent, Job
 from rulec.verification.private_servers import private_mariadb, private_postgres
 from tests.engines import each_of, every_target
-from tests.samples import CREDIT
+from tests.samples import CARD, CREDIT
 
 PROGRAM = rulec.parse(CREDIT)
 
@@ -29,6 +30,35 @@ def test_deployed_code_passes_and_one_changed_operator_fails(cli, engines, credi
     assert done.status == 1
     assert "DIFFERS on" in done.out
     assert "for age = 25.5," in done.out
+
+
+@each_of(["javascript"])
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        ("reason_4: reasons[3] ?? null,", "", "the code does not give reason_4"),
+        ("b.loss - a.loss", "a.loss - b.loss", "reason_1 is"),
+        ("    points,", "    points: points + 1,", "points is"),
+    ],
+)
+def test_a_cards_points_and_reasons_must_be_there_and_right(engines, target, right, wrong, said):
+    assert engines[target].version
+    card = rulec.parse(CARD)
+    verification = rulec.verify(card, [target], code=rulec.compile(card, target).replace(right, wrong))
+    assert (verification.differs, said in str(verification)) == (True, True)
+
+
+def test_a_target_that_cannot_be_run_never_agrees(cli, credit, monkeypatch):
+    monkeypatch.delitem(ENGINES, "duckdb")
+    done = cli("verify", credit, "--to", "duckdb", "--to", "python")
+    assert (done.status, done.out.count("agrees")) == (3, 1)
+    assert "we have never run this dialect" in done.out
+    assert "--to duckdb --form self-check" in done.out
+
+
+def test_only_the_usual_targets_are_taken_unless_others_are_named():
+    usual = ["python", "java", "r", "r-conditions", "sqlite", "duckdb", "postgres", "mysql", "spark"]
+    assert targets_for(PROGRAM) == usual
 
 
 @every_target

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 Targets = Annotated[
     list[str] | None,
-    typer.Option("--to", metavar="TARGET", help=f"Only this target. Repeatable. One of: {', '.join(TARGETS)}."),
+    typer.Option(
+        "--to",
+        metavar="TARGET",
+        help=f"This target, in place of the usual ones. Repeatable. One of: {', '.join(TARGETS)}.",
+    ),
 ]
 
 
@@ -29,7 +33,8 @@ def run(
     code: Annotated[Path | None, typer.Option(help="Run this file, as deployed, in place of fresh code.")] = None,
     data: Annotated[Path | None, typer.Option(help="Check on the rows of this table too.")] = None,
     dsn: Annotated[
-        str | None, typer.Option(envvar="RULEC_DSN", help="Check in this database: postgresql://... or mysql://...")
+        str | None,
+        typer.Option(envvar="RULEC_DSN", help="Check in this database: a postgresql://, mysql:// or trino:// URL."),
     ] = None,
     witnesses: Annotated[Path | None, typer.Option(help="Write the witness rows and their answers as CSV.")] = None,
 ) -> None:

@@ -7,13 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rulec.targets.spelling import addends, comment, comparisons, identifiers, opposite_comparison, rule_comment
+from rulec.targets.spelling import addends, comparisons, identifiers, opposite_comparison, rule_comment
 from rulec_runtime.branches import Chain, factor
 from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.interpreter import EXP_LIMIT
 from rulec_runtime.ir import Label, Missing, Program, Range, Rule, RuleList, Sum, Test, Vote, has_probabilities
 
-_MOST_INLINE_MEMBERS = 3
+_MOST_INLINE_MEMBERS = 2
 _ITEMS_WIDTH = 108
 
 
@@ -133,7 +133,6 @@ def _summand(
 ) -> dict[str, Any]:
     summand: dict[str, Any] = {
         "function": function,
-        "name": comment(rule_list.name),
         "statements": _statements(rule_list, spelling, commented=program.card is not None),
     }
     if program.card:

@@ -36,7 +36,8 @@ def prediction_type(program: Program) -> str:
 
 def generate(program: Program, code: Code) -> str:
     refuse_nul(program, "C")
-    prefix = "_".join(name_words(code.name, "C")).lower()
+    stem = "_".join(name_words(code.name, "C"))
+    prefix = stem.lower()
     spelling = _Spelling(program)
     context = scoring_context(program, spelling, [f"{prefix}_{name}" for name in _PUBLIC])
     inputs = [_input(feature, spelling) for feature in program.inputs]
@@ -52,6 +53,7 @@ def generate(program: Program, code: Code) -> str:
     return render(
         "c/model.c.j2",
         program,
+        stem=stem,
         prefix=prefix,
         label_type=label_type if label_type.endswith("*") else label_type + " ",
         inputs=inputs,

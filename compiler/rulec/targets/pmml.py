@@ -4,7 +4,7 @@ The document is built as a tree of elements, so that no text of the user's can b
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
 from rulec.language.printer import fingerprint
@@ -96,7 +96,7 @@ class _Document:
             "PMML",
             _tag("Header", _tag("Application", name="rulec"), description=stamp),
             _tag("DataDictionary", *fields, numberOfFields=len(fields)),
-            self._scorecard(program.card) if program.card else self._rule_set() if classes else self._tree(),
+            *(self._scorecard(program.card) if program.card else [self._rule_set() if classes else self._tree()]),
             xmlns="http://www.dmg.org/PMML-4_4",
             version="4.4",
         )
@@ -139,8 +139,8 @@ class _Document:
             output.append(_output(names[f"probability_{place + 1}"], "double", _lookup(names["rule_id"], shares)))
         return output
 
-    def _scorecard(self, card: Card) -> Element:
-        """PMML adds up the losses of bands that share a reason code, so each list has its own, mapped to the text."""
+    def _scorecard(self, card: Card) -> Iterator[Element]:
+        """PMML adds up losses that share a reason code. So each band has its own, and a function gives its text."""
         characteristics, reasons = _tag("Characteristics"), dict[str, str]()
         for number, rule_list in enumerate(self._program.lists, 1):
             scored = bands(rule_list)
@@ -154,10 +154,13 @@ class _Document:
                     _tag("Attribute", self._predicate(rule), partialScore=band.points, reasonCode=code)
                 )
             characteristics.append(characteristic)
-        return _tag(
+        text = _typed("DefineFunction", "reasonText", "string", True)
+        text.extend([_typed("ParameterField", "code", "string", True), _lookup("code", reasons)])
+        yield _tag("TransformationDictionary", text)
+        yield _tag(
             "Scorecard",
             self._schema(),
-            _tag("Output", *self._card_scores(), *self._card_reasons(reasons)),
+            _tag("Output", *self._card_scores(), *self._card_reasons()),
             characteristics,
             modelName=self._name,
             functionName="regression",
@@ -167,7 +170,7 @@ class _Document:
             baselineMethod="max",
         )
 
-    def _card_scores(self) -> Iterable[Element]:
+    def _card_scores(self) -> Iterator[Element]:
         program, names, total = self._program, self._outputs, self._program.combine
         assert isinstance(total, Sum) and program.card
         yield _output(names["points"], "integer", feature="predictedValue")
@@ -188,11 +191,11 @@ class _Document:
             names["probability_1"], "double", _apply("-", 1.0, _tag("FieldRef", field=names["probability_2"]))
         )
 
-    def _card_reasons(self, reasons: Mapping[str, str]) -> Iterable[Element]:
+    def _card_reasons(self) -> Iterator[Element]:
         for rank in range(1, REASONS + 1):
             code = _unused(f"reason_code_{rank}", self._taken)
             yield _output(code, "string", feature="reasonCode", rank=rank, isFinalResult=False)
-            yield _output(self._outputs[f"reason_{rank}"], "string", _lookup(code, reasons))
+            yield _output(self._outputs[f"reason_{rank}"], "string", _apply("reasonText", _tag("FieldRef", field=code)))
 
     def _predicate(self, rule: Rule) -> Element:
         """A test on a missing value is unknown, which decides nothing. That is safe as long as nothing negates it."""

@@ -94,7 +94,7 @@ def _sum(program: Program, total: Sum, spelling: _Spelling) -> dict[str, Any]:
         "slope": number(-total.slope),
         "cutoff": number(total.cutoff.value) if total.cutoff else None,
         "exp_limit": number(EXP_LIMIT),
-        "lists": [_list(rule_list, total, spelling) | _bands(program, rule_list) for rule_list in program.lists],
+        "lists": [_bands(own, spelling) if program.card else _list(own, total, spelling) for own in program.lists],
         "reason_count": REASONS,
     }
 
@@ -115,11 +115,14 @@ def _list(rule_list: RuleList, total: Sum, spelling: _Spelling) -> dict[str, Any
     }
 
 
-def _bands(program: Program, rule_list: RuleList) -> dict[str, str]:
-    if program.card is None:
-        return {}
-    own = bands(rule_list)
+def _bands(rule_list: RuleList, spelling: _Spelling) -> dict[str, Any]:
+    scored = bands(rule_list)
     return {
-        "losses": vector(str(band.loss) for band in own),
-        "reasons": vector(literal(band.reason if band.loss else None) for band in own),
+        "name": comment(rule_list.name),
+        "rules": [
+            {"comment": rule_comment(rule), "tests": map(spelling.test, rule.tests)} for rule in rule_list.all_rules
+        ],
+        "points": vector(f"{band.points}L" for band in scored),
+        "losses": vector(f"{band.loss}L" for band in scored),
+        "reasons": vector(literal(band.reason if band.loss else None) for band in scored),
     }

@@ -11,6 +11,9 @@ from rulec.language.printer import rule_text
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Members, Program, Range, Rule, Sum, every_rule
 
+EXP_ULPS = 16
+"""How far a value that passes through `exp` may differ; for a probability, in units in the last place of 1."""
+
 _UNSAFE_IN_COMMENT = re.compile(r"""[^A-Za-z0-9 _.,:<>=(){}"`+-]|(?<=\{)\{""")
 _COMMENT_WIDTH = 400
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}

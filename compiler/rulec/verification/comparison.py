@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rulec.verification.jobs import CodeFailed, Outputs, Row, numbered
+from rulec.targets.spelling import EXP_ULPS
+from rulec.targets.sql.dialects import DIALECTS
+from rulec.verification.jobs import CodeFailed, Outputs, Row, card_outputs, numbered
 from rulec_runtime.batch import evaluate
 from rulec_runtime.interpreter import interpret
 from rulec_runtime.ir import Link, Program, Sum
-
-EXP_ULPS = 16
-"""How far a value that passes through `exp` may differ; for a probability, in units in the last place of 1."""
 
 _MOST_INTERPRETED = 10_000_000  # rows x rules
 
@@ -47,6 +46,15 @@ def expected_outputs(program: Program, rows: Sequence[Row]) -> Outputs:
             column += [None] * len(rest) if array is None else array.tolist()
     shares, scores, reasons = columns.pop("probability"), columns.pop("score"), columns.pop("card_reasons")
     return columns | numbered("probability", shares) | numbered("score", scores) | numbered("reason", reasons)
+
+
+def require_outputs(target: str, program: Program, expected: Outputs, found: Outputs) -> None:
+    """Code that leaves an output out does not agree. A table of conditions and a bare CASE hold fewer by design."""
+    if target == "r-conditions" or (target in DIALECTS and program.combine is None and set(found) == {"prediction"}):
+        return
+    for name, values in expected.items():
+        if name not in found and values and (name in card_outputs(program) or set(values) != {None}):
+            raise CodeFailed(f"the code does not give {name}")
 
 
 def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, found: Outputs) -> list[Mismatch]:

@@ -9,7 +9,7 @@ from itertools import chain
 
 from rulec.base import progress
 from rulec.targets.settings import Code
-from rulec.verification.comparison import Mismatch, expected_outputs, find_mismatches
+from rulec.verification.comparison import Mismatch, expected_outputs, find_mismatches, require_outputs
 from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs, Row
 from rulec.verification.stopping import SideThread
@@ -101,6 +101,7 @@ def _check(target: str, job: Job, expected: Outputs, dsn: str | None) -> Verdict
                 job, expected = storable(job, expected)
             verdict = Verdict(target, engine.version, len(job.rows))
             found = engine.run([job])[0]
+        require_outputs(target, job.program, expected, found)
         return replace(verdict, mismatches=tuple(find_mismatches(job.program, job.rows, expected, found)))
     except EngineAbsent as absent:
         return replace(verdict, absent=str(absent))
