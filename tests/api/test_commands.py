@@ -88,6 +88,14 @@ def test_the_page_and_the_terminal_make_the_same_simplest_guess(tmp_path):
     assert "28.6%" in (tmp_path / "report.html").read_text()
 
 
+def test_build_reports_by_a_group_that_the_rules_do_not_use_and_weighs_held_out_rows(penguins_csv, tmp_path):
+    rows = pd.read_csv(penguins_csv).assign(w=lambda own: 1 + 9 * (own["species"] == "Adelie"))
+    options = {"ignore": ["island"], "group": "island", "sample_weight": "w", "method": "tree", "to": ["sqlite"]}
+    assert "majority guess  0.885" in str(rulec.build(rows, "species", tmp_path, **options))  # 300 of 339
+    page = (tmp_path / "report.html").read_text()
+    assert "Torgersen" in page and "88.5%" in page
+
+
 def test_explain_counts_rows_from_one(program, penguins):
     lines = rulec.explain(program, penguins[0], rows=[2])
     assert set(lines["row"]) == {2}

@@ -165,3 +165,12 @@ def test_check_finds_dead_bands_and_broken_directions(cli, tmp_path):
     assert proved.status == 0 and 'the risk of "bad" never rises as income grows' in proved.out
     broken = cli("check", tmp_path / "c.rules", "--increasing", "income")
     assert broken.status == 1 and "for income = 0" in broken.err and "for income = 2500" in broken.err
+
+
+def test_refreshing_on_the_training_rows_does_not_state_their_luck():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.normal(size=(300, 5))), rng.random(300) < 0.5
+    program = rulec.learn(X, y, method="tree", max_depth=4, holdout=0.2)
+    with warnings.catch_warnings(action="ignore"):
+        fresh = rulec.refresh(program, X, y)
+    assert np.abs(program.predict_proba(X) - 0.5).max() > 0.35 and np.abs(fresh.predict_proba(X) - 0.5).max() < 0.2

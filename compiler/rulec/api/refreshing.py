@@ -16,18 +16,22 @@ from rulec.analysis.staleness import rule_name, with_measured
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
 from rulec.api.provenance import recorded, recorded_weights, table_hash
-from rulec.api.rows import has_target, with_names
+from rulec.api.rows import has_target, read_rows, with_names
 from rulec.base import progress
 from rulec.base.options import only_options
 from rulec.ensembles.options import Source
 from rulec.evaluation.assessment import model_answers
-from rulec.evaluation.counts import rule_outcomes
+from rulec.evaluation.counts import rule_counts, rule_outcomes
 from rulec.evaluation.intervals import mean
 from rulec.evaluation.levels import in_classes_of
 from rulec.language.parser import as_program, load, read_source
 from rulec.language.rewriting import with_statistics_of
-from rulec.learners.assembly import smoothed
+from rulec.learners.assembly import smoothed, with_shares
+from rulec.learners.cases import distinct_cases, scaled_weights
 from rulec.learners.costs import weighted_costs
+from rulec.learners.soft_labels import teach
+from rulec.learners.task import Task
+from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
@@ -95,6 +99,8 @@ def refresh(
         weights = np.ones(len(values)) if data.weights is None else data.weights / data.weights.mean()
         rows = _Rows(data.table, truth, weights)
         fresh = _rescaled(replace(program, lists=tuple(_measured(program, own, rows) for own in program.lists)), rows)
+        if program.combine is None and program.target.classes and (task := _learned_from(program, X, y, data, options)):
+            fresh = _allowing_for_the_search(fresh, task)
         for doubt in (*_doubts(fresh, rows), *_broken_promises(fresh, rows)):
             warnings.warn(doubt, RulecWarning, stacklevel=2)
     made = [entry for entry in program.made if not entry[0].startswith("refreshed_")]
@@ -131,6 +137,31 @@ def _measured(program: Program, rule_list: RuleList, rows: _Rows) -> RuleList:
             shares = shares if own.any() else rule.probabilities or shares
         rules.append(replace(rule, rows=int(own.sum()), probabilities=shares))
     return replace(rule_list, rules=tuple(rules[:-1]), default=rules[-1])
+
+
+def _learned_from(program: Program, X: Any, y: Any, data: Dataset, reading: Reading) -> Task | None:
+    """These rows as a task, if the rules were learned from them or from all but a held-out share of them."""
+    share, size = recorded(program, "holdout") or 0, recorded(program, "rows") or 0
+    if data.labels is None or abs(data.table.row_count * (1 - share) - size) > len(program.target.classes):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gave them
+            table = read_rows(X, program.features, reading, data.labels.target, y).table
+    except RulecError:  # such as a column that is gone
+        return None
+    task = Task(table, data.labels, data.labels, weights=data.weights, seed=recorded(program, "seed") or 0)
+    training = task.hold_out(share)[0]
+    is_same = table_hash(training.table, training.labels) == recorded(program, "data")
+    return task if is_same and data.labels.target.classes else None
+
+
+def _allowing_for_the_search(program: Program, task: Task) -> Program:
+    """A search picks rules that are lucky on its rows, so their rates there are drawn towards a smooth teacher's."""
+    soft = teach(task, distinct_cases(task), tuple(range(len(task.table.features))))
+    groups = evaluate(program, soft.cases.table).chosen
+    assert groups is not None
+    rates = soft.rates(groups, rule_counts(program, task.table, task.goal, scaled_weights(task)[0]))
+    return with_shares(program, np.array([rule.rows for rule in program.lists[0].all_rules]), rates)
 
 
 def _rescaled(program: Program, rows: _Rows) -> Program:

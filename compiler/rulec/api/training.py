@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rulec.api.models import teacher_for_file, with_classes_in_file
 from rulec.api.options import Request
 from rulec.api.provenance import files_hash, signed, table_hash, with_recorded_defaults
@@ -42,6 +45,7 @@ class Training:
     task: Task | None = None
     held_out: Dataset | None = None
     model: Teacher | None = None
+    held_out_rows: NDArray[np.bool_] | None = None
 
 
 def train(request: Request) -> Training:
@@ -53,7 +57,9 @@ def train(request: Request) -> Training:
     method = find_method(learning.method)
     options = method.configure(with_part_options(request.options) if method.name == "merge" else dict(request.options))
     with limited_threads(learning.jobs):
-        task, held_out = hold_out(read_task(request), request)
+        task, held_out = hold_out(whole := read_task(request), request)
+        held = whole.held_out_rows(learning.holdout) if learning.test is None else None
+        del whole
         with progress.stage(f"learning by {method.name}"):
             learned = method.learn(task, options)
     model, data = task.model or learned.ensemble, table_hash(task.table, task.labels)
@@ -66,10 +72,12 @@ def train(request: Request) -> Training:
         of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
         assessment = assess(program, held_out, model, task.labels) if held_out else None
         of_rules = held_out_text(program.target, assessment, model.name if model else None, task.model is not None)
+        if held_out and held_out.weights is not None:
+            of_rules += "\nEach row counts as its weight."
         hint = card_hint(program, assessment) if method.name == "refine" and assessment else ""
         return "\n\n".join(filter(None, [of_method, of_rules, hint]))
 
-    return Training(program, summary, learned.files, task, held_out, model)
+    return Training(program, summary, learned.files, task, held_out, model, held)
 
 
 def read_task(request: Request) -> Task:
@@ -103,12 +111,19 @@ def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
     """The rows to learn from and those to measure on: the `test` table, a path or a pair (X, y), or else a share."""
     test = request.learning.test
     if test is None:
-        return task.hold_out(request.learning.holdout)
+        share = request.learning.holdout
+        training, rows = task.hold_out(share)
+        if rows and task.weights is not None and (weights := task.weights[task.held_out_rows(share)]).any():
+            rows = replace(rows, weights=weights)
+        return training, rows
     X, y = test if isinstance(test, tuple) and len(test) == 2 else (test, None)
-    rows = read_rows(X, task.table.features, request.reading, task.target if task.labels else None, y)
+    column = request.data.weights
+    has_weights = isinstance(column, str) and column in sample_from(X, request.reading).names
+    target = task.target if task.labels else None
+    rows = read_rows(X, task.table.features, request.reading, target, y, column if has_weights else None)
     if not rows.table.row_count:
         raise RulecError(f"{X if is_path(X) else 'the test table'} has no rows to measure on")
-    return task, Dataset(rows.table.with_levels(task.table.levels), rows.labels)
+    return task, replace(rows, table=rows.table.with_levels(task.table.levels))
 
 
 def _read_file(request: Request) -> tuple[Dataset, Teacher | None]:

@@ -26,9 +26,12 @@ def run(
     reading: Reading,
     to: Targets = None,
     scheduler: Scheduler = None,
+    group: Annotated[
+        str | None, typer.Option(help="In the report, give figures for each group in this column.")
+    ] = None,
 ) -> None:
     """Learn rules, compile them for every target, verify the code in the real engines, and write a report."""
     from rulec.api.building import build_request
 
     request = Request(path, data, source, learning, reading, options, scheduler)
-    exit_on(build_request(request, output, to, code, partial(print, flush=True)).verification)
+    exit_on(build_request(request, output, to, code, group, partial(print, flush=True)).verification)
