@@ -274,6 +274,10 @@ def _broken_promises(program: Program, rows: _Rows) -> Iterator[str]:
         for name in declared.intersection(recorded(program, direction) or ()):
             if isinstance(find_violation(program, name, direction == "increasing"), tuple):
                 yield f"with the new rates, risk is no longer {direction} in {name_text(name)}; rulec check shows where"
+    if recorded(program, "falling") and (at := positive_position(program)) is not None and not program.card:
+        risks = [(rule.probabilities or ())[at] for rule in program.lists[0].all_rules]
+        if risks != sorted(risks, reverse=True):
+            yield "with the new rates, risk no longer falls from each rule to the next"
     most, least = recorded(program, "max_flagged"), recorded(program, "min_precision")
     if (most or least) and recorded(program, "method") != "te2rules" and (at := positive_position(program)) is not None:
         flagged = evaluate(program, rows.table).predictions == program.target.classes[at]
