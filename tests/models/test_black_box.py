@@ -143,7 +143,7 @@ def test_a_spelling_of_missing_in_the_file_gets_a_warning(cli, penguins, tmp_pat
     for last in (DecisionTreeClassifier(), LogisticRegression()):
         joblib.dump(make_pipeline(columns, last).fit(X, y), tmp_path / "m.pkl")
         given = ["learn", tmp_path / "rows.csv", "--model", tmp_path / "m.pkl", "--method", "tree"]
-        assert "if it means missing, give --missing 'NA'" in cli(*given).err
+        assert cli(*given).err.count("give --missing") == 1
         assert "--missing" not in cli(*given, "--missing", "NA").err
 
 

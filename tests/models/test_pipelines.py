@@ -151,7 +151,7 @@ def test_monotone_and_stepwise_steps_and_selectors(library, steps):
     assert_folds(make_pipeline(*steps, booster(library)), *data("regression", gaps=True))
 
 
-@pytest.mark.filterwarnings("ignore:invalid value encountered")
+@pytest.mark.filterwarnings("ignore:invalid value encountered", "ignore:overflow encountered")
 @pytest.mark.parametrize("library", ["sklearn", "lightgbm"])
 @pytest.mark.parametrize("imputer", ["first", "last", None])
 def test_numbers_that_have_no_logarithm_go_the_way_of_nan(library, imputer):

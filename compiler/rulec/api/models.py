@@ -9,15 +9,13 @@ from rulec.api.rows import is_path, read_rows, sample_from, target_in, truth_tar
 from rulec.base import progress
 from rulec.ensembles.adapting import has_numbered_classes, with_classes_of, with_cutoff
 from rulec.ensembles.options import Source
-from rulec.ensembles.sample import Sample, distinct_values, holds_categories
+from rulec.ensembles.sample import Sample, distinct_values
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.tables.files import Dataset
-from rulec.tables.frames import declared_table
 from rulec.tables.header import find_columns
 from rulec.tables.reading import Reading
-from rulec.tables.screening import warn_of_spellings
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Kind, Program, Target
+from rulec_runtime.ir import Feature, Program, Target
 
 
 def teacher_for_file(source: Source, path: Path, data: Data, reading: Reading) -> Teacher:
@@ -60,9 +58,4 @@ def rows_and_model(
 def _read(source: Source, sample: Sample, hints: Hints) -> Teacher:
     from rulec.ensembles.sources import read_teacher  # loads scikit-learn
 
-    teacher = read_teacher(source.model, sample, source.xgboost_missing, hints)
-    texts = [feature for feature in teacher.features if feature.kind is Kind.CATEGORY]
-    if sample.is_from_file and texts:  # the model declares their kind, so reading the file will question nothing
-        rows = sample.read([feature.name for feature in texts])
-        warn_of_spellings(declared_table(rows, [feature for feature in texts if holds_categories(rows[feature.name])]))
-    return teacher
+    return read_teacher(source.model, sample, source.xgboost_missing, hints)

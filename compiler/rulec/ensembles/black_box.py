@@ -17,6 +17,7 @@ from rulec.ensembles.model_files import first_line, packages_of
 from rulec.ensembles.sample import InputSchema, Sample, absent_column, holds_categories, matching_columns
 from rulec.tables.frames import as_table
 from rulec.tables.labels import as_labels, labels_for
+from rulec.tables.screening import warn_of_spellings
 from rulec.tables.table import Levels, Table
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Label, Target
@@ -140,6 +141,8 @@ def read_black_box(
     categorical = {*categorical, *rows.columns[list(predictor.categorical)]}
     with warnings.catch_warnings(action="ignore", category=RulecWarning):
         table = as_table(rows, [name for name in rows.columns if name in categorical or holds_categories(rows[name])])
+    if sample.is_from_file:
+        warn_of_spellings(table)
     example = rows[:_TRIAL_ROWS]
     layout = _working_layout(predictor, example, sample.is_bare)
     if predictor.classes is None:

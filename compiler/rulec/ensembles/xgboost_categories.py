@@ -11,6 +11,8 @@ import pandas as pd
 
 from rulec.ensembles.columns import Inputs
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, distinct_values, holds_categories
+from rulec.tables.frames import as_table
+from rulec.tables.screening import warn_of_spellings
 from rulec_runtime.errors import RulecError, RulecWarning
 
 Json = dict[str, Any]
@@ -64,6 +66,8 @@ def _of_sample(booster: Any, forest: Json, inputs: Inputs) -> Categories:
                 f"{lack}, and your column holds numbers, which may be codes or values; give it pandas' type for "
                 "categories, as in training (for codes, pd.Categorical(column, range(count)))"
             )
+        if not is_typed and holds_categories(column):  # a spelling of missing would shift the codes after it
+            warn_of_spellings(as_table({name: column}))
         if highest.get(position, -1) >= len(known):
             raise RulecError(f"{lack}; it has at least {highest[position] + 1}, but your rows have {len(known)}")
     if found:
