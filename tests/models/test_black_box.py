@@ -153,3 +153,13 @@ def test_a_stated_missing_value_reaches_a_model_that_is_only_asked():
     booster = xgboost.train({"booster": "gblinear"}, xgboost.DMatrix(X, X["x"].clip(0), missing=-999), 30)
     found = rulec.learn(X, model=booster, xgboost_missing=-999, task="regression").predict(X)
     np.testing.assert_allclose(found, booster.predict(xgboost.DMatrix(X, missing=-999)), atol=0.2)
+
+
+def test_integer_categories_inside_a_calibration_are_found_in_a_file(tmp_path):
+    lightgbm = pytest.importorskip("lightgbm")
+    X = pd.DataFrame({"term": pd.Categorical(np.tile([12, 24, 36, 60], 100))})
+    y = X["term"].isin([12, 36])
+    model = CalibratedClassifierCV(lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=1, verbose=-1), cv=2)
+    X.to_csv(tmp_path / "rows.csv", index=False)
+    program = rulec.learn(tmp_path / "rows.csv", model=model.fit(X, y), method="tree")
+    assert "feature term integer category" in rulec.dumps(program) and (program.predict(X) == y).all()

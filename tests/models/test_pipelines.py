@@ -259,6 +259,15 @@ def test_a_sparse_pipeline_whose_zeros_xgboost_reads_as_missing(library, numbers
     assert np.corrcoef(rulec.learn(X, model=model).predict(X), model.predict(X))[0, 1] > 0.7
 
 
+@pytest.mark.parametrize("step", [MaxAbsScaler(), QuantileTransformer(n_quantiles=20), Binarizer(threshold=0.5)])
+def test_steps_on_a_sparse_matrix(step):
+    X, y = data("regression")
+    columns = make_column_transformer((OneHotEncoder(), ["visits"]), remainder="passthrough", sparse_threshold=1.0)
+    X["income"] = X["income"].clip(0)
+    model = make_pipeline(columns, step, booster("xgboost")).fit(X.abs(), y)
+    np.testing.assert_array_equal(rulec.from_model(model).predict(X.abs()), model.predict(X.abs()))
+
+
 def test_native_categories_behind_a_transformer():
     X, y = data("regression", NUMBERS + TEXT, gaps=True)
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)

@@ -137,8 +137,9 @@ def read_black_box(
     rows = sample.read(_columns_taken(predictor.schema, sample))
     if not len(rows):
         raise RulecError("the table has no rows")
-    rows = rows.apply(_whole_as_integers) if sample.is_from_file else rows
     categorical = {*categorical, *rows.columns[list(predictor.categorical)]}
+    if sample.is_from_file:
+        rows = pd.DataFrame({name: _as_read(column, name in categorical) for name, column in rows.items()})
     with warnings.catch_warnings(action="ignore", category=RulecWarning):
         table = as_table(rows, [name for name in rows.columns if name in categorical or holds_categories(rows[name])])
     if sample.is_from_file:
@@ -250,9 +251,13 @@ def _are_shares(shares: NDArray[Any]) -> bool:
     return bool((shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, atol=_SHARE_TOLERANCE))
 
 
-def _whole_as_integers(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """As pandas reads a file, which is how the model most likely met it."""
-    return column.astype(np.int64) if column.dtype == np.float64 and (column % 1 == 0).all() else column
+def _as_read(column: "pd.Series[Any]", is_categorical: bool) -> "pd.Series[Any]":
+    """Whole numbers as pandas reads them from a file, which is how the model most likely met them."""
+    if column.dtype != np.float64 or (column.dropna() % 1 != 0).any():
+        return column
+    if is_categorical:
+        return column.astype("category").cat.rename_categories(int)
+    return column if column.isna().any() else column.astype(np.int64)
 
 
 def _column_like(example: "pd.Series[Any]", table: Table) -> Any:

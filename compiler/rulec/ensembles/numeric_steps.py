@@ -121,6 +121,10 @@ def _transformed(narrow: Any, dtype: np.dtype[Any], is_sparse: bool, values: NDA
     given[is_too_low | is_nan] = 1
     with config_context(assume_finite=True, transform_output="default"):
         found = narrow.transform(sparse.csr_matrix(given) if is_sparse else given)
-    found = found.toarray() if sparse.issparse(found) else found
+    if sparse.issparse(found):  # a zero that is stored is no missing value to XGBoost, so it is kept just off zero
+        found = found.tocoo()
+        zeros = found.data == 0
+        found.data[zeros] = np.copysign(np.finfo(found.dtype).smallest_subnormal, given[found.row[zeros], 0])
+        found = found.toarray()
     found[is_too_low], found[is_nan] = -np.inf, np.nan
     return np.asarray(found[:, 0])

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from rulec.ensembles.wrappers import Parts, parts_of, require_statable, wrapped
 from rulec.tables.frames import as_frame, declared_table
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Kind
 
 _OWN_ROWS_PER_WITNESS = 10
 _SKLEARN_READERS: dict[tuple[type, ...], Callable[[Any, Inputs], Fitted]] = {
@@ -103,7 +104,8 @@ def _teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: H
         parts = parts_of(model)
         name = type((parts.estimator, *parts.wrappers)[-1]).__name__
         predictor = predictor_of(model, name, _schema(model), xgboost_missing)
-        box = read_black_box(predictor, sample, hints.task, hints.categorical, hints.target)
+        categorical = {*hints.categorical, *_categories_inside(parts, sample)}
+        box = read_black_box(predictor, sample, hints.task, categorical, hints.target)
         if isinstance(refusal, Misread):
             warnings.warn(f"{refusal.args[0]}. Only its answers are used", RulecWarning, stacklevel=2)
         return box, [feature.name for feature in box.features]
@@ -111,6 +113,15 @@ def _teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: H
         message = "the model has no column names, so it is given the table's columns in their order"
         warnings.warn(message, RulecWarning, stacklevel=2)
     return imported.ensemble, [raw.name_in_sample or raw.name for raw in imported.raws]
+
+
+def _categories_inside(parts: Parts, sample: Sample) -> list[str]:
+    """The columns that the trees within a wrapper read as categories, which a file of numbers does not show."""
+    if parts.wrappers:
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):  # the wrapper is asked in any case
+            raws = _import(replace(parts, wrappers=()), sample, None, QUICK).raws
+            return [str(raw.name_in_sample) for raw in raws if raw.kind is Kind.INTEGER]
+    return []
 
 
 def _schema(model: Any) -> InputSchema | None:
