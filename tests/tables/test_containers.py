@@ -151,3 +151,8 @@ def test_a_reordered_index_is_pointed_out_once(call):
         assert not [warning for warning in told if "another order" in str(warning.message)]
         call(X, y[::-1])
     assert sum("another order" in str(warning.message) for warning in told) == 1
+
+
+def test_names_of_several_levels_are_text():
+    X = pd.DataFrame({("debt", "mean"): [1.5]})
+    assert list(as_table(X)) == list(as_table(pa.table({"('debt', 'mean')": [1.5]})))

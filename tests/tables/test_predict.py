@@ -146,3 +146,12 @@ def test_loads_neither_scikit_learn_nor_numba(saved):
     command = [sys.executable, "-X", "importtime", "-m", "rulec", "predict", saved(RULES, "m.rules"), saved(DATA)]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert {"duckdb", "sklearn", "numba"} & set(imported.split()) == {"duckdb"}
+
+
+def test_parquet_scores_as_csv_does(predict, cli, saved, tmp_path):
+    frame = pd.DataFrame({"member": [False, True, None], "housing": ["rent", "own", None], "age": [20, 30, None]})
+    frame.to_parquet(tmp_path / "in.parquet")
+    assert cli("predict", saved(RULES, "m.rules"), tmp_path / "in.parquet", "-o", tmp_path / "out.parquet").status == 0
+    expected = pd.read_csv(io.StringIO(predict(frame.to_csv(index=False)).out))
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), expected)
+    assert expected["rule_id"].tolist() == ["young", "member", "default"]

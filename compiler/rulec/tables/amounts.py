@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,15 @@ class Amount(NamedTuple):
 
     @property
     def is_number(self) -> bool:
-        return self.by_point == self.by_point or self.by_comma == self.by_comma
+        return bool(self.marks)
+
+    @property
+    def marks(self) -> str:
+        """The decimal marks with which it is a number."""
+        return "".join(mark for mark in ".," if not isnan(self.by(mark)))
+
+    def by(self, mark: str) -> float:
+        return self.by_point if mark == "." else self.by_comma
 
 
 def amount_of(text: str, mark_is_given: bool = False) -> Amount:
@@ -68,10 +77,8 @@ def amount_of(text: str, mark_is_given: bool = False) -> Amount:
 
 def mark_of(cells: Iterable[str], separator: str) -> Mark:
     """The mark of most fractions. One such as 1,234 has no say, since its mark may group thousands."""
-    amounts = [amount_of(cell) for cell in cells if "." in cell or "," in cell]
-    points, commas = (
-        sum(own[place] == own[place] and own[1 - place] != own[1 - place] for own in amounts) for place in (0, 1)
-    )
+    marks = [amount_of(cell).marks for cell in cells if "." in cell or "," in cell]
+    points, commas = marks.count("."), marks.count(",")
     if separator == "," and points:
         return Mark(".", proven=not commas)
     decimal = "." if points > commas else "," if commas > points or separator == ";" else "."
@@ -99,7 +106,7 @@ class Notation:
             self.note_plain(numbers)
             return numbers, stray
         amounts = [amount_of(text, self._file.given) for text in texts]
-        by_mark = {mark: np.array([own[place] for own in amounts], np.float64) for place, mark in enumerate(".,")}
+        by_mark = {mark: np.array([own.by(mark) for own in amounts], np.float64) for mark in ".,"}
         for mark, own in by_mark.items():  # the other plain numbers, such as inf
             np.copyto(own, read_numbers(texts, mark)[0], where=np.isnan(own))
         units = np.array([own.unit for own in amounts], str)
@@ -117,8 +124,7 @@ class Notation:
         amount = amount_of(text, self._file.given)
         if not amount.is_number:
             return None
-        own = amount.by_point if self._decimal == "." else amount.by_comma
-        if own != own:
+        if self._decimal not in amount.marks:
             other = f"give --decimal {_OTHER[self._decimal]!r} if that is the mark of all"
             return (
                 f"with the column's decimal mark, {self._decimal!r}",
@@ -126,7 +132,7 @@ class Notation:
             )
         if (amount.unit == "%") != self._is_percent or amount.unit not in ("", "%", self._currency):
             return "in the unit of the column's other cells", "write them all in one unit"
-        ways = (f"--decimal {mark!r} to read {number_text(amount[place])}" for place, mark in enumerate(".,"))  # type: ignore[arg-type]
+        ways = (f"--decimal {mark!r} to read {number_text(amount.by(mark))}" for mark in ".,")
         return "until its mark is known", f"give {', or '.join(ways)}"
 
     def _settle(self, texts: Sequence[str], by_mark: dict[str, NDArray[np.float64]], units: NDArray[np.str_]) -> None:

@@ -129,7 +129,7 @@ def _batches(
     for file in files:
         position = find_columns(file.path, file.names, [feature.name for feature in features])
         kept, copied = (find_columns(file.path, file.names, names).values() for names in (keep, copy))
-        numbers = {position[feature.name] for feature in features if feature.kind in (Kind.NUMBER, Kind.INTEGER)}
+        numbers = {position[own.name] for own in features if _is_numeric(own.kind, file.kinds.get(position[own.name]))}
         text = {*position.values()} - numbers | {*kept}
         reader = _ColumnReader(file, reading, inferred, text)
         if not inferred:
@@ -148,6 +148,10 @@ def _batches(
     if goal is not None and unlabelled:
         message = f"{path}: left out {counted(unlabelled, 'row')} with no value of {goal.name!r}"
         warnings.warn(message, RulecWarning, stacklevel=3)
+
+
+def _is_numeric(kind: Kind, stored: Kind | None) -> bool:
+    return stored is Kind.BOOLEAN if kind is Kind.BOOLEAN else kind is not Kind.CATEGORY
 
 
 def _at_least_one(batches: Iterator[Cells], positions: set[int]) -> Iterator[Cells]:

@@ -52,7 +52,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         if array.ndim != 2:
             raise RulecError(f"expected a table of rows and columns, but the data has shape {array.shape}")
         frame = pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
-    frame = frame.rename(columns=str)
+    frame = frame.set_axis([str(name) for name in frame.columns.tolist()], axis="columns")
     if frame.columns.has_duplicates:
         raise RulecError(f"the data has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}")
     for name, dtype in frame.dtypes.items():

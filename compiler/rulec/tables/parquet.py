@@ -46,7 +46,7 @@ class ParquetFile:
     def batches(
         self, text: Collection[int], numbers: Collection[int] = (), copied: Collection[int] = ()
     ) -> Iterator[Cells]:
-        numeric = [position for position in numbers if self.kinds.get(position) is Kind.NUMBER]
+        numeric = [position for position in numbers if self.kinds.get(position) in (Kind.NUMBER, Kind.BOOLEAN)]
         textual = {*text, *set(numbers).difference(numeric)}
         columns = [f"#{position + 1}::VARCHAR AS t{position}" for position in textual]
         # A decimal goes through its digits, which gives the nearest double; DuckDB's direct cast may not.
