@@ -21,9 +21,10 @@ from rulec_runtime.walk import Walk
 _NODES_PER_STEP = 100  # the sieve passes a row through this many nodes in the time of one step of a walk
 _BLOCK_BYTES = 2**23
 _LEAST_BLOCK, _MOST_BLOCK = 1_024, 65_536  # rows
+_KERNEL_CELLS = 2**21  # rows times inputs and totals, in one call
 _FEW_ROWS = 256  # up to here, NumPy's time goes into its calls, so all terms are added in one
 _SMALL_JOB = 0.02  # seconds in NumPy: a call that is quicker never waits for kernels
-_PATIENCE = 0.5  # seconds in NumPy, over all of a program's larger calls: about what loading the kernels takes
+_PATIENCE = 0.3  # seconds in NumPy, over all of a program's larger calls: about what loading the kernels takes
 
 Values = Sequence[NDArray[np.float64]]
 
@@ -102,7 +103,8 @@ class Scorer:
             self._add(tally, self._walk.positions(np.concatenate([*values, ()]), 1), totals)
             return totals
         kernels = self._kernels(tally, count)
-        add, block = self._adder(tally, kernels), _MOST_BLOCK if kernels else self._block
+        add = self._adder(tally, kernels)
+        block = max(_KERNEL_CELLS // (len(inputs) + len(totals)), _LEAST_BLOCK) if kernels else self._block
 
         def add_rows(rows: slice) -> None:
             for start in range(rows.start, rows.stop, block):

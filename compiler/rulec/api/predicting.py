@@ -53,9 +53,9 @@ def scored_batches(
     keep = column_names(path, reading, [feature.name for feature in program.inputs]) if keep_all else keep
     unseen, rows = UnseenCategories(program), 0
     with progress.stage("scoring") as describe:
-        for batch in stream_declared(path, program.inputs, reading, keep=keep):
+        for batch in stream_declared(path, program.inputs, reading, copy=keep):
             unseen.add(batch.table)
-            yield _beside(batch.kept, _results(evaluate(program, batch.table)))
+            yield _beside(batch.copied, _results(evaluate(program, batch.table)))
             rows += batch.table.row_count
             describe(f"scored {counted(rows, 'row')}")
     unseen.warn()

@@ -6,10 +6,12 @@ LLVM vectors, so they compile on any processor. No index is checked.
 
 import sys
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 if config.DISABLE_JIT or sys.byteorder != "little":
@@ -82,9 +84,26 @@ differing = _operation(_lanes, _lanes, _lanes)(ir.IRBuilder.xor)
 
 @_operation(types.uint64, types.intp, types.float64)
 def at_most(builder: Any, address: Any, cut: Any) -> Any:
-    """A bit for each of the 64 doubles at an address."""
-    values = builder.load(builder.inttoptr(address, ir.VectorType(ir.DoubleType(), 64).as_pointer()), align=1)
-    return builder.bitcast(builder.fcmp_ordered("<=", values, _repeated(builder, cut, 64)), _WORD)
+    """A bit for each of the 64 doubles at an address. Masking each result is quicker than packing them."""
+    doubles, words = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(_WORD, 4)
+    start, cuts, bits = builder.inttoptr(address, doubles.as_pointer()), _repeated(builder, cut, 4), words(None)
+    for run in range(15, -1, -1):
+        holds = builder.fcmp_ordered("<=", builder.load(builder.gep(start, [_WORD(run)]), align=1), cuts)
+        bits = builder.or_(
+            bits, builder.and_(builder.sext(holds, words), words([1 << 4 * run + at for at in range(4)]))
+        )
+    return reduce(builder.or_, (builder.extract_element(bits, _WORD(at)) for at in range(4)))
+
+
+@_operation(types.void, types.intp)
+def fetch_ahead(builder: Any, address: Any) -> None:
+    """Ask the cache for 64 doubles. The address need not be valid."""
+    number = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), number, number, number])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for line in range(0, 8 * 64, 64):
+        place = builder.inttoptr(builder.add(address, _WORD(line)), _BYTE.as_pointer())
+        builder.call(prefetch, [place, number(0), number(3), number(1)])
 
 
 @_operation(types.float64, types.intp)

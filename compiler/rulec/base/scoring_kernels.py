@@ -16,6 +16,7 @@ from rulec.base.lanes import (
     differing,
     double_at,
     either,
+    fetch_ahead,
     load,
     store,
 )
@@ -78,6 +79,7 @@ def _sieve(addresses: Array, tests: Any, tries: Any, terms: Any, sets: Any, scra
                 address = np.intp(values.ctypes.data)
             if stop - start <= _MOST_COMPARED:
                 for word in range(WORDS):
+                    fetch_ahead(address + 8 * (LANES + 64 * word))
                     for cut in range(U(start), U(stop)):
                         below[cut * U(WORDS) + U(word)] = at_most(address + 8 * 64 * word, cuts[cut])
                 continue
@@ -119,7 +121,7 @@ def _sieve(addresses: Array, tests: Any, tries: Any, terms: Any, sets: Any, scra
             rows = all_if(True)
             for rule in range(length):
                 rows = both(rows, load(nodes, ends[U(rule_starts[own] + rule)]))
-                digit = np.intp(popcount(U(rule ^ (rule + 1)))) - 1
+                digit = popcount(U(rule ^ (rule + 1))) - 1
                 store(digits, digit, differing(load(digits, digit), rows))
             rows = all_if(False)
             for digit in range(width - 1, -1, -1):
