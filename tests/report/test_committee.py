@@ -103,6 +103,13 @@ def test_a_card_is_shown_as_a_card(report):
     assert "(PSI) of the points" in page.text
 
 
+def test_each_band_of_a_card_is_measured_for_the_flagged_class():
+    frame = rulec.measure(rulec.parse(CARD), X.assign(income=AGES * 100, housing="rent"), Y)
+    assert set(frame["prediction"]) == {"bad"}
+    assert frame["points"].tolist() == [-35, -10, 0, -20, 0, 10, 0]
+    assert frame["confidence"][:3].tolist() == pytest.approx([8 / 13, 1, 4 / 74])
+
+
 def test_training_rows_are_not_called_held_out():
     program = rulec.parse(LIST)
     rows = Dataset(declared_table(X, program.inputs), labels_for(program.target, Y))
@@ -111,3 +118,11 @@ def test_training_rows_are_not_called_held_out():
     assert "All of the measured rows are also among those" in page.text
     assert "not learned from" not in page.text
     assert "cannot store an infinity" in page.text
+
+
+@pytest.mark.heavy
+def test_a_forest_that_rulec_trained_is_not_the_source_model(tmp_path):
+    rulec.build(X, Y, tmp_path, to=["sqlite"], method="stel", test=(X, Y))
+    page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "that rulec trained on the same rows" in page.text
+    assert not any(words in page.text for words in ("Source model", "Fidelity", "not learned from"))

@@ -11,7 +11,7 @@ from rulec.learners.tree.decisions import Decisions, Settings, read_decisions, r
 from rulec.learners.tree.options import TreeOptions
 from rulec.learners.tree.session import Session
 from rulec.learners.tree.views import HeldOut
-from rulec.tables.frames import declared_table
+from rulec.tables.frames import declared_table, paired
 from rulec.tables.labels import labels_for
 from rulec_runtime.errors import RulecError
 from rulec_runtime.text import counted
@@ -116,7 +116,7 @@ def _held_out(task: Task, given: tuple[Any, Any] | None) -> HeldOut | None:
         return None
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise RulecError("held_out must be a pair (X, y)")
-    table, labels = declared_table(given[0], task.table.features), labels_for(task.target, given[1])
+    table, labels = declared_table(given[0], task.table.features), labels_for(task.target, paired(*given))
     if not 0 < table.row_count == len(labels.values):
         sizes = f"{counted(table.row_count, 'row')} and {counted(len(labels.values), 'label')}"
         raise RulecError(f"held_out needs a label for each row, and at least one row; got {sizes}")

@@ -16,6 +16,7 @@ from rulec.evaluation.rule_sets import RuleSet, as_rule_set, predictions, tests_
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 from rulec_runtime.batch import evaluate
+from rulec_runtime.cards import bands
 from rulec_runtime.ir import Program, RuleList, Sum, Target, Vote, every_rule
 from rulec_runtime.text import format_condition
 
@@ -217,7 +218,13 @@ class ProgramTally(_Tally):
             names, outcomes = {"list": [own.name for own in program.lists for _ in own.all_rules]} | names, None
         else:
             outcomes = rule_outcomes(program)
+        if card := program.card:
+            points = [band.points for own in program.lists for band in bands(own)]
+            if card.flagged is not None:  # a band has no class of its own, so each is measured for the flagged one
+                outcomes = np.full(len(rules), program.target.classes.index(card.flagged))
         frame, loss = self._frame(names, [rule.length for rule in rules], outcomes), self._loss / self._weight
+        if card:
+            frame.insert(len(names), "points", points)
         frame.attrs |= {"accuracy": 1 - loss} if program.target.classes else {"rmse": loss**0.5}
         return frame
 

@@ -8,7 +8,7 @@ from rulec.report.groups import Groups
 from rulec.report.quality import Accuracy
 from rulec.report.risk import Risk
 from rulec.report.rules import FEW_ROWS, IDLE, MISSTATED, THIN, Entry
-from rulec.report.wording import joined, label_words, percent, score, some_of, times, visible
+from rulec.report.wording import amount, joined, label_words, percent, score, some_of, times, visible
 from rulec_runtime.text import counted, plain_text
 
 _NAMES_SHOWN = 5
@@ -41,10 +41,16 @@ def of_risk(risk: Risk, model_title: str, is_comparable: bool) -> Iterator[str]:
 
 
 def of_groups(groups: Groups, is_comparable: bool) -> Iterator[str]:
+    style = percent if groups.treatments[0].whole.flagged else amount
     if uneven := [f"{own.name} {times(own.ratio.value)}" for own in groups.treatments if own.ratio and own.is_uneven]:
         yield f"By {groups.column}, flag rates are uneven. As a ratio to that of {groups.reference}: {some_of(uneven)}."
-    if is_comparable and (names := [own.name for own in groups.treatments if own.is_misstated]):
-        yield f"By {groups.column}, what the rules state is clearly off the actual figure for {some_of(names)}."
+    off = [
+        f"{own.name} ({style(stated.value)} against {style(actual.value)})"
+        for own in groups.treatments
+        if own.is_misstated and (stated := own.known.stated) and (actual := own.known.actual)
+    ]
+    if is_comparable and off:
+        yield f"By {groups.column}, what is stated differs from the actual figure for {some_of(off, _NAMES_SHOWN)}."
 
 
 def of_drift(drift: Drift) -> Iterator[str]:
@@ -69,7 +75,9 @@ def of_drift(drift: Drift) -> Iterator[str]:
 def of_rules(listed: Sequence[Entry]) -> Iterator[str]:
     misstated, idle, thin = ([own.name for own in listed if kind in own.remarks] for kind in (MISSTATED, IDLE, THIN))
     if misstated:
-        yield f"The stated probability is outside the interval of the actual rate for {_marked(misstated, MISSTATED)}."
+        chance = f" Of {len(listed):,} lines, about one in twenty does so by chance." if len(listed) >= 10 else ""
+        names = _marked(misstated, MISSTATED)
+        yield f"The stated probability lies outside the interval of the actual rate for {names}.{chance}"
     if idle:
         yield f"No row here reaches {_marked(idle, IDLE)}, so there is no evidence on {'them' if idle[1:] else 'it'}."
     if thin:

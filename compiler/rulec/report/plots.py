@@ -106,6 +106,7 @@ def size_curve(curve: Curve, rule_count: int) -> Markup:
         axes.plot(*zip(*points, strict=True), "o-", color=_BLUE, markersize=4 if len(points) <= _MOST_BARS else 0)
         axes.axvline(rule_count, color=_ORANGE, linestyle="--", linewidth=1.2, label=f"these rules ({rule_count:,})")
         axes.set(xlabel="number of rules", ylabel=_shortened(visible(curve.measure), 2 * _LABEL_LENGTH))
+        axes.yaxis.set_major_formatter(lambda value, _: amount(value))
         axes.grid(axis="y")
         _whole_numbers(axes.xaxis)
         figure.legend(loc="outside upper right")

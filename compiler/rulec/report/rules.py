@@ -27,7 +27,7 @@ FEW_ROWS = 10
 STALE, IDLE, THIN, MISSTATED = "stale", "no rows", "few rows", "differs"
 
 _VOTERS_SHOWN = 200
-_MOST_SCALE_LINES = 14
+_MOST_SCALE_STEPS = 15
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def scale_sheet(program: Program, card: Card) -> Sheet | None:
     added = [[band.points for band in bands(own)] for own in program.lists]
     least, most = (card.base + sum(map(end, added)) for end in (min, max))
     steps = (first * 10**power for power in range(20) for first in (1, 2, 5))
-    step = next(step for step in steps if (most - least) / step <= _MOST_SCALE_LINES - 4)
+    step = next(step for step in steps if (most - least) / step <= _MOST_SCALE_STEPS)
     marks = {least, most, *range(math.ceil(least / step) * step, most, step)}
     marks |= {edge for edge in (card.below - 1, card.below) if least < edge < most}
     [spared] = (label for label in program.target.classes if label != card.flagged)

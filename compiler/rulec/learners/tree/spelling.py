@@ -65,7 +65,7 @@ def _with_set(name: str, rest: str, table: Table) -> str:
         value = number[0] if (number := re.search(r"-?[\d.]+", rest)) else "1"
         raise RulecError(
             f"{name} holds numbers, so split it at a bound, such as {name} <= {value}; "
-            "to pick single values, start with the column among the categorical ones"
+            f"to pick single values, make it a category with --categorical {name}"
         )
     if not equality:
         return rest
