@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from rulec_runtime.errors import RulecError
 
-MARGIN = 1.0
-"""The standard errors that are kept between an estimate and its bound."""
+MARGIN = 1.28
+"""The standard errors that are kept between an estimate and its bound, so that it holds nine times in ten."""
 
 
 @dataclass(frozen=True)

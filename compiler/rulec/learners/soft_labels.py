@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base import progress
-from rulec.ensembles.smooth import SmoothTeacher, train_smooth_teacher
+from rulec.ensembles.smooth import train_smooth_teacher
 from rulec.ensembles.teacher import Teacher
 from rulec.learners.cases import Cases
 from rulec.learners.task import Task
@@ -35,7 +35,7 @@ class SoftLabels:
     On a large table, the cases are a weighted sample. The `teacher` of a task that imitates is the user's model.
     """
 
-    teacher: Teacher | SmoothTeacher
+    teacher: Teacher
     cases: Cases
     expected: Answers
 
@@ -105,7 +105,7 @@ def _sampled(cases: Cases, features: tuple[int, ...]) -> Cases:
     return cases.sample(max(room, _FEWEST_CASES), seed=0)
 
 
-def answers_of(teacher: Teacher | SmoothTeacher, table: Table, hard: bool = False) -> Answers:
+def answers_of(teacher: Teacher, table: Table, hard: bool = False) -> Answers:
     """A model that gives no probabilities is sure of its classes, and so is any that is asked for `hard` answers."""
     shares = teacher.probabilities(table) if teacher.target.classes and not hard else None
     return as_answers(Labels(teacher.target, teacher.predict(table))) if shares is None else shares

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rulec.base.jit import in_threads
 from rulec.coverage.binning import UNUSED, Binning, Bins, column_bins
 from rulec.coverage.conditions import AMONG, Conditions
 from rulec.coverage.readable import readable
 from rulec.coverage.to_tests import from_tests, to_tests
-from rulec.learners.operating_point import MARGIN
-from rulec.learners.refine.annealing import NO_CLASS, POSITIVES, Chain, Scoring, SoftRows, anneal
+from rulec.learners.refine.annealing import POSITIVES, Chain, SoftRows, anneal
 from rulec.learners.refine.finishing import without_trims
+from rulec.learners.refine.prices import Prices
 from rulec.learners.refine.settings import Brief
 from rulec.learners.refine.soft_rows import Packing, labelled, samples
 from rulec.learners.soft_labels import SoftLabels
@@ -25,15 +24,6 @@ _SCREENING_CASES, _SCREENING_BINS = 4000, 8
 _PROPOSALS = 1000
 _NEARLY_EXACT = 0.15
 
-# Losses and prices are shares of the loss with no rules.
-_ERROR_BESIDE_LOG_LOSS, _LOG_LOSS_BESIDE_ERROR = 0.15, 0.15
-_RECALL_WORTH = 0.6
-# A condition must earn a share of the tolerance, and a log loss over all the rows that chance would often give it.
-_TOLERANCE_PER_CONDITION, _CHANCE_GAIN = 0.3, 0.3
-_LIMITED_DISCOUNT = 0.35  # on that price, if the user has said how long the list may be
-_REAL_GAIN = 3.0  # the log loss over all the rows that a change to a rule in service must save
-_CLEAR_GAIN = 5.0  # the same, for the labels to move a threshold from where the teacher has it
-_TRIM_PRICE = 20  # in conditions, for a threshold that has few rows beyond it, if the labels are all noise
 _TIGHTENINGS = (0.0, 0.02, 0.06, 0.15)
 
 
@@ -104,7 +94,8 @@ class _Search:
         self._given = from_tests([rule.tests for rule in self._rules], soft.cases.table)
         self._relevance = _relevance(soft, constraints.features)
         self._binning = self._with_given_tests(self._first_binning())
-        self._gain, self._chance, self._price, self.scoring = self._scoring(brief.fewest_rows(soft.cases))
+        self._prices = Prices.of(soft, brief, self.many.class_shares)
+        self.scoring = self._prices.scoring(self._binning, self._max_rules)
 
     def _first_binning(self) -> Binning:
         cases, relevant = self._soft.cases, sorted(self._relevance, key=lambda own: -self._relevance[own])
@@ -127,59 +118,6 @@ class _Search:
             named = np.arange(len(self._soft.cases.table.levels[axis.feature]))
         return replace(axis, listed=np.union1d(axis.listed, named))  # type: ignore[arg-type]
 
-    def _scoring(self, fewest_rows: float) -> tuple[float, float, float, Scoring]:
-        """What the teacher gains, the unit of chance gains, the price of a condition, and the other costs."""
-        brief, constraints, soft, point = (
-            self._brief,
-            self._brief.constraints,
-            self._soft,
-            self._brief.constraints.point,
-        )
-        real, synthetic, evidence = self.many.real, self.many.synthetic, float(soft.cases.repeats.sum())
-        shares = np.maximum(real.weights @ real.answers + synthetic.weights @ synthetic.answers, 1e-12)
-        fit, costs, entropy, spread, recall = 1.0, np.zeros((0, 0)), 0.5, 1.0, 0.0
-        if constraints.costs is not None and constraints.positive is not None:
-            entropy, share = max(float(-shares @ np.log(shares)), 1e-9), float(shares[constraints.positive])
-            fit = (1 if brief.by_log_loss else _LOG_LOSS_BESIDE_ERROR) / entropy
-            weight = 0 if point else _ERROR_BESIDE_LOG_LOSS if brief.by_log_loss else 1
-            costs = constraints.costs * weight / max((shares @ constraints.costs).min(), 1e-9)
-            spread, recall = max(share * (1 - share), 1e-9) ** 0.5 * 4, _RECALL_WORTH / share if point else 0.0
-        gain, noise = max(soft.gain, 0.01), 0.0 if brief.settings.imitates else soft.noise
-        chance = noise / evidence / entropy
-        price = _TOLERANCE_PER_CONDITION * brief.tolerance * min(gain, 3 * (1 - gain) + 0.5)
-        is_limited = brief.max_rules or constraints.max_total_conditions
-        price = (price + _CHANCE_GAIN * chance) * (_LIMITED_DISCOUNT if is_limited else 1) + 1e-6
-        precision = point.min_precision or 0.0 if point else 0.0
-        pins, classes = brief.given.pins, soft.cases.goal.target.classes
-        flag = classes[constraints.positive or 0] if classes else None
-        scoring = Scoring(
-            fit=fit,
-            costs=costs,
-            positive=NO_CLASS if constraints.positive is None else constraints.positive,
-            risk_spread=spread,
-            directions=np.array([self._direction(axis) for axis in self._binning.axes], np.intp),
-            falling=bool(brief.falling),
-            recall=recall,
-            max_flagged=point.safe_share(evidence) + 1e-6 if point else 2.0,
-            min_precision=float(precision),
-            precision_error=float(MARGIN * np.sqrt(precision * (1 - precision) / evidence)),
-            min_rows=fewest_rows - 0.01,
-            min_given_rows=fewest_rows / (1 if brief.settings.min_rows else 3) - 0.01,
-            max_rules=int(self._max_rules),
-            max_length=int(brief.settings.max_conditions),
-            max_total=int(min(constraints.max_total_conditions or 10**6, 10**6)),
-            given=len(self._rules),
-            pinned=len(pins),
-            pin_flags=np.array([rule.outcome == flag for rule in pins], np.bool_),
-            keep=_REAL_GAIN * chance + price if constraints.start else 0.0,
-        )
-        return gain, chance, price, scoring
-
-    def _direction(self, axis: Bins) -> int:
-        levels = self._binning.table.levels[axis.feature]
-        sign = self._brief.constraints.directions.get(axis.feature, 0)
-        return -sign if levels and levels[0] is True else sign
-
     def soft_rows(self, packing: Packing) -> SoftRows:
         binning, cases, before = self._binning, self._soft.cases, packing.rows_before(self._binning)
         lines = self._soft.expected - np.average(self._soft.expected, 0, cases.weights)
@@ -197,8 +135,8 @@ class _Search:
             before=before,
             starts=binning.starts,
             is_set=np.array([axis.listed is not None for axis in binning.axes]),
-            price=self._price,
-            bin_price=np.concatenate(list(map(self._bin_prices, binning.axes))),
+            price=self._prices.condition,
+            bin_price=np.concatenate([self._prices.of_bins(axis, self._given) for axis in binning.axes]),
             is_empty=(before[1:] == before[:-1]).all(axis=1),
             sums=packing.sums,
             units=packing.units,
@@ -206,21 +144,6 @@ class _Search:
             proposals=proposals,
             effects=effects,
         )
-
-    def _bin_prices(self, axis: Bins) -> NDArray[np.float64]:
-        """A threshold that is in service is free, however many digits it has."""
-        prices = axis.prices * self._price
-        if axis.cuts is not None:
-            in_service = np.isin(axis.cuts, self._given.terms.threshold[self._given.terms.feature == axis.feature])
-            prices[:-2] = np.where(in_service, 0, prices[:-2] + self.scoring.keep / 4)
-            cases, fewest = self._soft.cases, self._brief.fewest_rows(self._soft.cases)
-            sizes = np.bincount(axis.bins(cases.table.values[axis.feature]), cases.repeats, axis.size)[:-1]
-            below = np.cumsum(sizes)[:-1]
-            trims = (np.minimum(below, sizes.sum() - below) < fewest) & ~in_service
-            prices[:-2] += trims * _TRIM_PRICE * self._soft.noise * self._price
-        elif axis.listed is not None and len(axis.listed) <= 16:
-            prices[:-1] /= 2
-        return prices
 
     def first_chain(self) -> Chain:
         brief, (given, passes) = self._brief, self._binning.nearest(self._given)
@@ -239,7 +162,7 @@ class _Search:
         steps = int(stage.steps_per_rule * rules * max(effort, effort**0.5) / max(answers / 8, 1) ** 2) + 200
         found = [chains[number % len(chains)].copy() for number in range(stage.chains)]
         states, results = self._rng.integers(2**63, size=(stage.chains, 1), dtype=np.uint64), [(0.0, 0.0)] * len(found)
-        heat = (stage.hot * self._gain, stage.cold * self._gain)
+        heat = (stage.hot * self._prices.gain, stage.cold * self._prices.gain)
 
         def walk(part: slice) -> None:
             for at in range(len(found))[part]:
@@ -261,14 +184,11 @@ class _Search:
 
     def snap(self, chain: Chain) -> list[Chain]:
         """A teacher blurs a sharp edge. So a threshold moves to where the labels alone put it, if they are clear."""
-        rows, used = (
-            self.soft_rows(Packing.of(*labelled(self.many.real, self._soft), self._brief.constraints.positive)),
-            chain.entries,
-        )
-        prices = rows.bin_price + _CLEAR_GAIN * self._chance
-        for feature, passes in zip(
-            chain.feature[used].ravel(), np.vstack([*chain.allowed[used], chain.allowed[0][:0]]), strict=True
-        ):
+        packing = Packing.of(*labelled(self.many.real, self._soft), self._brief.constraints.positive)
+        rows, used = self.soft_rows(packing), chain.entries
+        prices = rows.bin_price + self._prices.of_leaving_the_teacher
+        conditions = chain.allowed[used].reshape(-1, chain.allowed.shape[2])
+        for feature, passes in zip(chain.feature[used].ravel(), conditions, strict=True):
             if feature != UNUSED:
                 start, end = rows.starts[feature : feature + 2]
                 in_use = start + np.flatnonzero(np.diff(passes[: end - start - 1]))

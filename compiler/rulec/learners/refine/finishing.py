@@ -70,7 +70,7 @@ def without_trims(conditions: Conditions, cases: Cases, few: float, rules: Itera
         for slot in np.flatnonzero(own != EMPTY) if rule in editable else ():
             shorter = np.where(np.arange(len(own)) == slot, EMPTY, own)
             kept_out = cover(bits, shorter[None], reaching)[0] & ~bits[own[slot]]
-            if (shorter != EMPTY).any() and cases.repeats[unpack(kept_out, len(cases))].sum() <= few:
+            if (shorter != EMPTY).any() and cases.weights[unpack(kept_out, len(cases))].sum() <= few:
                 own[slot] = EMPTY
         reaching = reaching & ~cover(bits, own[None], reaching)[0]
     return Conditions(conditions.terms, ids)

@@ -146,17 +146,17 @@ class _Order:
         risks, sizes, pinned = rates[:, positive], self._segments.weights, len(self._pinned)
         pooled = self._pooled(risks, sizes)
         is_far = np.abs(pooled - risks) > _CONFLICT_ERRORS * np.sqrt(pooled * (1 - pooled) / (sizes + 1)) + 0.01
-        if checks_pins and (is_far & np.isin(pooled, pooled[:pinned])).any():
-            self.require(np.where(np.isin(pooled, pooled[is_far]), risks, pooled))
+        if checks_pins and len(blamed := np.flatnonzero(np.isin(pooled[:pinned], pooled[is_far]))):
+            self.require(np.where(np.isin(pooled, pooled[is_far]), risks, pooled), int(blamed[0]))
         return np.array([with_share(own, positive, risk) for own, risk in zip(rates, pooled, strict=True)])
 
-    def require(self, risks: Floats) -> None:
+    def require(self, risks: Floats, blamed: int | None = None) -> None:
+        """Learned rules give way to each other, so only a pinned one can leave the risks out of order."""
         if pair := wrong_pair(self._program, risks, self._directions, self._falling):
-            first, second = (self._program.lists[0].all_rules[at].id for at in pair[:2])
-            later = f"pinned rule {second!r}" if pair[1] < len(self._pinned) else "the rows that it leaves"
+            rule = self._program.lists[0].all_rules[pair[0] if blamed is None else blamed]
             raise RulecError(
-                f"pinned rule {first!r} conflicts with {pair[2]}: its risk and that of {later} are the wrong way "
-                "round; change the rule, or drop that demand"
+                f"pinned rule {rule.id!r} conflicts with {pair[2]}: its risk and that of the rows after it are the "
+                "wrong way round; change the rule, or drop that demand"
             )
 
     def _pooled(self, risks: Floats, sizes: Floats) -> Floats:

@@ -26,7 +26,7 @@ from rulec.learners.refine.moves import (
 )
 from rulec.learners.refine.settings import SearchSettings
 
-SEARCHED_CASES = 100_000
+_SEARCHED_CASES, _SEARCHED_ANSWERS = 100_000, 3_000_000  # the second is cases x classes
 _MOST_FEATURES = 64
 _USUAL_SHARE = 0.3  # of the rows, in the one bin that a column need not store
 _PATH_DEPTH = 8
@@ -74,11 +74,15 @@ class SearchSpace:
         return _with_covers(self.binned, draft.copy()._replace(allowed=allowed))
 
 
+def searched_cases(cases: Cases, seed: int) -> Cases:
+    return cases.sample(min(_SEARCHED_CASES, _SEARCHED_ANSWERS // max(len(cases.goal.target.classes), 1)), seed)
+
+
 def search_space(cases: Cases, guides: Guides, settings: SearchSettings, real_only: bool = False) -> SearchSpace:
     rng = np.random.default_rng(settings.seed)
     paths = walk(guides.trees, _PATH_DEPTH, max_trees=100)
     binning = _binning(cases, paths, settings)
-    synthetic = None if real_only else synthesize(cases, guides.teacher, settings.imitates, rng)
+    synthetic = None if real_only else synthesize(cases, guides, settings.imitates, rng)
     binned = _binned(cases, synthetic, settings, binning)
     return SearchSpace(
         cases,

@@ -9,8 +9,8 @@ from rulec.base import progress
 from rulec.base.jit import in_threads
 from rulec.learners.cases import Cases
 from rulec.learners.refine.finishing import FittedList, as_rules, finish
-from rulec.learners.refine.guides import Guides, own_guides, synthetic_row_count
-from rulec.learners.refine.search import SEARCHED_CASES, SearchSpace, search, search_space, sketch
+from rulec.learners.refine.guides import Guides, own_guides, synthetic_row_count, with_imitated_rows
+from rulec.learners.refine.search import SearchSpace, search, search_space, searched_cases, sketch
 from rulec.learners.refine.settings import SearchSettings
 from rulec.tables.table import Table
 from rulec_runtime.text import counted
@@ -45,15 +45,20 @@ def find_rules(
                 losses = validation_losses(cases, guides, settings, min(max_rules, _MOST_RULES))
             found = find_rules(cases, table, guides, settings, tolerance, smallest_size(losses, tolerance))
             return SizedList(found.rules, dict(enumerate(losses.tolist())), is_validated=True)
-    searched = cases.sample(SEARCHED_CASES, settings.seed)
+    searched = searched_cases(cases, settings.seed)
 
     def best_of(size: int, real_only: bool) -> SizedList:
         with progress.stage(f"searching for the best list of up to {counted(size, 'rule')}"):
-            binning, drafts = search(search_space(searched, guides, settings, real_only), size)
-        lists = [as_rules(draft, binning, searched, settings) for draft in drafts]
+            space = search_space(searched, guides, settings, real_only)
+            binning, drafts = search(space, size)
+        # Rules that only the synthetic rows ask for are not kept, unless they imitate: a model's answers are all true.
+        judged = searched
+        if settings.imitates and space.synthetic and cases.goal.target.classes and searched is cases:
+            judged = with_imitated_rows(cases, space.synthetic)
+        lists = [as_rules(draft, binning, judged, settings) for draft in drafts]
         losses = {rules.size: _mean_loss(rules, searched, settings) for rules in lists}
-        # Rules that only the synthetic rows ask for are not kept.
-        best = finish(lists[int(np.argmin(list(losses.values())))], cases, table, settings)
+        best = min(lists, key=lambda rules: _mean_loss(rules, judged, settings))
+        best = finish(best, cases if judged is searched else judged, table, settings)
         shorter = {size: loss for size, loss in losses.items() if size < best.size}
         return SizedList(best, shorter | {best.size: _mean_loss(best, searched, settings)})
 
@@ -78,7 +83,7 @@ def _mean_loss(rules: FittedList, cases: Cases, settings: SearchSettings) -> flo
 
 def validation_losses(cases: Cases, guides: Guides, settings: SearchSettings, max_rules: int) -> NDArray[np.float64]:
     """The mean loss with at most 0, 1, 2... rules, up to the longest list that any fold found a use for."""
-    cases = cases.sample(SEARCHED_CASES, settings.seed)
+    cases = searched_cases(cases, settings.seed)
     folds = [(cases.scaled(1 - held), cases.scaled(held)) for held in _held_out_shares(cases, settings.seed)]
     space = [search_space(training, _fold_guides(training, guides, settings), settings) for training, _ in folds]
     losses: list[dict[int, float]] = [{} for _ in folds]

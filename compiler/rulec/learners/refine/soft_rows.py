@@ -22,10 +22,14 @@ _SUM_UNITS = 2**24
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows with their answers and weights, and the user's rows that each stands for. A word holds only one `kind`."""
+    """Rows with their answers and weights, and the user's rows that each stands for. A word holds only one `kind`.
+
+    A bound on precision is kept by the `forecasts`, which lean less on noisy labels than the answers do.
+    """
 
     table: Table
     answers: Answers
+    forecasts: Answers
     weights: NDArray[np.float64]
     rows: NDArray[np.float64]
     kinds: NDArray[np.intp]
@@ -37,7 +41,7 @@ class Sample:
         order = np.argsort(self.kinds, kind="stable")
         kept = order[(np.arange(count) * len(order)) // max(count, 1)]
         weights, rows = (own[kept] * own.sum() / (own[kept].sum() or 1) for own in (self.weights, self.rows))
-        return Sample(self.table.take(kept), self.answers[kept], weights, rows, self.kinds[kept])
+        return Sample(self.table.take(kept), self.answers[kept], self.forecasts[kept], weights, rows, self.kinds[kept])
 
 
 def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> tuple[Sample, Sample]:
@@ -54,6 +58,7 @@ def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> t
     return Sample(
         cases.table.take(real),
         (trust * labels + (1 - trust) * soft.expected)[real],
+        (soft.expected if imitates else (1 - noise) * labels + noise * soft.expected)[real],
         (cases.weights / copies * real_share / cases.weights.sum())[real],
         ((cases.rows if count_rows else cases.repeats) / copies)[real],
         cases.goal.values[real] if cases.goal.target.classes else np.zeros(len(real), np.intp),
@@ -84,7 +89,7 @@ def _synthetic(soft: SoftLabels, cases: Cases, weight: float, hard: bool) -> Sam
     table, weights = mixed_rows(cases.table, base, rng), 1 / favour[base]
     answers = answers_of(soft.teacher, table, hard)
     kinds = answers.argmax(axis=1) if hard or classes > 2 else np.zeros(count, np.intp)
-    return Sample(table, answers, weights * weight / weights.sum(), np.zeros(count), kinds)
+    return Sample(table, answers, answers, weights * weight / weights.sum(), np.zeros(count), kinds)
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ class Packing:
             spread = np.sqrt(np.average(centred**2, weights=weights)) or 1
             answers = np.column_stack([np.ones(len(weights)), centred / spread])
         shares = real.weights / real.weights.sum()
-        extra[:count] = np.column_stack([shares * answers[:count, positive or 0], shares, real.rows])
+        extra[:count] = np.column_stack([shares * real.forecasts[:, positive or 0], shares, real.rows])
         sums = answers * weights[:, None]
         words = list(_words(sums[:count], real.kinds))
         real_words = len(words)
@@ -118,6 +123,12 @@ class Packing:
         means = np.array([np.bincount(places >> 6, line) for line in (*sums.T, *extra.T)]) / np.bincount(places >> 6)
         units = np.abs(means).max(axis=1).clip(1e-300) / _SUM_UNITS
         return cls(real, synthetic, places, np.rint(means / units[:, None]).astype(np.int32), units, real_words)
+
+    @property
+    def class_shares(self) -> NDArray[np.float64]:
+        return np.maximum(
+            self.real.weights @ self.real.answers + self.synthetic.weights @ self.synthetic.answers, 1e-12
+        )
 
     def rows_before(self, binning: Binning) -> Bits:
         bits, bins = [np.zeros((1, self.sums.shape[1]), np.uint64)], np.full(64 * self.sums.shape[1], -1)
