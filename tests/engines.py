@@ -1,7 +1,9 @@
 """Real engines for tests: each is started once, and one that is absent is a named skip."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,10 @@ from rulec.verification.comparison import expected_outputs, find_mismatches, req
 from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import EngineAbsent, Job
 from rulec.verification.verdicts import storable
+
+INSTALLED = Path(os.environ.get("RULEC_ENGINES", "/opt/rulec-engines"))  # by .ci/sql-engines
+if (INSTALLED / "trino").is_dir():
+    os.environ.setdefault("TRINO_HOME", str(INSTALLED / "trino/opt/trino-server"))
 
 HEAVY_ENGINES = ("spark", "trino", "pmml")
 

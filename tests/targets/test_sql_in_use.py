@@ -1,14 +1,16 @@
 """Generated SQL on tables as users have them: other column types, schemas, views and sessions."""
 
 import sqlite3
-from contextlib import closing
+from dataclasses import replace
 
-import duckdb
 import pytest
 
 import rulec
+from rulec.targets.sql.dialects import DIALECTS
+from rulec_runtime.ir import Link, Program, Rule, RuleList, Sum, Target, Vote
 from tests.engines import each_of, every_dialect
-from tests.samples import CARD, rules
+from tests.samples import CARD, CREDIT, rules
+from tests.targets.sql_sessions import create, session
 
 TYPED = rulec.parse(
     rules(
@@ -28,6 +30,7 @@ COLUMN_TYPES = {
     "postgres": "f REAL, i BIGINT, d NUMERIC, b BOOLEAN, k SMALLINT, c citext",
     "mysql": "f FLOAT, i BIGINT, d DECIMAL(18,16), b BOOLEAN, k SMALLINT, c VARCHAR(9) CHARACTER SET latin1",
     "spark": "f FLOAT, i BIGINT, d DECIMAL(18,16), b BOOLEAN, k SMALLINT, c STRING COLLATE UTF8_LCASE",
+    "trino": "f REAL, i BIGINT, d DECIMAL(18,16), b BOOLEAN, k SMALLINT, c VARCHAR(9)",
 }
 # As a double, the float32 nearest 0.1 is above 0.1, and 2^53 + 1 is 2^53.
 TYPED_ROWS = [
@@ -41,41 +44,23 @@ TYPED_ROWS = [
     ("NULL, NULL, NULL, NULL, NULL, 'rent '", "default"),
 ]
 SIMPLE = rulec.parse(rules('r1: if x <= 1 then "a"'))
+SHAPES = {
+    "list": SIMPLE,
+    "vote": replace(SIMPLE, combine=Vote(("a", "b"))),
+    "sum": Program(
+        SIMPLE.features,
+        Target("y", ("a", "b")),
+        (RuleList("t", (replace(SIMPLE.rules[0], outcome=(1.0, 0.0)),), Rule("default", (), (0.0, 1.0))),),
+        Sum((0.0, 0.0), link=Link.SOFTMAX),
+    ),
+    "card": rulec.parse(CARD),
+}
 
 
 @pytest.fixture
-def execute(engines, target, tmp_path):
-    """Runs a statement in a schema `s` of the engine, and gives the names and rows of its result."""
-
-    def with_cursor(cursor):
-        def run(sql):
-            cursor.execute(sql)
-            return (
-                ([own[0] for own in cursor.description], list(map(tuple, cursor.fetchall())))
-                if cursor.description
-                else None
-            )
-
-        return run
-
-    def in_spark(sql):
-        result = engines["spark"].session.sql(sql)
-        return result.columns, list(map(tuple, result.collect()))
-
-    if target in ("sqlite", "duckdb"):
-        with closing(sqlite3.connect(":memory:") if target == "sqlite" else duckdb.connect()) as connection:
-            connection.execute("ATTACH ':memory:' AS s" if target == "sqlite" else "CREATE SCHEMA s")
-            yield with_cursor(connection.cursor())
-        return
-    run = in_spark if target == "spark" else with_cursor(engines[target].connection.cursor())
-    run("CREATE SCHEMA s")
-    yield run
-    run("DROP SCHEMA s" + (" CASCADE" if target != "mysql" else ""))
-
-
-def create(execute, target, columns, *rows):
-    execute(f"CREATE TABLE s.loans ({columns})" + (" USING parquet" if target == "spark" else ""))
-    execute(f"INSERT INTO s.loans VALUES {', '.join(f'({row})' for row in rows)}")
+def execute(engines, target):
+    with session(engines, target) as run:
+        yield run
 
 
 @every_dialect
@@ -152,3 +137,73 @@ def test_a_card_gives_its_points_and_reasons(execute, target):
     )
     assert row[-5:] == (530, *reasons)
     assert isinstance(row[-5], int)
+
+
+@pytest.mark.parametrize("target", DIALECTS)
+@pytest.mark.parametrize(("text", "threshold"), [(CREDIT, "25.5"), (CARD, "1200")])
+def test_each_test_is_stated_once(target, text, threshold):
+    lines = rulec.compile(rulec.parse(text), target).splitlines()
+    assert sum(line.count(threshold) for line in lines if "WHEN" in line and "income is" not in line) == 1
+
+
+@every_dialect
+@pytest.mark.parametrize("shape", SHAPES)
+def test_equal_rows_stay_apart_in_a_view(execute, target, shape):
+    create(execute, target, "x INTEGER, income INTEGER, age INTEGER, housing VARCHAR(9)", *["1, 2, 3, 'own'"] * 2)
+    execute(rulec.compile(SHAPES[shape], target, table="s.loans", form="view", name="s.scored").rstrip(";\n"))
+    _, (first, second) = execute("SELECT * FROM s.scored")
+    assert first == second
+
+
+@each_of(["sqlite", "duckdb", "postgres", "mysql"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_filter_on_a_view_reaches_the_table(execute, target, shape):
+    columns = "id INTEGER PRIMARY KEY, x INTEGER, income INTEGER, age INTEGER, housing VARCHAR(9)"
+    create(execute, target, columns, *(f"{n}, {n}, {n}, {n}, 'own'" for n in range(1_000)))
+    execute(rulec.compile(SHAPES[shape], target, table="s.loans", form="view", name="s.scored").rstrip(";\n"))
+    query = "SELECT * FROM s.scored WHERE id = 7"
+    assert len(execute(query)[1]) == 1
+    if target == "mysql":
+        execute("FLUSH STATUS")
+        execute(query)
+        assert sum(int(count) for _, count in execute("SHOW SESSION STATUS LIKE 'Handler_read%'")[1]) < 100
+        return
+    explain, reached = {
+        "sqlite": ("EXPLAIN QUERY PLAN", "SEARCH t USING INTEGER PRIMARY KEY"),
+        "duckdb": ("EXPLAIN (FORMAT JSON)", '"Filters"'),
+        "postgres": ("EXPLAIN", "Index Cond: (id = 7)"),
+    }[target]
+    assert reached in str(execute(f"{explain} {query}")[1])
+
+
+@each_of(["sqlite"])
+@pytest.mark.parametrize("form", ["select", "case"])
+def test_sqlite_reads_the_text_that_an_import_leaves(execute, target, form):
+    tests = ["none: if x is missing", "yes: if b in {true}", "unknown: if b is missing", "low: if x <= 1"]
+    program = rulec.parse(
+        rules(*(f'{test} then "a"' for test in tests), features="feature x number\nfeature b boolean")
+    )
+    cells = {
+        "'NA', 0": "none",
+        "'NaN', 0": "none",
+        "' ', 0": "none",
+        "5, 'true'": "yes",
+        "5, 'TRUE'": "yes",
+        "5, 'False'": "default",
+        "5, 'NA'": "unknown",
+        "' 0.5 ', 'no'": "low",
+        "'-Inf', 0": "low",
+        "'inf', 0": "default",
+        "9007199254740993, 0": "default",
+    }
+    create(execute, target, "x, b BOOLEAN", *cells)
+    source = rulec.compile(program, target, table="s.loans", form=form)
+    if form == "case":
+        assert "SELECT" not in source  # so that a generated column can hold it
+        source, wanted = f"SELECT {source} FROM s.loans", ["b" if own == "default" else "a" for own in cells.values()]
+    else:
+        wanted = list(cells.values())
+    assert [row[-1] for row in execute(source)[1]] == wanted
+    execute("INSERT INTO s.loans VALUES ('1,200', 0)")
+    with pytest.raises(sqlite3.Error, match="not a number: 1,200"):
+        execute(source)

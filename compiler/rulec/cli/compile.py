@@ -5,11 +5,14 @@ from typing import Annotated
 import typer
 
 from rulec.analysis.staleness import warn_if_stale
+from rulec.base.files import write_files
 from rulec.cli.arguments import Output, RulesFile
 from rulec.cli.terminal import emit
 from rulec.language.parser import load
 from rulec.targets.registry import TARGETS, file_name, generate
 from rulec.targets.settings import Code
+from rulec.targets.sql.dialects import DIALECTS
+from rulec.targets.sql.generator import dbt_files
 
 
 def run(
@@ -21,5 +24,9 @@ def run(
     """Compile rules to source code that needs nothing from rulec."""
     program, target = load(file), to.lower()
     warn_if_stale(program)
-    source = generate(program, target, code)
-    emit(source, output / file_name(target, code) if output and output.is_dir() else output)
+    if not (output and output.is_dir()):
+        emit(generate(program, target, code), output)
+    elif code.form == "dbt" and target in DIALECTS:
+        write_files({output / path: text for path, text in dbt_files(DIALECTS[target], program, code).items()})
+    else:
+        emit(generate(program, target, code), output / file_name(target, code))

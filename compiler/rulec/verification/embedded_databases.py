@@ -16,6 +16,7 @@ import pandas as pd
 from rulec.verification.exchange import program_path
 from rulec.verification.jobs import EngineAbsent
 from rulec.verification.sql_engine import SqlEngine
+from rulec.verification.stopping import stopped_by
 from rulec_runtime.ir import Feature, Kind
 
 _DUCKDB_TYPES = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
@@ -43,7 +44,7 @@ class SqliteEngine(SqlEngine):
         self.types = _DUCKDB_TYPES | {Kind.CATEGORY: "TEXT COLLATE NOCASE"}
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
-        with closing(sqlite3.connect(":memory:")) as connection:
+        with closing(sqlite3.connect(":memory:")) as connection, stopped_by(connection.interrupt):
             connection.execute(self.declaration(table, columns))
             connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows)
             cursor = connection.execute(sql)
@@ -59,7 +60,7 @@ class DuckdbEngine(SqlEngine):
         self.types = _DUCKDB_TYPES | {Kind.CATEGORY: "VARCHAR COLLATE NOCASE"}
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
-        with duckdb.connect(config=_OFFLINE) as connection:
+        with duckdb.connect(config=_OFFLINE) as connection, stopped_by(connection.interrupt):
             connection.execute(self.declaration(table, columns))
             connection.execute(f"INSERT INTO {table} {_register(connection, columns, rows)}")
             cursor = connection.execute(sql)
@@ -69,11 +70,12 @@ class DuckdbEngine(SqlEngine):
 class SparkEngine(SqlEngine):
     target = "spark"
 
-    def __init__(self, session: Any) -> None:
+    def __init__(self, session: Any, is_borrowed: bool) -> None:
         from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
 
         self.session, self.version, self.errors = session, f"Spark {session.version}", (PySparkException, Py4JError)
+        self._is_borrowed = is_borrowed
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
         # By way of Parquet, Spark needs no Python workers.
@@ -81,8 +83,13 @@ class SparkEngine(SqlEngine):
             path = str(Path(folder, "rows.parquet"))
             connection.sql(_register(connection, columns, rows)).write_parquet(path)
             self.session.read.parquet(path).toDF(*(column.name for column in columns)).createOrReplaceTempView(table)
-            result = self.session.sql(sql)
-            return result.columns, result.collect()
+            with stopped_by(self._cancel):
+                result = self.session.sql(sql)
+                return result.columns, result.collect()
+
+    def _cancel(self) -> None:
+        if not self._is_borrowed:  # the caller's own jobs must go on
+            self.session.sparkContext.cancelAllJobs()
 
 
 @contextmanager
@@ -96,10 +103,11 @@ def local_spark() -> Iterator[SparkEngine]:
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # no data frame reaches it
     with ExitStack() as stack:
         try:
-            session = SparkSession.active().newSession()
+            engine = SparkEngine(SparkSession.active().newSession(), is_borrowed=True)
         except PySparkRuntimeError:
             session = stack.enter_context(SparkSession(_spark_context(stack.enter_context(TemporaryDirectory()))))
-        yield SparkEngine(session)
+            engine = SparkEngine(session, is_borrowed=False)
+        yield engine
 
 
 def _spark_context(folder: str) -> Any:

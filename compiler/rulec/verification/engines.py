@@ -11,7 +11,7 @@ from rulec.verification.jobs import Engine
 from rulec.verification.pmml_engine import JpmmlEngine
 from rulec.verification.python_engine import PythonEngine
 from rulec.verification.r_engine import REngine
-from rulec.verification.server_databases import mysql, postgres
+from rulec.verification.server_databases import mysql, postgres, trino
 
 ENGINES: dict[str, Callable[[str | None], AbstractContextManager[Engine]]] = {
     "python": lambda _dsn: nullcontext(PythonEngine()),
@@ -26,5 +26,6 @@ ENGINES: dict[str, Callable[[str | None], AbstractContextManager[Engine]]] = {
     "postgres": postgres,
     "mysql": mysql,
     "spark": lambda _dsn: local_spark(),
+    "trino": trino,
 }
 """Given a DSN or None, each starts its engine, or raises `EngineAbsent`. A target not listed cannot be run."""

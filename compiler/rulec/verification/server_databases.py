@@ -1,19 +1,23 @@
-"""PostgreSQL and MySQL: the user's own database, or a throw-away server."""
+"""PostgreSQL, MySQL and Trino: the user's own database, or a throw-away server."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from rulec.targets.sql.dialects import DIALECTS
+from rulec.targets.sql.names import quoted
 from rulec.verification.jobs import EngineAbsent
-from rulec.verification.private_servers import private_mariadb, private_postgres
+from rulec.verification.private_servers import private_mysql_or_mariadb, private_postgres, private_trino
 from rulec.verification.sql_engine import SqlEngine, without_nan
+from rulec.verification.stopping import stopped_by
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind
 
 _CONNECT_SECONDS = 15
-_SCHEMES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
+_SCHEMES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "trino": "trino"}
 
 
 class PostgresEngine(SqlEngine):
@@ -32,7 +36,8 @@ class PostgresEngine(SqlEngine):
                     copy.write_row(row)
             # Compiling a long CASE takes the JIT far longer than running it.
             cursor.execute("SET LOCAL jit = off; SET TRANSACTION READ ONLY")
-            cursor.execute(sql, binary=True)
+            with stopped_by(self.connection.cancel):
+                cursor.execute(sql, binary=True)
             return [column.name for column in cursor.description], cursor.fetchall()
 
 
@@ -61,10 +66,41 @@ class MysqlEngine(SqlEngine):
                 cursor.execute(f"DROP TEMPORARY TABLE {table}")
 
 
+class TrinoEngine(SqlEngine):
+    """Trino has no temporary tables, so the rows travel in the query, as JSON, a part at a time."""
+
+    target = "trino"
+
+    def __init__(self, connection: Any, errors: tuple[type[Exception], ...]) -> None:
+        self.connection, self.errors = connection, errors
+        self.types = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
+        self.version = "Trino " + connection.cursor().execute("SELECT version()").fetchall()[0][0]
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        dialect, cursor, found = DIALECTS[self.target], self.connection.cursor(), []
+        names = ", ".join(quoted(column.name, dialect) for column in columns)
+        kind = f"ARRAY(ROW({', '.join(self.types[column.kind] for column in columns)}))"
+        texts = [json.dumps(list(map(_json_cell, row))) for row in rows]
+        # A statement that is past the usual limit by itself can only run where that has been raised.
+        room = ((dialect.most_characters or 0) - len(sql) - len(names) - len(kind)) // 2
+        count = max((room if room > 0 else len(sql)) // max(map(len, texts), default=1), 1)
+        for start in range(0, len(texts) or 1, count):
+            listed = "[" + ",".join(texts[start : start + count]).replace("'", "''") + "]"
+            source = f"SELECT * FROM UNNEST(CAST(json_parse('{listed}') AS {kind}))"
+            with stopped_by(cursor.cancel):
+                found += cursor.execute(f"WITH {table} ({names}) AS ({source}) SELECT * FROM (\n{sql}\n)").fetchall()
+        return [column.name for column in cursor.description], found
+
+
+def _json_cell(value: Any) -> Any:
+    """As text, a double can also be NaN or infinite."""
+    return json.dumps(value) if isinstance(value, float) else value
+
+
 def target_of(dsn: str) -> str:
     scheme = dsn.partition("://")[0].lower()
     if scheme not in _SCHEMES:
-        raise RulecError("--dsn takes a URL that starts with postgresql:// or mysql://")
+        raise RulecError("--dsn takes a URL that starts with postgresql://, mysql:// or trino://")
     return _SCHEMES[scheme]
 
 
@@ -85,7 +121,7 @@ def postgres(dsn: str | None) -> Iterator[PostgresEngine]:
 def mysql(dsn: str | None) -> Iterator[MysqlEngine]:
     pymysql = _driver("pymysql", "mysql")
     with ExitStack() as stack:
-        url = urlsplit(dsn or stack.enter_context(private_mariadb()))
+        url = urlsplit(dsn or stack.enter_context(private_mysql_or_mariadb()))
         try:
             connection = pymysql.connect(
                 host=url.hostname,
@@ -101,6 +137,30 @@ def mysql(dsn: str | None) -> Iterator[MysqlEngine]:
         except (pymysql.Error, ValueError) as error:
             raise EngineAbsent(f"cannot connect to MySQL: {error}") from None
         yield MysqlEngine(stack.enter_context(connection), pymysql.Error)
+
+
+@contextmanager
+def trino(dsn: str | None) -> Iterator[TrinoEngine]:
+    """With a password, the connection is by HTTPS."""
+    client = _driver("trino", "trino")
+    errors = (client.exceptions.Error, client.exceptions.HttpError, OSError)
+    with ExitStack() as stack:
+        url = urlsplit(dsn or stack.enter_context(private_trino()))
+        user = unquote(url.username or "rulec")
+        try:
+            connection = client.dbapi.connect(
+                host=url.hostname or "",
+                port=url.port or (443 if url.password else 8080),
+                user=user,
+                catalog=unquote(url.path.lstrip("/").partition("/")[0]) or None,
+                http_scheme="https" if url.password else "http",
+                auth=client.auth.BasicAuthentication(user, unquote(url.password)) if url.password else None,
+                timezone="UTC",
+            )
+            engine = TrinoEngine(stack.enter_context(connection), errors)
+        except (*errors, ValueError) as error:
+            raise EngineAbsent(f"cannot connect to Trino: {error}") from None
+        yield engine
 
 
 def _driver(module: str, extra: str) -> Any:

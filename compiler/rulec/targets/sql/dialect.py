@@ -80,6 +80,8 @@ class Dialect:
     stages: Chain | Lateral = Chain()  # where a vote, a sum or a card works out its values
     array: tuple[str, str] | None = None  # stands round constants to take the one at {}; otherwise a CASE does
     constants: Literal["values", "derived", "union", "structs"] = "derived"  # the macro that lays out such a table
+    sealed_score: str = "{}"  # stands round a sum's score, to keep a filter on it from being moved into the stages
+    sealed_list: str = "{}"  # stands round a list's column, to keep its CASE from being moved into the sum
     reads_once: bool = False  # whether `read` is so long that a subquery should hold it, once for each column
     shares_tests: bool = False  # whether a sum works out each common test once, as a working column
     column_per_list: bool = False  # whether a sum works out each list as a working column

@@ -1,11 +1,12 @@
 """First-match lists and cards as queries. One CASE finds a list's rule, and the outputs follow from its number."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from rulec.targets.spelling import comment, rule_comment
 from rulec.targets.sql.dialect import Join
 from rulec.targets.sql.names import OutputNames, quoted
-from rulec.targets.sql.query import Column, Query, choice, extreme, reference
+from rulec.targets.sql.query import Column, Query, choice, reference
 from rulec.targets.sql.spelling import Spelling
 from rulec.targets.sql.sums import add_outputs, final_score
 from rulec_runtime.cards import bands
@@ -53,29 +54,32 @@ def card_query(program: Program, card: Card, spelling: Spelling, names: OutputNa
     losing.sort(key=lambda found: -lists[found[0]][found[1]].loss)
     numbers, last = {found: number for number, found in enumerate(losing, start=1)}, len(losing) + 1
 
-    reached, terms, contenders = [], [], []
+    reached, terms, contenders = [], [], {}
     for at, (rule_list, own) in enumerate(zip(program.lists, lists, strict=True)):
         numbered = [numbers.get((at, place), last) for place in range(len(own))]
         reached.append(first_match(f"{names.working}band_{at + 1}", rule_list, numbered, spelling))
         key = reference(reached[-1].name, dialect)
         terms.append((comment(rule_list.name), key, dict(zip(numbered, (band.points for band in own), strict=True))))
-        contenders += [key] * any(band.loss for band in own)
+        contenders |= {at: key} if any(band.loss for band in own) else {}
 
     points = Column(f"{names.working}sum", "points", (card.base, terms))
     score = final_score(f"CAST({reference(points.name, dialect)} AS {dialect.double})", 0, total, spelling)
-    query = Query([reached, [points], [Column(names.scores[0], "plain", score)]])
+    # Counting, for each band, the worse ones takes one stage. Picking the next worst again and again would be shorter,
+    # but a planner that moves a filter through those stages copies each test thousands of times.
+    places, picks = [], []
+    for at, key in contenders.items():
+        worse = [f"CASE WHEN {other} < {key} THEN 1 ELSE 0 END" for other in contenders.values() if other != key]
+        places.append(Column(f"{names.working}place_{at + 1}", "plain", "\n    + ".join(["1", *worse])))
+        picks.append((reference(places[-1].name, dialect), key))
+    worst = [
+        Column(f"{names.working}worst_{place + 1}", "lookup", (place + 1, picks, last))
+        for place in range(min(len(contenders), len(names.card_reasons)))
+    ]
+    query = Query([reached, [points, *places], [Column(names.scores[0], "plain", score), *worst]])
     add_outputs(query, program, total, spelling, names)
     query.outputs.append(Column(names.points, "plain", reference(points.name, dialect)))
-
-    texts, left = [*(spelling.outcome(lists[at][place].reason) for at, place in losing), "NULL"], contenders
-    for place, name in enumerate(names.card_reasons):
-        if place >= len(contenders):
-            query.outputs.append(Column(name, "plain", f"CAST(NULL AS {dialect.varchar})"))
-            continue
-        worst = Column(f"{names.working}worst_{place + 1}", "plain", extreme(dialect.least, left))
-        query.stages += [[]] if place + 1 == len(query.stages) else []
-        query.stages[place + 1].append(worst)
-        key = reference(worst.name, dialect)
-        query.outputs.append(choice(name, key, texts, dialect))
-        left = [f"CASE WHEN {band} > {key} THEN {band} ELSE {last} END" for band in contenders]
+    texts = [*(spelling.outcome(lists[at][place].reason) for at, place in losing), "NULL"]
+    for name, band in zip_longest(names.card_reasons, worst):
+        none = Column(name, "plain", f"CAST(NULL AS {dialect.varchar})")
+        query.outputs.append(choice(name, reference(band.name, dialect), texts, dialect) if band else none)
     return query

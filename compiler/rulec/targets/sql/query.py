@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from rulec.targets.sql.dialect import Chain, Dialect
+from rulec.targets.sql.dialect import Chain, Dialect, Lateral
 from rulec.targets.sql.names import quoted
 
 _MOST_ARGUMENTS = 100  # the functions of SQLite and Trino take 127
@@ -31,7 +31,7 @@ class Query:
     answers: list[list[str]] = field(default_factory=list)
 
 
-def reference(name: str, dialect: Dialect, staging: object = None) -> str:
+def reference(name: str, dialect: Dialect, staging: Chain | Lateral | None = None) -> str:
     """A working column of an earlier stage. In a chain it has become a column of `t`."""
     return "t." * isinstance(staging or dialect.stages, Chain) + quoted(name, dialect)
 
@@ -46,8 +46,7 @@ def choice(name: str, key: str, values: Sequence[str], dialect: Dialect) -> Colu
 def extreme(function: str, values: list[str]) -> str:
     """The greatest or the least of any number of values."""
     while len(values) > 1:
-        comma = ", " if sum(map(len, values)) < 80 else ",\n    "
-        values = [f"{function}({comma.join(own)})" if own[1:] else own[0] for own in chunks(values, _MOST_ARGUMENTS)]
+        values = [f"{function}({', '.join(own)})" if own[1:] else own[0] for own in chunks(values, _MOST_ARGUMENTS)]
     return values[0]
 
 

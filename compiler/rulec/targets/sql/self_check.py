@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulec.analysis.witnesses import find_witnesses
+from rulec.targets.spelling import EXP_ULPS
 from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.spelling import Spelling
@@ -15,9 +16,6 @@ from rulec_runtime.ir import Kind, Link, Program, Sum
 
 WITNESSES = "rulec_witnesses"
 """The table that the checked statement must read."""
-
-EXP_ULPS = 16
-"""How far a value that passes through `exp` may differ; for a probability, in units in the last place of 1."""
 
 _MOST_ROWS = 2_000
 _FEWEST_ROWS = 20

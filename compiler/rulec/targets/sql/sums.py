@@ -52,13 +52,15 @@ def sum_query(program: Program, total: Sum, spelling: Spelling, names: OutputNam
             terms = [_term(own, slot, total, spelling) for own in lists]
             for place, (title, steps) in enumerate(terms if dialect.column_per_list else ()):
                 list_columns.append(Column(f"{names.working}list_{slot + 1}_{stage * size + place + 1}", "tree", steps))
-                terms[place] = title, [Step("leaf", 0, reference(list_columns[-1].name, dialect))]
+                sealed = dialect.sealed_list.format(reference(list_columns[-1].name, dialect))
+                terms[place] = title, [Step("leaf", 0, sealed)]
             name = f"{names.working}total_{slot + 1}_{stage + 1}"
             reads = spelling.reads(rule for own in lists for rule in own.rules)
             query.stages += [[]] if stage == len(query.stages) else []
             query.stages[stage].append(Column(name, layout, (so_far, terms), reads))
             so_far = reference(name, dialect)
-        scores.append(Column(names.scores[slot], "plain", final_score(so_far, slot, total, spelling)))
+        score = dialect.sealed_score.format(final_score(so_far, slot, total, spelling))
+        scores.append(Column(names.scores[slot], "plain", score))
     query.stages = [stage for stage in (prepared, list_columns, *query.stages, scores) if stage]
     add_outputs(query, program, total, spelling, names)
     return query

@@ -1,0 +1,63 @@
+"""MySQL itself, as the other tests take MariaDB; and that no throw-away server is left behind."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from rulec.analysis.witnesses import find_witnesses
+from rulec.verification.jobs import EngineAbsent
+from rulec.verification.private_servers import private_postgres
+from tests.engines import INSTALLED, Engines
+from tests.strategies import examples, programs
+from tests.targets import test_known_traps as traps
+from tests.targets import test_size as size
+from tests.targets import test_sql_in_use as in_use
+from tests.targets import test_sql_self_check as self_check
+from tests.targets.sql_sessions import session
+
+
+@pytest.mark.heavy
+def test_mysql_itself(monkeypatch):
+    if not (INSTALLED / "mysql").is_dir():
+        pytest.skip("MySQL is not installed; run .ci/sql-engines")
+    monkeypatch.setenv("PATH", str(INSTALLED / "mysql/bin"), prepend=os.pathsep)
+    with Engines() as engines:
+        assert engines["mysql"].version.startswith("MySQL")
+        for shape in in_use.SHAPES:
+            engines.assert_agree("mysql", [(own, find_witnesses(own).rows) for own in examples(programs(shape), 20)])
+            with session(engines, "mysql") as execute:
+                in_use.test_a_filter_on_a_view_reaches_the_table(execute, "mysql", shape)
+                self_check.test_it_returns_nothing(execute, "mysql", shape)
+        with session(engines, "mysql") as execute:
+            in_use.test_integer_float32_decimal_boolean_and_case_insensitive_columns(execute, "mysql")
+            self_check.test_it_catches_the_mutations_that_the_verifier_catches(execute, "mysql")
+        traps.test_every_double_is_read_and_returned_exactly(engines, "mysql")
+        traps.test_awkward_texts_are_told_apart_and_returned_whole(engines, "mysql")
+        size.test_large_sums(engines, "mysql")
+
+
+@pytest.mark.heavy
+def test_a_server_and_its_files_go_when_its_parent_is_killed():
+    script = f"""
+from {private_postgres.__module__} import private_postgres
+with private_postgres() as dsn:
+    print(dsn.partition("host=")[2], flush=True)
+    input()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], text=True, **pipes) as parent:
+        folder = parent.stdout.readline().strip()
+        if not folder and EngineAbsent.__name__ in parent.stderr.read():
+            pytest.skip("PostgreSQL is not installed")
+        server = int(Path(folder, "data/postmaster.pid").read_text().split()[0])
+        parent.kill()
+    deadline = time.monotonic() + 60
+    while Path(folder).exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not Path(folder).exists()
+    with pytest.raises(ProcessLookupError):
+        os.kill(server, 0)
