@@ -17,8 +17,9 @@ NUMBERS = tuple(Feature(f"x{n}", Kind.NUMBER) for n in range(3))
 FEATURES = (*NUMBERS, Feature("c", Kind.CATEGORY), Feature("k", Kind.INTEGER))
 CLASSES = Target("y", ("a", "b"))
 SLOW = [target for target in TARGETS if target not in ("python", "javascript", "sqlite")]
-every_target = each_of(TARGETS, heavy=SLOW)
-every_summing_target = each_of((name for name, own in TARGETS.items() if "sum" in own.shapes), heavy=SLOW)
+LARGE = [target for target in TARGETS if target != "trino"]  # which refuses a list of over 400 tests
+every_target = each_of(LARGE, heavy=SLOW)
+every_summing_target = each_of((name for name in LARGE if "sum" in TARGETS[name].shapes), heavy=SLOW)
 
 
 def at_most(name, value):

@@ -11,6 +11,7 @@ from rulec_runtime.ir import Link, Program, Rule, RuleList, Sum, Target, Vote
 from tests.engines import each_of, every_dialect
 from tests.samples import CARD, CREDIT, rules
 from tests.targets.sql_sessions import create, session
+from tests.targets.test_size import large_sum
 
 TYPED = rulec.parse(
     rules(
@@ -207,3 +208,10 @@ def test_sqlite_reads_the_text_that_an_import_leaves(execute, target, form):
     execute("INSERT INTO s.loans VALUES ('1,200', 0)")
     with pytest.raises(sqlite3.Error, match="not a number: 1,200"):
         execute(source)
+
+
+@each_of(["sqlite", "mysql"], heavy=["sqlite", "mysql"])
+def test_a_filter_on_the_answer_of_a_long_sum(execute, target):
+    create(execute, target, "x0 INTEGER, x1 INTEGER, x2 INTEGER", "1, 2, 3")
+    execute(rulec.compile(large_sum(False), target, table="s.loans", form="view", name="s.scored").rstrip(";\n"))
+    assert execute("SELECT x0 FROM s.scored WHERE prediction > -1000")[1] == [(1,)]

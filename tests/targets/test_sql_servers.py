@@ -1,17 +1,19 @@
-"""MySQL itself, as the other tests take MariaDB; and that no throw-away server is left behind."""
+"""MySQL itself, as the other tests take MariaDB; Trino's limit; and that no throw-away server is left behind."""
 
 import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import rulec
 from rulec.analysis.witnesses import find_witnesses
 from rulec.verification.jobs import EngineAbsent
 from rulec.verification.private_servers import private_postgres
-from tests.engines import INSTALLED, Engines
+from tests.engines import INSTALLED, Engines, each_of
 from tests.strategies import examples, programs
 from tests.targets import test_known_traps as traps
 from tests.targets import test_size as size
@@ -35,9 +37,19 @@ def test_mysql_itself(monkeypatch):
         with session(engines, "mysql") as execute:
             in_use.test_integer_float32_decimal_boolean_and_case_insensitive_columns(execute, "mysql")
             self_check.test_it_catches_the_mutations_that_the_verifier_catches(execute, "mysql")
+        with session(engines, "mysql") as execute:
+            in_use.test_a_filter_on_the_answer_of_a_long_sum(execute, "mysql")
         traps.test_every_double_is_read_and_returned_exactly(engines, "mysql")
         traps.test_awkward_texts_are_told_apart_and_returned_whole(engines, "mysql")
         size.test_large_sums(engines, "mysql")
+
+
+@each_of(["trino"])
+def test_trino_takes_many_lists_and_refuses_one_that_it_cannot_compile(engines, target):
+    many = replace(size.large_sum(True), lists=size.large_sum(True).lists[2:602])
+    engines.assert_agree(target, [(own, size.random_rows(20, 100)) for own in (many, size.long_list(200))])
+    with pytest.raises(rulec.RulecError, match="the list 'main' has 402"):
+        rulec.compile(size.long_list(201), target)
 
 
 @pytest.mark.heavy

@@ -89,4 +89,5 @@ class Dialect:
     # Limits
     nesting: int = MAX_NESTING
     most_stages: int = 1_000
+    most_tests: int | None = None  # in the expression for one list
     most_characters: int | None = None

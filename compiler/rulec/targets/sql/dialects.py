@@ -133,7 +133,7 @@ DIALECTS = {
         decision=Join(),
         stages=Chain(fence="HAVING TRUE -- has this stage worked out once, and still lets a filter reach the table"),
         constants="union",
-        sealed_score="(SELECT {} FROM DUAL WHERE TRUE)",  # or a long sum overruns the stack
+        sealed_score="(SELECT {0} FROM DUAL WHERE {0} IS NOT NULL)",  # or a long sum overruns the stack
         most_stages=60,
     ),
     "spark": Dialect(
@@ -174,6 +174,7 @@ DIALECTS = {
         stages=_TRINO_LATERAL,
         sealed_list="IF({0} IS NULL, nan(), {0})",  # a column that is used twice is not inlined
         column_per_list=True,  # each column becomes one Java method, which holds 64 KB
+        most_tests=400,
         most_characters=1_000_000,
     ),
     "snowflake": Dialect(

@@ -11,7 +11,7 @@ from rulec.targets.sql.lists import first_match
 from rulec.targets.sql.names import output_names, qualified, refuse_case_twins
 from rulec.targets.sql.self_check import WITNESSES, self_check
 from rulec.targets.sql.spelling import Spelling
-from rulec.targets.sql.statement import render_sql, select
+from rulec.targets.sql.statement import refuse_long_lists, render_sql, select
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program
 
@@ -40,6 +40,7 @@ def _body(dialect: Dialect, program: Program, code: Code) -> str:
             raise RulecError(
                 "a vote, a sum or a card needs several stages, so it is no bare CASE; use the form 'select'"
             )
+        refuse_long_lists(program, dialect)
         outcomes = [rule.outcome for rule in program.lists[0].all_rules]
         inline = replace(dialect, reads_once=False)  # a generated column or an index can hold no subquery
         column = first_match(names.prediction, program.lists[0], outcomes, Spelling(program, inline, ""))

@@ -54,7 +54,7 @@ def card_query(program: Program, card: Card, spelling: Spelling, names: OutputNa
     losing.sort(key=lambda found: -lists[found[0]][found[1]].loss)
     numbers, last = {found: number for number, found in enumerate(losing, start=1)}, len(losing) + 1
 
-    reached, terms, contenders = [], [], {}
+    reached, terms, contenders = [], [], dict[int, str]()
     for at, (rule_list, own) in enumerate(zip(program.lists, lists, strict=True)):
         numbered = [numbers.get((at, place), last) for place in range(len(own))]
         reached.append(first_match(f"{names.working}band_{at + 1}", rule_list, numbered, spelling))

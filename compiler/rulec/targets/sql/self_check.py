@@ -45,7 +45,7 @@ def self_check(program: Program, dialect: Dialect, names: OutputNames, scoring: 
     columns = witness_columns(program, names)
     given, expected = columns[: -len(outputs)], columns[-len(outputs) :]
     pairs = {
-        output: [f"t.{quoted(name, dialect)}", f"t.{quoted(wanted, dialect)}"]
+        output: (f"t.{quoted(name, dialect)}", f"t.{quoted(wanted, dialect)}")
         for (output, name), wanted in zip(outputs.items(), expected, strict=True)
     }
     return render_sql(

@@ -11,12 +11,14 @@ from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.query import Query, reference
 from rulec.targets.sql.spelling import Spelling
 from rulec.targets.sql.sums import sum_query, vote_query
+from rulec_runtime import branches
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Sum, Vote
+from rulec_runtime.ir import Program, Rule, Sum, Vote
 
 
 def select(program: Program, dialect: Dialect, names: OutputNames, table: str, keep: Sequence[str] | None) -> str:
     """`table` is SQL already."""
+    refuse_long_lists(program, dialect)
     query = _query(program, Spelling(program, dialect, "t."), names)
     if len(query.stages) > dialect.most_stages:
         raise RulecError(f"{len(program.lists):,} lists are more than {dialect.title} can add up in one statement")
@@ -43,6 +45,19 @@ def render_sql(template: str, program: Program, dialect: Dialect, **context: Any
     return render(
         f"sql/{template}.sql.j2", program, dialect=dialect, quoted=partial(quoted, dialect=dialect), **context
     )
+
+
+def refuse_long_lists(program: Program, dialect: Dialect) -> None:
+    def stated(node: branches.Chain | Rule) -> int:
+        return 0 if isinstance(node, Rule) else sum(len(arm.tests) + stated(arm.then) for arm in node.arms)
+
+    nesting = dialect.nesting if isinstance(program.combine, Sum) and not program.card else 0
+    for own in program.lists:
+        if dialect.most_tests and (count := stated(branches.factor(own, nesting))) > dialect.most_tests:
+            raise RulecError(
+                f"{dialect.title} can compile {dialect.most_tests} tests in one expression, and the list {own.name!r} "
+                f"has {count:,}; use fewer rules or smaller trees"
+            )
 
 
 def _query(program: Program, spelling: Spelling, names: OutputNames) -> Query:
