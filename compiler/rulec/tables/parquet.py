@@ -91,7 +91,9 @@ class StatisticalFile(ParquetFile):
                 f"{path} is not in the encoding {reading.encoding}; name its own with --encoding"
             ) from None
         except Exception as error:  # a damaged file fails in many ways
-            raise RulecError(f"cannot read {path} as {known.name}: {' '.join(str(error).split())}") from None
+            raise RulecError(
+                f"cannot read {path} as {known.name}; it may be damaged: {' '.join(str(error).split())}"
+            ) from None
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].map(plain_text, na_action="ignore").astype(object)
         self._frame = frame
@@ -130,4 +132,5 @@ def write_parquet(batches: Iterable[Mapping[str, Copied]], path: Path) -> None:
                 {"parts": list(map(glob.escape, parts)), "path": str(path.absolute())},
             )
         except duckdb.Error as error:
-            raise OSError(errno.EIO, str(error).splitlines()[0].rsplit(": ", 1)[-1]) from None
+            cause = str(error).splitlines()[0].rsplit(": ", 1)[-1].split(_QUOTE)[0]
+            raise OSError(errno.EIO, cause, folder if folder in str(error) else None) from None
