@@ -77,7 +77,7 @@ class SmoothedTree(DecisionTreeClassifier):
 
 def optimal_tree(X: pd.DataFrame, y: pd.Series, X_test: pd.DataFrame) -> np.ndarray:
     """The risks of the best tree of 9 leaves and depth 4 by Gini, on the 30 tests that boosting gains most by."""
-    from pystreed import STreeDClassifier
+    from pystreed import STreeDRegressor
 
     encoded, encoded_test = (frame.fillna(frame.min() - 1).fillna(0).to_numpy() for frame in one_hot(X, X_test))
     nodes = LGBMClassifier(num_leaves=4, n_jobs=1, verbose=-1).fit(encoded, y).booster_.trees_to_dataframe()
@@ -86,8 +86,9 @@ def optimal_tree(X: pd.DataFrame, y: pd.Series, X_test: pd.DataFrame) -> np.ndar
         np.column_stack([rows[:, int(name.split("_")[1])] <= cut for name, cut in best]).astype(int)
         for rows in (encoded, encoded_test)
     )
-    tree = STreeDClassifier("gini", max_depth=4, max_num_nodes=8, min_leaf_node_size=max(len(y) // 50, 5))
-    root = tree.fit(tests, y.to_numpy()).get_tree()
+    # Squared error on 0 and 1 is Gini impurity.
+    tree = STreeDRegressor(max_depth=4, max_num_nodes=8, min_leaf_node_size=max(len(y) // 50, 5))
+    root = tree.fit(tests, y.to_numpy(float)).get_tree()
     leaves, new_leaves = (pd.Series([_leaf(root, row) for row in rows.tolist()]) for rows in (tests, new_tests))
     found = pd.Series(y.to_numpy()).groupby(leaves).agg(["sum", "size"])
     return new_leaves.map((found["sum"] + 1) / (found["size"] + 2)).to_numpy()
