@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -105,19 +106,20 @@ def large(folder: Path, targets: list[str]) -> None:
     model, test = adult(folder, trees=1500, depth=6)
     program, importing = _timed(lambda: rulec.from_model(model))
     text, printing = _timed(lambda: rulec.dumps(program))
-    _, parsing = _timed(lambda: rulec.parse(text))
+    parsed, parsing = _timed(lambda: rulec.parse(text))
     sample = test[:1000]
     assert np.array_equal(program.predict(sample), model.predict(sample))
     size = f"{len(program.lists):,} trees, {len(program.rules) + len(program.lists):,} leaves, {len(text) / 1e6:.1f} MB"
     print(f"{size}: import and check {importing:.1f} s, print {printing:.1f} s, parse {parsing:.1f} s\n")
     rows = []
     for target in targets:
-        source, compiling = _timed(lambda target=target: rulec.compile(program, target))
+        source, compiling = _timed(lambda target=target: rulec.compile(replace(parsed), target))
         start = time.perf_counter()
         (verdict,) = verify_sources(program, {target: source}, sample.to_dict("records"), Code())
         running = time.perf_counter() - start
-        rows.append([target, f"{len(source) / 1e6:.1f}", f"{compiling:.1f}", f"{running:.1f}", verdict.summary[:200]])
-    print_table(["Target", "Source, MB", "Generate, s", "Start, load and run, s", "Result"], rows)
+        seconds = (f"{own:.1f}" for own in (parsing + compiling, running))
+        rows.append([target, f"{len(source) / 1e6:.1f}", *seconds, verdict.summary[:200]])
+    print_table(["Target", "Source, MB", "Parse, then compile, s", "Start, load and run, s", "Result"], rows)
 
 
 def _orbital_statements(model: Any, test: pd.DataFrame) -> dict[str, str]:

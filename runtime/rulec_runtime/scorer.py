@@ -18,7 +18,8 @@ from rulec_runtime.sieve import Sieve
 from rulec_runtime.threads import in_threads
 from rulec_runtime.walk import Walk
 
-_NODES_PER_STEP = 100  # the sieve passes a row through this many nodes in the time of one step of a walk
+# The sieve passes a row through this many nodes in the time of one step of a walk.
+_NODES_PER_STEP, _COMPILED_NODES_PER_STEP = 100, 150
 _BLOCK_BYTES = 2**23
 _LEAST_BLOCK, _MOST_BLOCK = 1_024, 65_536  # rows
 _KERNEL_CELLS = 2**21  # rows times inputs and totals, in one call
@@ -60,6 +61,7 @@ class Scorer:
         siblings = np.bincount(plan.parents + plan.node_starts[owners(plan.node_starts)]).max(initial=0)
         steps = plan.list_count * (int(siblings) // 2 + 5)
         self.walks = steps * _NODES_PER_STEP < size
+        self.kernel_walks = steps * _COMPILED_NODES_PER_STEP < size + 4 * len(plan.cuts)  # these miss the cache
         self._row_seconds = 1e-9 * (10 * steps if self.walks else 3 * plan.list_count + size / 16 + len(plan.cuts) / 3)
         row_bytes = 8 * plan.list_count if self.walks else plan.list_count + size // 8
         self._block = min(max(_BLOCK_BYTES // (row_bytes + 1), _LEAST_BLOCK), _MOST_BLOCK)
@@ -118,7 +120,9 @@ class Scorer:
 
     def _adder(self, tally: Tally, kernels: Kernels | None) -> Callable[[Values, NDArray[Any]], None]:
         if kernels:
-            return partial(kernels.walk, self._walk, tally) if self.walks else partial(kernels.sieve, self.plan, tally)
+            if self.kernel_walks:
+                return partial(kernels.walk, self._walk, tally)
+            return partial(kernels.sieve, self.plan, tally)
         method = self._walk if self.walks else self._sieve
         return lambda values, totals: self._add(tally, method.positions(values, totals.shape[1]), totals)
 
@@ -138,7 +142,7 @@ class Scorer:
                     total += tally.table[offset:].take(positions[own], mode="clip")
 
     def _kernels(self, tally: Tally, count: int) -> Kernels | None:
-        kind, seconds = (self.walks, tally.table.dtype), count * self._row_seconds
+        kind, seconds = (self.kernel_walks, tally.table.dtype), count * self._row_seconds
         if kind not in _loaded and seconds > _SMALL_JOB:
             self._numpy_seconds += seconds
             for name in accelerator.modules if self._numpy_seconds > _PATIENCE else ():

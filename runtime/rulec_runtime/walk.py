@@ -1,6 +1,7 @@
 """Deciding a row by following its path through each list. The cost grows with the depth, not the number of rules."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,13 @@ _UNCHECKED_STEPS = 8
 
 
 class Walk:
-    """A graph of forks, followed by the leaves: `len(forks) + n` stands for rule n of whichever list was entered.
+    """A graph of forks, followed by the leaves: `size + n` stands for rule n of whichever list was entered.
 
     A row goes to a fork's `yes` if its value is at most the `cut`, which NaN never is. Columns past the inputs hold
     the inputs negated, so that one fork also says `x > 3` and sends NaN the other way.
     """
 
-    forks: NDArray[Any]
-
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
         yes, no, self.roots = _successors(plan)
         first, counts = plan.flip_starts[plan.tests], np.diff(plan.flip_starts)[plan.tests]
         cuts, columns = np.append(plan.cuts, [np.nan] * 2), np.append(owners(plan.cut_starts), [0] * 2)
@@ -56,17 +54,27 @@ class Walk:
         forks = np.concatenate([forks, np.array(added, forks.dtype)])
         # Until the number of forks was known, a leaf was the complement of its rule's position.
         self.cuts, self.columns = np.ascontiguousarray(forks["cut"]), forks["column"].astype(np.intp)
-        self.forks = forks
+        self.size = len(forks)
         for targets in (forks["next"], self.roots):
             np.copyto(targets, len(forks) + ~targets, where=targets < 0)
         self._next = forks["next"].astype(np.intp).ravel()
         self._no, self._turn = self._next[::2].copy(), self._next[1::2] - self._next[::2]
         self._staying = np.arange(len(forks) + int(np.diff(plan.rule_starts).max(initial=0)) + 1)
 
+    @cached_property
+    def compact(self) -> tuple[NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]]:
+        """For a kernel: the cuts, the columns, and each fork's `no` and `yes`. A leaf leads to itself."""
+        leaves = self._staying[self.size :]
+        return (
+            np.append(self.cuts, np.zeros(len(leaves))),
+            np.append(self.columns, np.zeros_like(leaves)).astype(np.uint32),
+            np.append(self._next, leaves.repeat(2)).astype(np.uint32),
+        )
+
     def positions(self, values: Any, count: int) -> NDArray[np.intp]:
         """By list and row, the position of the deciding rule."""
         inputs = np.asarray(values).reshape(-1)
-        both, size = np.concatenate([inputs, -inputs]), len(self.forks)
+        both, size = np.concatenate([inputs, -inputs]), self.size
         if count == 1 and size <= _MOST_FORKS_AT_ONCE:
             return self._of_one_row(both)[:, None] - size
         found = np.repeat(self.roots.astype(np.intp), count)
@@ -83,7 +91,7 @@ class Walk:
         return found.reshape(-1, count) - size
 
     def _of_one_row(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
-        after, size = self._staying.copy(), len(self.forks)
+        after, size = self._staying.copy(), self.size
         np.add(self._no, self._turn * (values.take(self.columns) <= self.cuts), out=after[:size])
         at: NDArray[Any] = self.roots
         while at.min(initial=size) < size:

@@ -41,7 +41,8 @@ def scored(program, rows, way, copies=1):
         patch.setattr(scorer, "_SMALL_JOB", -1)
         patch.setattr(scorer, "_PATIENCE", -1)
         patch.setattr(accelerator, "modules", ["rulec.base.scoring_kernels"] * ("compiled" in way))
-        scorer.scorer_of(program).walks = "walk" in way
+        prepared = scorer.scorer_of(program)
+        prepared.walks = prepared.kernel_walks = "walk" in way
         answers = evaluate(program, {own.name: [row[own.name] for row in rows] * copies for own in program.features})
         assert bool(scorer._loaded) == ("compiled" in way)
     return answers

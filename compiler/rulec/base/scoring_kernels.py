@@ -25,6 +25,7 @@ from rulec_runtime.scorer import Values
 from rulec_runtime.walk import Walk
 
 _MOST_COMPARED = 24  # cuts of a column; among more, a value's place is searched for
+_UNCHECKED_STEPS = 4  # between two settings aside of the rows that have arrived, which costs more than a step
 _WALKED_ROWS = 2_048  # at a time, so that a tree is fetched from memory once for many rows
 
 Array = NDArray[Any]
@@ -32,7 +33,7 @@ U = np.uint64  # numba checks a signed index for being negative
 
 
 def sieve(plan: Plan, tally: Tally, values: Values, totals: Array) -> None:
-    values = list(map(np.ascontiguousarray, values))
+    values = [np.ascontiguousarray(column, np.float64) for column in values]  # the kernel reads them by address
     addresses = np.array([column.ctypes.data for column in values], np.intp)
     most_nodes = int(np.diff(plan.node_starts).max(initial=0))
     sets = [_row_sets(count) for count in (len(plan.cuts) + 1, len(plan.fails_missing), most_nodes + 1, 32)]
@@ -53,7 +54,7 @@ def walk(walk: Walk, tally: Tally, values: Values, totals: Array) -> None:
         some = slice(start, start + _WALKED_ROWS)
         inputs = np.array([column[some] for column in values]).reshape(-1, len(totals[0, some]))
         rows = np.ascontiguousarray(np.concatenate([inputs, -inputs]).T)
-        _walk(walk.forks, walk.roots, terms, rows, np.empty((2, len(rows)), np.uint32), totals, start)
+        _walk(walk.compact, walk.size, walk.roots, terms, rows, np.empty((3, len(rows)), np.uint32), totals, start)
 
 
 def _row_sets(count: int) -> Array:
@@ -64,6 +65,7 @@ def _row_sets(count: int) -> Array:
 
 @kernel
 def _sieve(addresses: Array, tests: Any, tries: Any, terms: Any, sets: Any, scratch: Any, totals: Array) -> None:
+    """For each run of rows: the sets of the cuts, of the tests and of each list's nodes, and then its addends."""
     cuts, cut_starts, flips, flip_starts, fails_missing = tests
     node_tests, parents, node_starts, ends, rule_starts = tries
     table, term_totals, offsets, term_starts = terms
@@ -141,24 +143,31 @@ def _sieve(addresses: Array, tests: Any, tries: Any, terms: Any, sets: Any, scra
 
 
 @kernel
-def _walk(forks: Array, roots: Array, terms: Any, rows: Array, scratch: Array, totals: Array, first: int) -> None:
+def _walk(
+    graph: Any, forks: int, roots: Array, terms: Any, rows: Array, scratch: Array, totals: Array, first: int
+) -> None:
     """All rows take one step before any takes the next, so that no step waits for another or for a branch."""
     table, term_totals, offsets, term_starts = terms
-    at, walking, size = scratch[0], scratch[1], U(len(forks))
+    cuts, columns, following = graph
+    at, walking, reached = scratch[0], scratch[1], scratch[2]
+    values, width, size = rows.ravel(), U(rows.shape[1]), U(forks)
     for own in range(len(roots)):
         for row in range(len(rows)):
-            at[row], walking[row] = roots[own], row
-        left = U(len(rows) if roots[own] < len(forks) else 0)
+            at[row], walking[row], reached[row] = roots[own], row, roots[own]
+        left = U(len(rows) if roots[own] < forks else 0)
         while left:
+            for _ in range(_UNCHECKED_STEPS):
+                for place in range(left):
+                    node = U(at[place])
+                    passes = values[U(walking[place]) * width + columns[node]] <= cuts[node]
+                    at[place] = following[node + node + U(passes)]
             going = U(0)
             for place in range(left):
-                walker = walking[place]
-                fork = forks[at[walker]]
-                after = U(fork.next[U(rows[walker, U(fork.column)] <= fork.cut)])
-                at[walker], walking[going] = after, walker
-                going += U(after < size)
+                node, walker = U(at[place]), walking[place]
+                reached[walker], at[going], walking[going] = node, node, walker
+                going += U(node < size)
             left = going
         for term in range(term_starts[own], term_starts[own + 1]):
             total, offset = U(term_totals[term]), U(offsets[term]) - size
             for row in range(len(rows)):
-                totals[total, U(first + row)] += table[offset + at[row]]
+                totals[total, U(first + row)] += table[offset + reached[row]]
