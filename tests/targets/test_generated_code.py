@@ -1,6 +1,7 @@
 """The entry points and the look of generated code."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import rulec
+from rulec.analysis.staleness import with_measured
 from rulec.language.printer import fingerprint
 from rulec.targets.registry import TARGETS
 from tests.engines import each_of
@@ -138,3 +140,18 @@ def test_a_name_that_is_no_identifier_is_refused(target, name):
 def test_bad_options(target, options, message):
     with pytest.raises(rulec.RulecError, match=message):
         rulec.compile(PROGRAM, target, **options)
+
+
+def test_compiling_warns_once_of_stale_statistics(cli, tmp_path):
+    (main,) = PROGRAM.lists
+    counted = replace(main, rules=tuple(replace(rule, rows=5) for rule in main.rules))
+    stale = rulec.parse(rulec.dumps(with_measured(replace(PROGRAM, lists=(counted,)))).replace("25.5", "26"))
+    with pytest.warns(rulec.RulecWarning, match="refresh") as caught:
+        rulec.compile(stale, "c")
+    (tmp_path / "m.rules").write_text(rulec.dumps(stale))
+    assert (len(caught), cli("compile", tmp_path / "m.rules", "--to", "c").err.count("warning")) == (1, 1)
+
+
+def test_r_carries_only_the_helpers_that_it_uses():
+    source = rulec.compile(rulec.parse(rules('r1: if x > 1 then "a"')), "r")
+    assert re.findall(r"(\w+) <- function", source) == ["predict_model", "read_number", "part"]
