@@ -19,7 +19,7 @@ from rulec_runtime.threads import in_threads
 from rulec_runtime.walk import Walk
 
 # The sieve passes a row through this many nodes in the time of one step of a walk.
-_NODES_PER_STEP, _COMPILED_NODES_PER_STEP = 100, 150
+_NODES_PER_STEP, _COMPILED_NODES_PER_STEP = 100, 250
 _BLOCK_BYTES = 2**23
 _LEAST_BLOCK, _MOST_BLOCK = 1_024, 65_536  # rows
 _KERNEL_CELLS = 2**21  # rows times inputs and totals, in one call

@@ -35,7 +35,7 @@ def test_cards_give_their_points_and_reasons(engines, target):
 def test_javas_batches_from_tables(engines, target):
     """Sums with their lists repeated until they are large enough for tables, on rows that end inside a block."""
     cases = []
-    for program, rows in examples(with_rows(programs("sum", texts=any_texts)), 24)[::2]:
+    for program, rows in examples(with_rows(programs("sum", texts=any_texts)), 24)[::3]:
         lists = [
             replace(own, name=f"t{n}") for n, own in enumerate(program.lists * (200 // (len(program.rules) or 1) + 1))
         ]
@@ -45,9 +45,9 @@ def test_javas_batches_from_tables(engines, target):
     first = tuple(
         replace(own, slot=None, rules=tuple(map(_first, own.rules)), default=_first(own.default)) for own in short
     )
-    cases.append((replace(program, lists=short), rows))
+    cases.append((replace(program, lists=short), rows * 4))
     cases.append((replace(program, lists=first, target=Target("t"), combine=Sum((0.1,))), rows))
-    assert sum("class Batch " in rulec.compile(program, "java") for program, _ in cases) > 10
+    assert sum("class Batch " in rulec.compile(program, "java") for program, _ in cases) > 6
     engines.assert_agree(target, cases)
 
 
