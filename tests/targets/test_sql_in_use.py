@@ -215,3 +215,16 @@ def test_a_filter_on_the_answer_of_a_long_sum(execute, target):
     create(execute, target, "x0 INTEGER, x1 INTEGER, x2 INTEGER", "1, 2, 3")
     execute(rulec.compile(large_sum(False), target, table="s.loans", form="view", name="s.scored").rstrip(";\n"))
     assert execute("SELECT x0 FROM s.scored WHERE prediction > -1000")[1] == [(1,)]
+
+
+@each_of(["postgres"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_postgres_can_score_in_parallel(execute, target, shape):
+    create(execute, target, "x INTEGER, income INTEGER, age INTEGER, housing TEXT", "1, 2, 3, 'own'")
+    execute("BEGIN; SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_tuple_cost = 0")
+    try:
+        execute("SET LOCAL min_parallel_table_scan_size = 0")
+        source = rulec.compile(SHAPES[shape], target, table="s.loans")
+        assert "Parallel Seq Scan" in str(execute(f"EXPLAIN {source}")[1])
+    finally:
+        execute("ROLLBACK")

@@ -64,6 +64,9 @@ class SqlEngine:
         sql, dialect = _VIEW.sub(r"\1", job.source).rstrip().removesuffix(";"), DIALECTS[self.target]
         if not _QUERY.match(sql):
             return f"SELECT {ROW_NUMBER}, (\n{sql}\n) AS prediction FROM {_TABLE}", _TABLE, True
+        if job.code.keep:  # a join need not keep the rows in order
+            first = f"\nSELECT\n  t.{quoted(job.code.keep[0], dialect)},"
+            sql = sql.replace(first, f"{first} t.{ROW_NUMBER},", 1)
         declared = f"\nFROM {qualified(job.code.table, dialect)} AS t"
         if declared in sql:
             return sql.replace(declared, f"\nFROM {_TABLE} AS t"), _TABLE, False

@@ -14,25 +14,28 @@ class Chain:
 
     `fence` ends a stage. It keeps the planner from copying the stage's expressions into each place that uses them,
     but lets a filter through to the table. In it, {table} is the table and {nulls} a NULL for each column added.
+    `fenced` does the same by standing round the stage's first column.
     `exclude` is the keyword that drops working columns from *.
     """
 
     fence: str = ""
+    fenced: str = "{}"
     exclude: str | None = None
 
 
 @dataclass(frozen=True)
 class Lateral:
-    """Each stage is joined to the row, between these two texts, of which the second is followed by its name."""
+    """Each stage is joined to the row, between these two texts, of which the second has {} for its name."""
 
     opening: str
     closing: str
-    shows_working: bool = False  # whether a vote or a sum gives its working columns too
 
 
 @dataclass(frozen=True)
 class Join:
     """A list's outputs are a table with a row for each rule, joined on the number of the rule that decides."""
+
+    beside: Lateral | None = None  # where that number is worked out, if the join would do it twice
 
 
 @dataclass(frozen=True)

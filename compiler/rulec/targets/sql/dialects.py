@@ -16,9 +16,8 @@ _SQLITE_BOOLEAN = """CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL)
         WHEN lower(trim({0})) IN ('true', 't', 'yes', 'y') THEN 1
         WHEN lower(trim({0})) IN ('false', 'f', 'no', 'n') THEN 0 END"""
 
-_POSTGRES_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", "OFFSET 0) AS", shows_working=True)
-_TRINO_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", ") AS")
-_SQLSERVER_LATERAL = Lateral("CROSS APPLY (SELECT TOP (1)", ") AS")
+_TRINO_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", ") AS {}")
+_SQLSERVER_LATERAL = Lateral("CROSS APPLY (SELECT TOP (1)", ") AS {}")
 
 
 def _reading(number: str, text: str, boolean: str) -> dict[Kind, str]:
@@ -111,8 +110,9 @@ DIALECTS = {
         varchar="text",
         nan=_largest_nan("'NaN'::float8"),
         infinities=("'-Infinity'::float8", "'Infinity'::float8"),
-        decision=_POSTGRES_LATERAL,
-        stages=_POSTGRES_LATERAL,
+        # The usual fence, OFFSET 0, keeps filters from the table or, in a lateral join, rules out parallel workers.
+        decision=Join(Lateral("LEFT JOIN LATERAL (SELECT", ") AS {} ON TRUE")),
+        stages=Chain(fenced="unnest(ARRAY[{}])"),
         array=("(ARRAY[", "])[{}]"),
     ),
     "mysql": Dialect(
@@ -153,7 +153,7 @@ DIALECTS = {
         infinities=("CAST('-Infinity' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)"),
         single="FLOAT",
         ballots=("0e0", "1e0"),  # it would flatten a bracketed sum of integers into one chain, too deep for its stack
-        decision=Lateral("LATERAL VIEW inline(array(struct(", ")))"),
+        decision=Lateral("LATERAL VIEW inline(array(struct(", "))) {}"),
         array=("element_at(array(", "), {})"),
     ),
     "trino": Dialect(

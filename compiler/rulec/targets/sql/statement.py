@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from rulec.targets.rendering import render
-from rulec.targets.sql.dialect import Chain, Dialect, Join, Lateral
+from rulec.targets.sql.dialect import Chain, Dialect, Join
 from rulec.targets.sql.lists import card_query, list_query
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.query import Query, reference
@@ -24,14 +24,13 @@ def select(program: Program, dialect: Dialect, names: OutputNames, table: str, k
         raise RulecError(f"{len(program.lists):,} lists are more than {dialect.title} can add up in one statement")
     staging = dialect.stages if program.combine else dialect.decision
     working = [column.name for stage in query.stages for column in stage]
-    shows_working = isinstance(staging, Lateral) and staging.shows_working and program.combine and not program.card
     if keep is not None:
         passed = [*kept_columns(keep, names, dialect), *(reference(name, dialect) for name in names.scores)]
     elif isinstance(staging, Chain):
         hidden = [quoted(name, dialect) for name in working if name not in names.scores]
         passed = [f"t.* {staging.exclude} ({', '.join(hidden)})" if staging.exclude and hidden else "t.*"]
     else:
-        passed = ["t.*", *(quoted(name, dialect) for name in (working if shows_working else names.scores))]
+        passed = ["t.*", *(quoted(name, dialect) for name in names.scores)]
     plan = "chain" if isinstance(staging, Chain) or not working else "join" if isinstance(staging, Join) else "lateral"
     context = {"query": query, "plan": plan, "staging": staging, "table": table, "passed": passed, "card": program.card}
     return render_sql("select", program, dialect, **context).rstrip()
