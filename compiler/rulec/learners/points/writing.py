@@ -58,7 +58,7 @@ class Writer:
                 default_is_low = earlier.rules[0] == len(earlier.rule_list.rules)
             lines = _number_lines(axis, part, bool(default_is_low))
         else:
-            lines = _category_lines(axis, part, points, rows)
+            lines = _category_lines(axis, part, points, rows, earlier)
         rules = [Rule("", tests, (float(points[band]),)) for band, tests in lines]
         rules = _with_ids(rules, earlier.rule_list if earlier else None)
         name = earlier.rule_list.name if earlier else _free_name(rules[0].tests, names)
@@ -104,10 +104,11 @@ def _number_lines(axis: Axis, part: Bands, default_is_low: bool) -> Lines:
     return [*lines, (order[-1], ())]
 
 
-def _category_lines(axis: Axis, part: Bands, points: Floats, rows: Floats) -> Lines:
-    """The default takes the categories that are too rare to name, or else the longest set."""
+def _category_lines(axis: Axis, part: Bands, points: Floats, rows: Floats, earlier: EarlierList | None) -> Lines:
+    """The default takes the categories that are too rare to name, or else those that it had, or the longest set."""
     of_bin, order = np.array(part.of_bin), np.argsort(points, kind="stable").tolist()
-    default = max(order, key=lambda band: (len(axis.named(of_bin == band)), rows[band]))
+    had = np.equal(earlier.rules, len(earlier.rule_list.rules)) if earlier else np.ones(len(of_bin), np.bool_)
+    default = max(order, key=lambda band: (len(axis.named((of_bin == band) & had)), rows[band]))
     if axis.rare_bin is not None:
         default = part.of_bin[axis.rare_bin]
     lines: Lines = [

@@ -1,0 +1,106 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import rulec
+from rulec.analysis.monotonicity import find_violation
+from tests.points.support import card, columns, conditions, drawn, lines, smallest_band
+
+WRITTEN = """rules 2
+feature a number
+feature b number
+feature c number
+feature kind category
+target y class 0, 1
+card
+  base 500
+  odds 1 at 500 double 20
+  flag 1 below 495
+list middle
+  hump: if 20 <= a < 60 then -40 because "A1"
+  rest: else 5
+list sort
+  gone: if kind in {"closed"} then -7
+  odd: if kind in {"p", "r"} then 30 because "K1"
+  rest: else 0
+list both
+  pair: if b > 50 and c <= 50 then -30 because "B1"
+  rest: else 0
+"""
+
+
+def written_rows(program, count=2000, more=lambda X: 0):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: rng.integers(0, 100, count) * 1.0 for name in "abcd"})
+    X["kind"] = rng.choice(list("pqrs"), count)
+    risk = program.predict_proba(X)[:, 1]
+    return X, pd.Series(drawn(np.log(risk / (1 - risk)) + more(X), rng), name="y")
+
+
+@pytest.fixture(scope="module")
+def written():
+    return rulec.parse(WRITTEN)
+
+
+@pytest.fixture(scope="module")
+def first(loans):
+    return card(*loans, size=12, reasons={"debt_ratio": "Debt"})
+
+
+def test_the_same_rows_change_nothing(first, loans):
+    again = rulec.learn(*loans, start_from=first)
+    assert lines(again) == lines(first) and again.card == first.card
+
+
+def test_another_sample_changes_few_decisions_and_ranks_as_well(first, all_loans, new_loans):
+    rows, (X, y) = [part[750:2250] for part in all_loans], new_loans
+    continued, afresh = rulec.learn(*rows, start_from=first), card(*rows, size=12)
+    assert (continued.predict(X) != first.predict(X)).mean() < 0.02
+    assert len(lines(continued) & lines(first)) > 0.7 * len(lines(first))
+    aucs = [roc_auc_score(y == "default", own.predict_proba(X)[:, 0]) for own in (continued, afresh)]
+    assert aucs[0] > aucs[1] - 0.02
+
+
+def test_a_written_card_that_holds_stays_word_for_word(written):
+    again = card(*written_rows(written), size=None, start_from=written)
+    assert lines(again) == lines(written) and again.card == written.card
+
+
+def test_it_follows_a_population_that_has_moved(written):
+    X, y = written_rows(written, more=lambda X: 2 * (X.d > 70) + 1.5 * (X.a > 80) + 2 * X.kind.isin(["p", "r"]))
+    moved = card(X, y, size=None, start_from=written)
+    by_id = {rule.id: rule for rule in moved.rules}
+    assert "d" in columns(moved) and by_id["odd"].outcome[0] < -15 and by_id["odd"].reason == "K1"
+    assert (by_id["pair"].tests, by_id["pair"].reason) == (written.rules[-1].tests, "B1")
+    assert [own.name for own in moved.lists] == ["middle", "sort", "both", "d"]
+    assert np.abs(moved.predict_proba(X)[:, 1] - card(X, y).predict_proba(X)[:, 1]).mean() < 0.04
+
+
+def test_a_threshold_that_moves_keeps_its_id_and_reason():
+    old, true = (rulec.parse(WRITTEN.replace("20 <= a < 60 then -40", f"a <= {cut} then -80")) for cut in (30, 60))
+    moved = card(*written_rows(true), size=5, start_from=old)
+    (rule,) = moved.lists[0].rules
+    assert (rule.id, rule.reason) == ("hump", "A1") and 55 < rule.tests[0].upper.value < 65
+
+
+def test_new_demands_come_before_the_old_card(written):
+    X, y = written_rows(written)
+    with pytest.warns(rulec.RulecWarning, match="list both is not kept, as 'c' is banned"):
+        program = card(X, y, size=3, start_from=written, ban="c", increasing="a", min_samples_leaf=500)
+    assert "c" not in columns(program) and conditions(program) <= 3 and smallest_band(program) >= 500
+    assert find_violation(program, "a", True) is None
+
+
+def test_another_scale_keeps_the_risks(written):
+    X, y = written_rows(written)
+    scaled = card(X, y, size=None, start_from=written, points_to_double=40)
+    assert scaled.predict_proba(X) == pytest.approx(written.predict_proba(X))
+
+
+def test_only_a_card_with_the_same_classes_will_do(written):
+    X, y = written_rows(written, 200)
+    with pytest.raises(rulec.RulecError, match="can only start from a card"):
+        card(X, y, start_from=rulec.learn(X, y, method="tree"))
+    with pytest.raises(rulec.RulecError, match="has other classes"):
+        card(X, y + 1, start_from=written)
