@@ -1,21 +1,41 @@
 """The points below which a card flags a row."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.isotonic import isotonic_regression
 
+from rulec.language.limits import MAX_POINTS
+from rulec.learners.cases import Cases
+from rulec.learners.constraints import Constraints
 from rulec.learners.costs import Costs
 from rulec.learners.operating_point import OperatingPoint
-from rulec.learners.points.fitting import Floats
-from rulec.tables.labels import Labels
-from rulec_runtime.ir import Card
+from rulec.learners.points.evidence import Teaching
+from rulec_runtime.batch import evaluate
+from rulec_runtime.cards import bands
+from rulec_runtime.ir import Card, Program
 
-Points = NDArray[np.integer]
+
+def cutoff(program: Program, teaching: Teaching, truth: Teaching, constraints: Constraints, has_costs: bool) -> int:
+    """`truth` is what the card's probabilities estimate. `has_costs` says whether the user gave the costs."""
+    card, cases, earlier = program.card, teaching.cases, constraints.start and constraints.start.card
+    assert card is not None and constraints.costs is not None and constraints.positive is not None
+    if constraints.point:
+        below = _by_operating_point(program, constraints.point, truth)
+    elif teaching.imitates:
+        below = _by_agreement(program, cases, constraints.costs, constraints.positive)
+    elif earlier and replace(earlier, base=card.base) == card and not has_costs:
+        below = earlier.below
+    else:
+        below = _by_costs(card, constraints.costs, constraints.positive)
+    if program.rules:  # a row that lost no points would be flagged with no reason to give
+        below = min(below, card.base + sum(max(band.points for band in bands(own)) for own in program.lists))
+    return math.ceil(np.clip(below, -MAX_POINTS, MAX_POINTS))
 
 
-def by_costs(card: Card, costs: Costs, positive: int) -> float:
+def _by_costs(card: Card, costs: Costs, positive: int) -> float:
     """Where flagging a row costs as much as clearing it, by the card's own probabilities."""
     missed, false_alarm = costs[positive, 1 - positive], costs[1 - positive, positive]
     if not missed or not false_alarm:
@@ -23,35 +43,32 @@ def by_costs(card: Card, costs: Costs, positive: int) -> float:
     return card.at + card.double * (math.log2(missed / false_alarm) - math.log2(card.odds))
 
 
-def by_agreement(points: Points, answers: Labels, weights: Floats, costs: Costs, positive: int) -> float:
+def _by_agreement(program: Program, cases: Cases, costs: Costs, positive: int) -> float:
     """Where the card best agrees with a model's classes, whatever cut-off the model has."""
-    totals, group = np.unique(points, return_inverse=True)
-    savings = (costs[:, 1 - positive] - costs[:, positive])[answers.values] * weights
+    totals, group = _totals(program, cases)
+    savings = (costs[:, 1 - positive] - costs[:, positive])[cases.goal.values] * cases.weights
     flagged = int(np.append(0, np.cumsum(np.bincount(group, savings))).argmax())
-    return _between(totals, flagged)
+    if 0 < flagged < len(totals):
+        return float(totals[flagged - 1] + totals[flagged]) / 2
+    return float(totals[-1] + 1 if flagged else totals[0])
 
 
-def by_operating_point(
-    point: OperatingPoint, points: Points, weights: Floats, rows: float, sample: tuple[Points, Floats, Floats]
-) -> float:
-    """`sample` has the points, the weights and the risks of some of the rows.
-
-    A card is surest of the many rows in the middle. So the precision at its end is taken from those risks, made to
-    fall as the points rise.
-    """
-    totals, group = np.unique(points, return_inverse=True)
-    sampled, sampled_group = np.unique(sample[0], return_inverse=True)
-    sizes = np.bincount(sampled_group, sample[1])
-    rates = np.bincount(sampled_group, sample[1] * sample[2]) / sizes
+def _by_operating_point(program: Program, point: OperatingPoint, truth: Teaching) -> float:
+    """A card is surest of the many rows in the middle, so the precision at its end is estimated anew."""
+    cases, sample = truth.cases, truth.soft.cases
+    (totals, group), (sampled, sampled_group) = _totals(program, cases), _totals(program, sample)
+    sizes = np.bincount(sampled_group, sample.weights)
+    rates = np.bincount(sampled_group, sample.weights * truth.risks()) / sizes
     risks = np.interp(totals, sampled, isotonic_regression(rates, sample_weight=sizes, increasing=False))
     risks -= 1e-12 * np.arange(len(totals))  # equal risks would have to be flagged together
-    lowest = point.lowest_flagged(risks, np.bincount(group, weights), rows)
+    lowest = point.lowest_flagged(risks, np.bincount(group, cases.weights), float(cases.repeats.sum()))
     if lowest is None:
         raise point.unmet(float(risks[0]))
     return float(totals[risks >= lowest][-1] + 1)
 
 
-def _between(totals: Points, flagged: int) -> float:
-    if 0 < flagged < len(totals):
-        return float(totals[flagged - 1] + totals[flagged]) / 2
-    return float(totals[-1] + 1 if flagged else totals[0])
+def _totals(program: Program, cases: Cases) -> tuple[NDArray[np.integer], NDArray[np.intp]]:
+    """The distinct totals, lowest first, and which of them each case has."""
+    points = evaluate(program, cases.table).points
+    assert points is not None
+    return np.unique(points, return_inverse=True)

@@ -1,4 +1,4 @@
-"""What a card is fitted to: a teacher's answers on real and synthetic rows and, as far as they are many, the labels."""
+"""What a card is fitted to: a teacher's answers and, as far as they are many, the labels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,28 +11,31 @@ from rulec.learners.points.fitting import Evidence, Fit, Floats
 from rulec.learners.soft_labels import Answers, SoftLabels, answers_of, as_answers
 
 _SEARCHED_CASES, _WEIGHED_CASES = 16_000, 200_000
-_SYNTHETIC_ROWS = 6000
-_SYNTHETIC_WEIGHT = 0.25  # for each real row of a small table
-_FADING_ROWS = 4000
 _TEACHER_EVENTS = 1000.0  # with this many rows of the rarer class, their labels count for as much as the teacher
+# A model has often learned its own rows by heart, so it is asked about synthetic ones as well.
+_SYNTHETIC_ROWS = 8000
+_SYNTHETIC_WEIGHT = 3.0  # for each real row of a small table
+_FADING_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Teaching:
-    """`cases` are all the rows, of which the soft labels may hold a sample. A regression has no `positive` class."""
+    """`cases` are all the rows, of which `soft` may hold a sample. A regression has no `positive` class.
+
+    Samples are drawn with fixed seeds, so that the same rows always give the same card.
+    """
 
     cases: Cases
     soft: SoftLabels
     axes: tuple[Axis, ...]
     positive: int | None
     imitates: bool
-    seed: int
 
     @cached_property
     def centre(self) -> float:
-        return (
-            0.0 if self.positive is not None else float(np.average(self.cases.goal.values, weights=self.cases.weights))
-        )
+        if self.positive is not None:
+            return 0.0
+        return float(np.average(self.cases.goal.values, weights=self.cases.weights))
 
     @cached_property
     def spread(self) -> float:
@@ -43,19 +46,15 @@ class Teaching:
         largest = float(np.abs(gaps).max()) or 1.0
         return largest * float(np.sqrt(np.average((gaps / largest) ** 2, weights=self.cases.weights))) or 1.0
 
-    @cached_property
-    def label_share(self) -> float:
-        if self.imitates:
-            return 0.0
-        goal, repeats = self.cases.goal, self.cases.repeats
-        events = repeats.sum() / 2 if self.positive is None else np.bincount(goal.values, repeats, 2).min()
-        return float(events / (events + _TEACHER_EVENTS))
-
     def answers(self, given: Answers) -> Floats:
         return (given[:, self.positive or 0] - self.centre) / self.spread
 
     def labels(self, cases: Cases) -> Floats:
         return self.answers(as_answers(cases.goal))
+
+    def evidence(self, cases: Cases, answers: Floats) -> Evidence:
+        weights = cases.weights * (self.cases.weights.sum() / cases.weights.sum())
+        return Evidence(cells_of(self.axes, cases.table), answers, weights, self.positive is not None)
 
     def noise(self, found: Fit) -> float:
         """What turns a loss into a log likelihood: 1 for classes, else the variance that the fit leaves."""
@@ -65,39 +64,47 @@ class Teaching:
         errors = self.labels(cases) - found.weights @ found.layout.design(cells_of(self.axes, cases.table))
         return float(np.average(errors**2, weights=cases.weights)) + 1e-12
 
-    def evidence(self, cases: Cases, answers: Floats) -> Evidence:
-        weights = cases.weights * (self.cases.weights.sum() / cases.weights.sum())
-        return Evidence(cells_of(self.axes, cases.table), answers, weights, self.positive is not None)
+    def risks(self) -> Floats:
+        """For each case of `soft`, an answer that a card fitted to these rows cannot have learned by heart."""
+        return self._with_labels(self.answers(self.soft.expected), self.soft.cases)
 
-    @cached_property
-    def _searched(self) -> Cases:
-        return self.soft.cases.sample(_SEARCHED_CASES, seed=1)
-
-    @cached_property
-    def _taught(self) -> Evidence:
-        """The searched cases come first."""
+    def for_search(self) -> Evidence:
         cases, rows = self._searched, float(self.cases.weights.sum())
-        answers = self.answers(answers_of(self.soft.teacher, cases.table))
-        real = self.evidence(cases, answers)
-        if not _SYNTHETIC_WEIGHT or len(cases) > _SEARCHED_CASES - _SYNTHETIC_ROWS:
+        real = self.evidence(cases, self._with_labels(self._taught, cases))
+        if not self.imitates or len(cases) > _SEARCHED_CASES - _SYNTHETIC_ROWS:
             return real
-        table, given = self.soft.soft_rows(_SYNTHETIC_ROWS, np.random.default_rng(self.seed))
+        table, given = self.soft.soft_rows(_SYNTHETIC_ROWS, np.random.default_rng(0))
         weights = np.full(_SYNTHETIC_ROWS, rows / _SYNTHETIC_ROWS)
         synthetic = replace(real, cells=cells_of(self.axes, table), answers=self.answers(given), weights=weights)
         share = _SYNTHETIC_WEIGHT / (1 + rows / _FADING_ROWS)
         return _mixed(real, synthetic, share / (1 + share))
-
-    def for_search(self) -> Evidence:
-        answers, real = self._taught.answers.copy(), slice(len(self._searched))
-        answers[real] += self.label_share * (self.labels(self._searched) - answers[real])
-        return replace(self._taught, answers=answers)
 
     def for_points(self) -> Evidence:
         """As for the search, but a large table gives many more of its labels."""
         if self.imitates or len(self._searched) == len(self.cases):
             return self.for_search()
         cases = self.cases.sample(_WEIGHED_CASES, seed=1)
-        return _mixed(self._taught, self.evidence(cases, self.labels(cases)), self.label_share)
+        taught = self.evidence(self._searched, self._taught)
+        return _mixed(taught, self.evidence(cases, self.labels(cases)), self._label_share)
+
+    @cached_property
+    def _searched(self) -> Cases:
+        return self.soft.cases.sample(_SEARCHED_CASES, seed=1)
+
+    @cached_property
+    def _taught(self) -> Floats:
+        """The teacher's answers on the searched cases. Half are given without the case's own label."""
+        answers = answers_of(self.soft.teacher, self._searched.table)
+        return self.answers((answers + self.soft.expected) / 2 if self._searched is self.soft.cases else answers)
+
+    @cached_property
+    def _label_share(self) -> float:
+        goal, repeats = self.cases.goal, self.cases.repeats
+        events = repeats.sum() / 2 if self.positive is None else np.bincount(goal.values, repeats, 2).min()
+        return 0.0 if self.imitates else float(events / (events + _TEACHER_EVENTS))
+
+    def _with_labels(self, answers: Floats, cases: Cases) -> Floats:
+        return answers + self._label_share * (self.labels(cases) - answers)
 
 
 def _mixed(first: Evidence, second: Evidence, second_share: float) -> Evidence:

@@ -9,7 +9,7 @@ from rulec.learners.points.layout import Cells, Layout
 
 Floats = NDArray[np.float64]
 
-RIDGE = 0.05
+RIDGE = 0.2
 _MOST_STEPS = 30
 _SETTLED = 1e-5  # of the loss
 

@@ -1,5 +1,6 @@
 """The best layout of a given size: grow past it, prune back, then swap terms while that helps."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -53,9 +54,7 @@ class Search:
             yield (found := better)
 
     def _grown(self, found: Fit, size: Size) -> Fit:
-        for found in self.path(found, size):  # noqa: B007, B020
-            pass
-        return found
+        return deque(self.path(found, size), maxlen=1)[0]  # the earlier fits are large, and are not kept
 
     def _candidates(self, found: Fit, size: Size) -> list[Candidate]:
         if not size.holds(found.layout, 1):

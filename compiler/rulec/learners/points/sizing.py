@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rulec.base import progress
 from rulec.learners.cases import Cases
@@ -35,7 +36,7 @@ def prepare(task: Task, cases: Cases, constraints: Constraints, effort: float = 
         kept = {task.table.position[test.feature] for test in tests} & set(features)
         features = tuple(sorted(kept.union(_telling(features, soft, constraints.positive))))
     axes, cells = make_axes(soft.cases, cases.table, features, constraints.directions, tests)
-    teaching = Teaching(cases, soft, axes, constraints.positive, task.imitates, task.seed)
+    teaching = Teaching(cases, soft, axes, constraints.positive, task.imitates)
     space = Space(
         tuple(axis.column for axis in axes),
         np.concatenate([axis.bins.prices for axis in axes]),
@@ -64,18 +65,13 @@ def _telling(features: tuple[int, ...], soft: SoftLabels, positive: int | None) 
 
 def _fewest_rows(cases: Cases) -> float:
     """Never so many that a rare class could not have a band to itself."""
-    fewest = _BAND_SHARE * cases.repeats.sum()
-    sizes = (
-        np.bincount(cases.goal.values, cases.repeats) if cases.goal.target.classes else cases.repeats.sum()[None] / 2
-    )
-    return float(max(min(fewest, sizes[sizes > 0].min() / 10), min(_FEWEST_BAND_ROWS, sizes.sum() / 10)))
+    rows = float(cases.repeats.sum())
+    sizes = np.bincount(cases.goal.values, cases.repeats) if cases.goal.target.classes else np.array([rows])
+    return max(min(_BAND_SHARE * rows, float(sizes[sizes > 0].min()) / 10), min(_FEWEST_BAND_ROWS, rows / 10))
 
 
 def validated_conditions(task: Task, cases: Cases, constraints: Constraints, tolerance: float) -> int:
-    """The fewest conditions that, on rows they were not chosen on, gain nearly as much as any number does.
-
-    The folds follow from the rows alone, so that the seed does not change the size.
-    """
+    """The fewest conditions that, on rows they were not chosen on, gain nearly as much as any number does."""
     if cases.repeats.sum() < _FEWEST_ROWS_TO_VALIDATE:
         return _UNVALIDATED
     cases, losses = cases.sample(_VALIDATED_CASES, seed=2), np.zeros(_MOST_CHOSEN + 1)
@@ -83,8 +79,11 @@ def validated_conditions(task: Task, cases: Cases, constraints: Constraints, tol
     with progress.stage("choosing the number of conditions"):
         for held in cases.held_out_shares(_FOLDS, seed=1)[:needed]:
             if held.any() and (held < 1).any():
-                losses += _fold_losses(replace(task, seed=0), cases.scaled(1 - held), cases.scaled(held), constraints)
-    return int(np.argmax(losses <= losses.min() + tolerance * (losses[0] - losses.min())))
+                losses += _fold_losses(task, cases.scaled(1 - held), cases.scaled(held), constraints)
+    # On few rows the loss jumps about, so a size is judged with the next two, and the best is a mean of three.
+    runs = sliding_window_view(np.pad(losses, (0, 2), "edge"), 3)
+    best, worst = runs.mean(axis=1).min(), runs.max(axis=1)
+    return int(np.argmax(worst <= max(best + tolerance * (losses[0] - best), worst.min())))
 
 
 def _fold_losses(task: Task, training: Cases, validation: Cases, constraints: Constraints) -> Floats:
