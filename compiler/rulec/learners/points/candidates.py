@@ -7,6 +7,7 @@ rows is projected out, and a column that only repeats another gains nothing.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,8 +85,8 @@ class Space:
         passes[bins - self.starts[column.place]] = True
         return Side(column, tuple(passes.tolist()))
 
-    def is_large_enough(self, interaction: Interaction) -> bool:
-        return bool(np.bincount(interaction.of_rows(self.cells), self.rows, 2).min() >= self.fewest_rows)
+    def band_rows(self, part: Part) -> Floats:
+        return np.bincount(part.of_rows(self.cells), self.rows, len(part.terms) + 1).astype(np.float64)
 
 
 class _Cuts:
@@ -98,7 +99,7 @@ class _Cuts:
         in_order = groups[self.order]
         self.first, self.last = np.searchsorted(in_order, in_order), np.searchsorted(in_order, in_order, "right") - 1
 
-    def sums(self, values: Floats) -> tuple[Floats, Floats]:
+    def sums(self, values: NDArray[Any]) -> tuple[Floats, Floats]:
         """What each cut takes, and what it leaves."""
         running = np.cumsum(values[self.order], axis=0)
         return running - (running - values[self.order])[self.first], running[self.last] - running
@@ -166,7 +167,7 @@ def interaction(space: Space, fit: Fit, promising: list[Candidate]) -> Candidate
     for place in np.argsort(-gains, kind="stable"):
         pair = list(pairs)[place]
         is_allowed = not pair.is_torn and pair.signs[0] * pulls[place] >= 0 and pair not in fit.layout.parts
-        if is_allowed and space.is_large_enough(pair):
+        if is_allowed and space.band_rows(pair).min() >= space.fewest_rows:
             return Candidate(pair, float(gains[place]))
     return None
 

@@ -78,9 +78,9 @@ class EarlierCard:
         if not self.changes(layout) and len(layout.parts) == len(self.program.lists):
             weights[0] = base
         if card.flagged is None:
-            return weights * card.unit
+            return np.asarray(weights * card.unit)
         weights[0] += math.log2(card.odds) * card.double - card.at
-        return weights * math.log(2) / card.double * (-1 if card.flagged == positive else 1)
+        return np.asarray(weights * math.log(2) / card.double * (-1 if card.flagged == positive else 1))
 
 
 def _subject(part: Part) -> Column | Interaction:
@@ -133,7 +133,7 @@ def _one_sided(test: Test) -> list[Test]:
 def without_small_bands(layout: Layout, space: Space) -> Layout:
     """Each band that holds too few of the new rows joins a neighbour."""
     for part in layout.parts:
-        rows = np.bincount(part.of_rows(space.cells), space.rows, len(part.terms) + 1)
+        rows = space.band_rows(part)
         if rows.min() < space.fewest_rows:
             pair = next(pair for pair in part.neighbours(rows) if rows.argmin() in pair)
             return without_small_bands(layout.merged(part, *pair), space)

@@ -20,7 +20,7 @@ from rulec_runtime.ir import Card, Program
 
 def cutoff(program: Program, teaching: Teaching, truth: Teaching, constraints: Constraints, has_costs: bool) -> int:
     """`truth` is what the card's probabilities estimate. `has_costs` says whether the user gave the costs."""
-    card, cases, earlier = program.card, teaching.cases, constraints.start and constraints.start.card
+    card, cases, earlier = program.card, teaching.cases, constraints.start.card if constraints.start else None
     assert card is not None and constraints.costs is not None and constraints.positive is not None
     if constraints.point:
         below = _by_operating_point(program, constraints.point, truth)
@@ -32,7 +32,7 @@ def cutoff(program: Program, teaching: Teaching, truth: Teaching, constraints: C
         below = _by_costs(card, constraints.costs, constraints.positive)
     if program.rules:  # a row that lost no points would be flagged with no reason to give
         below = min(below, card.base + sum(max(band.points for band in bands(own)) for own in program.lists))
-    return math.ceil(np.clip(below, -MAX_POINTS, MAX_POINTS))
+    return math.ceil(min(max(below, -MAX_POINTS), MAX_POINTS))
 
 
 def _by_costs(card: Card, costs: Costs, positive: int) -> float:
@@ -61,7 +61,9 @@ def _by_operating_point(program: Program, point: OperatingPoint, truth: Teaching
     rates = np.bincount(sampled_group, sample.weights * truth.risks()) / sizes
     risks = np.interp(totals, sampled, isotonic_regression(rates, sample_weight=sizes, increasing=False))
     risks -= 1e-12 * np.arange(len(totals))  # equal risks would have to be flagged together
-    lowest = point.lowest_flagged(risks, np.bincount(group, cases.weights), float(cases.repeats.sum()))
+    lowest = point.lowest_flagged(
+        risks, np.bincount(group, cases.weights).astype(np.float64), float(cases.repeats.sum())
+    )
     if lowest is None:
         raise point.unmet(float(risks[0]))
     return float(totals[risks >= lowest][-1] + 1)

@@ -88,4 +88,4 @@ def regression(design: Floats, evidence: Evidence, near: Floats | None = None) -
         around = scores = trial
         if is_settled or not evidence.is_logistic:
             break
-    return weights, covariance, scores, loss
+    return weights, np.asarray(covariance, np.float64), scores, loss

@@ -33,7 +33,7 @@ class Side:
     bins: tuple[bool, ...]
 
     def holds(self, cells: Cells) -> NDArray[np.bool_]:
-        return np.array(self.bins).take(cells[self.column.place])
+        return np.asarray(np.take(self.bins, cells[self.column.place]))
 
     def opposite(self) -> "Side":
         return Side(self.column, tuple(not passes for passes in self.bins))
@@ -84,7 +84,7 @@ class Bands:
         return tuple(Side(self.column, tuple(bins)) for bins in (self.terms[:, self.of_bin] > 0).tolist())
 
     def of_rows(self, cells: Cells) -> NDArray[np.intp]:
-        return np.array(self.of_bin).take(cells[self.column.place])
+        return np.asarray(np.take(self.of_bin, cells[self.column.place]))
 
     def split(self, side: Side) -> "Bands":
         """`side` is part of one band."""

@@ -32,27 +32,23 @@ _ROOM_TO_GROW = 4  # conditions, beyond those of the card to start from
 _CHANGE_PRICE, _CHANGE_SHARE = 3.5, 0.004  # a change must gain this log likelihood, and this share of the first loss
 _FLATTEST_SLOPE = 0.1
 _NO_LIST = RuleList("main", (), Rule("default", (), (0.0,)))
-_EMPTY = (
-    "The card is empty: no condition that is allowed made it better on the rows. "
-    "Loosen the limits, or bring more rows or other columns."
-)
 
 
 def learn(task: Task, options: PointsOptions) -> Learned:
     constraints, cases = _constraints(task, options), distinct_cases(task)
     teaching, search = prepare(task, cases, constraints)
-    earlier = constraints.start and earlier_card(constraints.start, teaching.axes, task.max_conditions)
+    earlier = earlier_card(constraints.start, teaching.axes, task.max_conditions) if constraints.start else None
     size = _size(task, cases, constraints, options, earlier)
     with progress.stage(f"searching for the best card of up to {counted(size.conditions, 'condition')}"):
         layout = _best_layout(search, size, earlier, teaching, constraints)
     found, truth = _calibrated(fit(layout, teaching.for_points()), task, teaching, constraints)
-    card = card_scale(task.target, teaching, constraints.start and constraints.start.card, options.scale)
+    card = card_scale(task.target, teaching, earlier.program.card if earlier else None, options.scale)
     points = whole_points(found, card, teaching, earlier)
 
     for keeps_wording in (True, False):
         writer = Writer(teaching.axes, search.space, constraints.reasons, earlier, keeps_wording)
         base, lists = writer.lists(found.layout, points)
-        program = Program(task.table.features, task.target, lists or (_NO_LIST,), notes=() if lists else (_EMPTY,))
+        program = Program(task.table.features, task.target, lists or (_NO_LIST,))
         program = _with_statistics(_with_card(program, replace(card, base=base)), task, truth)
         if _is_within_limits(program, task, constraints):
             break

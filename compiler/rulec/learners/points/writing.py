@@ -36,7 +36,7 @@ class Writer:
             if not points[span].any():
                 continue
             part, of_bands = _without_ties(part, points[span] @ part.terms)
-            rows = np.bincount(part.of_rows(self.space.cells), self.space.rows, len(of_bands))
+            rows = self.space.band_rows(part)
             earlier = self.earlier.list_of(part) if self.earlier else None
             kept = _kept(earlier, part, of_bands) if earlier and self.keeps_wording else None
             rule_list, shift = _from_default(kept or self._written(part, of_bands, rows, earlier, names), earlier)
