@@ -99,32 +99,22 @@ def ranking(folder: Path, tables: tuple[str, ...], peers: bool) -> None:
     print_table(["AUC", *by_table], [[name, *(f"{auc:.3f}" for auc in row)] for name, row in by_table.iterrows()])
 
 
-def stability(folder: Path) -> None:
-    """Decisions that change with the seed, and with two samples of a table that share half their rows."""
-    records = []
+def retraining(folder: Path) -> None:
+    """Cards of 12 conditions, on two samples of a table that share half their rows."""
+    rows = {}
     for table in TABLES:
+        records = []
         for X, X_test, y, y_test in splits(*risk_table(folder, table)):
             size = len(y) * 2 // 3
-            first, other_seed = (card(X[:size], y[:size], random_state=seed) for seed in (0, 1))
-            afresh, continued = card(X[-size:], y[-size:]), card(X[-size:], y[-size:], start_from=first)
-            changed = [np.mean(own.predict(X_test) != first.predict(X_test)) for own in (other_seed, afresh, continued)]
-            aucs = [roc_auc_score(y_test, own.predict_proba(X_test)[:, 1]) for own in (afresh, continued)]
-            records.append([table, *changed, *aucs])
-    means = pd.DataFrame(records).groupby(0, sort=False).mean()
-    means.loc["mean"] = means.mean()
+            first = card(X[:size], y[:size], max_total_conditions=12)
+            later = [card(X[-size:], y[-size:], max_total_conditions=12), card(X[-size:], y[-size:], start_from=first)]
+            changed = [np.mean(own.predict(X_test) != first.predict(X_test)) for own in later]
+            records.append(changed + [roc_auc_score(y_test, own.predict_proba(X_test)[:, 1]) for own in later])
+        rows[table] = np.mean(records, axis=0)
+    rows["mean"] = np.mean(list(rows.values()), axis=0)
     print_table(
-        [
-            "Table",
-            "Changed: another seed",
-            "Changed: afresh",
-            "Changed: started from",
-            "AUC: afresh",
-            "AUC: started from",
-        ],
-        [
-            [name, *(f"{own:.1%}" for own in row[:3]), *(f"{own:.3f}" for own in row[3:])]
-            for name, row in zip(means.index, means.to_numpy(), strict=True)
-        ],
+        ["Table", "Changed, afresh", "Changed, started from", "AUC, afresh", "AUC, started from"],
+        [[name, *map(format, row, (".1%", ".1%", ".3f", ".3f"))] for name, row in rows.items()],
     )
 
 
@@ -171,13 +161,13 @@ def memory(folder: Path) -> None:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("part", choices=["ranking", "hard", "stability", "regression", "speed", "memory"])
+    parser.add_argument("part", choices=["ranking", "hard", "retraining", "regression", "speed", "memory"])
     parser.add_argument("--no-peers", action="store_true", help="leave out FasterRisk and optbinning")
     given = parser.parse_args()
     if given.part in ("ranking", "hard"):
         ranking(given.data, TABLES if given.part == "ranking" else HARD_TABLES, not given.no_peers)
     else:
-        {"stability": stability, "regression": regression, "speed": speed, "memory": memory}[given.part](given.data)
+        {"retraining": retraining, "regression": regression, "speed": speed, "memory": memory}[given.part](given.data)
 
 
 if __name__ == "__main__":
