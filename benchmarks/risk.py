@@ -87,7 +87,7 @@ def optimal_tree(X: pd.DataFrame, y: pd.Series, X_test: pd.DataFrame) -> np.ndar
         for rows in (encoded, encoded_test)
     )
     # Squared error on 0 and 1 is Gini impurity.
-    tree = STreeDRegressor(max_depth=4, max_num_nodes=8, min_leaf_node_size=max(len(y) // 50, 5))
+    tree = STreeDRegressor(cost_complexity=0, max_depth=4, max_num_nodes=8, min_leaf_node_size=max(len(y) // 50, 5))
     root = tree.fit(tests, y.to_numpy(float)).get_tree()
     leaves, new_leaves = (pd.Series([_leaf(root, row) for row in rows.tolist()]) for rows in (tests, new_tests))
     found = pd.Series(y.to_numpy()).groupby(leaves).agg(["sum", "size"])

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from rulec.base import progress
@@ -104,9 +105,9 @@ def _curve(program: Program, cases: Cases, brief: Brief) -> Curve:
     """The quality of the list, and of what is left of it as again and again its least useful rule goes."""
     conditions, objective = from_tests([rule.tests for rule in program.rules], cases.table), brief.settings.objective
     covered = cover(term_bits(conditions.terms, cases.table), conditions.ids, all_rows(len(cases)))
-    pinned, total, points = len(brief.given.pins), cases.weights.sum(), []
+    pinned, total, points = len(brief.given.pins), float(cases.weights.sum()), []
 
-    def loss(deciding: np.ndarray) -> float:  # type: ignore[type-arg]
+    def loss(deciding: NDArray[np.intp]) -> float:
         if not brief.by_log_loss:
             outcomes = objective.best_outcomes(cases, deciding, np.zeros(len(covered) + 1))
             return objective.total(cases, outcomes[deciding]) / total

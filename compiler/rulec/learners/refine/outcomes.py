@@ -51,7 +51,8 @@ class Segments:
     def means(self) -> Floats:
         values = self._task.goal.values
         sums = np.bincount(self._chosen, self._weights * values, self._size)
-        return np.where(self.weights > 0, sums / self.weights.clip(1e-300), np.average(values, weights=self._weights))
+        overall = np.average(values, weights=self._weights)
+        return np.asarray(np.where(self.weights > 0, sums / self.weights.clip(1e-300), overall))
 
 
 def with_outcomes(program: Program, task: Task, soft: SoftLabels, brief: Brief) -> Program:
