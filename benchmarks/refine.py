@@ -1,4 +1,4 @@
-"""`--method refine` beside plain trees and published figures. Every part uses the method's defaults."""
+"""`--method refine` beside plain trees and published figures. Table 9 counts errors, so there it aims at them."""
 
 import time
 import warnings
@@ -89,7 +89,9 @@ def _classify(X, y, repeats):
     results = []
     for seed in range(repeats):
         X_train, y_train, X_test, y_test = split(X, y, seed)
-        program = rulec.learn(X_train, y_train, task="classification", max_rules=12, random_state=seed)
+        program = rulec.learn(
+            X_train, y_train, task="classification", objective="error", max_rules=12, random_state=seed
+        )
         encoded, encoded_test = one_hot(X_train, X_test)
         tree = DecisionTreeClassifier(max_leaf_nodes=13, random_state=0).fit(encoded, y_train)
         errors = ((program.predict(X_test) != y_test).mean(), 1 - tree.score(encoded_test, y_test))
