@@ -109,7 +109,8 @@ def anneal(
     prices, lengths, trial = np.zeros(stored), np.zeros(stored, np.intp), np.zeros(len(order), np.intp)
     sums, trial_sums = np.zeros((len(order), lines + 1)), np.zeros((len(order), lines + 1))
     counts, risks = np.zeros(words, np.int32), np.zeros(len(order))
-    mark_passing(rows, np.int32(UNUSED), allowed[0, 0], cover[stored])  # typed, so as to compile it only once
+    # Constants are given their types, or numba would compile a kernel again for each.
+    mark_passing(rows, np.int32(UNUSED), allowed[0, 0], cover[stored])  # type: ignore[arg-type]
     cost = best_cost = np.inf
     excess, best_recall, excess_price = 0, 0.0, hot
     heat, cooling = hot, (cold / hot) ** (1 / max(steps, 1))
@@ -147,7 +148,7 @@ def anneal(
         if edited != UNUSED and not 0 < lengths[edited] <= scoring.max_length:
             continue
         bar = cost + excess_price * (excess - trial_excess) - heat * np.log((_draw(state, 1 << 30) + 1) / (1 << 30))
-        trial_cost = price + _loss(rows, scoring, cover, trial, same, sums, trial_sums, scratch[1], counts, risks)
+        trial_cost = price + _loss(rows, scoring, cover, trial, int(same), sums, trial_sums, scratch[1], counts, risks)
         if trial_cost - scoring.recall > bar:
             continue
         recall = _recall(scoring, trial_sums, risks, size) if scoring.recall else 0.0
