@@ -16,7 +16,7 @@ import pandas as pd
 from rulec.verification.exchange import program_path
 from rulec.verification.jobs import EngineAbsent
 from rulec.verification.sql_engine import SqlEngine
-from rulec.verification.stopping import stopped_by
+from rulec.verification.stopping import SideThread, stopped_by
 from rulec_runtime.ir import Feature, Kind
 
 _DUCKDB_TYPES = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
@@ -119,8 +119,12 @@ def _spark_context(folder: str) -> Any:
     settings = SparkConf().setAll([*_SPARK_SETTINGS.items(), ("spark.sql.warehouse.dir", folder)])
     try:
         # A process has one JVM for Spark. It logs to standard error, while real failures arrive as exceptions.
-        gateway = SparkContext._gateway or launch_gateway(settings, {"stderr": subprocess.DEVNULL})
-        return SparkContext(conf=settings, gateway=gateway)
+        gateways = [SparkContext._gateway]
+        if gateways[0] is None:
+            # A JVM whose launch is interrupted never ends, so the launch is kept off the thread that Ctrl+C reaches.
+            with SideThread(lambda: gateways.append(launch_gateway(settings, {"stderr": subprocess.DEVNULL}))):
+                pass
+        return SparkContext(conf=settings, gateway=gateways[-1])
     except RuntimeError as error:
         raise EngineAbsent(f"Spark did not start; it needs Java 17 or later: {error}") from None
 
