@@ -1,4 +1,4 @@
-"""Turn a tree ensemble or a table into a short rule list, and compile it to Python, SQL, Java and R.
+"""Turn a model or a table into a few readable rules, and compile them to Python, SQL, Java, R and more.
 
 The names here are the public interface. Every sub-module not named here is private.
 """
