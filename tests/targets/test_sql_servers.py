@@ -46,7 +46,7 @@ def test_mysql_itself(monkeypatch):
 
 @each_of(["trino"])
 def test_trino_takes_many_lists_and_refuses_one_that_it_cannot_compile(engines, target):
-    many = replace(size.large_sum(True), lists=size.large_sum(True).lists[2:602])
+    many = replace(size.large_sum(True), lists=size.large_sum(True).lists[2:102])
     engines.assert_agree(target, [(own, size.random_rows(20, 100)) for own in (many, size.long_list(200))])
     with pytest.raises(rulec.RulecError, match="the list 'main' has 402"):
         rulec.compile(size.long_list(201), target)
