@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier, RandomForestClassifier
@@ -12,7 +13,9 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import rulec
-from tests.models.support import NUMBERS, TEXT, data, edge_rows
+from tests.models.support import NUMBERS, TEXT, data, edge_rows, version_of
+
+AVERAGING = ["tree", "forest"] if version_of(sklearn) < (1, 10) else []  # later ones calibrate the logit of a share
 
 
 def classifier(name):
@@ -59,13 +62,13 @@ def test_a_threshold_that_is_one_of_the_models_own_probabilities():
         assert_same(FixedThresholdClassifier(FrozenEstimator(model), threshold=share))
 
 
-@pytest.mark.parametrize("name", ["forest", "histogram"])
+@pytest.mark.parametrize("name", ["histogram", *AVERAGING[1:]])
 def test_a_tuned_threshold_over_a_calibration(name):
     calibrated = CalibratedClassifierCV(classifier(name), cv=2, ensemble=False)
     assert_same(make_pipeline(encoder(), TunedThresholdClassifierCV(calibrated, cv=2, thresholds=7)))
 
 
-@pytest.mark.parametrize("name", ["tree", "forest", "histogram", "adaboost"])
+@pytest.mark.parametrize("name", ["histogram", "adaboost", *AVERAGING])
 def test_a_sigmoid_over_a_frozen_pipeline(name):
     fitted = make_pipeline(encoder(), classifier(name)).fit(*data(columns=NUMBERS + TEXT))
     assert_same(CalibratedClassifierCV(FrozenEstimator(fitted)))

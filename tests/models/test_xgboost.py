@@ -138,7 +138,7 @@ def test_what_was_assumed_of_sparse_training_is_always_stated(recwarn):
     recwarn.clear()
     assert not rulec.from_model(estimator().fit(X, y)).notes
     assert not rulec.from_model(named, xgboost_missing=np.nan).notes
-    assert not recwarn
+    assert not [warning for warning in recwarn if warning.category is rulec.RulecWarning]
 
 
 def test_a_softmax_of_two_classes():

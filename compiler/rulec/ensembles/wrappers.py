@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import sklearn
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
@@ -87,12 +88,16 @@ def wrapped(fitted: Fitted, wrapper: Any) -> Fitted:
 
 
 def _calibrated(fitted: Fitted, sigmoid: Any) -> Fitted:
-    """The sigmoid is applied to the model's `decision_function` or, if it has none, to its probability."""
+    """The sigmoid is applied to the model's `decision_function` or, if it has none, to its probability.
+
+    From scikit-learn 1.10 on, it is applied to the logit of that probability.
+    """
     name, total = type(fitted.estimator).__name__, fitted.total
-    if not hasattr(fitted.estimator, "decision_function") and total.link is not Link.IDENTITY:
+    takes_logit = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+    if not hasattr(fitted.estimator, "decision_function") and (takes_logit or total.link is not Link.IDENTITY):
         raise Inexact(
-            f"{name} has no decision_function, so CalibratedClassifierCV puts its sigmoid on top of the model's own, "
-            "and a sum of rules has only one"
+            f"{name} has no decision_function, so CalibratedClassifierCV works from its probability, in a way that a "
+            "sum of rules cannot state exactly"
         )
     fitted = _with_one_score(fitted)
     total = replace(
