@@ -76,12 +76,32 @@ def test_what_the_references_ask_for(target, wanted):
 
 
 def test_snowflake_leaves_plain_names_to_be_put_in_capitals():
-    assert list(map(DIALECTS["snowflake"].quote, ["age", "order", "Age", "a b"])) == [
+    assert list(map(DIALECTS["snowflake"].quote, ["age", "order", "desc", "Age", "a b"])) == [
         "age",
         '"ORDER"',
+        '"DESC"',
         '"Age"',
         '"a b"',
     ]
+
+
+def test_sqlserver_joins_a_text_of_many_lines_within_the_limit_of_concat():
+    literal = sqlglot.parse_one(DIALECTS["sqlserver"].text("a\n" * 200), read="tsql")
+    assert [len(own.expressions) for own in literal.find_all(exp.Concat)] == [148, 254]
+
+
+@pytest.mark.parametrize(
+    ("target", "form", "size", "wanted"),
+    [
+        ("snowflake", "view", 1_000_000, "1,000,000, as it cannot retry"),
+        ("bigquery", "select", 1_000_000, "1,000,000 in this form"),
+        ("bigquery", "view", 256_000, "256,000 in this form"),
+    ],
+)
+def test_a_long_statement_is_warned_of(target, form, size, wanted):
+    lines = [f'r{n + 1}: if c in {{"{n:04000}"}} then "a"' for n in range(size // 4_000)]
+    with pytest.warns(rulec.RulecWarning, match=wanted):
+        rulec.compile(rulec.parse(rules(*lines)), target, form=form)
 
 
 def test_what_an_engine_cannot_hold_is_refused_by_name():

@@ -94,3 +94,5 @@ class Dialect:
     most_stages: int = 1_000
     most_tests: int | None = None  # in the expression for one list
     most_characters: int | None = None
+    most_view_characters: int | None = None  # where a view is held to less
+    size_limit: str = "takes about {:,} unless its limit is raised"  # ends the warning about a longer statement

@@ -184,7 +184,7 @@ DIALECTS = {
         name_flaw=lambda name: _longer(name, 255),
         names_ignore_case=True,
         read=_reading("{}::DOUBLE", "COLLATE({}::VARCHAR, 'utf8')", "{}::INTEGER"),
-        number=lambda value: f"'{repr(value).removesuffix('.0')}'::DOUBLE",  # even 2.45e0 is a fixed-point NUMBER
+        number=lambda value: f"'{repr(value).removesuffix('.0')}'::DOUBLE",  # 2.45e0 may be a fixed-point NUMBER
         member=literals.backslash_string,
         text=literals.backslash_string,
         double="DOUBLE",
@@ -196,6 +196,7 @@ DIALECTS = {
         stages=Chain(exclude="EXCLUDE"),
         constants="union",
         most_characters=1_000_000,
+        size_limit="advises at most about {:,}, as it cannot retry a longer one",
     ),
     "bigquery": Dialect(
         title="BigQuery",
@@ -217,6 +218,8 @@ DIALECTS = {
         stages=Chain(exclude="EXCEPT"),
         constants="structs",
         most_characters=1_000_000,
+        most_view_characters=256_000,
+        size_limit="takes about {:,} in this form",
     ),
     "sqlserver": Dialect(
         title="SQL Server 2022",

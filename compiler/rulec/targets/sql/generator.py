@@ -20,8 +20,9 @@ def generate(dialect: Dialect, program: Program, code: Code) -> str:
     refuse_nul(program, dialect.title)
     refuse_case_twins([*(feature.name for feature in program.inputs), *(code.keep or ())], dialect)
     source = render_sql("file", program, dialect, body=_body(dialect, program, code).rstrip())
-    if dialect.most_characters and len(source) > dialect.most_characters:
-        limit = f"{dialect.title} takes about {dialect.most_characters:,} unless its limit is raised"
+    most = (code.form == "view" and dialect.most_view_characters) or dialect.most_characters
+    if most and len(source) > most:
+        limit = f"{dialect.title} {dialect.size_limit.format(most)}"
         warnings.warn(f"the statement has {len(source):,} characters, and {limit}", RulecWarning, stacklevel=2)
     return source
 

@@ -10,13 +10,14 @@ from rulec.targets.spelling import is_short_exact_decimal
 _INERT = re.compile(r"[ !#-&(-\[\]-z|}~]*(?<!\$)")
 _TEMPLATE_OPENING = re.compile(r"(?<=\{)(?=[{%#])")
 _SNOWFLAKE_RESERVED = re.compile(
-    "account|all|alter|and|any|as|asof|between|by|case|cast|check|column|connect|connection|constraint|create|cross|"
-    "current|current_.*|database|delete|distinct|drop|else|exists|false|following|for|from|full|grant|group|gscluster|"
-    "having|ilike|in|increment|inner|insert|intersect|into|is|issue|join|lateral|left|like|localtime|localtimestamp|"
-    "match_condition|minus|natural|not|null|of|on|or|order|organization|qualify|regexp|revoke|right|rlike|row|rows|"
-    "sample|schema|select|set|some|start|table|tablesample|then|to|trigger|true|try_cast|union|unique|update|using|"
-    "values|view|when|whenever|where|window|with"
+    "account|all|alter|and|any|as|asc|asof|between|by|case|cast|check|column|connect|connection|constraint|create|"
+    "cross|current|current_.*|database|delete|desc|distinct|drop|else|exists|false|following|for|from|full|grant|"
+    "group|gscluster|having|ilike|in|increment|inner|insert|intersect|into|is|issue|join|lateral|left|like|localtime|"
+    "localtimestamp|match_condition|minus|natural|not|null|of|on|or|order|organization|outer|qualify|regexp|revoke|"
+    "right|rlike|row|rows|sample|schema|select|set|some|start|table|tablesample|then|to|trigger|true|try_cast|union|"
+    "unique|update|using|values|view|when|whenever|where|window|with"
 )
+_MOST_CONCATENATED = 253  # SQL Server's CONCAT takes 254 arguments, and the first is the text so far
 
 
 def with_exponent(value: float) -> str:
@@ -75,7 +76,10 @@ def national_string(text: str) -> str:
     spelled = [f"NCHAR({ord(own)})" if place % 2 else "N" + _quoted(own) for place, own in enumerate(pieces) if own]
     if len(spelled) < 2:
         return spelled[0] if spelled else "N''"
-    return f"CONCAT(CAST(N'' AS NVARCHAR(MAX)), {', '.join(spelled)})"  # or the result is cut at 4,000 characters
+    whole = "CAST(N'' AS NVARCHAR(MAX))"  # or the result is cut at 4,000 characters
+    for start in range(0, len(spelled), _MOST_CONCATENATED):
+        whole = f"CONCAT({whole}, {', '.join(spelled[start : start + _MOST_CONCATENATED])})"
+    return whole
 
 
 def between(opening: str, closing: str | None = None) -> Callable[[str], str]:
