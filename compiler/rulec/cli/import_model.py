@@ -13,10 +13,7 @@ from rulec.tables.reading import Reading
 from rulec_runtime.ir import Program
 from rulec_runtime.text import counted
 
-_MODEL_HELP = (
-    "A model file of XGBoost, LightGBM or CatBoost, R's node table as CSV, or a joblib or pickle file. "
-    "Loading those two runs their code, so trust where they come from."
-)
+_MODEL_HELP = "A model file of XGBoost, LightGBM or CatBoost, R's node table as CSV, or a joblib or pickle file."
 _DATA_HELP = "Rows of the training table, for the names of columns, categories and classes that the model leaves out."
 
 
@@ -32,7 +29,10 @@ def run(
     xgboost_missing: Annotated[float | None, typer.Option(help=XGBOOST_MISSING_HELP)] = None,
     output: Output = None,
 ) -> None:
-    """Write the whole of a fitted model as rules that give exactly its answers."""
+    """Write the whole of a fitted model as rules that give exactly its answers.
+
+    Loading a joblib or pickle file runs its code, so trust where it comes from.
+    """
     from rulec.api.importing import import_file
 
     program = import_file(model, data, target, ignore or [], classes, xgboost_missing, reading)
