@@ -6,7 +6,6 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
 import rulec
 from rulec import RulecError
-from rulec.base import jit
 from rulec.coverage.bitsets import pack
 from rulec.coverage.paths import walk
 from rulec.coverage.tighten import tighten
@@ -128,7 +127,7 @@ def test_a_boosted_model_is_imitated(cancer):
 
 
 def test_the_seed_matters_and_the_thread_count_does_not(penguins, monkeypatch):
-    monkeypatch.setattr(jit, "_MIN_THREADED_WORK", 0)  # or a table this small would get one thread anyway
+    monkeypatch.setattr("rulec_runtime.threads._MIN_THREADED_WORK", 0)  # or a table this small gets one thread
     one, three, other = (learn(*penguins, n_jobs=jobs, random_state=seed) for jobs, seed in [(1, 0), (3, 0), (1, 1)])
     assert rulec.dumps(one) == rulec.dumps(three) != rulec.dumps(other)
 

@@ -10,7 +10,7 @@ def test_build_learns_compiles_verifies_and_reports(cli, penguins_csv, tmp_path)
     done = cli("build", penguins_csv, "--target", "species", "--to", "python", "--to", "duckdb", "-o", tmp_path)
     assert done.status == 0
     assert float(re.search(r"accuracy of the rules +([\d.]+)", done.out)[1]) > 0.9
-    assert "accuracy of the random forest" in done.out
+    assert "accuracy of the smooth teacher" in done.out
     assert len(re.findall(r"agrees on \d+ rows", done.out)) == 2
     written = {path.name: path.read_text(encoding="utf-8") for path in tmp_path.iterdir()}
     assert set(written) == {"model.rules", "model.py", "model.duckdb.sql", "report.html"}

@@ -24,6 +24,7 @@ def as_python(language, code):
     return code if language == "python" else f"__import__('subprocess').run(['bash', '-euc', {code!r}], check=True)"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
 def test_the_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -60,7 +60,7 @@ def test_an_exact_list_is_found_where_growth_alone_would_describe_the_wrong_clas
     cells = rng.random((700, 9)) < 0.55
     lines = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
     X, y = pd.DataFrame(cells, columns=list("abcdefghi")), cells[:, lines].all(axis=2).any(axis=1)
-    program = refine(X, y, max_rules=8, effort=1)
+    program = refine(X, y, max_rules=8, effort=1, objective="error")
     assert y.mean() > 0.5 and (program.predict(X) == y).all()
 
 

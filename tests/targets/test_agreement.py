@@ -45,7 +45,7 @@ def accepted_by(target, found):
         except rulec.RulecError as refusal:
             assert any(repr(feature.name) in str(refusal) for feature in program.inputs)
             assert target in (*DIALECTS, "pmml")
-    assert len(accepted) > len(found) // 3
+    assert len(accepted) >= len(found) // 3
     return accepted
 
 

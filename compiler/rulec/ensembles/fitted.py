@@ -24,7 +24,7 @@ class ModelAnswers:
 
 
 @dataclass(frozen=True)
-class Band:
+class MissingBand:
     """Values above `low` and at most `high` count as missing, at the nodes that `nodes` marks."""
 
     low: float
@@ -55,7 +55,7 @@ class Fitted:
     code_sets: Sequence[Sequence[int]] = ()
     categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     unseen_code: float = np.nan
-    band: Band | None = None
+    band: MissingBand | None = None
     takes_missing: bool = True
     takes_missing_categories: bool = True
     takes_unseen: bool = True

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rulec.ensembles.columns import Derived, Inexact, Inputs, RawColumn, plain_labels, positions_in
 from rulec.ensembles.detours import with_detours
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble, Nodes, join_trees
-from rulec.ensembles.fitted import Band, Fitted, require_whole
+from rulec.ensembles.fitted import Fitted, MissingBand, require_whole
 from rulec.ensembles.sample import holds_booleans
 from rulec.ensembles.stretches import Span, missing_spans, sides_of
 from rulec_runtime.errors import RulecError
@@ -23,7 +23,7 @@ def fold(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawColumn]) -
         raise RulecError(f"this {name} has no trees")
     require_whole(fitted.trees, len(inputs.columns), len(fitted.code_sets))
     own, roots = join_trees(fitted.trees)
-    band = fitted.band or Band(0.0, 0.0, np.zeros(len(own.left), np.bool_))
+    band = fitted.band or MissingBand(0.0, 0.0, np.zeros(len(own.left), np.bool_))
     columns = _with_native_categories(fitted, own, inputs.columns)
     _note_booleans(columns, inputs)
     _note_refusals(fitted, columns, raws)
@@ -136,7 +136,7 @@ def _fold_categories(
     column: Derived,
     splits: NDArray[np.intp],
     own: Nodes,
-    band: Band,
+    band: MissingBand,
     code_sets: Sequence[Sequence[int]],
     folded: Nodes,
     sets: _Sets,

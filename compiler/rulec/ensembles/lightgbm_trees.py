@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.columns import Inexact, Inputs
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Band, Fitted, ModelAnswers, classes_of, not_fitted, set_bits
+from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of, not_fitted, set_bits
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, holds_categories
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import EXP_LIMIT
@@ -63,7 +63,7 @@ def read(model: Any, inputs: Inputs) -> Fitted:
         shares = predictions if predictions.ndim == 2 else np.column_stack([1 - predictions, predictions])
         return ModelAnswers(shares.argmax(axis=1), scores, shares)
 
-    band = Band(_BELOW_ZERO, _ZERO, np.array(banded)) if any(banded) else None
+    band = MissingBand(_BELOW_ZERO, _ZERO, np.array(banded)) if any(banded) else None
     converters = dict.fromkeys(categories, lambda column: column.astype("category"))
     notes = (_OWN_LOSS,) if total.link is Link.NONE else ()
     fitted = Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories, band=band)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from rulec.ensembles.bisection import LARGEST, last_at_most
 from rulec.ensembles.columns import Derived, RawColumn
 from rulec.ensembles.ensemble import Nodes
-from rulec.ensembles.fitted import Band
+from rulec.ensembles.fitted import MissingBand
 from rulec_runtime.values import is_missing
 
 Span = tuple[float, float]
@@ -76,7 +76,7 @@ class Sides:
         return np.take_along_axis(self.left, np.maximum.accumulate(places, axis=1), axis=1)
 
 
-def sides_of(column: Derived, splits: NDArray[np.intp], nodes: Nodes, band: Band) -> Sides:
+def sides_of(column: Derived, splits: NDArray[np.intp], nodes: Nodes, band: MissingBand) -> Sides:
     raw = column.raw
     keys = np.column_stack([part[splits] for part in (nodes.threshold, nodes.missing_left, band.nodes)])
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.columns import Inexact, Inputs
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Band, Fitted, ModelAnswers, classes_of, damaged, not_fitted, several_targets
+from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of, damaged, not_fitted, several_targets
 from rulec.ensembles.float32 import at_most_as_float32, below_as_float32
 from rulec.ensembles.sample import InputSchema
 from rulec.ensembles.xgboost_categories import read_categories
@@ -191,17 +191,19 @@ def _missing_value(model: Any, stated: float | None) -> float:
     return float(stated if stated is not None else math.nan if own is None else own)
 
 
-def _band(missing: float, is_sparse: bool, node_count: int) -> Band | None:
+def _band(missing: float, is_sparse: bool, node_count: int) -> MissingBand | None:
     every_node = np.ones(node_count, np.bool_)
     if math.isnan(missing):
-        return Band(-math.ulp(0.0), 0.0, every_node) if is_sparse else None  # a sparse matrix leaves its zeros out
+        return (
+            MissingBand(-math.ulp(0.0), 0.0, every_node) if is_sparse else None
+        )  # a sparse matrix leaves its zeros out
     if is_sparse and missing != 0:
         raise Inexact(
             f"the pipeline gives XGBoost a sparse matrix, so both 0 and {missing:g} mean missing; "
             "make it dense with sparse_threshold=0, and fit it again"
         )
     rounded = np.array([np.float32(missing)], np.float64)
-    return Band(float(below_as_float32(rounded)[0]), float(at_most_as_float32(rounded)[0]), every_node)
+    return MissingBand(float(below_as_float32(rounded)[0]), float(at_most_as_float32(rounded)[0]), every_node)
 
 
 def _may_have_been_sparse(booster: Any, inputs: Inputs) -> bool:

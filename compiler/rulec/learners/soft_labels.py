@@ -69,17 +69,18 @@ class SoftLabels:
         table = mixed_rows(self.cases.table, spread_draw(self.cases.weights, count, rng), rng)
         return table, answers_of(self.teacher, table)
 
-    def rates(self, groups: NDArray[Any], counts: NDArray[Any]) -> Answers:
+    def rates(self, groups: NDArray[Any], counts: NDArray[Any], caution: float = 1.0) -> Answers:
         """The class shares that groups of rows will have on new rows, though a search has picked the groups.
 
         `groups` has the group of each of the cases, and `counts` the weighted labels of all rows by group and class.
+        The teacher is trusted `caution` times as much, for a search that fits the labels more closely.
         """
         weights, size = self.cases.weights, len(counts)
         sums = np.column_stack([np.bincount(groups, weights * column, size) for column in self.expected.T])
         sums += 1e-6 * sums.sum(axis=0) / weights.sum()  # for a group without a case
         prior = sums / sums.sum(axis=1, keepdims=True)
         # Half a row more, spread over the classes, keeps any rate from 0.
-        trust = min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 4)
+        trust = caution * min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 4)
         counts = counts + trust * prior + 0.5 / counts.shape[1]
         return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 

@@ -7,7 +7,7 @@ from rulec.report.drift import Drift, verdict
 from rulec.report.groups import Groups
 from rulec.report.quality import Accuracy
 from rulec.report.risk import Risk
-from rulec.report.rules import FEW_ROWS, IDLE, MISSTATED, THIN, Entry
+from rulec.report.rules import FEW_ROWS, IDLE, MISSTATED, THIN, RuleEntry
 from rulec.report.wording import amount, joined, label_words, percent, score, some_of, times, visible
 from rulec_runtime.text import counted, plain_text
 
@@ -72,7 +72,7 @@ def of_drift(drift: Drift) -> Iterator[str]:
             yield f"On the newer data, the {what} has clearly moved for {_marked(names, '▲ or ▼')}."
 
 
-def of_rules(listed: Sequence[Entry]) -> Iterator[str]:
+def of_rules(listed: Sequence[RuleEntry]) -> Iterator[str]:
     misstated, idle, thin = ([own.name for own in listed if kind in own.remarks] for kind in (MISSTATED, IDLE, THIN))
     if misstated:
         chance = f" Of {len(listed):,} lines, about one in twenty does so by chance." if len(listed) >= 10 else ""

@@ -31,7 +31,7 @@ _MOST_SCALE_STEPS = 15
 
 
 @dataclass(frozen=True)
-class Entry:
+class RuleEntry:
     """A rule as the page shows it, with its `remarks`. `stated` and `observed` speak of the same class."""
 
     name: str
@@ -66,7 +66,7 @@ def listed_rules(program: Program, scored: Scored | None) -> Iterator[tuple[str,
             yield rule_name(program, own, rule), rule, segments[place] if segments else None
 
 
-def entries(program: Program, scored: Scored | None, positive: int, is_comparable: bool) -> list[Entry]:
+def entries(program: Program, scored: Scored | None, positive: int, is_comparable: bool) -> list[RuleEntry]:
     """Stated probabilities are held against the observed ones only if the two are comparable."""
     classes: Sequence[object] = program.target.classes
     found, stale = [], {id(part) for _, part in stale_parts(program)}
@@ -81,11 +81,13 @@ def entries(program: Program, scored: Scored | None, positive: int, is_comparabl
             THIN: segment and rule.tests and 0 < (segment.labelled or segment.rows) < FEW_ROWS,
             MISSTATED: is_comparable and stated is not None and observed and observed.excludes(stated),
         }
-        found.append(Entry(name, rule, segment, stated, observed, [remark for remark in remarks if remarks[remark]]))
+        found.append(
+            RuleEntry(name, rule, segment, stated, observed, [remark for remark in remarks if remarks[remark]])
+        )
     return found
 
 
-def rules_sheet(program: Program, listed: Sequence[Entry], measured: str) -> Sheet | None:
+def rules_sheet(program: Program, listed: Sequence[RuleEntry], measured: str) -> Sheet | None:
     """`measured` is the title of the columns that come from the data."""
     otherwise = "no rule votes" if program.combine else "no rule above holds"
     return sheet(
@@ -99,7 +101,7 @@ def rules_sheet(program: Program, listed: Sequence[Entry], measured: str) -> She
     )
 
 
-def card_sheet(program: Program, listed: Sequence[Entry], measured: str) -> Sheet | None:
+def card_sheet(program: Program, listed: Sequence[RuleEntry], measured: str) -> Sheet | None:
     """A list is named on its first band only."""
     lines = [
         ("" if place else visible(own.name), band) for own in program.lists for place, band in enumerate(bands(own))
@@ -143,7 +145,7 @@ def _condition(rule: Rule, otherwise: str) -> Cell:
     return Cell("" if tests else otherwise, f"Reason: {rule.reason}" if rule.reason else "", "", False, tests)
 
 
-def _statistics(program: Program, entry: Entry, measured: str) -> dict[Heading, Cell | str | None]:
+def _statistics(program: Program, entry: RuleEntry, measured: str) -> dict[Heading, Cell | str | None]:
     classes, rule, segment = program.target.classes, entry.rule, entry.segment
     stated, observed = "Stated probability", "Right" if classes else "Actual mean"
     if len(classes) == 2:

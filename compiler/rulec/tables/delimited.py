@@ -25,7 +25,7 @@ from rulec.base.files import naming
 from rulec.tables.amounts import Mark, mark_of
 from rulec.tables.cells import Cells, coded
 from rulec.tables.database import connect
-from rulec.tables.header import HEAD_ROWS, Header, find_header, names_found, totals_remarks
+from rulec.tables.header import HEAD_ROWS, HeaderRow, find_header, names_found, totals_remarks
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
@@ -48,7 +48,7 @@ _READ = """
 @dataclass(frozen=True)
 class _Layout:
     separator: str
-    header: Header
+    header: HeaderRow
     header_lines: int
     body: list[list[str]]
 

@@ -224,7 +224,9 @@ def require_a_label_each(table: Table, labels: Labels) -> None:
 def case_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None:
     if sample_weight is None:
         return None
-    if (shape := np.shape(sample_weight)) != (table.row_count,):
+    if not hasattr(sample_weight, "shape"):
+        sample_weight = np.asarray(sample_weight)
+    if (shape := tuple(sample_weight.shape)) != (table.row_count,):
         raise RulecError(f"case weights need one number per row ({table.row_count:,}); got shape {shape}")
     weights = np.asarray(read_column(Feature("sample_weight", Kind.NUMBER), sample_weight))
     if not ((weights >= 0) & (weights <= LARGEST_AMOUNT)).all() or not weights.any():

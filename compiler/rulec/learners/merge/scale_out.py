@@ -65,7 +65,7 @@ class MergeJob:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RuleCounts:
     """For each rule and the default, the rows that it decides, by their class.
 
     `expected` adds up the probabilities of a model that is imitated without labels.
@@ -75,15 +75,15 @@ class Tally:
     labels: Counts
     expected: NDArray[np.float64]
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.goal + other.goal, self.labels + other.labels, self.expected + other.expected)
+    def __add__(self, other: "RuleCounts") -> "RuleCounts":
+        return RuleCounts(self.goal + other.goal, self.labels + other.labels, self.expected + other.expected)
 
 
 @dataclass(frozen=True)
 class Scaled:
     program: Program
-    learned_from: Tally
-    held_out: Tally
+    learned_from: RuleCounts
+    held_out: RuleCounts
 
 
 def learn_from_files(runner: Runner, paths: Sequence[Path], job: MergeJob, test_paths: Sequence[Path] = ()) -> Scaled:
@@ -173,7 +173,7 @@ def _learn_file(
         return learn_part(task, job.options), Part(task.table, task.goal).take(kept)
 
 
-def _tally_file(path: Path, job: MergeJob, program: Program) -> tuple[Tally, Tally, Table]:
+def _tally_file(path: Path, job: MergeJob, program: Program) -> tuple[RuleCounts, RuleCounts, Table]:
     """Of the rows that were learned from, and of those that were held out; and a table of no rows, for its levels."""
     with working_on(path), limited_threads(1):
         task = _read_task(path, job, program.features if job.model else program.inputs, program.target)
@@ -183,13 +183,13 @@ def _tally_file(path: Path, job: MergeJob, program: Program) -> tuple[Tally, Tal
         return _tally(program, task.take(~held)), _tally(program, task.take(held)), categories
 
 
-def _tally(program: Program, task: Task) -> Tally:
+def _tally(program: Program, task: Task) -> RuleCounts:
     goal = rule_counts(program, task.table, task.goal)
     if task.model and not task.labels:
         chosen = np.asarray(evaluate(program, task.table).chosen)
-        return Tally(goal, goal, probability_sums(task.model, task.table, chosen, len(goal)))
+        return RuleCounts(goal, goal, probability_sums(task.model, task.table, chosen, len(goal)))
     labels = rule_counts(program, task.table, task.labels) if task.imitates and task.labels else goal
-    return Tally(goal, labels, np.zeros(goal.shape))
+    return RuleCounts(goal, labels, np.zeros(goal.shape))
 
 
 def _read_task(path: Path, job: MergeJob, features: Sequence[Feature], target: Target) -> Task:

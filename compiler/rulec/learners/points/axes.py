@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from rulec.coverage.binning import Bins, column_bins
 from rulec.learners.cases import Cases
-from rulec.learners.points.layout import Cells, Column, Side
+from rulec.learners.points.layout import BandedColumn, Cells, TermSide
 from rulec.tables.table import Table
 from rulec_runtime.interpreter import holds
 from rulec_runtime.ir import Bound, Feature, Kind, Label, Members, Missing, Range, Test
 
 
 @dataclass(frozen=True)
-class Axis:
+class CardAxis:
     """A column's bins. `is_used` says which of them hold a row."""
 
-    column: Column
+    column: BandedColumn
     feature: Feature
     levels: tuple[Label, ...]
     bins: Bins
@@ -61,7 +61,7 @@ class Axis:
             else Members(name, inside, False, or_missing)
         )
 
-    def side(self, test: Test) -> Side:
+    def side(self, test: Test) -> TermSide:
         """The bins that pass a test which the axis was made for."""
         examples: list[object]
         if self.feature.kind is Kind.NUMBER:
@@ -70,12 +70,12 @@ class Axis:
         else:
             in_bin = dict(zip(self.level_bins.tolist(), self.levels, strict=True))
             examples = [in_bin.get(place, object()) for place in range(self.column.size - 1)]
-        return Side(self.column, tuple(holds(test, example) for example in (*examples, None)))
+        return TermSide(self.column, tuple(holds(test, example) for example in (*examples, None)))
 
 
 def make_axes(
     sample: Cases, table: Table, features: Sequence[int], directions: Mapping[int, int], tests: Sequence[Test] = ()
-) -> tuple[tuple[Axis, ...], Cells]:
+) -> tuple[tuple[CardAxis, ...], Cells]:
     """Axes that are cut on a sample of `table` and can express the `tests`, and the table's cells."""
     axes, cells = [], np.empty((len(features), table.row_count), np.uint16)
     for place, position in enumerate(features):
@@ -85,12 +85,12 @@ def make_axes(
             bins, direction = Bins(position, cuts=np.zeros(1)), -direction if levels[:1] == (True,) else direction
         bins = _with_tests(bins, levels, [test for test in tests if test.feature == feature.name])
         cells[place] = bins.bins(table.values[position])
-        column = Column(place, bins.size, bins.cuts is not None, direction)
-        axes.append(Axis(column, feature, levels, bins, np.bincount(cells[place], minlength=bins.size) > 0))
+        column = BandedColumn(place, bins.size, bins.cuts is not None, direction)
+        axes.append(CardAxis(column, feature, levels, bins, np.bincount(cells[place], minlength=bins.size) > 0))
     return tuple(axes), cells
 
 
-def cells_of(axes: Sequence[Axis], table: Table) -> Cells:
+def cells_of(axes: Sequence[CardAxis], table: Table) -> Cells:
     return np.array([axis.bins.bins(table.values[axis.bins.feature]).astype(np.uint16) for axis in axes])
 
 

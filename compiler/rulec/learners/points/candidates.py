@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rulec.learners.points.fitting import RIDGE, Evidence, Fit, Floats
-from rulec.learners.points.layout import Cells, Column, Interaction, Part, Side
+from rulec.learners.points.fitting import RIDGE, Fit, Floats, Observations
+from rulec.learners.points.layout import BandedColumn, Cells, Interaction, Part, TermSide
 
 _PRICE_SHARE = 0.05  # how much a bin's price, in conditions, counts against a gain
 _LEVEL_PRIOR = 0.02  # of a band's curvature: rare categories sort to the middle, where no short set takes them
@@ -23,22 +23,22 @@ _SHORTLIST = 24
 
 
 @dataclass(frozen=True)
-class Candidate:
+class TermCandidate:
     part: Part
     gain: float
 
 
 @dataclass(frozen=True)
-class Space:
+class TermSpace:
     """What a search may use. The bins of all columns are also numbered in one row, column after column.
 
     `prices` says how hard each bin's cut or category is to read. A band must hold `fewest_rows` of the real rows:
     `cells`, of which each counts for its `rows`.
     """
 
-    columns: tuple[Column, ...]
+    columns: tuple[BandedColumn, ...]
     prices: Floats
-    evidence: Evidence
+    evidence: Observations
     cells: Cells
     rows: Floats
     fewest_rows: float
@@ -79,11 +79,11 @@ class Space:
         """Missing numbers are tried after all the others and, if there are any, before them."""
         return (1, -1) if self.bin_rows[self.is_missing & self.is_ordered].any() else (1,)
 
-    def side(self, bins: NDArray[np.intp]) -> Side:
+    def side(self, bins: NDArray[np.intp]) -> TermSide:
         column = self.columns[self.owner[bins[0]]]
         passes = np.zeros(column.size, np.bool_)
         passes[bins - self.starts[column.place]] = True
-        return Side(column, tuple(passes.tolist()))
+        return TermSide(column, tuple(passes.tolist()))
 
     def band_rows(self, part: Part) -> Floats:
         return np.bincount(part.of_rows(self.cells), self.rows, len(part.terms) + 1).astype(np.float64)
@@ -92,7 +92,9 @@ class Space:
 class _Cuts:
     """Every way to cut groups of bins in two. Each group is put in order, and a cut takes its first bins."""
 
-    def __init__(self, space: Space, groups: NDArray[np.intp], pull: Floats, curvature: Floats, missing: int) -> None:
+    def __init__(
+        self, space: TermSpace, groups: NDArray[np.intp], pull: Floats, curvature: Floats, missing: int
+    ) -> None:
         rates = pull / (curvature + _LEVEL_PRIOR * np.bincount(groups, curvature)[groups] + 1e-12)
         self.space = space
         self.order = np.lexsort((np.where(space.is_ordered, space.is_missing * missing, rates), groups))
@@ -114,7 +116,7 @@ class _Cuts:
         """Whether a cut has values on both sides, and does not just set the missing ones apart."""
         return np.asarray(np.minimum(*self.sums(1.0 - self.space.is_missing)) > 0)
 
-    def side(self, cut: int) -> Side:
+    def side(self, cut: int) -> TermSide:
         return self.space.side(self.order[self.first[cut] : cut + 1])
 
 
@@ -124,7 +126,7 @@ def _gains(pull: Floats, curvature: Floats, shared: Floats, fit: Fit) -> Floats:
     return np.asarray(pull**2 / (np.maximum(own, 0) + RIDGE) / 2)
 
 
-def splits(space: Space, fit: Fit) -> list[Candidate]:
+def splits(space: TermSpace, fit: Fit) -> list[TermCandidate]:
     """The best split in each of the few best columns, best first."""
     pull, curvature = space.evidence.slopes(fit.scores)
     by_bin = space.members @ np.vstack([pull, fit.design * curvature]).T
@@ -132,7 +134,7 @@ def splits(space: Space, fit: Fit) -> list[Candidate]:
     for part in fit.layout.parts:
         if not isinstance(part, Interaction):
             groups[space.owner == part.column.place] += part.of_bin
-    found: dict[int, Candidate] = {}
+    found: dict[int, TermCandidate] = {}
     for missing in space.places_of_missing:
         cuts = _Cuts(space, groups, by_bin[:, 0], by_bin[:, 1], missing)
         taken, _ = cuts.sums(by_bin)
@@ -143,11 +145,11 @@ def splits(space: Space, fit: Fit) -> list[Candidate]:
         for place in np.argsort(-best, kind="stable")[:_NEW_PARENTS].tolist():
             if best[place] > (found[place].gain if place in found else 0):
                 side = cuts.side(space.starts[place] + gains[space.owner == place].argmax())
-                found[place] = Candidate(fit.layout.bands(side.column).split(side), float(best[place]))
+                found[place] = TermCandidate(fit.layout.bands(side.column).split(side), float(best[place]))
     return sorted(found.values(), key=lambda own: -own.gain)
 
 
-def interaction(space: Space, fit: Fit, promising: list[Candidate]) -> Candidate | None:
+def interaction(space: TermSpace, fit: Fit, promising: list[TermCandidate]) -> TermCandidate | None:
     """The best pair of conditions of which one is on the card already, or in a `promising` split."""
     cells = space.evidence.cells
     pull, curvature = space.evidence.slopes(fit.scores)
@@ -168,13 +170,13 @@ def interaction(space: Space, fit: Fit, promising: list[Candidate]) -> Candidate
         pair = list(pairs)[place]
         is_allowed = not pair.is_torn and pair.signs[0] * pulls[place] >= 0 and pair not in fit.layout.parts
         if is_allowed and space.band_rows(pair).min() >= space.fewest_rows:
-            return Candidate(pair, float(gains[place]))
+            return TermCandidate(pair, float(gains[place]))
     return None
 
 
 def _rough_pairs(
-    space: Space, parents: list[Side], pull: Floats, curvature: Floats
-) -> Iterator[tuple[float, float, Side, Side]]:
+    space: TermSpace, parents: list[TermSide], pull: Floats, curvature: Floats
+) -> Iterator[tuple[float, float, TermSide, TermSide]]:
     """For each parent and its opposite, the best cut of its rows alone, as in a tree: gain, discount and sides."""
     evidence = space.evidence
     amounts = np.column_stack([pull, curvature, evidence.weights * space.rows.sum() / evidence.weights.sum()])

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rulec.learners.points.axes import Axis
-from rulec.learners.points.candidates import Space
+from rulec.learners.points.axes import CardAxis
+from rulec.learners.points.candidates import TermSpace
 from rulec.learners.points.fitting import Floats
-from rulec.learners.points.layout import Bands, Column, Interaction, Layout, Part
+from rulec.learners.points.layout import BandedColumn, Bands, CardLayout, Interaction, Part
 from rulec_runtime.cards import bands
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.ir import Program, Range, RuleList, Test
@@ -40,14 +40,14 @@ class EarlierCard:
     lists: tuple[EarlierList, ...]
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(tuple(own.part for own in self.lists if own.part.conditions))
+    def layout(self) -> CardLayout:
+        return CardLayout(tuple(own.part for own in self.lists if own.part.conditions))
 
     def list_of(self, part: Part) -> EarlierList | None:
         """The list on the same column, or the same interaction."""
         return next((own for own in self.lists if _subject(own.part) == _subject(part)), None)
 
-    def changes(self, layout: Layout) -> float:
+    def changes(self, layout: CardLayout) -> float:
         """How far a layout is from this one, in new cuts or interactions."""
         old, new = ({_subject(part): part for part in own.parts} for own in (self.layout, layout))
         total = 0.0
@@ -62,7 +62,7 @@ class EarlierCard:
             total += (added - moved) + _MOVED * moved + _REMOVED * (removed - moved)
         return total
 
-    def weights(self, layout: Layout, positive: object) -> Floats:
+    def weights(self, layout: CardLayout, positive: object) -> Floats:
         """What each term had, as log odds of the `positive` class or in a regression's units. NaN is for none."""
         card, weights = self.program.card, np.full(layout.rules + 1, np.nan)
         assert card is not None
@@ -83,13 +83,13 @@ class EarlierCard:
         return np.asarray(weights * math.log(2) / card.double * (-1 if card.flagged == positive else 1))
 
 
-def _subject(part: Part) -> Column | Interaction:
+def _subject(part: Part) -> BandedColumn | Interaction:
     return part.column if isinstance(part, Bands) else part
 
 
-def earlier_card(program: Program, axes: Sequence[Axis], max_conditions: int | None) -> EarlierCard:
+def earlier_card(program: Program, axes: Sequence[CardAxis], max_conditions: int | None) -> EarlierCard:
     """A list that the search could not have made, or that is now forbidden, is left out with a warning."""
-    by_name, kept = {axis.feature.name: axis for axis in axes}, dict[Column | Interaction, EarlierList]()
+    by_name, kept = {axis.feature.name: axis for axis in axes}, dict[BandedColumn | Interaction, EarlierList]()
     for rule_list in (own for own in program.lists if own.rules):
         found = _earlier_list(rule_list, by_name, max_conditions)
         if not isinstance(found, str) and kept.setdefault(_subject(found.part), found) is not found:
@@ -99,7 +99,7 @@ def earlier_card(program: Program, axes: Sequence[Axis], max_conditions: int | N
     return EarlierCard(program, tuple(kept.values()))
 
 
-def _earlier_list(rule_list: RuleList, axes: dict[str, Axis], max_conditions: int | None) -> EarlierList | str:
+def _earlier_list(rule_list: RuleList, axes: dict[str, CardAxis], max_conditions: int | None) -> EarlierList | str:
     names = {test.feature for rule in rule_list.rules for test in rule.tests}
     if banned := sorted(names - axes.keys()):
         return f"{banned[0]!r} is banned"
@@ -130,7 +130,7 @@ def _one_sided(test: Test) -> list[Test]:
     return [test]
 
 
-def without_small_bands(layout: Layout, space: Space) -> Layout:
+def without_small_bands(layout: CardLayout, space: TermSpace) -> CardLayout:
     """Each band that holds too few of the new rows joins a neighbour."""
     for part in layout.parts:
         rows = space.band_rows(part)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from rulec.learners.cases import Cases
-from rulec.learners.points.axes import Axis, cells_of
-from rulec.learners.points.fitting import Evidence, Fit, Floats
+from rulec.learners.points.axes import CardAxis, cells_of
+from rulec.learners.points.fitting import Fit, Floats, Observations
 from rulec.learners.soft_labels import Answers, SoftLabels, answers_of, as_answers
 
 _SEARCHED_CASES, _WEIGHED_CASES = 16_000, 200_000
@@ -27,7 +27,7 @@ class Teaching:
 
     cases: Cases
     soft: SoftLabels
-    axes: tuple[Axis, ...]
+    axes: tuple[CardAxis, ...]
     positive: int | None
     imitates: bool
 
@@ -52,9 +52,9 @@ class Teaching:
     def labels(self, cases: Cases) -> Floats:
         return self.answers(as_answers(cases.goal))
 
-    def evidence(self, cases: Cases, answers: Floats) -> Evidence:
+    def evidence(self, cases: Cases, answers: Floats) -> Observations:
         weights = cases.weights * (self.cases.weights.sum() / cases.weights.sum())
-        return Evidence(cells_of(self.axes, cases.table), answers, weights, self.positive is not None)
+        return Observations(cells_of(self.axes, cases.table), answers, weights, self.positive is not None)
 
     def noise(self, found: Fit) -> float:
         """What turns a loss into a log likelihood: 1 for classes, else the variance that the fit leaves."""
@@ -68,7 +68,7 @@ class Teaching:
         """For each case of `soft`, an answer that a card fitted to these rows cannot have learned by heart."""
         return self._with_labels(self.answers(self.soft.expected), self.soft.cases)
 
-    def for_search(self) -> Evidence:
+    def for_search(self) -> Observations:
         cases, rows = self._searched, float(self.cases.weights.sum())
         real = self.evidence(cases, self._with_labels(self._taught, cases))
         if not self.imitates or len(cases) > _SEARCHED_CASES - _SYNTHETIC_ROWS:
@@ -79,7 +79,7 @@ class Teaching:
         share = _SYNTHETIC_WEIGHT / (1 + rows / _FADING_ROWS)
         return _mixed(real, synthetic, share / (1 + share))
 
-    def for_points(self) -> Evidence:
+    def for_points(self) -> Observations:
         """As for the search, but a large table gives many more of its labels."""
         if self.imitates or len(self._searched) == len(self.cases):
             return self.for_search()
@@ -107,7 +107,7 @@ class Teaching:
         return answers + self._label_share * (self.labels(cases) - answers)
 
 
-def _mixed(first: Evidence, second: Evidence, second_share: float) -> Evidence:
+def _mixed(first: Observations, second: Observations, second_share: float) -> Observations:
     weights = np.append(first.weights * (1 - second_share), second.weights * second_share)
     cells, answers = np.hstack([first.cells, second.cells]), np.append(first.answers, second.answers)
-    return Evidence(cells, answers, weights, first.is_logistic)
+    return Observations(cells, answers, weights, first.is_logistic)

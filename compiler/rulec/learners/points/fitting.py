@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.learners.points.layout import Cells, Layout
+from rulec.learners.points.layout import CardLayout, Cells
 
 Floats = NDArray[np.float64]
 
@@ -15,7 +15,7 @@ _SETTLED = 1e-5  # of the loss
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Observations:
     """Binned rows. An answer is the chance of the positive class, or a standardized number.
 
     The weights add up to the number of real rows, so that a loss is about a negative log likelihood.
@@ -48,7 +48,7 @@ def chance(scores: Floats) -> Floats:
 class Fit:
     """`covariance` is the inverse of the loss's curvature in the weights."""
 
-    layout: Layout
+    layout: CardLayout
     design: Floats
     weights: Floats
     covariance: Floats
@@ -56,7 +56,7 @@ class Fit:
     loss: float
 
 
-def fit(layout: Layout, evidence: Evidence, near: Floats | None = None) -> Fit:
+def fit(layout: CardLayout, evidence: Observations, near: Floats | None = None) -> Fit:
     """The best weights, starting from scores that are `near`. A term that goes against a direction is dropped."""
     while True:
         design = layout.design(evidence.cells)
@@ -67,7 +67,9 @@ def fit(layout: Layout, evidence: Evidence, near: Floats | None = None) -> Fit:
         layout, near = layout.without_term(int(against.argmin())), found.scores
 
 
-def regression(design: Floats, evidence: Evidence, near: Floats | None = None) -> tuple[Floats, Floats, Floats, float]:
+def regression(
+    design: Floats, evidence: Observations, near: Floats | None = None
+) -> tuple[Floats, Floats, Floats, float]:
     """The weights, their covariance, the scores and the loss."""
     ridge = np.append(1e-9, np.full(len(design) - 1, RIDGE))
     weights, scores = np.zeros(len(design)), np.zeros(design.shape[1])

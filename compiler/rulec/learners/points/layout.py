@@ -16,7 +16,7 @@ Cells = NDArray[np.uint16]
 
 
 @dataclass(frozen=True)
-class Column:
+class BandedColumn:
     """`direction` is 1 if the score may only rise with the bins, -1 if it may only fall, and otherwise 0."""
 
     place: int
@@ -26,17 +26,17 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Side:
+class TermSide:
     """One condition: the bins of a column that pass it."""
 
-    column: Column
+    column: BandedColumn
     bins: tuple[bool, ...]
 
     def holds(self, cells: Cells) -> NDArray[np.bool_]:
         return np.asarray(np.take(self.bins, cells[self.column.place]))
 
-    def opposite(self) -> "Side":
-        return Side(self.column, tuple(not passes for passes in self.bins))
+    def opposite(self) -> "TermSide":
+        return TermSide(self.column, tuple(not passes for passes in self.bins))
 
     @property
     def sign(self) -> int:
@@ -51,11 +51,11 @@ class Bands:
     The bands of an ordered column are runs, and its missing values join any of them or have the last to themselves.
     """
 
-    column: Column
+    column: BandedColumn
     of_bin: tuple[int, ...]
 
     @staticmethod
-    def numbered(column: Column, groups: Sequence[object]) -> "Bands":
+    def numbered(column: BandedColumn, groups: Sequence[object]) -> "Bands":
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
         return Bands(column, tuple(numbers[group] for group in groups))
 
@@ -80,13 +80,13 @@ class Bands:
         return [self.column.direction * (band < self.runs) for band in range(1, self.conditions + 1)]
 
     @cached_property
-    def sides(self) -> tuple[Side, ...]:
-        return tuple(Side(self.column, tuple(bins)) for bins in (self.terms[:, self.of_bin] > 0).tolist())
+    def sides(self) -> tuple[TermSide, ...]:
+        return tuple(TermSide(self.column, tuple(bins)) for bins in (self.terms[:, self.of_bin] > 0).tolist())
 
     def of_rows(self, cells: Cells) -> NDArray[np.intp]:
         return np.asarray(np.take(self.of_bin, cells[self.column.place]))
 
-    def split(self, side: Side) -> "Bands":
+    def split(self, side: TermSide) -> "Bands":
         """`side` is part of one band."""
         return Bands.numbered(self.column, list(zip(self.of_bin, side.bins, strict=True)))
 
@@ -108,10 +108,10 @@ class Bands:
 class Interaction:
     """A list of one rule on several columns. Band 1 is the rows that pass all its sides."""
 
-    sides: tuple[Side, ...]
+    sides: tuple[TermSide, ...]
 
     @staticmethod
-    def of(*sides: Side) -> "Interaction":
+    def of(*sides: TermSide) -> "Interaction":
         return Interaction(tuple(sorted(sides, key=lambda side: side.column.place)))
 
     @property
@@ -142,7 +142,7 @@ Part = Bands | Interaction
 
 
 @dataclass(frozen=True)
-class Layout:
+class CardLayout:
     """A column has at most one `Bands`. Term 0 is the constant, and the terms of the parts follow in order."""
 
     parts: tuple[Part, ...] = ()
@@ -172,21 +172,21 @@ class Layout:
             part.terms.take(part.of_rows(cells), axis=1, out=design[span], mode="clip")
         return design
 
-    def bands(self, column: Column) -> Bands:
+    def bands(self, column: BandedColumn) -> Bands:
         found = (part for part in self.parts if isinstance(part, Bands) and part.column == column)
         return next(found, Bands(column, (0,) * column.size))
 
-    def with_part(self, part: Part) -> "Layout":
+    def with_part(self, part: Part) -> "CardLayout":
         if isinstance(part, Bands) and (old := self.bands(part.column)).conditions:
-            return Layout(tuple(part if own == old else own for own in self.parts if own != old or part.conditions))
-        return Layout((*self.parts, part))
+            return CardLayout(tuple(part if own == old else own for own in self.parts if own != old or part.conditions))
+        return CardLayout((*self.parts, part))
 
-    def merged(self, part: Part, first: int, second: int) -> "Layout":
+    def merged(self, part: Part, first: int, second: int) -> "CardLayout":
         if isinstance(part, Bands):
             return self.with_part(part.merged(first, second))
-        return Layout(tuple(own for own in self.parts if own != part))
+        return CardLayout(tuple(own for own in self.parts if own != part))
 
-    def without_term(self, term: int) -> "Layout":
+    def without_term(self, term: int) -> "CardLayout":
         """As if the term had no weight."""
         part, span = next((part, span) for part, span in self.spans() if term < span.stop)
         band = term - span.start + 1

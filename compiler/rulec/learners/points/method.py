@@ -13,10 +13,10 @@ from rulec.learners.points.continuing import EarlierCard, earlier_card, without_
 from rulec.learners.points.cutoff import cutoff
 from rulec.learners.points.evidence import Teaching
 from rulec.learners.points.fitting import Fit, fit, regression
-from rulec.learners.points.layout import Layout
+from rulec.learners.points.layout import CardLayout
 from rulec.learners.points.options import PointsOptions
 from rulec.learners.points.scale import card_scale, whole_points
-from rulec.learners.points.search import Search, Size
+from rulec.learners.points.search import CardSearch, Size
 from rulec.learners.points.sizing import prepare, validated_conditions
 from rulec.learners.points.writing import Writer, with_rules
 from rulec.learners.soft_labels import answers_of, as_answers, teach
@@ -107,13 +107,13 @@ def _constraints(task: Task, options: PointsOptions) -> Constraints:
 
 
 def _best_layout(
-    search: Search, size: Size, earlier: EarlierCard | None, teaching: Teaching, constraints: Constraints
-) -> Layout:
+    search: CardSearch, size: Size, earlier: EarlierCard | None, teaching: Teaching, constraints: Constraints
+) -> CardLayout:
     if earlier is None:
-        return search.best(size, Layout()).layout
+        return search.best(size, CardLayout()).layout
     evidence = search.space.evidence
     start = without_small_bands(earlier.layout, search.space) if constraints.min_rows else earlier.layout
-    price = max(_CHANGE_PRICE * teaching.noise(fit(start, evidence)), _CHANGE_SHARE * fit(Layout(), evidence).loss)
+    price = max(_CHANGE_PRICE * teaching.noise(fit(start, evidence)), _CHANGE_SHARE * fit(CardLayout(), evidence).loss)
     return replace(search, surcharge=lambda layout: price * earlier.changes(layout)).best(size, start).layout
 
 

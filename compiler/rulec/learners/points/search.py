@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulec.learners.points.candidates import Candidate, Space, interaction, splits
+from rulec.learners.points.candidates import TermCandidate, TermSpace, interaction, splits
 from rulec.learners.points.fitting import Fit, fit
-from rulec.learners.points.layout import Interaction, Layout
+from rulec.learners.points.layout import CardLayout, Interaction
 
 _INTERACTION_COST = 2.5  # in conditions: it has two, and is harder to read than two bands
 _OVERSHOOT = 4
@@ -21,7 +21,7 @@ class Size:
     conditions: int
     rules: int
 
-    def holds(self, layout: Layout, more_conditions: int = 0) -> bool:
+    def holds(self, layout: CardLayout, more_conditions: int = 0) -> bool:
         return (
             layout.conditions + more_conditions <= self.conditions
             and layout.rules + bool(more_conditions) <= self.rules
@@ -29,15 +29,15 @@ class Size:
 
 
 @dataclass(frozen=True)
-class Search:
+class CardSearch:
     """A condition must save `price`. `surcharge` is any further price on a layout."""
 
-    space: Space
+    space: TermSpace
     price: float
     interacts: bool
-    surcharge: Callable[[Layout], float] = lambda _: 0.0
+    surcharge: Callable[[CardLayout], float] = lambda _: 0.0
 
-    def best(self, size: Size, start: Layout) -> Fit:
+    def best(self, size: Size, start: CardLayout) -> Fit:
         found = self._pruned(fit(start, self.space.evidence), size)
         found = self._swapped(self._grown(found, size), size)
         wider = self._grown(found, Size(size.conditions + _OVERSHOOT, size.rules + _OVERSHOOT))
@@ -56,13 +56,13 @@ class Search:
     def _grown(self, found: Fit, size: Size) -> Fit:
         return deque(self.path(found, size), maxlen=1)[0]  # the earlier fits are large, and are not kept
 
-    def _candidates(self, found: Fit, size: Size) -> list[Candidate]:
+    def _candidates(self, found: Fit, size: Size) -> list[TermCandidate]:
         if not size.holds(found.layout, 1):
             return []
         singles = splits(self.space, found)
         candidates = singles[:2]
         if self.interacts and size.holds(found.layout, 2) and (pair := interaction(self.space, found, singles)):
-            candidates.append(Candidate(pair.part, pair.gain / _INTERACTION_COST))
+            candidates.append(TermCandidate(pair.part, pair.gain / _INTERACTION_COST))
         return sorted((own for own in candidates if own.gain > self.price / 2), key=lambda own: -own.gain)
 
     def _pruned(self, found: Fit, size: Size) -> Fit:
@@ -82,7 +82,7 @@ class Search:
             found, failures = (trial, 0) if self._is_better(trial, found) else (found, failures + 1)
         return found
 
-    def _refit(self, layout: Layout, near: Fit) -> Fit:
+    def _refit(self, layout: CardLayout, near: Fit) -> Fit:
         return fit(layout, self.space.evidence, near.scores)
 
     def _is_better(self, trial: Fit, found: Fit) -> bool:
@@ -90,11 +90,11 @@ class Search:
         return new < old - self.price / 10
 
 
-def _cost(layout: Layout) -> float:
+def _cost(layout: CardLayout) -> float:
     return layout.conditions + (_INTERACTION_COST - 2) * sum(isinstance(part, Interaction) for part in layout.parts)
 
 
-def _merges(found: Fit) -> list[Layout]:
+def _merges(found: Fit) -> list[CardLayout]:
     """The layouts with one band fewer. Those come first that should lose least for each condition saved."""
     losses = {}
     for part, span in found.layout.spans():

@@ -9,11 +9,11 @@ from rulec.base import progress
 from rulec.learners.cases import Cases
 from rulec.learners.constraints import Constraints
 from rulec.learners.points.axes import make_axes
-from rulec.learners.points.candidates import Space
+from rulec.learners.points.candidates import TermSpace
 from rulec.learners.points.evidence import Teaching
 from rulec.learners.points.fitting import Floats, fit
-from rulec.learners.points.layout import Layout
-from rulec.learners.points.search import Search, Size
+from rulec.learners.points.layout import CardLayout
+from rulec.learners.points.search import CardSearch, Size
 from rulec.learners.soft_labels import SoftLabels, answers_of, teach
 from rulec.learners.task import Task
 
@@ -28,7 +28,7 @@ _PRICE = 2e-4  # of a condition, as a share of the loss with none
 _BAND_SHARE, _FEWEST_BAND_ROWS = 0.01, 5
 
 
-def prepare(task: Task, cases: Cases, constraints: Constraints, effort: float = 1.0) -> tuple[Teaching, Search]:
+def prepare(task: Task, cases: Cases, constraints: Constraints, effort: float = 1.0) -> tuple[Teaching, CardSearch]:
     soft = teach(task, cases, constraints.features, effort)
     tests = [test for rule in constraints.start.rules for test in rule.tests] if constraints.start else []
     features = constraints.features
@@ -37,7 +37,7 @@ def prepare(task: Task, cases: Cases, constraints: Constraints, effort: float = 
         features = tuple(sorted(kept.union(_telling(features, soft, constraints.positive))))
     axes, cells = make_axes(soft.cases, cases.table, features, constraints.directions, tests)
     teaching = Teaching(cases, soft, axes, constraints.positive, task.imitates)
-    space = Space(
+    space = TermSpace(
         tuple(axis.column for axis in axes),
         np.concatenate([axis.bins.prices for axis in axes]),
         teaching.for_search(),
@@ -45,7 +45,7 @@ def prepare(task: Task, cases: Cases, constraints: Constraints, effort: float = 
         cases.rows if constraints.min_rows else cases.repeats,
         constraints.min_rows or _fewest_rows(cases),
     )
-    return teaching, Search(space, _PRICE * fit(Layout(), space.evidence).loss + 1e-9, task.max_conditions != 1)
+    return teaching, CardSearch(space, _PRICE * fit(CardLayout(), space.evidence).loss + 1e-9, task.max_conditions != 1)
 
 
 def _telling(features: tuple[int, ...], soft: SoftLabels, positive: int | None) -> list[int]:
@@ -93,6 +93,6 @@ def _fold_losses(task: Task, training: Cases, validation: Cases, constraints: Co
     truth = teaching.answers(answers_of(model, validation.table)) if task.imitates else teaching.labels(validation)
     evidence = replace(teaching.evidence(validation, truth), weights=validation.weights)
     losses = np.zeros(_MOST_CHOSEN + 1)
-    for found in search.path(fit(Layout(), search.space.evidence), Size(_MOST_CHOSEN, _MOST_CHOSEN)):
+    for found in search.path(fit(CardLayout(), search.space.evidence), Size(_MOST_CHOSEN, _MOST_CHOSEN)):
         losses[found.layout.conditions :] = evidence.loss(found.weights @ found.layout.design(evidence.cells))
     return losses

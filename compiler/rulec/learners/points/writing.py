@@ -6,11 +6,11 @@ from itertools import count
 
 import numpy as np
 
-from rulec.learners.points.axes import Axis
-from rulec.learners.points.candidates import Space
+from rulec.learners.points.axes import CardAxis
+from rulec.learners.points.candidates import TermSpace
 from rulec.learners.points.continuing import EarlierCard, EarlierList
 from rulec.learners.points.fitting import Floats
-from rulec.learners.points.layout import Bands, Interaction, Layout, Part
+from rulec.learners.points.layout import Bands, CardLayout, Interaction, Part
 from rulec_runtime.ir import Kind, Range, Rule, RuleList, Test
 
 Lines = list[tuple[int, tuple[Test, ...]]]
@@ -21,13 +21,13 @@ Lines = list[tuple[int, tuple[Test, ...]]]
 class Writer:
     """`reasons` are the user's phrases, by column. An earlier list's wording may be longer than it need be."""
 
-    axes: Sequence[Axis]
-    space: Space
+    axes: Sequence[CardAxis]
+    space: TermSpace
     reasons: Mapping[str, str]
     earlier: EarlierCard | None
     keeps_wording: bool = True
 
-    def lists(self, layout: Layout, points: Floats) -> tuple[int, tuple[RuleList, ...]]:
+    def lists(self, layout: CardLayout, points: Floats) -> tuple[int, tuple[RuleList, ...]]:
         """The base and the lists. Those that matter most come first, but an earlier card keeps its order."""
         base, found = points[0], []
         places = {own.rule_list.name: place for place, own in enumerate(self.earlier.lists)} if self.earlier else {}
@@ -93,7 +93,7 @@ def _without_ties(part: Part, points: Floats) -> tuple[Part, Floats]:
     return _without_ties(part.merged(*tied), np.delete(points, max(tied)))
 
 
-def _number_lines(axis: Axis, part: Bands, default_is_low: bool) -> Lines:
+def _number_lines(axis: CardAxis, part: Bands, default_is_low: bool) -> Lines:
     """Each rule has one bound, as the rules before it have taken the values beyond."""
     of_bin, lines = np.array(part.of_bin), Lines()
     if part.runs == part.conditions:
@@ -104,7 +104,7 @@ def _number_lines(axis: Axis, part: Bands, default_is_low: bool) -> Lines:
     return [*lines, (order[-1], ())]
 
 
-def _category_lines(axis: Axis, part: Bands, points: Floats, rows: Floats, earlier: EarlierList | None) -> Lines:
+def _category_lines(axis: CardAxis, part: Bands, points: Floats, rows: Floats, earlier: EarlierList | None) -> Lines:
     """The default takes the categories that are too rare to name, or else those that it had, or the longest set."""
     of_bin, order = np.array(part.of_bin), np.argsort(points, kind="stable").tolist()
     had = np.equal(earlier.rules, len(earlier.rule_list.rules)) if earlier else np.ones(len(of_bin), np.bool_)

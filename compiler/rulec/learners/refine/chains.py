@@ -13,7 +13,7 @@ from rulec.coverage.to_tests import from_tests, to_tests
 from rulec.learners.refine.annealing import POSITIVES, Chain, SoftRows, anneal
 from rulec.learners.refine.finishing import without_trims
 from rulec.learners.refine.prices import Prices
-from rulec.learners.refine.settings import Brief
+from rulec.learners.refine.settings import Specification
 from rulec.learners.refine.soft_rows import Packing, labelled, samples
 from rulec.learners.soft_labels import SoftLabels
 from rulec.tables.table import Table
@@ -53,9 +53,9 @@ class Found:
     recall: float
 
 
-def annealed_lists(soft: SoftLabels, table: Table, brief: Brief) -> Iterator[Found]:
+def annealed_lists(soft: SoftLabels, table: Table, spec: Specification) -> Iterator[Found]:
     """The best list, with thresholds that suit `table`; then, at an operating point, ones for tighter bounds."""
-    search = _Search(soft, brief)
+    search = _Search(soft, spec)
     rows, chains = search.soft_rows(search.few), [search.first_chain()]
     for stage in _SKETCH:
         chains = search.advance(rows, chains, stage)
@@ -73,28 +73,28 @@ def annealed_lists(soft: SoftLabels, table: Table, brief: Brief) -> Iterator[Fou
             min_precision=scoring.min_precision * (1 + tightening),
         )
         chains = search.advance(rows, chains[:1], _POLISH[-1] if tightening else _ZOOM)
-        if not brief.settings.imitates and not brief.constraints.point:
+        if not spec.settings.imitates and not spec.constraints.point:
             chains = search.snap(chains[0])
         yield Found(search.rules_of(chains[0], table), search.recall)
 
 
 class _Search:
-    def __init__(self, soft: SoftLabels, brief: Brief) -> None:
-        constraints, settings, self._brief, self._soft = brief.constraints, brief.settings, brief, soft
+    def __init__(self, soft: SoftLabels, spec: Specification) -> None:
+        constraints, settings, self._brief, self._soft = spec.constraints, spec.settings, spec, soft
         self._rng, self.recall = np.random.default_rng(settings.seed), 0.0
-        hard = settings.imitates and not brief.by_log_loss and constraints.positive is not None
+        hard = settings.imitates and not spec.by_log_loss and constraints.positive is not None
         real, synthetic = samples(soft, settings.min_rows is not None, hard, settings.imitates)
         self.many = Packing.of(real, synthetic, constraints.positive)
         self.few = Packing.of(
             real.thinned(_FEW_REAL_ROWS), synthetic.thinned(_FEW_SYNTHETIC_ROWS), constraints.positive
         )
-        self._rules = (*brief.given.pins, *brief.given.usable)
-        usual = max(_USUAL_RULES + len(brief.given.pins), 2 * len(soft.cases.goal.target.classes), len(self._rules) + 2)
-        self._max_rules = max(min(brief.max_rules or usual, _MOST_RULES), len(brief.given.pins))
+        self._rules = (*spec.given.pins, *spec.given.usable)
+        usual = max(_USUAL_RULES + len(spec.given.pins), 2 * len(soft.cases.goal.target.classes), len(self._rules) + 2)
+        self._max_rules = max(min(spec.max_rules or usual, _MOST_RULES), len(spec.given.pins))
         self._given = from_tests([rule.tests for rule in self._rules], soft.cases.table)
         self._relevance = _relevance(soft, constraints.features)
         self._binning = self._with_given_tests(self._first_binning())
-        self._prices = Prices.of(soft, brief, self.many.class_shares)
+        self._prices = Prices.of(soft, spec, self.many.class_shares)
         self.scoring = self._prices.scoring(self._binning, self._max_rules)
 
     def _first_binning(self) -> Binning:
@@ -146,8 +146,8 @@ class _Search:
         )
 
     def first_chain(self) -> Chain:
-        brief, (given, passes) = self._brief, self._binning.nearest(self._given)
-        count, slots = len(self._rules), max(brief.settings.max_conditions, given.shape[1])
+        spec, (given, passes) = self._brief, self._binning.nearest(self._given)
+        count, slots = len(self._rules), max(spec.settings.max_conditions, given.shape[1])
         feature = np.full((count + self._max_rules + 4, slots), UNUSED, np.int32)
         allowed = np.zeros((*feature.shape, self._binning.width), np.bool_)
         feature[:count, : given.shape[1]], allowed[:count, : given.shape[1]] = given, passes

@@ -11,7 +11,7 @@ from rulec.learners.assembly import imitation_rates, readable_outcome, rounded_s
 from rulec.learners.cases import scaled_weights
 from rulec.learners.constraints import Constraints
 from rulec.learners.costs import Costs
-from rulec.learners.refine.settings import Brief
+from rulec.learners.refine.settings import Specification
 from rulec.learners.risk_order import pooled_risks, with_rules, with_share, wrong_pair
 from rulec.learners.soft_labels import SoftLabels
 from rulec.learners.task import Task
@@ -42,11 +42,11 @@ class Segments:
         self.weights = np.bincount(self._chosen, self._weights, self._size).astype(np.float64)
         self.counts = class_counts(self._chosen, self._size, task.goal, self._weights)
 
-    def rates(self, soft: SoftLabels) -> Floats:
+    def rates(self, soft: SoftLabels, caution: float = 1.0) -> Floats:
         """The class shares to expect on new rows."""
         if self._task.imitates:
             return imitation_rates(self._task, self._chosen, self._size)
-        return soft.rates(deciding_rules(self.program, soft.cases.table), self.counts)
+        return soft.rates(deciding_rules(self.program, soft.cases.table), self.counts, caution)
 
     def means(self) -> Floats:
         values = self._task.goal.values
@@ -55,10 +55,10 @@ class Segments:
         return np.asarray(np.where(self.weights > 0, sums / self.weights.clip(1e-300), overall))
 
 
-def with_outcomes(program: Program, task: Task, soft: SoftLabels, brief: Brief) -> Program:
+def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specification) -> Program:
     """Pinned rules keep their outcomes. Raises if they, or the operating point, cannot be honoured."""
-    segments, constraints, pinned = Segments(program, task), brief.constraints, len(brief.given.pins)
-    order, positive, costs = _Order(segments, task, brief), constraints.positive, constraints.costs
+    segments, constraints, pinned = Segments(program, task), spec.constraints, len(spec.given.pins)
+    order, positive, costs = _Order(segments, task, spec), constraints.positive, constraints.costs
     if positive is None or costs is None:
         numbers = order.numbers()
         return with_rules(
@@ -66,10 +66,10 @@ def with_outcomes(program: Program, task: Task, soft: SoftLabels, brief: Brief) 
             lambda at, rule: replace(rule, outcome=numbers[at], rows=int(segments.rows[at]), probabilities=None),
         )
     rates = segments.rates(soft)
-    follows_model = task.imitates and not (brief.by_log_loss and soft.is_likeliest) and not constraints.point
+    follows_model = task.imitates and not (spec.by_log_loss and soft.is_likeliest) and not constraints.point
     basis = (segments.counts + 1e-9) / (segments.counts + 1e-9).sum(axis=1, keepdims=True) if follows_model else rates
-    if brief.given.old_default and not constraints.point:
-        basis = _steadied(basis, segments, brief, costs)
+    if spec.given.old_default and not constraints.point:
+        basis = _steadied(basis, segments, spec, costs)
     basis = order.shares(basis, positive, checks_pins=not follows_model)
     rates = order.shares(rates, positive) if follows_model else basis
     classes = (basis @ costs).argmin(axis=1)
@@ -93,9 +93,9 @@ def supporting(rates: Floats, outcome: int, costs: Costs) -> Floats:
     return np.asarray((1 - step) * rates + step * (np.arange(len(rates)) == outcome))
 
 
-def _steadied(rates: Floats, segments: Segments, brief: Brief, costs: Costs) -> Floats:
+def _steadied(rates: Floats, segments: Segments, spec: Specification, costs: Costs) -> Floats:
     """A rule that is in service keeps its class unless the new rows clearly speak against it."""
-    steadied, old = rates.copy(), {rule.id for rule in brief.given.old}
+    steadied, old = rates.copy(), {rule.id for rule in spec.given.old}
     rules, outcomes = segments.program.lists[0].all_rules, rule_outcomes(segments.program)
     for at, rule in enumerate(rules):
         if rule.id in old or rule is rules[-1]:
@@ -124,10 +124,10 @@ def _flagged(risks: Floats, pins: NDArray[np.bool_], segments: Segments, constra
 class _Order:
     """The directions, and the falling order, as they bear on one list."""
 
-    def __init__(self, segments: Segments, task: Task, brief: Brief) -> None:
-        self._segments, self._program, self._task, self._pinned = segments, segments.program, task, brief.given.pins
-        self._directions = {task.table.features[at].name: sign for at, sign in brief.constraints.directions.items()}
-        self._falling = brief.falling
+    def __init__(self, segments: Segments, task: Task, spec: Specification) -> None:
+        self._segments, self._program, self._task, self._pinned = segments, segments.program, task, spec.given.pins
+        self._directions = {task.table.features[at].name: sign for at, sign in spec.constraints.directions.items()}
+        self._falling = spec.falling
 
     def numbers(self) -> list[Any]:
         numbers, sizes, pinned = self._segments.means(), self._segments.weights.copy(), len(self._pinned)

@@ -55,7 +55,7 @@ class SearchSettings:
 
 
 @dataclass(frozen=True)
-class Brief:
+class Specification:
     """All that the user has asked of a list."""
 
     constraints: Constraints

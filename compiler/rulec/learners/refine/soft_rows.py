@@ -21,7 +21,7 @@ _SUM_UNITS = 2**24
 
 
 @dataclass(frozen=True)
-class Sample:
+class SoftRows:
     """Rows with their answers and weights, and the user's rows that each stands for. A word holds only one `kind`.
 
     A bound on precision is kept by the `forecasts`, which lean less on noisy labels than the answers do.
@@ -34,17 +34,19 @@ class Sample:
     rows: NDArray[np.float64]
     kinds: NDArray[np.intp]
 
-    def thinned(self, count: int) -> "Sample":
+    def thinned(self, count: int) -> "SoftRows":
         """About `count` rows, taken evenly from each kind."""
         if len(self.weights) <= count:
             return self
         order = np.argsort(self.kinds, kind="stable")
         kept = order[(np.arange(count) * len(order)) // max(count, 1)]
         weights, rows = (own[kept] * own.sum() / (own[kept].sum() or 1) for own in (self.weights, self.rows))
-        return Sample(self.table.take(kept), self.answers[kept], self.forecasts[kept], weights, rows, self.kinds[kept])
+        return SoftRows(
+            self.table.take(kept), self.answers[kept], self.forecasts[kept], weights, rows, self.kinds[kept]
+        )
 
 
-def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> tuple[Sample, Sample]:
+def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> tuple[SoftRows, SoftRows]:
     """The real rows and the synthetic ones, whose weights add up to 1. A `hard` teacher gives only its classes.
 
     The less noise the labels have, the more the real rows count, and the more their own labels do.
@@ -55,7 +57,7 @@ def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> t
     trust = float(hard) if imitates else 1 - noise / 2
     real = _copies(cases)
     copies = np.bincount(real)
-    return Sample(
+    return SoftRows(
         cases.table.take(real),
         (trust * labels + (1 - trust) * soft.expected)[real],
         (soft.expected if imitates else (1 - noise) * labels + noise * soft.expected)[real],
@@ -65,7 +67,7 @@ def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> t
     ), _synthetic(soft, cases, 1 - real_share, hard)
 
 
-def labelled(real: Sample, soft: SoftLabels) -> tuple[Sample, Sample]:
+def labelled(real: SoftRows, soft: SoftLabels) -> tuple[SoftRows, SoftRows]:
     """The real rows with their own labels, and no synthetic ones."""
     own = replace(
         real, answers=as_answers(soft.cases.goal)[_copies(soft.cases)], weights=real.weights / real.weights.sum()
@@ -79,7 +81,7 @@ def _copies(cases: Cases) -> NDArray[np.intp]:
     return np.repeat(np.arange(len(cases)), np.ceil(cases.repeats * share - 1e-9).astype(np.intp).clip(1))
 
 
-def _synthetic(soft: SoftLabels, cases: Cases, weight: float, hard: bool) -> Sample:
+def _synthetic(soft: SoftLabels, cases: Cases, weight: float, hard: bool) -> SoftRows:
     """Rows like those of a rare class are drawn more often, and weigh less."""
     rng, favour = np.random.default_rng(0), np.ones(len(cases))
     if classes := len(cases.goal.target.classes):
@@ -89,22 +91,22 @@ def _synthetic(soft: SoftLabels, cases: Cases, weight: float, hard: bool) -> Sam
     table, weights = mixed_rows(cases.table, base, rng), 1 / favour[base]
     answers = answers_of(soft.teacher, table, hard)
     kinds = answers.argmax(axis=1) if hard or classes > 2 else np.zeros(count, np.intp)
-    return Sample(table, answers, answers, weights * weight / weights.sum(), np.zeros(count), kinds)
+    return SoftRows(table, answers, answers, weights * weight / weights.sum(), np.zeros(count), kinds)
 
 
 @dataclass(frozen=True)
 class Packing:
     """Both samples in words: `places` has each row's bit, and the other fields are those of `SoftRows`."""
 
-    real: Sample
-    synthetic: Sample
+    real: SoftRows
+    synthetic: SoftRows
     places: NDArray[np.intp]
     sums: NDArray[np.int32]
     units: NDArray[np.float64]
     real_words: int
 
     @classmethod
-    def of(cls, real: Sample, synthetic: Sample, positive: int | None) -> "Packing":
+    def of(cls, real: SoftRows, synthetic: SoftRows, positive: int | None) -> "Packing":
         answers, weights = np.vstack([real.answers, synthetic.answers]), np.append(real.weights, synthetic.weights)
         count, extra = len(real.weights), np.zeros((len(weights), -POSITIVES))
         if positive is None:
