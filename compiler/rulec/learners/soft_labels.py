@@ -25,7 +25,7 @@ _MOST_CASES, _MOST_CELLS, _MOST_ANSWERS = 30_000, 3_000_000, 500_000
 _FEWEST_CASES = 2000
 _FEW_CASES = 3000
 _SWAPPED_SHARE = 0.15
-_TEACHER_ROWS = 100.0  # the labels that the teacher's word on a group of rows is worth, if they are all noise
+_TEACHER_ROWS = 200.0  # the labels that the teacher's word on a group of rows is worth, if they are all noise
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class SoftLabels:
         sums += 1e-6 * sums.sum(axis=0) / weights.sum()  # for a group without a case
         prior = sums / sums.sum(axis=1, keepdims=True)
         # Half a row more, spread over the classes, keeps any rate from 0.
-        trust = caution * min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 4)
+        trust = caution * min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 2)
         counts = counts + trust * prior + 0.5 / counts.shape[1]
         return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 

@@ -31,7 +31,7 @@ from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Curve, Program
 
 _USUAL_CONDITIONS, _MOST_CONDITIONS = 5, 12
-_CAUTION_AFTER_DESCENT = 4.0  # it fits the labels themselves, so its rules are luckier than those of annealing
+_CAUTION_AFTER_DESCENT = 2.0  # it fits the labels themselves, so its rules are luckier than those of annealing
 _AS_PLANNED = 0.95  # of the recall that the search expects
 
 
