@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rulec.base import progress
 from rulec.learners.assembly import smoothed
@@ -35,6 +36,12 @@ _NO_LIST = RuleList("main", (), Rule("default", (), (0.0,)))
 
 
 def learn(task: Task, options: PointsOptions) -> Learned:
+    # The matrices are small, so more threads only wait for each other, and they could change the last bits of a sum.
+    with threadpool_limits(1, "blas"):
+        return _learn(task, options)
+
+
+def _learn(task: Task, options: PointsOptions) -> Learned:
     constraints, cases = _constraints(task, options), distinct_cases(task)
     teaching, search = prepare(task, cases, constraints)
     earlier = earlier_card(constraints.start, teaching.axes, task.max_conditions) if constraints.start else None
