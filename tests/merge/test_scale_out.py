@@ -129,6 +129,7 @@ def test_a_regression_is_not_merged(cli, folder):
     assert "give --task regression" in done.err
 
 
+@pytest.mark.heavy
 def test_worker_processes_that_the_command_starts_give_the_same_bytes(learn, folder):
     assert learn(folder, "--jobs", 2).out == learn(folder, "--jobs", 1).out != ""
 
@@ -140,6 +141,7 @@ def test_a_local_cluster_listens_on_loopback_only(cluster):
 
 
 @pytest.mark.parametrize("combine", ["resolve", "satisfactory"])
+@pytest.mark.heavy
 def test_a_cluster_gives_the_same_bytes(learn, folder, cluster, combine):
     on_cluster = learn(folder, "--combine", combine, "--scheduler", cluster.scheduler.address)
     assert on_cluster.out == learn(folder, "--combine", combine, "--jobs", 1).out != ""
@@ -165,6 +167,7 @@ class KillOnce(SchedulerPlugin):
             os.kill(self.killed, signal.SIGKILL)
 
 
+@pytest.mark.heavy
 def test_killing_a_worker_midway_changes_nothing(learn, folder, cluster):
     killer = KillOnce(cluster.run(os.getpid))
     cluster.cluster.scheduler.add_plugin(killer)

@@ -41,6 +41,7 @@ def test_xgboost_after_a_scaler_on_columns_with_brackets_and_dashes():
     np.testing.assert_allclose(pd.DataFrame(list(found["probabilities"])), model.predict_proba(rows), atol=1e-6)
 
 
+@pytest.mark.heavy
 def test_fifteen_hundred_rounds_overflow_no_stack_and_no_method():
     X, y = data()
     model = GradientBoostingClassifier(n_estimators=1500, max_depth=1, random_state=0).fit(X[:60], y[:60])

@@ -77,6 +77,7 @@ def test_more_programs_in_c(engines, target, shape, every):
 
 
 @every_target
+@pytest.mark.heavy
 def test_any_text_works_or_is_refused_by_name(engines, target):
     others = cases("vote", True)[::4] + cases("sum", True)[::4] if "sum" in TARGETS[target].shapes else []
     engines.assert_agree(target, share_for(target, accepted_by(target, cases("list", True, target == "pmml") + others)))

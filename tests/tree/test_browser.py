@@ -32,6 +32,7 @@ def download(browser, what, path):
     return path.read_text()
 
 
+@pytest.mark.heavy
 def test_an_expert_grows_the_papers_trees(browser, iris, tmp_path):
     fill(browser, "min_samples_leaf", "10")
     submit(browser, "#start")
