@@ -107,9 +107,3 @@ def generate_each(program: Program, targets: Iterable[str], code: Code) -> tuple
         except RulecError as error:
             refusals[target] = str(error)
     return sources, refusals
-
-
-def compile_all(program: Program) -> dict[str, str]:
-    """By file name, the source for every default target that can express the program."""
-    sources, _ = generate_each(program, targets_for(program), Code())
-    return {file_name(target, Code()): source for target, source in sources.items()}
