@@ -89,6 +89,7 @@ def damaged_files():
         yield re.sub(rf"{field}=-?\d+", f"{field}={value}", text, count=1).encode()
     for field, value in [("left_children", 0), ("right_children", 900), ("split_indices", 900), ("tree_info", 900)]:
         yield re.sub(rf'"{field}":\[\d+'.encode(), f'"{field}":[{value}'.encode(), dump, count=1)
+    yield re.sub(rb'("parents":\[\d+),\d+', rb"\1,9", dump, count=1)
     yield from (binary[: len(binary) * part // 4] for part in (1, 3))
     yield b'{"learner":' + b"[" * 500_000
 
@@ -96,10 +97,11 @@ def damaged_files():
 @heavy
 def test_a_damaged_file_gives_one_line(cli, tmp_path):
     data()[0].to_csv(tmp_path / "rows.csv", index=False)
+    # These are the loader's words: once a damaged model is loaded, it can spoil memory and crash at any later time.
     for number, content in enumerate(damaged_files()):
         (tmp_path / "model").write_bytes(content)
         done = cli("learn", tmp_path / "rows.csv", "--model", tmp_path / "model")
-        assert done.status == 2 and re.search("damaged|cut short", done.err), (number, done.err)
+        assert done.status == 2 and re.search("model.* (it is damaged|cut short)", done.err), (number, done.err)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.ensembles.columns import plain_labels
-from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
+from rulec.ensembles.ensemble import Nodes
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Label, Sum
 
@@ -85,23 +85,6 @@ def set_bits(words: NDArray[Any]) -> list[int]:
     """The members of a bitset that is held in 32-bit words."""
     bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
     return np.flatnonzero(bits).tolist()
-
-
-def require_whole(trees: Sequence[Nodes], column_count: int, set_count: int) -> None:
-    """A damaged tree can send its library's `predict` astray, or round in a loop, so this comes before any asking."""
-    for number, tree in enumerate(trees, 1):
-        splits = tree.left != LEAF
-        children = np.sort(np.append(tree.left[splits], tree.right[splits]))
-        # If no node has two parents and the root has none, every path from the root ends.
-        has_one_parent = (np.diff(children, prepend=0, append=len(splits)) > 0).all()
-        columns, members = tree.feature[splits], tree.members[splits]
-        is_known = ((columns >= 0) & (columns < column_count) & (members >= NUMERIC) & (members < set_count)).all()
-        if not (has_one_parent and is_known):
-            raise damaged(f"tree {number:,} has a split that leads nowhere, or back to itself")
-
-
-def damaged(how: str) -> RulecError:
-    return RulecError(f"this model is damaged: {how}; save it again")
 
 
 def not_fitted(model: Any) -> RulecError:

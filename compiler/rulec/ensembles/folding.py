@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.ensembles.columns import Derived, Inexact, Inputs, RawColumn, plain_labels, positions_in
+from rulec.ensembles.damage import require_whole
 from rulec.ensembles.detours import with_detours
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble, Nodes, join_trees
-from rulec.ensembles.fitted import Fitted, MissingBand, require_whole
+from rulec.ensembles.fitted import Fitted, MissingBand
 from rulec.ensembles.sample import holds_booleans
 from rulec.ensembles.stretches import Span, missing_spans, sides_of
 from rulec_runtime.errors import RulecError

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.columns import Inexact, Inputs
+from rulec.ensembles.damage import lightgbm_fields
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
 from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of, not_fitted, set_bits
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, holds_categories
@@ -42,7 +43,7 @@ def header(model: Any) -> InputSchema:
 def read(model: Any, inputs: Inputs) -> Fitted:
     booster = _booster(model)
     text = booster.model_to_string()  # stops at the best iteration, as predict does
-    settings, *blocks = map(_fields, text.partition("\nend of trees\n")[0].split("\nTree="))
+    settings, *blocks = lightgbm_fields(text)
     if any(block.get("is_linear") == "1" for block in blocks):
         raise Inexact("LightGBM's linear trees have formulas in their leaves; fit it with linear_tree=False")
     code_sets: list[list[int]] = []
@@ -76,10 +77,6 @@ def _booster(model: Any) -> Any:
     if not model.__sklearn_is_fitted__():
         raise not_fitted(model)
     return model.booster_
-
-
-def _fields(block: str) -> Fields:
-    return {name: value for name, _, value in (line.partition("=") for line in block.split("\n"))}
 
 
 def _numbers(block: Fields, name: str, dtype: type = np.float64) -> NDArray[Any]:

@@ -11,8 +11,9 @@ from typing import Any
 import joblib
 from sklearn.exceptions import InconsistentVersionWarning
 
+from rulec.ensembles.damage import lightgbm_damage, xgboost_damage
 from rulec.ensembles.node_table import load_node_table
-from rulec.ensembles.trial_load import trial_failure
+from rulec.ensembles.trial_load import LoadFailure, trial_load
 from rulec_runtime.errors import RulecError
 
 _PICKLE_SUFFIXES = (".joblib", ".pkl", ".pickle")
@@ -31,6 +32,9 @@ def load_model(path: Path) -> Any:
         return load(path)
     except RulecError:
         raise
+    except LoadFailure as error:
+        how = first_line(error)
+        raise RulecError(f"cannot read {path} as a model, as it is damaged or of an unknown kind: {how}") from None
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0]
         raise RulecError(f"reading {path} needs the Python package {package}; install it beside rulec") from None
@@ -63,13 +67,6 @@ def _unknown(path: Path) -> RulecError:
         f"{path} is not a model file that rulec reads: what save_model writes in XGBoost, LightGBM or CatBoost, "
         f"R's getTree as CSV, or a pickle whose name ends in {', '.join(_PICKLE_SUFFIXES)}"
     )
-
-
-def _try_first(library: str, path: Path, content: bytes) -> None:
-    if failure := trial_failure(library, content):
-        raise RulecError(
-            f"cannot read {path} as a model, as it is damaged or of an unknown kind: {first_line(failure)}"
-        )
 
 
 def _version(text: str) -> tuple[int, ...]:
@@ -121,7 +118,10 @@ def _xgboost(path: Path) -> Any:
 
     content = path.read_bytes()
     _require_known_xgboost(path, content)
-    _try_first("xgboost", path, content)
+    # Its own copy has arrays that agree in length, whatever the file's format.
+    content = trial_load("xgboost", content)
+    if how := xgboost_damage(json.loads(content)):
+        raise LoadFailure(how)
     with warnings.catch_warnings(action="ignore"):  # they advise saving an old file again
         booster = xgboost.Booster(model_file=bytearray(content))
         settings = json.loads(booster.attr("scikit_learn") or "{}")
@@ -161,14 +161,16 @@ def _lightgbm(path: Path) -> Any:
         raise RulecError(f"{path} is a LightGBM model that is cut short; save it again")
     # With the trees' sizes it parses in threads, where any fault aborts the process without a word.
     text = re.sub(r"(?m)^tree_sizes=.*\n", "", text, count=1)
-    _try_first("lightgbm", path, text.encode())
+    trial_load("lightgbm", text.encode())
+    if how := lightgbm_damage(text):
+        raise LoadFailure(how)
     return lightgbm.Booster(model_str=text)
 
 
 def _catboost(path: Path) -> Any:
     import catboost
 
-    _try_first("catboost", path, path.read_bytes())
+    trial_load("catboost", path.read_bytes())
     return catboost.CatBoost().load_model(str(path))
 
 
@@ -180,7 +182,7 @@ def _other_json(path: Path) -> Any:
         raise _unknown(path)
     from rulec.ensembles.catboost_trees import load_json
 
-    _try_first("catboost", path, path.read_bytes())
+    trial_load("catboost", path.read_bytes())
     return load_json(path, dump)
 
 

@@ -15,8 +15,12 @@ _MEMORY, _MEMORY_PER_BYTE = 4 << 30, 100
 _REFUSED = 3
 
 
-def trial_failure(library: str, content: bytes) -> str | None:
-    """What went wrong when the library loaded the content and wrote it out again, if anything did."""
+class LoadFailure(Exception):
+    """What went wrong in the child."""
+
+
+def trial_load(library: str, content: bytes) -> bytes:
+    """Have the library load the content and write it out again. XGBoost's copy, which is JSON, is returned."""
     settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with TemporaryDirectory() as folder:
         try:
@@ -29,10 +33,12 @@ def trial_failure(library: str, content: bytes) -> str | None:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            return f"{library} never finishes loading it"
+            raise LoadFailure(f"{library} never finishes loading it") from None
         if done.returncode == _REFUSED:
-            return Path(folder, "refusal").read_text(encoding="utf-8")
-    return f"it crashes {library}" if done.returncode else None
+            raise LoadFailure(Path(folder, "refusal").read_text(encoding="utf-8"))
+        if done.returncode:
+            raise LoadFailure(f"it crashes {library}")
+        return Path(folder, "dump").read_bytes() if library == "xgboost" else b""
 
 
 def _load(library: str, content: bytes, folder: Path) -> None:
@@ -47,7 +53,7 @@ def _load(library: str, content: bytes, folder: Path) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if library == "xgboost":
-        module.Booster(model_file=bytearray(content)).save_raw("json")
+        (folder / "dump").write_bytes(module.Booster(model_file=bytearray(content)).save_raw("json"))
     elif library == "lightgbm":
         module.Booster(model_str=content.decode()).model_to_string()
     else:

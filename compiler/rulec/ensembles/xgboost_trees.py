@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.columns import Inexact, Inputs
+from rulec.ensembles.damage import damaged, xgboost_damage
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of, damaged, not_fitted, several_targets
+from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of, not_fitted, several_targets
 from rulec.ensembles.float32 import at_most_as_float32, below_as_float32
 from rulec.ensembles.sample import InputSchema
 from rulec.ensembles.xgboost_categories import read_categories
@@ -47,6 +48,8 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
     """`stated_missing` is the value that the user says meant missing: only an old dump records it."""
     booster = _booster(model)
     dump = json.loads(booster.save_raw("json"))
+    if how := xgboost_damage(dump):
+        raise damaged(how)
     forest, weights = _forest(model, dump["learner"])
     count = _tree_count(model, forest, dump["learner"])
     stump = _adding_nothing(dump, forest)
@@ -54,8 +57,6 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
     code_sets: list[list[int]] = []
     trees = [_tree(tree, code_sets) for tree in forest["trees"][:count]]
     slots = forest["tree_info"][:count]
-    if not set(slots) <= set(range(len(total.start))):
-        raise damaged("a tree adds to a class that the model does not have")
     if weights:
         # An estimator's old dart adds each leaf to the base score and takes that away again, which rounds it.
         is_rounded = model is not booster and dump["learner"]["gradient_booster"]["name"] == "dart"

@@ -1,0 +1,90 @@
+"""Find damaged trees before a library follows them. The libraries trust their files, and read or write out of bounds.
+
+That need not crash at once, so a file that passed its trial load is still looked at here before this process loads it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
+from rulec_runtime.errors import RulecError
+
+_ASTRAY = "has a split that leads nowhere, or back to itself"
+_PER_SPLIT = "left_child", "right_child", "split_feature", "threshold", "decision_type"
+
+
+def damaged(how: str) -> RulecError:
+    return RulecError(f"this model is damaged: {how}; save it again")
+
+
+def require_whole(trees: Sequence[Nodes], column_count: int, set_count: int) -> None:
+    for number, tree in enumerate(trees, 1):
+        is_whole = _is_tree(tree.left, tree.right, tree.feature, column_count)
+        if not (is_whole and _within(tree.members[tree.left != LEAF] - NUMERIC, set_count + 1)):
+            raise damaged(f"tree {number:,} {_ASTRAY}")
+
+
+def xgboost_damage(dump: dict[str, Any]) -> str | None:
+    sizes, booster = dump["learner"]["learner_model_param"], dump["learner"]["gradient_booster"]
+    forest = booster.get("gbtree", booster)["model"]
+    if not _within(forest.get("tree_info", []), max(int(sizes["num_class"]), int(sizes["num_target"]), 1)):
+        return "a tree adds to a class that the model does not have"
+    for number, tree in enumerate(forest.get("trees", []), 1):
+        left, right, feature = (np.array(tree[name]) for name in ("left_children", "right_children", "split_indices"))
+        if not (_is_tree(left, right, feature, int(sizes["num_feature"])) and _within(tree["parents"][1:], len(left))):
+            return f"tree {number:,} {_ASTRAY}"
+    return None
+
+
+def lightgbm_fields(text: str) -> list[dict[str, str]]:
+    """The settings of a text model, and then each tree."""
+    blocks = text.partition("\nend of trees\n")[0].split("\nTree=")
+    return [{name: value for name, _, value in (line.partition("=") for line in own.split("\n"))} for own in blocks]
+
+
+def lightgbm_damage(text: str) -> str | None:
+    settings, *trees = lightgbm_fields(text)
+    per_round = int(settings.get("num_tree_per_iteration", settings["num_class"]))
+    if per_round < 1 or per_round != int(settings["num_class"]) or len(trees) % per_round:
+        return "its trees do not match its number of classes"
+    for number, tree in enumerate(trees, 1):
+        if not _is_lightgbm_tree(tree, int(settings["max_feature_idx"]) + 1):
+            return f"tree {number:,} {_ASTRAY}"
+    return None
+
+
+def _is_lightgbm_tree(tree: dict[str, str], column_count: int) -> bool:
+    def numbers(name: str) -> NDArray[np.float64]:
+        return np.array(tree.get(name, "").split(), np.float64)
+
+    leaves = int(tree["num_leaves"])
+    if len(numbers("leaf_value")) != leaves or not _within(numbers("leaf_features"), column_count):
+        return False
+    if leaves == 1:
+        return True
+    left, right, feature, threshold, decision = arrays = list(map(numbers, _PER_SPLIT))
+    if any(len(array) != leaves - 1 for array in arrays):
+        return False
+    ends, sets = numbers("cat_boundaries"), threshold[decision % 2 == 1]
+    children = np.sort(np.append(left, right))  # a leaf is numbered from -1 down
+    return (
+        np.array_equal(children, np.delete(np.arange(-leaves, leaves - 1), leaves))
+        and _within(feature, column_count)
+        and _within(sets, min(len(ends) - 1, int(tree.get("num_cat", 0))))
+        and _within(np.append(ends, np.diff(ends)), len(numbers("cat_threshold")) + 1)
+    )
+
+
+def _is_tree(left: NDArray[Any], right: NDArray[Any], feature: NDArray[Any], column_count: int) -> bool:
+    """If no node has two parents and the root has none, every path from the root ends."""
+    splits = left != LEAF
+    children = np.sort(np.append(left[splits], right[splits]))
+    return bool((np.diff(children, prepend=0, append=len(left)) > 0).all()) and _within(feature[splits], column_count)
+
+
+def _within(positions: ArrayLike, count: int) -> bool:
+    array = np.asarray(positions)
+    return bool(((array >= 0) & (array < count)).all())
