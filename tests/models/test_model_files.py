@@ -87,9 +87,13 @@ def damaged_files():
     yield from (text[: text.index(place) + 5].encode() for place in ("[learning_rate", "pandas_cat", "end of trees"))
     for field, value in [("left_child", 0), ("left_child", 900), ("right_child", -900), ("split_feature", 900)]:
         yield re.sub(rf"{field}=-?\d+", f"{field}={value}", text, count=1).encode()
+    yield text.replace("num_class=1", "num_class=2").encode()
     for field, value in [("left_children", 0), ("right_children", 900), ("split_indices", 900), ("tree_info", 900)]:
         yield re.sub(rf'"{field}":\[\d+'.encode(), f'"{field}":[{value}'.encode(), dump, count=1)
     yield re.sub(rb'("parents":\[\d+),\d+', rb"\1,9", dump, count=1)
+    if version_of(xgboost) >= (3, 1):
+        named = xgboost.train({}, xgboost.DMatrix(TYPED, ROWS.index % 2, enable_categorical=True), 1).save_raw("json")
+        yield re.sub(rb'"sorted_idx":\[\d+', b'"sorted_idx":[900', bytes(named))
     yield from (binary[: len(binary) * part // 4] for part in (1, 3))
     yield b'{"learner":' + b"[" * 500_000
 

@@ -3,7 +3,9 @@
 That need not crash at once, so a file that passed its trial load is still looked at here before this process loads it.
 """
 
+import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -32,11 +34,28 @@ def xgboost_damage(dump: dict[str, Any]) -> str | None:
     forest = booster.get("gbtree", booster)["model"]
     if not _within(forest.get("tree_info", []), max(int(sizes["num_class"]), int(sizes["num_target"]), 1)):
         return "a tree adds to a class that the model does not have"
+    if not _is_category_table(forest.get("cats", {})):
+        return "its lists of categories do not fit together"
     for number, tree in enumerate(forest.get("trees", []), 1):
         left, right, feature = (np.array(tree[name]) for name in ("left_children", "right_children", "split_indices"))
         if not (_is_tree(left, right, feature, int(sizes["num_feature"])) and _within(tree["parents"][1:], len(left))):
             return f"tree {number:,} {_ASTRAY}"
     return None
+
+
+def _is_category_table(table: dict[str, Any]) -> bool:
+    sizes = []
+    for column in table.get("enc", []):
+        ends, length = column.get("offsets"), len(column["values"])  # names are cut out of one run of bytes
+        if ends and not _within([*ends, *np.diff(ends)], length + 1):
+            return False
+        sizes.append(length if ends is None else len(ends[1:]))
+    if not sum(sizes):
+        return True
+    starts, order = table["feature_segments"], table["sorted_idx"]
+    return starts == [0, *accumulate(sizes)] and all(
+        sorted(order[start : start + size]) == list(range(size)) for start, size in zip(starts, sizes, strict=False)
+    )
 
 
 def lightgbm_fields(text: str) -> list[dict[str, str]]:
@@ -48,7 +67,8 @@ def lightgbm_fields(text: str) -> list[dict[str, str]]:
 def lightgbm_damage(text: str) -> str | None:
     settings, *trees = lightgbm_fields(text)
     per_round = int(settings.get("num_tree_per_iteration", settings["num_class"]))
-    if per_round < 1 or per_round != int(settings["num_class"]) or len(trees) % per_round:
+    stated = [settings["num_class"], *re.findall(r"num_class:(\S+)", settings.get("objective", ""))]
+    if per_round < 1 or set(map(int, stated)) != {per_round} or len(trees) % per_round:
         return "its trees do not match its number of classes"
     for number, tree in enumerate(trees, 1):
         if not _is_lightgbm_tree(tree, int(settings["max_feature_idx"]) + 1):
@@ -61,7 +81,8 @@ def _is_lightgbm_tree(tree: dict[str, str], column_count: int) -> bool:
         return np.array(tree.get(name, "").split(), np.float64)
 
     leaves = int(tree["num_leaves"])
-    if len(numbers("leaf_value")) != leaves or not _within(numbers("leaf_features"), column_count):
+    terms, sizes = numbers("leaf_features"), numbers("num_features")  # of linear leaves
+    if len(numbers("leaf_value")) != leaves or not _within(terms, column_count) or np.abs(sizes).sum() != len(terms):
         return False
     if leaves == 1:
         return True
@@ -73,7 +94,8 @@ def _is_lightgbm_tree(tree: dict[str, str], column_count: int) -> bool:
     return (
         np.array_equal(children, np.delete(np.arange(-leaves, leaves - 1), leaves))
         and _within(feature, column_count)
-        and _within(sets, min(len(ends) - 1, int(tree.get("num_cat", 0))))
+        and len(ends[1:]) == int(tree.get("num_cat", 0))
+        and _within(sets, len(ends) - 1)
         and _within(np.append(ends, np.diff(ends)), len(numbers("cat_threshold")) + 1)
     )
 
