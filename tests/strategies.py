@@ -211,6 +211,7 @@ def sums(draw, classes):
         link=link,
         slope=draw(st.sampled_from([1.0, 2.0])) if link is Link.LOGISTIC else 1.0,
         cutoff=cutoff,
+        calibration=draw(st.sampled_from([(), (6.5, -3.25), (0.1, 2.0)])) if cutoff and link is Link.LOGISTIC else (),
     )
 
 

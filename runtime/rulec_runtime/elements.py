@@ -125,7 +125,7 @@ class Link(StrEnum):
     NONE = "none"  # a classifier that gives no probabilities
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sum:
     """score = (start + each list's outcome, in order) / divisor * scale + bias.
 
@@ -133,6 +133,7 @@ class Sum:
     A classifier with a `cutoff` has one score, and gives its second class above the cutoff;
     one without has a score per class, and gives the first largest.
     `bias` is empty or as long as `start`; `slope` multiplies the score inside the logistic link.
+    With a `calibration` (a, b), that link's probability p becomes 1 / (1 + exp(-(a * p + b))).
     """
 
     start: tuple[float, ...]
@@ -143,6 +144,11 @@ class Sum:
     link: Link = Link.IDENTITY
     slope: float = 1.0
     cutoff: Bound | None = None
+    calibration: tuple[float, ...] = ()
+
+    def __setstate__(self, state: dict[str, object] | list[object]) -> None:
+        """Older pickles hold a list of the fields up to `cutoff`."""
+        vars(self).update(state if isinstance(state, dict) else zip(self.__match_args__, state, strict=False))
 
 
 @dataclass(frozen=True)

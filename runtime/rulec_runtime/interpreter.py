@@ -89,6 +89,8 @@ def _sum(program: Structure, total: Sum, values: Values) -> Answer:
         scores = [score + bias for score, bias in zip(scores, total.bias, strict=True)]
 
     linked = _link(total, scores)
+    if total.calibration:
+        linked = [1.0 / (1.0 + _exp(-(total.calibration[0] * linked[0] + total.calibration[1])))]
     classes = program.target.classes
     if not classes:
         return Answer(linked[0], scores=tuple(scores))

@@ -23,7 +23,10 @@ def class_codes(total: Sum, scores: Scores) -> NDArray[np.intp]:
 
 def linked(total: Sum, scores: Scores) -> Scores:
     if total.link is Link.LOGISTIC:
-        return 1.0 / (1.0 + _exp(-total.slope * scores))
+        shares = 1.0 / (1.0 + _exp(-total.slope * scores))
+        if total.calibration:
+            return 1.0 / (1.0 + _exp(-(total.calibration[0] * shares + total.calibration[1])))
+        return shares
     if total.link is Link.SOFTMAX:
         powers = _exp(scores - scores.max(axis=1, keepdims=True))
         return np.asarray(powers / powers.sum(axis=1, keepdims=True))

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 
 import rulec
 from tests.models.support import NUMBERS, TASKS, TEXT, assert_exact, data, edge_rows
@@ -34,6 +36,15 @@ def test_numeric_splits(task, settings):
     model = estimator(task, **settings).fit(X, y.abs() if task == "regression" else np.array(["c", "b", "a"])[y])
     program = rulec.from_model(model)
     assert_same(program, model, edge_rows(program, X))
+
+
+def test_a_sigmoid_calibration():
+    X, y = data()
+    model = CalibratedClassifierCV(FrozenEstimator(estimator().fit(X, y))).fit(X, y)
+    program = rulec.parse(rulec.dumps(rulec.from_model(model)))
+    rows = edge_rows(program, X)
+    np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+    np.testing.assert_allclose(program.predict_proba(rows), model.predict_proba(rows), atol=1e-6)
 
 
 def test_scale_bias_and_probability_threshold():

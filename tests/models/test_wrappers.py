@@ -62,16 +62,29 @@ def test_a_threshold_that_is_one_of_the_models_own_probabilities():
         assert_same(FixedThresholdClassifier(FrozenEstimator(model), threshold=share))
 
 
-@pytest.mark.parametrize("name", ["histogram", *AVERAGING[1:]])
+@pytest.mark.parametrize("name", ["histogram", "xgboost", *AVERAGING[1:]])
 def test_a_tuned_threshold_over_a_calibration(name):
     calibrated = CalibratedClassifierCV(classifier(name), cv=2, ensemble=False)
     assert_same(make_pipeline(encoder(), TunedThresholdClassifierCV(calibrated, cv=2, thresholds=7)))
 
 
-@pytest.mark.parametrize("name", ["histogram", "adaboost", *AVERAGING])
+@pytest.mark.parametrize("name", ["histogram", "adaboost", "xgboost", "lightgbm", *AVERAGING])
 def test_a_sigmoid_over_a_frozen_pipeline(name):
     fitted = make_pipeline(encoder(), classifier(name)).fit(*data(columns=NUMBERS + TEXT))
     assert_same(CalibratedClassifierCV(FrozenEstimator(fitted)))
+
+
+def test_a_sigmoid_over_a_model_that_is_very_sure():
+    X, y = data(columns=NUMBERS)
+    sure = classifier("xgboost").set_params(n_estimators=40, learning_rate=1, min_child_weight=0, reg_lambda=0.01)
+    model = CalibratedClassifierCV(FrozenEstimator(sure.fit(X[::2], y[::2]))).fit(X, y)
+    if version_of(sklearn) >= (1, 10):
+        with pytest.raises(rulec.RulecError, match=r"rounded to single precision.*learn --model"):
+            rulec.from_model(model, X)
+        return
+    program = rulec.from_model(model, X)
+    assert rulec.dumps(program).startswith("rules 2") and "\n  calibrate " in rulec.dumps(program)
+    np.testing.assert_allclose(program.predict_proba(X), model.predict_proba(X), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +93,6 @@ def test_a_sigmoid_over_a_frozen_pipeline(name):
         ("tree", "binary", {"method": "isotonic", "ensemble": False}, "isotonic calibration"),
         ("tree", "binary", {}, "averages 2 calibrated models"),
         ("tree", "multi", {"ensemble": False}, "only for two classes"),
-        ("xgboost", "binary", {"ensemble": False}, "XGBClassifier has no decision_function"),
     ],
 )
 def test_other_calibrations_are_refused_by_name(name, task, settings, message):

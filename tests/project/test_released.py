@@ -50,3 +50,10 @@ def test_a_pickled_program_opens(penguins):
     program, loaded = pickle.loads((RELEASED / "program.pickle").read_bytes()), rulec.load(RELEASED / "levels.rules")
     assert program == loaded
     assert rulec.predict(program, penguins[0]).equals(rulec.predict(loaded, penguins[0]))
+
+
+def test_a_pickled_sum_opens():
+    program = pickle.loads((RELEASED / "sum.pickle").read_bytes())
+    loaded = rulec.load(RELEASED.parents[1] / "language/format_1/sum.rules")
+    assert program == loaded == pickle.loads(pickle.dumps(program))
+    assert fingerprint(program) == fingerprint(loaded)

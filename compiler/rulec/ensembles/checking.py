@@ -18,7 +18,7 @@ from rulec_runtime.scores import class_codes, linked, probabilities_of
 
 # Only what passes through a link has a tolerance: libraries have their own exp, some of them in single precision.
 _LINK_TOLERANCE = 1e-5
-_PROBABILITY_TOLERANCE = 1e-6
+PROBABILITY_TOLERANCE = 1e-6
 
 THOROUGH, QUICK = 2000, 250  # rows: for a program that stands in for the model, and for rules that imitate it
 _MOST_CELLS = 2_000_000
@@ -65,7 +65,7 @@ class Evidence:
         same = outcome_array(classes)[codes] == expected.predictions.ravel()
         if expected.probabilities is not None:
             shares = expected.probabilities
-            close = np.isclose(probabilities_of(total, scores), shares, rtol=0, atol=_PROBABILITY_TOLERANCE)
+            close = np.abs(probabilities_of(total, scores) - shares) <= PROBABILITY_TOLERANCE + expected.rounding
             self._require(trial, "probability", close.all(axis=1))
             if total.cutoff is None:  # the link's rounding can tie two classes whose scores differ
                 highest = shares == shares.max(axis=1, keepdims=True)

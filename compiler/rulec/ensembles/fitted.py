@@ -21,6 +21,7 @@ class ModelAnswers:
     predictions: NDArray[Any]
     scores: NDArray[Any] | None = None
     probabilities: NDArray[Any] | None = None
+    rounding: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Fitted:
     Without `slots`, trees with one number in a leaf take the scores in turn.
 
     `ask` puts rows to the `estimator`, after `converters` have given some columns the type that it wants.
-    `probability` is the second class's for each single score, where the library rounds it in a way of its own.
+    `probability` is the second class's for each single score, where the library rounds it in a way of its own, and
+    `rounding` is how far that is known to be from the sum's.
     """
 
     trees: Sequence[Nodes]
@@ -62,6 +64,7 @@ class Fitted:
     estimator: Any = None
     converters: Mapping[int, Callable[["pd.Series[Any]"], Any]] = field(default_factory=dict)
     probability: Callable[[NDArray[np.float64]], NDArray[Any]] | None = None
+    rounding: float = 0.0
     notes: tuple[str, ...] = ()
 
 

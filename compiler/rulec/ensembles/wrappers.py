@@ -1,6 +1,7 @@
 """What scikit-learn wraps around an estimator: pipelines, searches, a threshold of its own and calibration."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,18 +9,22 @@ from typing import Any
 import numpy as np
 import sklearn
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from rulec.ensembles.bisection import last_at_most
+from rulec.ensembles.checking import PROBABILITY_TOLERANCE
 from rulec.ensembles.columns import Inexact
+from rulec.ensembles.ensemble import LEAF
 from rulec.ensembles.fitted import Fitted, ModelAnswers, not_fitted
 from rulec.ensembles.pipelines import active_steps, unfrozen
-from rulec_runtime.errors import RulecError
+from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Link
-from rulec_runtime.scores import linked
+from rulec_runtime.scores import final_scores, linked
+
+_MOST_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ def wrapped(fitted: Fitted, wrapper: Any) -> Fitted:
 
     def ask(rows: Any) -> ModelAnswers:
         shares = None if changed.total.link is Link.NONE else own.predict_proba(rows)
-        return ModelAnswers(own.predict(rows), None, shares)
+        return ModelAnswers(own.predict(rows), None, shares, changed.rounding)
 
     return replace(changed, estimator=own, ask=ask)
 
@@ -90,25 +95,59 @@ def wrapped(fitted: Fitted, wrapper: Any) -> Fitted:
 def _calibrated(fitted: Fitted, sigmoid: Any) -> Fitted:
     """The sigmoid is applied to the model's `decision_function` or, if it has none, to its probability.
 
-    From scikit-learn 1.10 on, it is applied to the logit of that probability.
+    From scikit-learn 1.10 on, it is applied to the logit of the probability, for every model.
     """
     name, total = type(fitted.estimator).__name__, fitted.total
     takes_logit = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
-    if not hasattr(fitted.estimator, "decision_function") and (takes_logit or total.link is not Link.IDENTITY):
-        raise Inexact(
-            f"{name} has no decision_function, so CalibratedClassifierCV works from its probability, in a way that a "
-            "sum of rules cannot state exactly"
-        )
+    has_scores = hasattr(fitted.estimator, "decision_function")
+    if total.calibration or total.link is Link.NONE or (takes_logit and total.link is Link.IDENTITY):
+        raise Inexact(f"CalibratedClassifierCV works from this {name}'s probability in a way that a sum cannot state")
     fitted = _with_one_score(fitted)
-    total = replace(
-        fitted.total,
-        scale=-float(sigmoid.a_) * total.scale,
-        bias=(-float(sigmoid.b_),),
-        link=Link.LOGISTIC,
-        slope=1.0,
-        cutoff=_from_on(lambda scores: expit(scores) > 1 - expit(scores)),
+    slope, intercept = -float(sigmoid.a_), -float(sigmoid.b_)
+    if total.link is Link.LOGISTIC and not has_scores and not takes_logit:
+        if slope <= 0:
+            raise Inexact(f"the calibration reverses this {name}, which ranks no better than chance on its rows")
+        stated = replace(total, calibration=(slope, intercept))
+        return _labelled_by(replace(fitted, total=stated), lambda scores: sigmoid.predict(_share(fitted, scores)))
+    slope *= total.slope if takes_logit else 1.0
+    bias = slope * sum(total.bias) + intercept
+    stated = replace(fitted.total, scale=slope * total.scale, bias=(bias,), link=Link.LOGISTIC, slope=1.0)
+    if not (takes_logit and total.float32):
+        return _labelled_by(replace(fitted, total=stated), expit)
+
+    def probability(scores: NDArray[np.float64]) -> NDArray[Any]:
+        least = np.finfo(np.float32).eps
+        return np.asarray(sigmoid.predict(logit(_share(fitted, (scores - bias) / slope).clip(least, 1 - least))))
+
+    return _labelled_by(_with_rounding_noted(replace(fitted, total=stated), probability), probability)
+
+
+def _share(fitted: Fitted, scores: NDArray[np.float64]) -> NDArray[Any]:
+    """The second class's probability, as the library rounds it."""
+    return fitted.probability(scores) if fitted.probability else linked(fitted.total, scores[:, None])[:, 0]
+
+
+def _labelled_by(fitted: Fitted, probability: Callable[[NDArray[np.float64]], NDArray[Any]]) -> Fitted:
+    cutoff = _from_on(lambda scores: probability(scores) > 1 - probability(scores))
+    return replace(fitted, total=replace(fitted.total, cutoff=cutoff), probability=probability)
+
+
+def _with_rounding_noted(fitted: Fitted, probability: Callable[[NDArray[np.float64]], NDArray[Any]]) -> Fitted:
+    """A float32 probability near 0 or 1 has lost digits of the score, which its logit does not bring back."""
+    leaves = [tree.value[tree.left == LEAF] for tree in fitted.trees]
+    low, high = (float(sum(map(extreme, leaves), fitted.total.start[0])) for extreme in (np.min, np.max))
+    scores = final_scores(fitted.total, np.linspace(low, high, 100_000))
+    gap = float(np.abs(probability(scores) - expit(scores)).max())
+    if gap <= PROBABILITY_TOLERANCE / 2:
+        return fitted
+    message = (
+        "scikit-learn calibrates this model's probability after it is rounded to single precision, and the rules "
+        f"calibrate its score, so probabilities near 0 or 1 may differ by about {gap:.1g}"
     )
-    return replace(fitted, total=total, probability=expit)
+    if gap > _MOST_ROUNDING:
+        raise Inexact(message)
+    warnings.warn(message, RulecWarning, stacklevel=2)
+    return replace(fitted, notes=(*fitted.notes, f"{message}."), rounding=2 * gap)
 
 
 def _with_threshold(fitted: Fitted, wrapper: Any) -> Fitted:
@@ -126,12 +165,11 @@ def _with_threshold(fitted: Fitted, wrapper: Any) -> Fitted:
     if isinstance(threshold, str):
         threshold = 0.0 if on_scores else 0.5
     fitted = _with_one_score(fitted)
-    probability = fitted.probability or (lambda scores: linked(fitted.total, scores[:, None])[:, 0])
 
     def gives_second(scores: NDArray[np.float64]) -> Any:
         if is_first:
-            return ~((-scores if on_scores else 1 - probability(scores)) >= threshold)
-        return (scores if on_scores else probability(scores)) >= threshold
+            return ~((-scores if on_scores else 1 - _share(fitted, scores)) >= threshold)
+        return (scores if on_scores else _share(fitted, scores)) >= threshold
 
     return replace(fitted, total=replace(fitted.total, cutoff=_from_on(gives_second)))
 

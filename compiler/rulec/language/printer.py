@@ -83,7 +83,8 @@ def provenance_lines(program: Program) -> Iterator[str]:
 
 def _version(program: Program) -> int:
     """The oldest format that holds the program, so that a `rules 1` file keeps its text and its fingerprint."""
-    return 2 if program.cuts or program.card or program.rates or program.made or program.measured else 1
+    calibration = isinstance(program.combine, Sum) and program.combine.calibration
+    return 2 if any((calibration, program.cuts, program.card, program.rates, program.made, program.measured)) else 1
 
 
 def _feature_text(feature: Feature) -> str:
@@ -120,6 +121,8 @@ def _sum_lines(total: Sum, target: Target) -> Iterator[str]:
         yield f"  bias {value_text(total.bias)}"
     sloped = total.link is Link.LOGISTIC and total.slope != 1
     yield f"  link {total.link}" + (f" {number_text(total.slope)}" if sloped else "")
+    if total.calibration:
+        yield f"  calibrate {value_text(total.calibration)}"
     if total.cutoff:
         yield f"  label cutoff {'>=' if total.cutoff.closed else '>'} {number_text(total.cutoff.value)}"
     elif target.classes:

@@ -238,6 +238,8 @@ def _sum_setting(word: Token, arguments: list[Any]) -> dict[str, Any]:
         return {"float32": arguments[0] == "float32"}
     if word.type == "LINK":
         return {"link": Link(arguments[0]), "slope": float(arguments[1] or 1)}
+    if word.type == "CALIBRATE":
+        return {"calibration": tuple(map(float, arguments))}
     if word.type == "LABEL":
         return {"cutoff": _bound(*arguments) if len(arguments) == 2 else None}
     return {"divisor" if word.type == "DIVIDE" else "scale": float(arguments[0])}

@@ -234,7 +234,11 @@ def _sum_mistakes(program: Program, total: Sum) -> Iterator[str]:
         yield "'bias' has one number per score"
     if total.slope != 1 and total.link is not Link.LOGISTIC:
         yield "only the logistic link takes a slope"
-    settings = [*total.start, *total.bias, total.divisor, total.scale, total.slope]
+    if total.calibration and not (total.link is Link.LOGISTIC and total.cutoff):
+        yield "'calibrate' needs the logistic link and a cutoff"
+    if total.calibration and not (len(total.calibration) == 2 and 0 < total.calibration[0] <= _LARGEST_TOTAL[True]):
+        yield "'calibrate' takes a positive slope, below 1e38, and an intercept"
+    settings = [*total.start, *total.bias, *total.calibration, total.divisor, total.scale, total.slope]
     if not all(map(math.isfinite, [*settings, total.cutoff.value if total.cutoff else 0])) or total.divisor == 0:
         yield "the numbers of a sum must be finite, and its divisor not 0"
         return

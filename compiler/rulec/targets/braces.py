@@ -122,6 +122,7 @@ def scoring_context(program: Program, spelling: BracedSpelling, reserved: Collec
         "stretch": f" / {literal(combine.divisor)}" * (combine.divisor != 1)
         + f" * {literal(combine.scale)}" * (combine.scale != 1),
         "slope": "-" if combine.slope == 1 else f"{literal(-combine.slope)} * ",
+        "calibration": list(map(literal, combine.calibration)),
         "cutoff": combine.cutoff and f"{'>=' if combine.cutoff.closed else '>'} {literal(combine.cutoff.value)}",
         "exp_limit": literal(EXP_LIMIT),
         "reasons": range(1, REASONS + 1),

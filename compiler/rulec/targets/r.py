@@ -92,6 +92,7 @@ def _sum(program: Program, total: Sum, spelling: _Spelling) -> dict[str, Any]:
         "divisor": number(total.divisor),
         "scale": number(total.scale),
         "slope": number(-total.slope),
+        "calibration": list(map(number, total.calibration)),
         "cutoff": number(total.cutoff.value) if total.cutoff else None,
         "exp_limit": number(EXP_LIMIT),
         "lists": [_bands(own, spelling) if program.card else _list(own, total, spelling) for own in program.lists],

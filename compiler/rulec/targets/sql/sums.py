@@ -107,8 +107,14 @@ def _linked(scores: list[str], largest: str, total: Sum, spelling: Spelling) -> 
     def exp(power: str) -> str:
         return f"EXP({dialect.least}({dialect.greatest}({power}, {number(-EXP_LIMIT)}), {number(EXP_LIMIT)}))"
 
+    def falling(power: str, height: float = 1.0) -> str:
+        return f"{number(height)} / ({number(1.0)} + {exp(power)})"
+
+    if total.calibration:
+        slope, intercept = total.calibration
+        return [falling(f"{number(-intercept)} - {falling(f'{number(-total.slope)} * {scores[0]}', slope)}")]
     if total.link is Link.LOGISTIC:
-        return [f"{number(1.0)} / ({number(1.0)} + {exp(f'{number(-total.slope)} * {score}')})" for score in scores]
+        return [falling(f"{number(-total.slope)} * {score}") for score in scores]
     if total.link is Link.SOFTMAX:
         powers = [exp(f"{score} - {largest}") for score in scores]
         return [f"{power} / ({' + '.join(powers)})" for power in powers]
