@@ -34,6 +34,9 @@ def xgboost_damage(dump: dict[str, Any]) -> str | None:
     forest = booster.get("gbtree", booster)["model"]
     if not _within(forest.get("tree_info", []), max(int(sizes["num_class"]), int(sizes["num_target"]), 1)):
         return "a tree adds to a class that the model does not have"
+    rounds = forest.get("iteration_indptr", [])
+    if not _within([*rounds, *np.diff(rounds)], len(forest.get("trees", [])) + 1):
+        return "its rounds do not match its trees"
     if not _is_category_table(forest.get("cats", {})):
         return "its lists of categories do not fit together"
     for number, tree in enumerate(forest.get("trees", []), 1):

@@ -32,7 +32,7 @@ _SURE_START = re.compile(
     rf"(\w+|`[^`\\]*(\\.[^`\\]*)*`)(\s*:|\s+(if|else)\b)|({'|'.join(_OPENERS)})\b(?!\s*([<>]|(not\s+in|in|is)\b))"
 )
 _CONTINUATION = re.compile(
-    r"""(and|or|then|because|start|precision|divide|scale|bias|link|label|base|odds|flag|unit)\b|[]\[})"]"""
+    r"""(and|or|then|because|start|precision|divide|scale|bias|link|calibrate|label|base|odds|flag|unit)\b|[]\[})"]"""
 )
 _WORDS = {
     "NUMBER": "a number",
