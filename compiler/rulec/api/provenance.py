@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulec.analysis.staleness import with_measured
 from rulec.api.options import Learning, Request
@@ -21,7 +22,7 @@ from rulec.language.problems import LanguageError
 from rulec.learners.costs import cost_matrix
 from rulec.learners.registry import find_method
 from rulec.tables.labels import Labels
-from rulec.tables.table import Table
+from rulec.tables.table import Table, row_hashes
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program, Target
 from rulec_runtime.text import value_text
@@ -31,7 +32,6 @@ _NOT_RECORDED = ("save_pool", "reasons")
 _DECISION = {"class_weight", "costs", "max_flagged", "min_precision"}  # giving one of these replaces them all
 _DIRECTIONS = ("increasing", "decreasing")
 _ABOUT_RISK = {*_DIRECTIONS, "falling", "max_flagged", "min_precision"}
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def signed(
@@ -106,17 +106,13 @@ def table_hash(table: Table, labels: Labels | None) -> str:
     """The same for the same rows, whatever their order and that of the columns, and whatever file they came from."""
     columns = [(table.values[at], table.levels[at]) for _, at in sorted(table.position.items())]
     columns += [(labels.values.astype(np.float64), labels.target.classes)] if labels else []
-    rows = np.zeros(table.row_count, np.uint64)
-    for values, levels in columns:
-        if levels:
-            digests = b"".join(hashlib.sha256(value_text(level).encode()).digest()[:8] for level in levels)
-            rows += np.frombuffer(digests + bytes(8), "<u8")[np.fmax(values, -1).astype(np.intp)]
-        else:
-            rows += np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
-        for _ in range(2):
-            rows ^= rows >> np.uint64(32)
-            rows *= _MIXER
+    rows = row_hashes((_by_text(values, levels) if levels else values for values, levels in columns), table.row_count)
     return _short(hashlib.sha256(np.sort(rows).astype("<u8").tobytes()))
+
+
+def _by_text(codes: NDArray[np.float64], levels: Sequence[Any]) -> NDArray[np.uint64]:
+    digests = b"".join(hashlib.sha256(value_text(level).encode()).digest()[:8] for level in levels)
+    return np.frombuffer(digests + bytes(8), "<u8")[np.fmax(codes, -1).astype(np.intp)]
 
 
 def files_hash(paths: Sequence[Path]) -> str:

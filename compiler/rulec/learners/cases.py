@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 
 from rulec.learners.task import Task
 from rulec.tables.labels import Labels
-from rulec.tables.table import Table
+from rulec.tables.table import Table, row_hashes
 
 _FEW_ENOUGH_TO_COPY = 200_000
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-
 _COMMON_REPEATS = 12
 
 
@@ -70,7 +68,8 @@ def distinct_cases(task: Task) -> Cases:
     """Rows of no weight are left out. A large table with few repeats is taken as it stands, to spare a copy."""
     weights, repeats = scaled_weights(task)
     kept = np.flatnonzero(weights)
-    _, first, which = np.unique(_fingerprints(task)[kept], return_index=True, return_inverse=True)
+    hashes = row_hashes((*task.table.values, task.goal.values), task.table.row_count)
+    _, first, which = np.unique(hashes[kept], return_index=True, return_inverse=True)
     if len(kept) == len(weights) and len(first) > max(_FEW_ENOUGH_TO_COPY, len(kept) / 2):
         return Cases(task.table, task.goal, weights, repeats, np.ones(len(kept)))
     amounts = sums_by(which, np.column_stack([weights[kept], repeats[kept], np.ones(len(kept))])).T
@@ -93,13 +92,3 @@ def scaled_weights(task: Task) -> tuple[NDArray[np.float64], NDArray[np.float64]
         return weights, weights
     weights = weights / weights.max()
     return weights / weights[counted].mean(), counted.astype(np.float64)
-
-
-def _fingerprints(task: Task) -> NDArray[np.uint64]:
-    prints = np.zeros(task.table.row_count, np.uint64)
-    for column in (*task.table.values, task.goal.values):
-        prints += np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
-        for _ in range(2):
-            prints ^= prints >> np.uint64(32)
-            prints *= _MIXER
-    return prints

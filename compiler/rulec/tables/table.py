@@ -1,6 +1,6 @@
 """The one form in which learners see data."""
 
-from collections.abc import Iterator, KeysView, Sequence
+from collections.abc import Iterable, Iterator, KeysView, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,8 @@ from rulec_runtime.columns import Coded, Column
 from rulec_runtime.ir import Feature, Kind, Label
 
 Levels = tuple[tuple[Label, ...], ...]
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,3 +111,14 @@ def stacked(tables: Sequence[Table]) -> Table:
         values[:, start : start + table.row_count] = table.with_levels(levels).values
         start += table.row_count
     return Table(tables[0].features, values, levels)
+
+
+def row_hashes(columns: Iterable[NDArray[Any]], row_count: int) -> NDArray[np.uint64]:
+    """Equal for equal rows. A column holds numbers or, as uint64, hashes. Stored files record the result."""
+    hashes = np.zeros(row_count, np.uint64)
+    for own in columns:
+        hashes += own if own.dtype == np.uint64 else np.where(np.isnan(own), np.inf, own + 0.0).view(np.uint64)
+        for _ in range(2):
+            hashes ^= hashes >> np.uint64(32)
+            hashes *= _MIXER
+    return hashes
