@@ -9,7 +9,7 @@ from rulec_runtime.ir import Kind
 
 
 @dataclass(frozen=True)
-class Chain:
+class Cascade:
     """Each stage is a common table expression that selects the one before, and adds columns to it.
 
     `fence` ends a stage. It keeps the planner from copying the stage's expressions into each place that uses them,
@@ -79,8 +79,8 @@ class Dialect:
     least: str = "LEAST"
 
     # The plan
-    decision: Chain | Lateral | Join = Chain()  # where a list works out its rule; it must add no column to *
-    stages: Chain | Lateral = Chain()  # where a vote, a sum or a card works out its values
+    decision: Cascade | Lateral | Join = Cascade()  # where a list works out its rule; it must add no column to *
+    stages: Cascade | Lateral = Cascade()  # where a vote, a sum or a card works out its values
     array: tuple[str, str] | None = None  # stands round constants to take the one at {}; otherwise a CASE does
     constants: Literal["values", "derived", "union", "structs"] = "derived"  # the macro that lays out such a table
     sealed_score: str = "{}"  # stands round a sum's score, to keep a filter on it from being moved into the stages

@@ -4,7 +4,7 @@ import re
 import sys
 
 from rulec.targets.sql import literals
-from rulec.targets.sql.dialect import Chain, Dialect, Join, Lateral, Nan
+from rulec.targets.sql.dialect import Cascade, Dialect, Join, Lateral, Nan
 from rulec_runtime.ir import Kind
 
 # Any cell of SQLite's may hold text, and a cast makes 0 of a word. A bad JSON path is the one way to raise an error.
@@ -68,7 +68,7 @@ DIALECTS = {
         greatest="max",
         least="min",
         decision=Join(),
-        stages=Chain(
+        stages=Cascade(
             fence="-- Adds no row. It has this stage worked out once, and still lets a filter reach the table.\n"
             "UNION ALL SELECT DISTINCT t.*, {nulls}\nFROM {table} AS t WHERE 0"
         ),
@@ -90,8 +90,8 @@ DIALECTS = {
         varchar="VARCHAR",
         nan=_largest_nan("'NaN'::DOUBLE"),
         infinities=("'-Infinity'::DOUBLE", "'Infinity'::DOUBLE"),
-        decision=Chain(exclude="EXCLUDE"),
-        stages=Chain(exclude="EXCLUDE"),
+        decision=Cascade(exclude="EXCLUDE"),
+        stages=Cascade(exclude="EXCLUDE"),
         array=("[", "][{}]"),
         shares_tests=True,
         column_per_list=True,  # or planning is quadratic in the number of lists
@@ -112,7 +112,7 @@ DIALECTS = {
         infinities=("'-Infinity'::float8", "'Infinity'::float8"),
         # The usual fence, OFFSET 0, keeps filters from the table or, in a lateral join, rules out parallel workers.
         decision=Join(Lateral("LEFT JOIN LATERAL (SELECT", ") AS {} ON TRUE")),
-        stages=Chain(fenced="unnest(ARRAY[{}])"),
+        stages=Cascade(fenced="unnest(ARRAY[{}])"),
         array=("(ARRAY[", "])[{}]"),
     ),
     "mysql": Dialect(
@@ -131,7 +131,7 @@ DIALECTS = {
         single="FLOAT",
         rounding="cast",
         decision=Join(),
-        stages=Chain(fence="HAVING TRUE -- has this stage worked out once, and still lets a filter reach the table"),
+        stages=Cascade(fence="HAVING TRUE -- has this stage worked out once, and still lets a filter reach the table"),
         constants="union",
         sealed_score="(SELECT {0} FROM DUAL WHERE {0} IS NOT NULL)",  # or a long sum overruns the stack
         most_stages=60,
@@ -192,8 +192,8 @@ DIALECTS = {
         nan=_largest_nan("'NaN'::DOUBLE"),
         infinities=("'-inf'::DOUBLE", "'inf'::DOUBLE"),
         rounding=None,
-        decision=Chain(exclude="EXCLUDE"),
-        stages=Chain(exclude="EXCLUDE"),
+        decision=Cascade(exclude="EXCLUDE"),
+        stages=Cascade(exclude="EXCLUDE"),
         constants="union",
         most_characters=1_000_000,
         size_limit="advises at most about {:,}, as it cannot retry a longer one",
@@ -214,8 +214,8 @@ DIALECTS = {
         nan=Nan("CAST('NaN' AS FLOAT64)", "IS_NAN({})", "NOT IS_NAN({})", is_largest=False),
         infinities=("CAST('-Infinity' AS FLOAT64)", "CAST('Infinity' AS FLOAT64)"),
         rounding=None,
-        decision=Chain(exclude="EXCEPT"),
-        stages=Chain(exclude="EXCEPT"),
+        decision=Cascade(exclude="EXCEPT"),
+        stages=Cascade(exclude="EXCEPT"),
         constants="structs",
         most_characters=1_000_000,
         most_view_characters=256_000,

@@ -6,21 +6,21 @@ from itertools import zip_longest
 from rulec.targets.spelling import comment, rule_comment
 from rulec.targets.sql.dialect import Join
 from rulec.targets.sql.names import OutputNames, quoted
-from rulec.targets.sql.query import Column, Query, choice, reference
+from rulec.targets.sql.query import Query, Selected, choice, reference
 from rulec.targets.sql.spelling import Spelling
 from rulec.targets.sql.sums import add_outputs, final_score
 from rulec_runtime.cards import bands
 from rulec_runtime.ir import Card, Program, RuleList, Sum
 
 
-def first_match(name: str, rule_list: RuleList, values: Iterable[object], spelling: Spelling) -> Column:
+def first_match(name: str, rule_list: RuleList, values: Iterable[object], spelling: Spelling) -> Selected:
     """The value of the first rule that holds."""
     rules = rule_list.all_rules
     arms = [
         (rule_comment(rule), spelling.condition(rule.tests), spelling.outcome(value))
         for rule, value in zip(rules, values, strict=True)
     ]
-    return Column(name, "first_match", arms, spelling.reads(rules))
+    return Selected(name, "first_match", arms, spelling.reads(rules))
 
 
 def list_query(rule_list: RuleList, spelling: Spelling, names: OutputNames) -> Query:
@@ -33,11 +33,11 @@ def list_query(rule_list: RuleList, spelling: Spelling, names: OutputNames) -> Q
     ]
     columns = {name: list(map(spelling.outcome, values)) for name, values in answers if name}
     if not rule_list.rules:
-        return Query(outputs=[Column(name, "plain", values[0]) for name, values in columns.items()])
+        return Query(outputs=[Selected(name, "plain", values[0]) for name, values in columns.items()])
     numbers = range(1, len(rules) + 1)
     decision = first_match(f"{names.working}rule", rule_list, numbers, spelling)
     if isinstance(dialect.decision, Join):
-        outputs = [Column(name, "plain", f"rulec_answers.{quoted(name, dialect)}") for name in columns]
+        outputs = [Selected(name, "plain", f"rulec_answers.{quoted(name, dialect)}") for name in columns]
         return Query([[decision]], outputs, list(map(list, zip(map(str, numbers), *columns.values(), strict=True))))
     key = reference(decision.name, dialect, dialect.decision)
     return Query([[decision]], [choice(name, key, values, dialect) for name, values in columns.items()])
@@ -62,24 +62,24 @@ def card_query(program: Program, card: Card, spelling: Spelling, names: OutputNa
         terms.append((comment(rule_list.name), key, dict(zip(numbered, (band.points for band in own), strict=True))))
         contenders |= {at: key} if any(band.loss for band in own) else {}
 
-    points = Column(f"{names.working}sum", "points", (card.base, terms))
+    points = Selected(f"{names.working}sum", "points", (card.base, terms))
     score = final_score(f"CAST({reference(points.name, dialect)} AS {dialect.double})", 0, total, spelling)
     # Counting, for each band, the worse ones takes one stage. Picking the next worst again and again would be shorter,
     # but a planner that moves a filter through those stages copies each test thousands of times.
     places, picks = [], []
     for at, key in contenders.items():
         worse = [f"CASE WHEN {other} < {key} THEN 1 ELSE 0 END" for other in contenders.values() if other != key]
-        places.append(Column(f"{names.working}place_{at + 1}", "plain", "\n    + ".join(["1", *worse])))
+        places.append(Selected(f"{names.working}place_{at + 1}", "plain", "\n    + ".join(["1", *worse])))
         picks.append((reference(places[-1].name, dialect), key))
     worst = [
-        Column(f"{names.working}worst_{place + 1}", "lookup", (place + 1, picks, last))
+        Selected(f"{names.working}worst_{place + 1}", "lookup", (place + 1, picks, last))
         for place in range(min(len(contenders), len(names.card_reasons)))
     ]
-    query = Query([reached, [points, *places], [Column(names.scores[0], "plain", score), *worst]])
+    query = Query([reached, [points, *places], [Selected(names.scores[0], "plain", score), *worst]])
     add_outputs(query, program, total, spelling, names)
-    query.outputs.append(Column(names.points, "plain", reference(points.name, dialect)))
+    query.outputs.append(Selected(names.points, "plain", reference(points.name, dialect)))
     texts = [*(spelling.outcome(lists[at][place].reason) for at, place in losing), "NULL"]
     for name, band in zip_longest(names.card_reasons, worst):
-        none = Column(name, "plain", f"CAST(NULL AS {dialect.varchar})")
+        none = Selected(name, "plain", f"CAST(NULL AS {dialect.varchar})")
         query.outputs.append(choice(name, reference(band.name, dialect), texts, dialect) if band else none)
     return query

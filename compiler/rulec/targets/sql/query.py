@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from rulec.targets.sql.dialect import Chain, Dialect, Lateral
+from rulec.targets.sql.dialect import Cascade, Dialect, Lateral
 from rulec.targets.sql.names import quoted
 
 _MOST_ARGUMENTS = 100  # the functions of SQLite and Trino take 127
@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Column:
+class Selected:
     """`layout` names the template's macro that lays out `parts`. `reads` is what `Spelling.reads` gives for them."""
 
     name: str
@@ -26,21 +26,21 @@ class Column:
 class Query:
     """`answers` holds, for a `Join`, the outputs of each rule after its number."""
 
-    stages: list[list[Column]] = field(default_factory=list)
-    outputs: list[Column] = field(default_factory=list)
+    stages: list[list[Selected]] = field(default_factory=list)
+    outputs: list[Selected] = field(default_factory=list)
     answers: list[list[str]] = field(default_factory=list)
 
 
-def reference(name: str, dialect: Dialect, staging: Chain | Lateral | None = None) -> str:
-    """A working column of an earlier stage. In a chain it has become a column of `t`."""
-    return "t." * isinstance(staging or dialect.stages, Chain) + quoted(name, dialect)
+def reference(name: str, dialect: Dialect, staging: Cascade | Lateral | None = None) -> str:
+    """A working column of an earlier stage. In a cascade it has become a column of `t`."""
+    return "t." * isinstance(staging or dialect.stages, Cascade) + quoted(name, dialect)
 
 
-def choice(name: str, key: str, values: Sequence[str], dialect: Dialect) -> Column:
+def choice(name: str, key: str, values: Sequence[str], dialect: Dialect) -> Selected:
     """The value whose place, from 1, the key gives."""
     if dialect.array:
-        return Column(name, "array", (dialect.array[0], values, dialect.array[1].format(key)))
-    return Column(name, "lookup", (key, list(enumerate(values, start=1))))
+        return Selected(name, "array", (dialect.array[0], values, dialect.array[1].format(key)))
+    return Selected(name, "lookup", (key, list(enumerate(values, start=1))))
 
 
 def extreme(function: str, values: list[str]) -> str:

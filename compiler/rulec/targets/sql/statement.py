@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from rulec.targets.rendering import render
-from rulec.targets.sql.dialect import Chain, Dialect, Join
+from rulec.targets.sql.dialect import Cascade, Dialect, Join
 from rulec.targets.sql.lists import card_query, list_query
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.query import Query, reference
@@ -26,12 +26,14 @@ def select(program: Program, dialect: Dialect, names: OutputNames, table: str, k
     working = [column.name for stage in query.stages for column in stage]
     if keep is not None:
         passed = [*kept_columns(keep, names, dialect), *(reference(name, dialect) for name in names.scores)]
-    elif isinstance(staging, Chain):
+    elif isinstance(staging, Cascade):
         hidden = [quoted(name, dialect) for name in working if name not in names.scores]
         passed = [f"t.* {staging.exclude} ({', '.join(hidden)})" if staging.exclude and hidden else "t.*"]
     else:
         passed = ["t.*", *(quoted(name, dialect) for name in names.scores)]
-    plan = "chain" if isinstance(staging, Chain) or not working else "join" if isinstance(staging, Join) else "lateral"
+    plan = (
+        "cascade" if isinstance(staging, Cascade) or not working else "join" if isinstance(staging, Join) else "lateral"
+    )
     context = {"query": query, "plan": plan, "staging": staging, "table": table, "passed": passed, "card": program.card}
     return render_sql("select", program, dialect, **context).rstrip()
 

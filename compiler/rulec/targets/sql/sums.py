@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rulec.targets.spelling import addends, comment, rule_comment
 from rulec.targets.sql.names import OutputNames
-from rulec.targets.sql.query import Column, Query, chunks, extreme, reference
+from rulec.targets.sql.query import Query, Selected, chunks, extreme, reference
 from rulec.targets.sql.spelling import PreparedSpelling, Spelling
 from rulec.targets.steps import Step, branch_steps
 from rulec_runtime.branches import factor
@@ -24,17 +24,17 @@ def vote_query(program: Program, vote: Vote, spelling: Spelling, names: OutputNa
         ballots = [(rule_comment(rule), spelling.condition(rule.tests)) for rule in rules]
         # Counts are exact in any order, so groups in brackets keep the expression shallow.
         name = f"{names.working}votes_{program.target.classes.index(label) + 1}"
-        counts.append(Column(name, "count", chunks(ballots, _VOTES_PER_GROUP), spelling.reads(rules)))
+        counts.append(Selected(name, "count", chunks(ballots, _VOTES_PER_GROUP), spelling.reads(rules)))
     votes = [reference(column.name, spelling.dialect) for column in counts]
     choices = [("0", voters.default.outcome), *zip(votes, vote.ties, strict=True)]
     return Query(
         [counts],
-        [Column(names.prediction, "lookup", _lookup(extreme(spelling.dialect.greatest, votes), choices, spelling))],
+        [Selected(names.prediction, "lookup", _lookup(extreme(spelling.dialect.greatest, votes), choices, spelling))],
     )
 
 
 def sum_query(program: Program, total: Sum, spelling: Spelling, names: OutputNames) -> Query:
-    dialect, query, prepared = spelling.dialect, Query(), list[Column]()
+    dialect, query, prepared = spelling.dialect, Query(), list[Selected]()
     if total.float32 and not dialect.rounding:
         raise RulecError(
             f"{dialect.title} has no single precision, so it cannot add up a float32 sum exactly; "
@@ -42,25 +42,27 @@ def sum_query(program: Program, total: Sum, spelling: Spelling, names: OutputNam
         )
     if dialect.shares_tests:
         spelling = PreparedSpelling(program, dialect, "t.", names.working)
-        prepared = [Column(name, "plain", value) for name, value in spelling.prepared.items()]
+        prepared = [Selected(name, "plain", value) for name, value in spelling.prepared.items()]
     layout = f"{dialect.rounding}_singles" if total.float32 else "doubles"
     size = _ROUNDED_TERMS_PER_STAGE if total.float32 and dialect.rounding != "native" else _TERMS_PER_STAGE
-    scores, list_columns = [], list[Column]()
+    scores, list_columns = [], list[Selected]()
     for slot, start in enumerate(addends(total, total.start)):
         so_far = spelling.number(start)
         for stage, lists in enumerate(chunks([own for own in program.lists if own.slot in (None, slot)], size)):
             terms = [_term(own, slot, total, spelling) for own in lists]
             for place, (title, steps) in enumerate(terms if dialect.column_per_list else ()):
-                list_columns.append(Column(f"{names.working}list_{slot + 1}_{stage * size + place + 1}", "tree", steps))
+                list_columns.append(
+                    Selected(f"{names.working}list_{slot + 1}_{stage * size + place + 1}", "tree", steps)
+                )
                 sealed = dialect.sealed_list.format(reference(list_columns[-1].name, dialect))
                 terms[place] = title, [Step("leaf", 0, sealed)]
             name = f"{names.working}total_{slot + 1}_{stage + 1}"
             reads = spelling.reads(rule for own in lists for rule in own.rules)
             query.stages += [[]] if stage == len(query.stages) else []
-            query.stages[stage].append(Column(name, layout, (so_far, terms), reads))
+            query.stages[stage].append(Selected(name, layout, (so_far, terms), reads))
             so_far = reference(name, dialect)
         score = dialect.sealed_score.format(final_score(so_far, slot, total, spelling))
-        scores.append(Column(names.scores[slot], "plain", score))
+        scores.append(Selected(names.scores[slot], "plain", score))
     query.stages = [stage for stage in (prepared, list_columns, *query.stages, scores) if stage]
     add_outputs(query, program, total, spelling, names)
     return query
@@ -88,17 +90,17 @@ def add_outputs(query: Query, program: Program, total: Sum, spelling: Spelling, 
     largest = reference(f"{names.working}largest", spelling.dialect)
     linked = _linked(scores, largest, total, spelling)
     if not classes:
-        query.outputs.append(Column(names.prediction, "plain", linked[0]))
+        query.outputs.append(Selected(names.prediction, "plain", linked[0]))
     elif total.cutoff:
         above = f"{scores[0]} {'>=' if total.cutoff.closed else '>'} {number(total.cutoff.value)}"
         label = f"CASE WHEN {above} THEN {spelling.outcome(classes[1])} ELSE {spelling.outcome(classes[0])} END"
-        query.outputs.append(Column(names.prediction, "plain", label))
+        query.outputs.append(Selected(names.prediction, "plain", label))
         linked = [f"{number(1.0)} - {linked[0]}", linked[0]]
     else:
-        query.stages.append([Column(f"{names.working}largest", "plain", extreme(spelling.dialect.greatest, scores))])
+        query.stages.append([Selected(f"{names.working}largest", "plain", extreme(spelling.dialect.greatest, scores))])
         choices = list(zip(scores, classes, strict=True))
-        query.outputs.append(Column(names.prediction, "lookup", _lookup(largest, choices, spelling)))
-    query.outputs += [Column(name, "plain", share) for name, share in zip(names.probabilities, linked, strict=False)]
+        query.outputs.append(Selected(names.prediction, "lookup", _lookup(largest, choices, spelling)))
+    query.outputs += [Selected(name, "plain", share) for name, share in zip(names.probabilities, linked, strict=False)]
 
 
 def _linked(scores: list[str], largest: str, total: Sum, spelling: Spelling) -> list[str]:
