@@ -21,6 +21,7 @@ _CLASSES_IN_USE = re.compile(
     r"Arrays|Boolean|Collections|Double|Explanation|HashSet|IllegalArgumentException|Integer|LinkedHashMap|List|Long"
     r"|Map|Math|Number|Object|Override|Pattern|Row|Set|String|(Constants|Rules)\d+"
 )
+_NEEDS_ESCAPE = re.compile(r'[^ -~]|["\\]')
 _ESCAPES = {"\n": "\\n", "\r": "\\r", '"': '\\"', "\\": "\\\\"}
 _MOST_INLINE_MEMBERS = 2
 _MOST_LISTED_VALUES = 16  # a longer array costs too much bytecode, and is read from text when the class loads
@@ -45,8 +46,12 @@ def checked_package(package: str | None) -> str | None:
 def string(text: str | None) -> str:
     if text is None:
         return "null"
-    units = memoryview(text.encode("utf-16")[2:]).cast("H")
-    return '"' + "".join(_ESCAPES.get(chr(u)) or (chr(u) if 32 <= u < 127 else f"\\u{u:04x}") for u in units) + '"'
+    return '"' + _NEEDS_ESCAPE.sub(_escaped, text) + '"'
+
+
+def _escaped(match: re.Match[str]) -> str:
+    units = memoryview(match[0].encode("utf-16")[2:]).cast("H")
+    return _ESCAPES.get(match[0]) or "".join(f"\\u{unit:04x}" for unit in units)
 
 
 def field_type(feature: Feature) -> str:
