@@ -113,13 +113,17 @@ def large(folder: Path, targets: list[str]) -> None:
     print(f"{size}: import and check {importing:.1f} s, print {printing:.1f} s, parse {parsing:.1f} s\n")
     rows = []
     for target in targets:
-        source, compiling = _timed(lambda target=target: rulec.compile(replace(parsed), target))
+        source, compiling = _timed(lambda target=target: rulec.compile(rulec.parse(text), target))
+        _, from_memory = _timed(
+            lambda target=target: rulec.compile(replace(parsed), target)
+        )  # a copy is validated anew
         start = time.perf_counter()
         (verdict,) = verify_sources(program, {target: source}, sample.to_dict("records"), Code())
         running = time.perf_counter() - start
-        seconds = (f"{own:.1f}" for own in (parsing + compiling, running))
+        seconds = (f"{own:.1f}" for own in (compiling, from_memory, running))
         rows.append([target, f"{len(source) / 1e6:.1f}", *seconds, verdict.summary[:200]])
-    print_table(["Target", "Source, MB", "Parse, then compile, s", "Start, load and run, s", "Result"], rows)
+    times = ["Parse, then compile, s", "Compile a program made in memory, s", "Start, load and run, s"]
+    print_table(["Target", "Source, MB", *times, "Result"], rows)
 
 
 def _orbital_statements(model: Any, test: pd.DataFrame) -> dict[str, str]:

@@ -12,7 +12,8 @@ from rulec_runtime.ir import Program, Sum, Vote
 
 def render(template: str, program: Program, **context: Any) -> str:
     shape = "sum" if isinstance(program.combine, Sum) else "vote" if isinstance(program.combine, Vote) else "list"
-    return _environment().get_template(template).render(context, shape=shape, fingerprint=fingerprint(program))
+    stamp = cache(lambda: fingerprint(program))  # it prints the whole program, and only headers need it
+    return _environment().get_template(template).render(context, shape=shape, fingerprint=stamp)
 
 
 @cache
