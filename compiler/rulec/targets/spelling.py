@@ -9,11 +9,9 @@ import numpy as np
 
 from rulec.language.printer import rule_text
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Members, Program, Range, Rule, Sum, every_rule
+from rulec_runtime.ir import Link, Members, Program, Range, Rule, Sum, every_rule
 
-EXP_ULPS = 16
-"""How far a value that passes through `exp` may differ; for a probability, in units in the last place of 1."""
-
+_EXP_ULPS = 16
 _UNSAFE_IN_COMMENT = re.compile(r"""[^A-Za-z0-9 _.,:<>=(){}"`+-]|(?<=\{)\{""")
 _COMMENT_WIDTH = 400
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -76,6 +74,15 @@ def addends(total: Sum, numbers: object) -> list[float]:
     """A sum's start or a rule's outcome, in the precision in which it is added."""
     assert isinstance(numbers, tuple)
     return [float(np.float32(number)) for number in numbers] if total.float32 else list(numbers)
+
+
+def exp_ulps(program: Program) -> float:
+    """How far a value that passes through `exp` may differ; for a probability, in units in the last place of 1."""
+    total = program.combine
+    if not isinstance(total, Sum) or total.link not in (Link.LOGISTIC, Link.SOFTMAX, Link.EXP):
+        return 0
+    steepest = abs(total.calibration[0]) / 4 if total.calibration else 1
+    return _EXP_ULPS * max(steepest, 1)
 
 
 def refuse_nul(program: Program, language: str) -> None:

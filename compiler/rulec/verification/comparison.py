@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rulec.targets.spelling import EXP_ULPS
+from rulec.targets.spelling import exp_ulps
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.verification.jobs import CodeFailed, Outputs, Row, card_outputs, numbered
 from rulec_runtime.batch import evaluate
 from rulec_runtime.interpreter import interpret
-from rulec_runtime.ir import Link, Program, Sum
+from rulec_runtime.ir import Program
 
 _MOST_INTERPRETED = 10_000_000  # rows x rules
 
@@ -58,7 +58,7 @@ def require_outputs(target: str, program: Program, expected: Outputs, found: Out
 
 
 def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, found: Outputs) -> list[Mismatch]:
-    through_exp = isinstance(program.combine, Sum) and program.combine.link in (Link.LOGISTIC, Link.SOFTMAX, Link.EXP)
+    ulps = exp_ulps(program)
     mismatches: dict[int, Mismatch] = {}
     for output, values in found.items():
         name = output.partition("/")[0]
@@ -69,12 +69,12 @@ def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, fo
         if name not in expected:
             raise CodeFailed(f"the code gives {name}, which these rules do not have")
         is_share = name.startswith("probability")
-        approximate = through_exp and (is_share or (name == "prediction" and not program.target.classes))
+        approximate = ulps > 0 and (is_share or (name == "prediction" and not program.target.classes))
         for index, (wanted, value) in enumerate(zip(expected[name], values, strict=True)):
-            if wanted != value and not (approximate and _close(wanted, value, is_share)):
+            if wanted != value and not (approximate and _close(wanted, value, is_share, ulps)):
                 mismatches.setdefault(index, Mismatch(rows[index], output, wanted, value))
     return [mismatches[index] for index in sorted(mismatches)]
 
 
-def _close(wanted: float, value: Any, is_share: bool) -> bool:
-    return isinstance(value, float) and abs(value - wanted) <= EXP_ULPS * math.ulp(1.0 if is_share else wanted)
+def _close(wanted: float, value: Any, is_share: bool, ulps: float) -> bool:
+    return isinstance(value, float) and abs(value - wanted) <= ulps * math.ulp(1.0 if is_share else wanted)

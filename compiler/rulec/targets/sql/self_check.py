@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulec.analysis.witnesses import find_witnesses
-from rulec.targets.spelling import EXP_ULPS
+from rulec.targets.spelling import exp_ulps
 from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.spelling import Spelling
 from rulec.targets.sql.statement import render_sql
 from rulec_runtime.interpreter import interpret
-from rulec_runtime.ir import Kind, Link, Program, Sum
+from rulec_runtime.ir import Kind, Program, Sum
 
 WITNESSES = "rulec_witnesses"
 """The table that the checked statement must read."""
@@ -103,10 +103,10 @@ def _agreement(program: Program, output: str, example: object, found: str, wante
     if example is None or isinstance(example, str):
         exactly = " = ".join(dialect.read[Kind.CATEGORY].format(own) for own in (found, wanted))
         return f"({exactly} OR {found} IS NULL AND {wanted} IS NULL)" if output.startswith("reason") else exactly
-    through_exp = isinstance(program.combine, Sum) and program.combine.link in (Link.LOGISTIC, Link.SOFTMAX, Link.EXP)
-    if not (through_exp and isinstance(example, float)) or output.startswith("score"):
+    ulps = exp_ulps(program)
+    if not (ulps and isinstance(example, float)) or output.startswith("score"):
         return f"{found} = {wanted}"
-    near = dialect.number(EXP_ULPS * sys.float_info.epsilon)
+    near = dialect.number(ulps * sys.float_info.epsilon)
     if output == "prediction":
         return f"ABS({found} / {wanted} - 1) <= {near}"
     return f"ABS({found} - {wanted}) <= {near}"
