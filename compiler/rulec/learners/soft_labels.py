@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from rulec.base import progress
 from rulec.ensembles.smooth import train_smooth_teacher
@@ -95,7 +96,8 @@ def teach(task: Task, cases: Cases, features: tuple[int, ...], effort: float = 1
 
 def smooth_labels(cases: Cases, features: tuple[int, ...], effort: float = 1.0) -> SoftLabels:
     cases = _sampled(cases, features)
-    with progress.stage("training a smooth teacher"):
+    # On a busy machine BLAS's threads spin for each other, and their number could change the last bits of a sum.
+    with progress.stage("training a smooth teacher"), threadpool_limits(1, "blas"):
         held = cases.held_out_shares(5 if len(cases) < _FEW_CASES and effort >= 1 else 3, seed=0)
         teacher, expected = train_smooth_teacher(cases.table, cases.goal, cases.weights, held, features, effort)
     return SoftLabels(teacher, cases, expected)
