@@ -180,17 +180,16 @@ def _rough_pairs(
     """For each parent and its opposite, the best cut of its rows alone, as in a tree: gain, discount and sides."""
     evidence = space.evidence
     amounts = np.column_stack([pull, curvature, evidence.weights * space.rows.sum() / evidence.weights.sum()])
-    whole = space.members @ amounts
-    for parent in parents:
-        holds = parent.holds(evidence.cells)
-        parent, holds = (parent, holds) if holds.mean() < 0.5 else (parent.opposite(), ~holds)
-        inside = space.members[:, np.flatnonzero(holds)] @ amounts[holds]
+    holds = np.column_stack([np.ones(len(pull)), *(parent.holds(evidence.cells) for parent in parents)])
+    sums = space.members @ np.einsum("ra,rp->rap", amounts, holds).reshape(len(pull), -1)
+    whole, *insides = sums.reshape(len(sums), amounts.shape[1], -1).transpose(2, 0, 1)
+    for parent, inside in zip(parents, insides, strict=True):
         for side, by_bin in ((parent, inside), (parent.opposite(), np.maximum(whole - inside, [-np.inf, 0, 0]))):
             for missing in space.places_of_missing:
                 cuts = _Cuts(space, space.owner, by_bin[:, 0], by_bin[:, 1], missing)
                 taken, left = cuts.sums(by_bin)
                 discounts = cuts.discounts()
-                one, other, both = (sums[:, 0] ** 2 / (sums[:, 1] + RIDGE) for sums in (taken, left, taken + left))
+                one, other, both = (own[:, 0] ** 2 / (own[:, 1] + RIDGE) for own in (taken, left, taken + left))
                 gains = (one + other - both) * discounts
                 gains[(np.minimum(taken, left)[:, 2] < space.fewest_rows) | (space.owner == side.column.place)] = 0
                 if gains[best := int(gains.argmax())] > 0:

@@ -20,7 +20,7 @@ from rulec.learners.task import Task
 _MOST_CHOSEN, _UNVALIDATED = 24, 4  # conditions
 _FEWEST_ROWS_TO_VALIDATE = 30
 _FOLDS = 5
-_VALIDATION_ROWS = 4000  # folds are used until they hold this many
+_VALIDATION_ROWS = 4000  # folds are used until they hold about this many
 _VALIDATED_CASES = 20_000
 _MOST_COLUMNS = 80
 _SCREENING_SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
@@ -75,7 +75,7 @@ def validated_conditions(task: Task, cases: Cases, constraints: Constraints, tol
     if cases.repeats.sum() < _FEWEST_ROWS_TO_VALIDATE:
         return _UNVALIDATED
     cases, losses = cases.sample(_VALIDATED_CASES, seed=2), np.zeros(_MOST_CHOSEN + 1)
-    needed = int(np.ceil(_VALIDATION_ROWS * _FOLDS / len(cases)))
+    needed = max(round(_VALIDATION_ROWS * _FOLDS / len(cases)), 1)
     with progress.stage("choosing the number of conditions"):
         for held in cases.held_out_shares(_FOLDS, seed=1)[:needed]:
             if held.any() and (held < 1).any():
