@@ -37,6 +37,11 @@ def scored(path, **reading):
         {"1.013,8": 1013.8, "2.000": 2000, "1,234": 1.234, "5,00-": -5},
         {"1 013,8": 1013.8, "2\u202f000": 2000, "1,5e3": 1500},
         {"CHF 1'013.80": 1013.8, "CHF 12,34,567": 1234567},
+        {"$-": 0, "$ 1,200.00": 1200, "$  -": 0},
+        {"-   €": 0, "1.200,00 €": 1200},
+        {"R$ 1.013,80": 1013.8, "-R$ 5,00": -5},
+        {"1 013,80 zł": 1013.8, "5 zł": 5},
+        {"CAD 1,013.80": 1013.8, "CAD 5": 5},
         {"1.234.567 €": 1234567, "1.234 €": 1234},
     ],
     ids=lambda numbers: next(iter(numbers)),
@@ -48,7 +53,11 @@ def test_amounts(table, numbers, separator):
 
 def test_it_says_how_a_column_was_read(table):
     with pytest.warns(RulecWarning, match=r"'x' is read as numbers, such as '8.90%' as 8.9 .*cell would hold 0.089\)"):
-        scored(table(["8.90%"]))
+        scored(table(["0.00%", "8.90%"]))
+
+
+def test_a_code_that_starts_like_a_currency_is_a_category(table):
+    assert read_columns(table(["CAD1", "CAD2"]))["x"] == ["CAD1", "CAD2"]
 
 
 @pytest.mark.parametrize(("cell", "separator"), [("67,349", ","), ("67.349", ";"), ("€67.349", ","), ("67,349 €", ";")])

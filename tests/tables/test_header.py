@@ -3,7 +3,7 @@
 import pytest
 from openpyxl import Workbook
 
-from rulec import RulecError
+from rulec import RulecError, RulecWarning
 from tests.tables.support import read_columns
 
 BODIES = {
@@ -53,3 +53,14 @@ def test_the_flags_settle_it(cli, saved, tmp_path):
     finished = cli("learn", saved(BODIES["numbers"][1] * 9), "--no-header", "--target", "x1", "--method", "tree")
     assert "feature x0 number" in finished.out
     assert "Read 36 rows" in finished.err
+
+
+@pytest.mark.parametrize("text", ["x,y,\n1,a,\n2,b,see me\n", "x,,y,,\n1,7,a,8,9\n2,7,b,8,9\n"])
+def test_columns_with_no_name_may_be_last_and_many(saved, text):
+    with pytest.warns(RulecWarning, match="has no name, and is left out"):
+        assert read_columns(saved(text), "y") == {"x": [1, 2], "y": ["a", "b"]}
+
+
+def test_a_repeated_header_is_named(saved):
+    with pytest.raises(RulecError, match="row 14: the header is repeated"):
+        read_columns(saved(("x,y\n" + "".join(f"{x},a\n" for x in range(12))) * 2))

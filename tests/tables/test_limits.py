@@ -11,6 +11,9 @@ from openpyxl import Workbook
 
 import rulec
 from rulec import RulecError, RulecWarning
+from rulec.tables.files import read_declared
+from rulec.tables.reading import Reading
+from rulec_runtime.ir import Feature, Kind
 from tests.tables.support import read_columns
 
 LONGEST_ROW = 2 * 2**20
@@ -44,7 +47,9 @@ def test_sas_transport():
         ("t.sav", b"$FL2", "an SPSS file; save it as"),
         ("t.jsonl.gz", b"\x1f\x8b", "a JSON file; save it as"),
         ("t.csv", b"\xd0\xcf\x11\xe0", "an old Excel workbook"),
-        ("t.csv", b"PAR1\x15", r"is a Parquet file; .* ends in \.parquet"),
+        ("t.csv", b"<stata_dta>", r"is a Stata file; .* ends in \.dta"),
+        ("t.txt", b"[\n {", "a JSON file"),
+        ("t.xlsx", b"", "is empty"),
         ("t.csv", b"\x1f\x8b", r"ends in \.gz"),
     ],
 )
@@ -99,3 +104,31 @@ def test_a_damaged_cell_in_a_workbook(tmp_path):
 
 def test_integers_too_long_for_a_double_are_text(saved):
     assert read_columns(saved(f"x\n{2**53}\n{2**53 + 1}\n")) == {"x": [str(2**53), str(2**53 + 1)]}
+
+
+def test_parquet_is_read_under_any_name(tmp_path):
+    pd.DataFrame({"x": [1.5]}).to_parquet(path := tmp_path / "t.parquet.gzip", compression="gzip")
+    assert read_columns(path) == {"x": [1.5]}
+
+
+@pytest.mark.filterwarnings("ignore::rulec.RulecWarning")
+@pytest.mark.parametrize(("index", "kept"), [(range(40), ["x"]), ([100, 101] * 20, ["index", "x"])])
+def test_a_column_named_index_is_left_out_if_it_numbers_the_rows(tmp_path, index, kept):
+    pd.DataFrame({"x": [1, 2] * 20, "y": [0] * 20 + [1] * 20}, index).to_stata(path := tmp_path / "t.dta")
+    assert [feature.name for feature in rulec.learn(path, "y", method="tree").features] == kept
+
+
+def test_wide_padding_is_trimmed(saved):
+    with pytest.warns(RulecWarning, match="trimmed"):
+        assert read_columns(saved(f"x,y\n1{' ' * 99_999},{' ' * 300_001}a b\n")) == {"x": [1], "y": ["a b"]}
+
+
+def test_an_empty_row_of_a_sheet_moves_no_row_in_silence(tmp_path):
+    book = Workbook()
+    book.active["A1"], book.active["A2"], book.active["A4"] = "x", 1, 3
+    book.save(path := tmp_path / "t.xlsx")
+    assert read_declared(path, [Feature("x", Kind.NUMBER)], Reading()).table.row(2) == {"x": 3}
+    book.active["B1"] = "y"
+    book.save(path)
+    with pytest.warns(RulecWarning, match="left out 1 empty row, from row 3"):
+        assert read_columns(path)["x"] == [1, 3]

@@ -13,7 +13,9 @@ from rulec.tables.header import shown
 from rulec.tables.spelling import SWAPPED_MARKS, read_numbers
 from rulec_runtime.text import number_text
 
-CURRENCY = r"[$€£¥₹]|USD|EUR|GBP|CHF"
+_SIGNS = r"[A-Z]{0,2}\$|[£¥￥฿\u20a0-\u20c0]|USD|EUR|GBP|CHF"  # the range has € and ₹
+_WORDS = r"AED|AUD|BRL|CAD|CNY|CZK|DKK|HKD|HUF|INR|JPY|KRW|MXN|NOK|NZD|PLN|SEK|SGD|ZAR|kr\.?|zł|Kč|Rs\.?|Rp"
+CURRENCY = rf"{_SIGNS}|(?:{_WORDS})(?=\s)|(?<=\s)(?:{_WORDS})"  # without its space, CAD1 is a category
 
 _WRITTEN_WITH_A_POINT = ("$", "£", "¥", "₹")
 _LONGEST = 60
@@ -21,6 +23,7 @@ _PLAIN_SIGNS = str.maketrans("−’", "-'")
 _AMOUNT = re.compile(
     rf"([-+(]?) ?({CURRENCY})? ?([-(]?)([0-9.,' ]*[0-9])([eE][-+]?[0-9]+)? ?(-?\)?) ?({CURRENCY}|%)?(\)?)"
 )
+_ACCOUNTING_ZERO = re.compile(rf"({CURRENCY}) ?-|- ?({CURRENCY})")
 _WITH_A_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}([,' ])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?")
 _UNGROUPED = str.maketrans("", "", ",' ")
 _OTHER = {".": ",", ",": "."}
@@ -57,7 +60,8 @@ class Amount(NamedTuple):
 def amount_of(text: str, mark_is_given: bool = False) -> Amount:
     text = " ".join(text.split()).translate(_PLAIN_SIGNS)
     if len(text) > _LONGEST or not (match := _AMOUNT.fullmatch(text)):
-        return Amount()
+        zero = _ACCOUNTING_ZERO.fullmatch(text)
+        return Amount(0.0, 0.0, zero[1] or zero[2]) if zero else Amount()
     lead, prefix, sign, digits, exponent, trail, suffix, close = match.groups("")
     signs = lead + sign + trail + close
     if signs not in ("", "+", "-", "()") or (prefix and suffix) or (trail == "-" and digits.isdigit()):  # a grade, 2-
@@ -113,7 +117,7 @@ class Notation:
         self._settle(texts, by_mark, units)
         read = np.where(self._unfit(by_mark, units), np.nan, by_mark[self._decimal])
         if not self.example and (dressed := stray & ~np.isnan(read)).any():
-            place = int(dressed.argmax())
+            place = int((dressed * (1 + (read != 0))).argmax())  # a zero would show nothing of the scale
             self.example = f"{shown(texts[place])} as {number_text(read[place])}"
             if self._is_percent:
                 self.example += f" (a spreadsheet's percent cell would hold {read[place] / 100:.12g})"

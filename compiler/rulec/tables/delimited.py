@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, islice, takewhile
+from itertools import chain, islice, product, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
@@ -25,7 +25,7 @@ from rulec.base.files import naming
 from rulec.tables.amounts import Mark, mark_of
 from rulec.tables.cells import Cells, coded
 from rulec.tables.database import connect
-from rulec.tables.header import HEAD_ROWS, HeaderRow, find_header, names_found, totals_remarks
+from rulec.tables.header import HEAD_ROWS, HeaderRow, filled_width, find_header, names_found, totals_remarks
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
@@ -36,6 +36,7 @@ _SEPARATORS = "\t;|,"  # in order of preference, as commas also occur inside cel
 _LONGEST_ROW = 2 * 2**20  # in characters
 _HEAD_CHARACTERS = 4 * 2**20
 _CELLS_SAMPLED = 20_000
+_PADDING_WIDTHS = (4096, 64, 8, 1)  # so that a fixed-width export does not take a pass for each space
 _QUOTED_CELL = "\ud800"  # stands for one in a block; no decoder gives a lone surrogate
 _UNDERSCORED = re.compile(r"_(?<=\d_)\d")  # DuckDB would read 1_2 as twelve
 _READ = """
@@ -186,11 +187,16 @@ class DelimitedFile:
         line = re.search(r"Error on Line: (\d+)", message)
         place = f"{self.path}, row {rows_above + int(line[1])}" if line else str(self.path)
         if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
-            amount = "more" if int(counts[2]) > int(counts[1]) else "fewer"
-            cause = f"it has {amount} cells than the header's {counts[1]}; a cell that holds the separator needs quotes"
+            amount, cure = (
+                ("more", "a cell that holds the separator needs quotes")
+                if int(counts[2]) > int(counts[1])
+                else ("fewer", "remove it if it is a note, or see whether the file was cut short")
+            )
+            cause = f"it has {amount} cells than the header's {counts[1]}; {cure}"
         elif "quote" in message:
             cause = (
-                f'a quoted cell is not closed properly within {_LONGEST_ROW:,} characters; write a quote in it as ""'
+                'a quoted cell is not closed properly; write a quote inside a cell as "", '
+                f"and keep a cell under {_LONGEST_ROW:,} characters"
             )
         else:
             cause = message.splitlines()[0]
@@ -205,7 +211,11 @@ def _layout(head: str, separator: str, wanted: Collection[str], has_header: bool
             rows.append(row)
             lines.append(reader.line_num)
     header = find_header(rows, wanted, has_header)
-    return _Layout(separator, header, lines[header.rows_above], rows[header.rows_above :])
+    body = rows[header.rows_above :]
+    # Where the header has as many separators as every row, cells beyond its last name are unnamed columns.
+    if header.rows_above and {len(row) for row in body if row} == {len(rows[header.rows_above - 1])}:
+        header = header._replace(names=header.names + [""] * (max(map(filled_width, body)) - len(header.names)))
+    return _Layout(separator, header, lines[header.rows_above], body)
 
 
 def _fit(layout: _Layout, wanted: Collection[str]) -> tuple[int, bool, int]:
@@ -246,8 +256,10 @@ def _tidy(block: str, separator: str) -> tuple[str, bool]:
     bare = _QUOTED_CELL.join(pieces[::2]).replace("\r\n", "\n").replace("\r", "\n")
     length = len(bare)
     while found := [pair for pair in padded if pair in bare]:
-        for pair in found:
-            bare = bare.replace(pair, padded[pair])
+        for pair, width in product(found, _PADDING_WIDTHS):
+            edge = padded[pair]
+            while (run := pair.replace(pair.strip(edge), pair.strip(edge) * width)) in bare:
+                bare = bare.replace(run, edge)
     pieces[::2] = bare.split(_QUOTED_CELL)
     return "".join(pieces)[1:], len(bare) < length
 

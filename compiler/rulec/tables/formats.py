@@ -25,7 +25,7 @@ _NOT_READ = (
     Format("an OpenDocument or Numbers spreadsheet", (".ods", ".numbers")),
     Format("an SPSS file", (".sav", ".zsav", ".por"), (b"$FL2@", b"$FL3@")),
     Format("an R data file", (".rds", ".rda", ".rdata")),
-    Format("a JSON file", (".json", ".jsonl", ".ndjson"), (b'{"', b'[{"')),
+    Format("a JSON file", (".json", ".jsonl", ".ndjson"), (b'{"', b'[{"', b"[\n", b"{\n", b"[\r", b"{\r")),
     Format("an Arrow file", (".feather", ".arrow"), (b"ARROW1\0",)),
     Format("an ORC or Avro file", (".orc", ".avro"), (b"Obj\x01",)),
     Format("an HDF5, MATLAB or NumPy file", (".h5", ".hdf5", ".mat", ".npy", ".npz"), (b"\x89HDF", b"\x93NUMPY")),

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_scalar
 
 from rulec.base.names import suggestion
 from rulec.tables.cells import coded_series, without_unused
@@ -27,6 +29,10 @@ _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", 
 
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas frame with distinct text names. An array's columns are called x0, x1 and so on."""
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        data = {name: [row.get(name) for row in data] for name in dict.fromkeys(chain.from_iterable(data))}
+    if isinstance(data, pd.Series) or (isinstance(data, Mapping) and data and all(map(is_scalar, data.values()))):
+        raise RulecError("expected a table, not one row or column; give [dict(row)], or column.to_frame()")
     if isinstance(data, pd.DataFrame):
         frame = data
     elif (names := _column_names(data)) is not None:
@@ -149,7 +155,10 @@ def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np
     else:
         codes, numbers = pd.factorize(read)
         if stray := [number for number in numbers.tolist() if not number.is_integer()]:
-            raise RulecError(f"column {feature.name!r} is an integer category, but holds {stray[0]!r}")
+            raise RulecError(
+                f"column {feature.name!r} is an integer category, but holds {stray[0]!r}; "
+                "categories are whole numbers or text"
+            )
         found = [bool(number) if feature.kind is Kind.BOOLEAN else int(number) for number in numbers]
     rank = {level: position for position, level in enumerate(order or sorted(found))}
     levels = sorted(found, key=rank.__getitem__)
@@ -229,6 +238,8 @@ def case_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None
     if (shape := tuple(sample_weight.shape)) != (table.row_count,):
         raise RulecError(f"case weights need one number per row ({table.row_count:,}); got shape {shape}")
     weights = np.asarray(read_column(Feature("sample_weight", Kind.NUMBER), sample_weight))
+    if missing := int(np.isnan(weights).sum()):
+        raise RulecError(f"case weights must be finite, but {missing:,} of them are missing; give those rows 0 or 1")
     if not ((weights >= 0) & (weights <= LARGEST_AMOUNT)).all() or not weights.any():
         raise RulecError(f"case weights must be finite (at most {LARGEST_AMOUNT:g}), not negative, and not all zero")
     return weights

@@ -58,7 +58,7 @@ class _Signs(NamedTuple):
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], stated: bool | None) -> HeaderRow:
     """Titles fill few cells, so the header is the first wide row, or a later one with more of the wanted names."""
     if stated is False:
-        width = max([len(next(filter(any, rows), ())), *map(_width, rows)])
+        width = max([len(next(filter(any, rows), ())), *map(filled_width, rows)])
         return HeaderRow([f"x{position}" for position in range(width)], 0)
     # A blank first cell counts, because pandas and R leave the name of their row index empty.
     filled = [sum(map(bool, row)) + (any(row) and not row[0]) for row in rows]
@@ -66,20 +66,23 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str], stated: 
     found = {place: names_found(rows[place], wanted) for place, count in enumerate(filled) if 2 * count > widest}
     if not found:
         return HeaderRow([], 0)
+    if not any(found.values()):  # the header may leave most of its columns unnamed
+        above = {place: names_found(rows[place], wanted) for place in range(min(found))[-1:] if filled[place] > 1}
+        found |= {place: count for place, count in above.items() if count}
     wide, first, best = [rows[place] for place in found], min(found), max(found, key=found.__getitem__)
     if best != first:
         signs = _signs(rows[best], wide)
         alike, unlike = signs.recurring + signs.numbers, signs.new_categories + signs.words_over_numbers
         may_be_below_titles = found[best] > 1 or max(filled[:best]) < filled[best]
         if signs.words_over_numbers > alike or (may_be_below_titles and (unlike > alike or not alike)):
-            return HeaderRow(list(rows[best][: _width(rows[best])]), best + 1)
+            return HeaderRow(list(rows[best][: filled_width(rows[best])]), best + 1)
     signs = _signs(rows[first], wide)
     is_alike = signs.recurring > signs.new_categories or (signs.numbers > 0 and not signs.new_categories)
     is_data = is_alike and not (signs.words_over_numbers or stated or found[first] > 1)
-    return HeaderRow(list(rows[first][: _width(rows[first])]), first + 1, is_data)
+    return HeaderRow(list(rows[first][: filled_width(rows[first])]), first + 1, is_data)
 
 
-def _width(row: Sequence[str]) -> int:
+def filled_width(row: Sequence[str]) -> int:
     """Without the empty cells that trailing separators leave."""
     return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
 

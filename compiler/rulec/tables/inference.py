@@ -121,6 +121,8 @@ def _misfit(
 ) -> RulecError:
     place, text = column.first(stray)
     problem = "true or false" if kind is Kind.BOOLEAN else "a number"
+    if text == column.name:
+        return RulecError(f"{place}: the header is repeated here, as where files were joined; remove this row")
     if kind is not Kind.BOOLEAN and notation and (objection := notation.objection(text)):
         problem, ways = f"{problem} {objection[0]}", [objection[1]]
     elif kind is Kind.BOOLEAN or not _DRESSED.fullmatch(text.strip()):

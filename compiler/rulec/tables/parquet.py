@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -27,6 +28,7 @@ _VECTOR_ROWS = 2048  # DuckDB hands rows over in multiples of this
 _INTEGERS = [sign + name for sign in ("", "u") for name in ("tinyint", "smallint", "integer", "bigint")]
 _NUMBERS = ("float", "double", "decimal", "hugeint", "uhugeint", *_INTEGERS)
 _COPIED_AS_TEXT = ("list", "array", "struct", "map", "union")
+_TYPED_IN_FRAMES = ("DOUBLE", "FLOAT", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMP_MS", "TIMESTAMP_NS")
 _TRANSPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
 _KINDS = {"varchar": Kind.CATEGORY, "boolean": Kind.BOOLEAN} | dict.fromkeys(_NUMBERS, Kind.NUMBER)
 
@@ -109,6 +111,15 @@ def _read_sas(path: Path, encoding: str) -> pd.DataFrame:
     if ".xpt" in path.name.lower():
         return pd.read_sas(path, encoding=encoding).replace(_TRANSPORT_ZERO, 0.0)
     return pd.read_sas(path, encoding="infer" if encoding == Reading.encoding else encoding)
+
+
+def in_own_type(column: Copied) -> Any:
+    """Numbers, booleans and dates for a data frame. Integers have their type already, and decimals stay exact text."""
+    if column.stored_as not in _TYPED_IN_FRAMES:
+        return column.values
+    with connect() as connection:
+        connection.register("batch", pd.DataFrame({"copied": column.values}))
+        return connection.execute(f"SELECT copied::{column.stored_as} FROM batch").df().iloc[:, 0].array
 
 
 def write_parquet(batches: Iterable[Mapping[str, Copied]], path: Path) -> None:

@@ -22,6 +22,8 @@ def part_paths(path: Path) -> list[Path]:
         # Spark and Excel leave files such as _SUCCESS, .part-0.crc and ~$book.xlsx beside the tables.
         found = [part for part in path.iterdir() if part.suffix.lower() in _PARTS and part.name[0] not in "._~"]
         problem = f"the folder {path} holds no CSV, TSV, Parquet or xlsx file"
+        if not found and any(path.iterdir()):
+            problem += f"; for other files, or those of its subfolders, give a pattern such as '{path}/**/*.parquet'"
     elif path.exists():
         raise RulecError(f"{path} is not a regular file; save the table to a file first")
     else:
@@ -34,16 +36,17 @@ def part_paths(path: Path) -> list[Path]:
 
 def open_part(path: Path, reading: Reading, wanted: Collection[str] = ()) -> TableFile:
     """The `wanted` names help to tell the header from the rows above it."""
-    known = format_named(path)
+    if not path.stat().st_size:
+        raise RulecError(f"{path} is empty")
+    known = format_named(path) or format_signed(path)
     if known is PARQUET:
         return ParquetFile(path, reading)
-    if known is SAS or known is STATA:
+    if (known is SAS or known is STATA) and format_named(path):  # pandas tells the kinds of SAS apart by the name
         return StatisticalFile(path, reading, known)
     if known is WORKBOOK:
         from rulec.tables.workbook import WorkbookFile  # openpyxl is slow to load
 
         return WorkbookFile(path, reading, wanted)
-    known = known or format_signed(path)
     if known is None or (known is GZIP and path.suffix.lower() == ".gz"):
         return DelimitedFile(path, reading, wanted)
     if known in READ:

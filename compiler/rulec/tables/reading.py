@@ -1,5 +1,6 @@
 """The user's say in how a table file is read. Each field is a flag of every command that reads one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rulec.base.options import option
@@ -18,6 +19,12 @@ class Reading:
     )
 
     def __post_init__(self) -> None:
+        missing = self.missing if isinstance(self.missing, Iterable) else [self.missing]
+        object.__setattr__(self, "missing", tuple(map(str, missing)))  # in Python, -999 comes as a number
+        if not isinstance(self.sheet, str | None):
+            raise RulecError(f"sheet must be the name of a sheet; got {self.sheet!r}")
+        if not isinstance(self.header, bool | None):
+            raise RulecError(f"header must be True or False, as the header's row is found; got {self.header!r}")
         if self.decimal not in (None, ".", ","):
             raise RulecError(f"--decimal must be '.' or ','; got {self.decimal!r}")
         if self.separator in ("tab", "\\t"):

@@ -4,12 +4,13 @@ import re
 import warnings
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulec.tables.header import listed, loosely, shown
 from rulec.tables.spelling import NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Kind
+from rulec_runtime.ir import Feature, Kind
 
 _ID_SHARE = 0.9  # of distinct values among those present
 _ID_MIN_ROWS = 20
@@ -45,7 +46,7 @@ def warn_of_spellings(table: Table) -> None:
 
 
 def _flaw(table: Table, position: int) -> str | None:
-    if _SAVED_INDEX.fullmatch(table.features[position].name):
+    if _is_saved_index(table.features[position], table.values[position]):
         return "is the row index that pandas saved"
     present = int((~np.isnan(table.values[position])).sum())
     if not present:
@@ -54,3 +55,10 @@ def _flaw(table: Table, position: int) -> str | None:
     if is_text and present >= _ID_MIN_ROWS and len(table.levels[position]) > _ID_SHARE * present:
         return "looks like an id (nearly every value differs)"
     return None
+
+
+def _is_saved_index(feature: Feature, values: NDArray[np.float64]) -> bool:
+    """`to_stata` and `reset_index` call it "index", but so may a user call a measurement."""
+    if feature.name == "index" and feature.kind is Kind.NUMBER and len(values) >= _ID_MIN_ROWS:
+        return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
+    return bool(_SAVED_INDEX.fullmatch(feature.name))

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from rulec.tables.header import HEAD_ROWS, find_header, listed, loosely, names_f
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
+from rulec_runtime.text import counted
 
 Rows = dict[int, list[str]]
 """The rows that hold anything, by their numbers."""
@@ -60,7 +61,7 @@ class WorkbookFile:
     def _body(self) -> Rows:
         rows, blanks = {}, set()
         with self._opened(results=True) as book:
-            for number, cells in enumerate(self._below_header(book), self._first_row):
+            for number, cells in self._below_header(book):
                 if any(row := [self._text(cell.value) for cell in cells]):
                     rows[number] = row
                 stored = [cell for cell in cells if cell.data_type == "n" and hasattr(cell, "coordinate")]
@@ -71,17 +72,26 @@ class WorkbookFile:
                     }
         if blanks:
             with self._opened(results=False) as book:
-                for cell in chain.from_iterable(self._below_header(book)):
+                for cell in chain.from_iterable(cells for _, cells in self._below_header(book)):
                     if cell.data_type == "f" and cell.coordinate in blanks:
                         raise RulecError(
                             f"{self.path}, cell {cell.coordinate}: the formula has no saved result; "
                             "open the file in a spreadsheet and save it"
                         )
         self.remarks |= totals_remarks([next(filter(None, row)) for row in list(rows.values())[-HEAD_ROWS:]])
+        spanned = range(self._first_row, max(rows, default=0) + 1)
+        if len(self.names) == 1:  # an empty row is then a missing value, as in a CSV file
+            return {number: rows.get(number, [""]) for number in spanned}
+        if empty := len(spanned) - len(rows):
+            first = next(number for number in spanned if number not in rows)
+            self.remarks.add(f"left out {counted(empty, 'empty row')}, from row {first}; the later rows move up")
         return rows
 
-    def _below_header(self, book: Any) -> Any:
-        return book[self._sheet].iter_rows(min_row=self._first_row, max_col=len(self.names))
+    def _below_header(self, book: Any) -> Iterator[tuple[int, Any]]:
+        """A formatted cell at the sheet's foot makes a million empty rows. They are one tuple, given once."""
+        rows = book[self._sheet].iter_rows(min_row=self._first_row, max_col=len(self.names))
+        pairs = enumerate(pairwise(chain([None], rows)), self._first_row)
+        return ((number, cells) for number, (above, cells) in pairs if cells is not above)
 
     @contextmanager
     def _opened(self, results: bool) -> Iterator[Any]:

@@ -49,7 +49,7 @@ def write_table(batches: Iterable[Batch], output: Path | None, spreadsheet: bool
         sys.stdout.writelines(_delimited(batches, ",", spreadsheet))
         return
     name = output.name.lower()
-    if (known := format_named(output)) and known not in (PARQUET, WORKBOOK):
+    if (known := format_named(output)) and (known not in (PARQUET, WORKBOOK) or name.endswith(".gz")):
         raise RulecError(
             f"cannot write {output}: results are written as .csv, .tsv (either with .gz), .parquet or .xlsx"
         )
