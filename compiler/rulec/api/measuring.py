@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rulec.analysis.staleness import warn_if_stale
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
 from rulec.api.rows import (
@@ -23,6 +24,7 @@ from rulec.api.rows import (
     values_of,
     with_names,
 )
+from rulec.api.rule_tables import read_rules
 from rulec.base import progress
 from rulec.base.options import only_options
 from rulec.base.text import Printable, amount_text, columns_text, figure_text
@@ -143,6 +145,7 @@ def evaluate(
     The other keywords are as in `rulec.learn`.
     """
     program, options = as_program(program), only_options(Reading, reading, "evaluate")
+    warn_if_stale(program)
     if y is None and (model is None or has_target(X, program, options)):
         y = program.target.name
     data = Data(y, ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore), weights=sample_weight)
@@ -155,7 +158,7 @@ def evaluate(
 
 
 def measure(
-    rules: Program | RuleSet | pd.DataFrame,
+    rules: Program | RuleSet | pd.DataFrame | str | PathLike[str],
     X: Any,
     y: Any = None,
     *,
@@ -171,6 +174,7 @@ def measure(
     measured on the rows that it decides, unless `alone`. With `sample_weight`, values or a column, a row counts as
     its weight. The frame's `attrs` give the number of `rows` and, for a program, its `accuracy` or `rmse`.
     """
+    rules = read_rules(Path(rules)) if isinstance(rules, str | PathLike) else rules
     options, y = only_options(Reading, reading, "measure"), _target_name(rules) if y is None else y
     if is_path(X):
         require_a_name(y)

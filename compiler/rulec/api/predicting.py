@@ -10,12 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.analysis.staleness import warn_if_stale
-from rulec.api.rows import is_path, values_of, with_names
+from rulec.api.rows import is_path, values_of, warn_if_unused, with_names
 from rulec.base import progress
 from rulec.base.options import only_options
 from rulec.language.parser import as_program
+from rulec.tables.cells import Copied
 from rulec.tables.files import column_names, stream_declared
 from rulec.tables.frames import as_frame, declared_table
+from rulec.tables.parquet import in_own_type
 from rulec.tables.reading import Reading
 from rulec.tables.unseen import UnseenCategories
 from rulec.tables.writing import Batch, Repeated, Written, unpacked
@@ -38,6 +40,7 @@ def predict(
         batches = scored_batches(program, Path(X), options, keep, keep_all)
         return pd.concat((pd.DataFrame(_unpacked(batch)) for batch in batches), ignore_index=True)
     warn_if_stale(program)
+    warn_if_unused(options)
     frame = as_frame(with_names(X, program))
     table, unseen = declared_table(frame, program.inputs), UnseenCategories(program)
     unseen.add(table)
@@ -95,5 +98,5 @@ def _results(answers: Answers) -> dict[str, Written]:
     return {**columns, **card_columns(answers), **dict(zip(names, shares, strict=True))}
 
 
-def _unpacked(batch: Batch) -> dict[str, NDArray[Any]]:
-    return {name: unpacked(column) for name, column in batch.items()}
+def _unpacked(batch: Batch) -> dict[str, Any]:
+    return {name: in_own_type(own) if isinstance(own, Copied) else unpacked(own) for name, own in batch.items()}

@@ -5,7 +5,7 @@ Beside a path, the target and the weights are names of columns. Beside a table t
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,13 @@ def is_path(X: Any) -> bool:
     return isinstance(X, str | PathLike)
 
 
+def warn_if_unused(reading: Reading) -> None:
+    """For rows in memory, where `missing=-999` would silently leave -999 a number."""
+    if given := [own.name for own in fields(reading) if getattr(reading, own.name) != own.default]:
+        message = f"{given[0]}= says how a file is read, and has no effect on a table in memory"
+        warnings.warn(message, RulecWarning, stacklevel=3)
+
+
 def name_of(X: Any) -> str:
     return Path(X).name if is_path(X) else ""
 
@@ -50,6 +57,7 @@ def read_rows(
 ) -> Dataset:
     """The features as they are declared. With a `target`, also the labels: `y`, or else the column of its name."""
     if not is_path(X):
+        warn_if_unused(reading)
         table = declared_table(X, features)
         labels = labels_for(target, values_of(X, target.name if y is None else y)) if target else None
         if labels:
@@ -148,8 +156,11 @@ def sample_from(X: Any, reading: Reading, left_out: Sequence[Any] = ()) -> Sampl
     def read(wanted: Sequence[str]) -> pd.DataFrame:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RulecWarning)  # types are only guessed here; the model decides them
-            table = read_training(path, None, reading, ignore=[name for name in names if name not in wanted]).table
-        return frame_of(table).reindex(columns=list(wanted))
+            others = [name for name in names if name not in wanted]
+            table = read_training(path, None, reading, ignore=others).table
+            if dates := [name for name in names if name in wanted and name not in table]:  # as text, as pandas has them
+                table = read_training(path, None, reading, categorical=dates, ignore=others).table
+        return frame_of(table).astype(dict.fromkeys(dates, object)).reindex(columns=list(wanted))
 
     return Sample([name for position, name in enumerate(names) if position not in skipped], read, is_from_file=True)
 

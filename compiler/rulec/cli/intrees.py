@@ -82,7 +82,7 @@ def rank(
     output: TableOutput = None,
 ) -> None:
     """Put the best rules first."""
-    from rulec.cli.rule_tables import read_rules
+    from rulec.api.rule_tables import read_rules
 
     rules = read_rules(file)
     _write((rulec.intrees.rank_rules(rules, by) if by else rulec.intrees.rank_rules(rules))[:top], output)
@@ -136,7 +136,8 @@ def interactions(
     output: TableOutput = None,
 ) -> None:
     """Find the combinations of tests or variables that recur in measured rules."""
-    from rulec.cli.rule_tables import read_rules, write_rules
+    from rulec.api.rule_tables import read_rules
+    from rulec.cli.rule_tables import write_rules
 
     require_choice("--items", items, _ITEMS)
     with progress.stage("counting patterns"):
@@ -191,7 +192,7 @@ def _read_task(path: Path, data: Data, source: Model, reading: Reading, seed: in
 
 def _inputs(file: Path, task: "Task", levels: Discretizing) -> tuple[Any, Any, Any]:
     """A stage's rules, X and y."""
-    from rulec.cli.rule_tables import read_rules
+    from rulec.api.rule_tables import read_rules
 
     y = rulec.intrees.discretize(task.goal, levels.discretize) if levels.discretize else task.goal
     return read_rules(file), task.table, y

@@ -29,9 +29,9 @@ def run(
 ) -> None:
     """Measure each rule on a table: frequency, error, support, confidence, lift and more."""
     from rulec.api.measuring import measure
-    from rulec.cli.rule_tables import read_rules, write_rules
+    from rulec.cli.rule_tables import write_rules
 
-    frame = measure(read_rules(file), path, target, alone=alone, sample_weight=weights, task=task, **asdict(reading))
+    frame = measure(file, path, target, alone=alone, sample_weight=weights, task=task, **asdict(reading))
     write_rules(frame, output)
     overall = "".join(
         f"; {words} {frame.attrs[name]:.4g}"
