@@ -177,6 +177,22 @@ def test_a_filter_on_a_view_reaches_the_table(execute, target, shape):
     assert reached in str(execute(f"{explain} {query}")[1])
 
 
+@each_of(["mysql"])
+def test_mysql_reads_the_ways_in_which_flags_are_stored(execute, target):
+    flags = {
+        "ENUM('N', 'Y')": "'Y', 'N', NULL",
+        "VARCHAR(9) COLLATE utf8mb4_bin": "'TRUE', ' no', 'NA'",
+        "CHAR(1) CHARACTER SET latin1": "'1', '0', ''",
+        "BIT(1)": "1, 0, NULL",
+    }
+    tests = ('yes: if b in {true} then "a"', 'no: if b in {false} then "a"')
+    source = rulec.compile(rulec.parse(rules(*tests, features="feature b boolean")), target, table="s.loans")
+    for stored_as, cells in flags.items():
+        create(execute, target, f"n INTEGER, b {stored_as}", *(f"{n}, {b}" for n, b in enumerate(cells.split(","))))
+        assert [row[-1] for row in sorted(execute(source)[1])] == ["yes", "no", "default"]
+        execute("DROP TABLE s.loans")
+
+
 @each_of(["sqlite"])
 @pytest.mark.parametrize("form", ["select", "case"])
 def test_sqlite_reads_the_text_that_an_import_leaves(execute, target, form):

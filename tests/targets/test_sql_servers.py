@@ -38,6 +38,7 @@ def test_mysql_itself(monkeypatch):
             in_use.test_integer_float32_decimal_boolean_and_case_insensitive_columns(execute, "mysql")
             self_check.test_it_catches_the_mutations_that_the_verifier_catches(execute, "mysql")
         with session(engines, "mysql") as execute:
+            in_use.test_mysql_reads_the_ways_in_which_flags_are_stored(execute, "mysql")
             in_use.test_a_filter_on_the_answer_of_a_long_sum(execute, "mysql")
         traps.test_every_double_is_read_and_returned_exactly(engines, "mysql")
         traps.test_awkward_texts_are_told_apart_and_returned_whole(engines, "mysql")

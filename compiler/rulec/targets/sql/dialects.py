@@ -16,6 +16,10 @@ _SQLITE_BOOLEAN = """CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL)
         WHEN lower(trim({0})) IN ('true', 't', 'yes', 'y') THEN 1
         WHEN lower(trim({0})) IN ('false', 'f', 'no', 'n') THEN 0 END"""
 
+# A cast makes 0 of 'Y', and 1 of the 'N' of an ENUM. The words alternate, so those for true have the odd places.
+_MYSQL_BOOLEAN = """IF(CHARSET({0}) = 'binary', CAST({0} AS SIGNED),
+        NULLIF(FIND_IN_SET(TRIM(CONVERT({0} USING utf8mb4)), 'true,false,t,f,yes,no,y,n,1,0,1.0,0.0'), 0) MOD 2)"""
+
 _TRINO_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", ") AS {}")
 _SQLSERVER_LATERAL = Lateral("CROSS APPLY (SELECT TOP (1)", ") AS {}")
 
@@ -121,7 +125,7 @@ DIALECTS = {
         quote=literals.between("`"),
         name_flaw=_mysql_name_flaw,
         names_ignore_case=True,
-        read=_reading("CAST({} AS DOUBLE)", "CAST(CONVERT({} USING utf8mb4) AS BINARY)", "CAST({} AS SIGNED)"),
+        read=_reading("CAST({} AS DOUBLE)", "CAST(CONVERT({} USING utf8mb4) AS BINARY)", _MYSQL_BOOLEAN),
         number=literals.with_exponent,
         member=literals.bytes_string,
         text=lambda text: f"_utf8mb4 {literals.bytes_string(text)}",
