@@ -18,7 +18,8 @@ TrainingData = Annotated[
     Path,
     typer.Argument(
         metavar="DATA",
-        help="A table: CSV, TSV, Parquet or xlsx. Of a folder or a quoted pattern, each file is learned as a part.",
+        help="A table: CSV, TSV, Parquet, xlsx, SAS or Stata; - is standard input. "
+        "Of a folder or a quoted pattern, each file is learned as a part.",
         show_default=False,
     ),
 ]

@@ -1,6 +1,7 @@
 """How a command ends when it is told to stop, or when its output cannot be written."""
 
 import io
+import logging
 import signal
 import sys
 import threading
@@ -21,6 +22,7 @@ def stopping_cleanly() -> Iterator[None]:
 
     def stop(number: int, _: Any) -> None:
         received.append(number)
+        logging.disable()  # Dask logs a traceback for each wait that is given up
         if number == signal.SIGINT or len(received) == 1:  # `timeout` signals twice, which must not end the clean-up
             raise KeyboardInterrupt
 
