@@ -5,7 +5,7 @@ from itertools import islice
 
 from rulec_runtime.cards import bands
 from rulec_runtime.elements import Rule, Structure, Sum, Vote, every_rule
-from rulec_runtime.text import counted, format_condition, number_text, plain_text, value_text
+from rulec_runtime.text import counted, format_condition, number_text, plain_text, share_text, value_text
 
 _ROWS_SHOWN = 200
 
@@ -39,7 +39,7 @@ def card_rows(program: Structure) -> list[list[str]]:
                 f"{band.points:+d}" if band.points else "0",
             )
             size = "" if rule.rows is None else f"{rule.rows:,}"
-            share = f"{rule.probabilities[classes.index(card.flagged)]:.1%}" if rule.probabilities else ""
+            share = share_text(rule.probabilities[classes.index(card.flagged)], ".1%") if rule.probabilities else ""
             rows.append([name, format_condition(rule.tests) or "otherwise", points, size, share, rule.reason or ""])
     filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
     return [list(row) for row in zip(*filled, strict=True)]
@@ -65,7 +65,7 @@ def _cells(program: Structure, rule: Rule) -> dict[str, str]:
         "rows": "" if rule.rows is None else f"{rule.rows:,}",
     }
     for position, label in enumerate(program.target.classes):
-        cells[f"P({plain_text(label)})"] = f"{rule.probabilities[position]:.3f}" if rule.probabilities else ""
+        cells[f"P({plain_text(label)})"] = share_text(rule.probabilities[position], ".3f") if rule.probabilities else ""
     return cells
 
 

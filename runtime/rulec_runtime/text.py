@@ -61,6 +61,14 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def share_text(value: float, style: str) -> str:
+    """In a style such as ".2f" or ".1%". Rounding never turns "nearly all" into "all", or "a few" into "none"."""
+    text, step = format(value, style), 10.0 ** -(int(style[:-1].partition(".")[2]) + 2 * style.endswith("%"))
+    if text == format(1, style) and value < 1 - 1e-12:
+        return f">{1 - step:{style}}"
+    return f"<{step:{style}}" if text == format(0, style) and value > 1e-12 else text
+
+
 def _members_text(name: str, test: Members) -> str:
     members = ", ".join(map(value_text, test.members))
     return f"{name} {'not in' if test.negated else 'in'} {{{members}}}"

@@ -42,7 +42,7 @@ def test_a_list_beside_its_model(report):
     assert page.row("rules", "young") == [
         [words, "bad", "50", "99.0%", "20 20.0%", "75.0% 53% to 89% differs", "75.0% 53% to 89%"]
     ]
-    assert page.row("rules", "never")[0][0] == "age is above 200 and at most 300 and home is none of “own” and “boat”"
+    assert page.row("rules", "never")[0][0] == "age is above 200 and at most 300 and home is neither “own” nor “boat”"
     assert page.row("quality", "All classes") == [
         ["100", "85.0% 77% to 91%", "100.0% 96% to 100%", "75.0%", "–", "100", "85.0% 77% to 91%"]
     ]

@@ -9,7 +9,7 @@ from rulec.evaluation.metrics import ClassQuality, Quality
 from rulec.language.printer import rule_text
 from rulec_runtime.ir import Feature, Kind, Program, Rule, Target, Vote
 from rulec_runtime.notebook import card_caption, card_rows
-from rulec_runtime.text import counted, name_text, plain_text
+from rulec_runtime.text import counted, name_text, plain_text, share_text
 
 _RULES_SHOWN = 100
 _CLASSES_SHOWN = 6
@@ -50,7 +50,8 @@ def card_hint(program: Program, assessment: Assessment) -> str:
 def _statistics(program: Program, rule: Rule) -> str:
     parts = [] if rule.rows is None else [counted(rule.rows, "row")]
     if rule.probabilities:
-        parts.append(f"p={rule.probabilities[program.target.classes.index(rule.outcome)]:.2f}")
+        share = share_text(rule.probabilities[program.target.classes.index(rule.outcome)], ".2f")
+        parts.append(f"p{share}" if share[0] in "<>" else f"p={share}")
     return f"  [{', '.join(parts)}]" if parts else ""
 
 

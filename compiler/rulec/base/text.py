@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from rulec_runtime.text import name_text, value_text
+from rulec_runtime.text import name_text, share_text, value_text
 
 
 class Printable:
@@ -36,9 +36,9 @@ def cell_text(value: Any) -> str:
 
 
 def amount_text(value: float) -> str:
-    """An error in the target's own unit."""
-    return "-" if value != value else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    """An amount in the target's own unit."""
+    return "-" if value != value else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def figure_text(value: float, style: str = ".3f") -> str:
-    return "-" if value != value else format(value, style)
+    return "-" if value != value else share_text(value, style)

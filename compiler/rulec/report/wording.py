@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from rulec.evaluation.intervals import Estimate
 from rulec_runtime.ir import Members, Missing, Outcome, Range, Test
-from rulec_runtime.text import number_text, plain_text, string_text
+from rulec_runtime.text import number_text, plain_text, share_text, string_text
 
 Style = Callable[[float], str]
 
@@ -45,11 +45,7 @@ def some_of(names: Sequence[str], limit: int = _NAMES_SHOWN) -> str:
 
 
 def percent(value: float, digits: int = 1) -> str:
-    """Rounding never turns "nearly all" into "all", or "a few" into "none"."""
-    text, step = f"{100 * value:.{digits}f}", 10**-digits
-    if float(text) == 100 and value < 1 - 1e-12:
-        return f">{100 - step:.{digits}f}%"
-    return f"<{step:.{digits}f}%" if float(text) == 0 and value > 1e-12 else f"{text}%"
+    return share_text(value, f".{digits}%")
 
 
 def amount(value: float) -> str:
@@ -93,7 +89,9 @@ def _members_words(test: Members) -> str:
     ]
     if not test.negated:
         return f"is {joined(members, 'or')}" if len(members) <= 3 else f"is one of {', '.join(members)}"
-    return f"is not {members[0]}" if len(members) == 1 else f"is none of {joined(members)}"
+    if len(members) > 2:
+        return f"is none of {', '.join(members)}"
+    return f"is not {members[0]}" if len(members) == 1 else f"is neither {joined(members, 'nor')}"
 
 
 def _range_words(test: Range) -> str:
