@@ -262,7 +262,6 @@ def test_a_file_of_version_1_still_gives_its_tree(penguins):
         ({"steps": [{"node": 1}]}, "is damaged"),
         ({"steps": [{"node": [], "rows": 1, "split": 3, "by": "own"}]}, "is damaged"),
         ({"options": {"max_depth": -1}}, "is damaged: max_depth"),
-        ({"steps": [{"node": 1, "rows": 1, "split": "wing <= 3", "by": "own"}]}, "unknown feature wing"),
     ],
 )
 def test_a_wrong_file_is_refused(penguins, tmp_path, change, message):
@@ -286,3 +285,22 @@ def test_a_wrong_file_is_refused(penguins, tmp_path, change, message):
 def test_wrong_options_are_refused(iris, options, message):
     with pytest.raises(RulecError, match=message):
         TreeSession(*iris, **options)
+
+
+def test_steps_on_a_column_that_is_gone_are_dropped_and_named(iris, tmp_path):
+    X, y = iris
+    session = TreeSession(X.assign(extra=np.arange(len(X)) % 2), y)
+    session.split(session.candidates[0].split)
+    session.split("extra <= 0")
+    session.save(tmp_path / "d.json")
+    with pytest.warns(RulecWarning, match="did not apply to these: extra <= 0 at node"):
+        again = TreeSession.load(tmp_path / "d.json", X, y)
+    assert again.decisions.steps[0] == session.decisions.steps[0]
+
+
+def test_mixed_leaves_at_the_greatest_depth_are_told_apart(iris):
+    session = TreeSession(*iris, max_depth=1)
+    session.finish()
+    assert session.too_deep == (3,)
+    session.change(max_depth=None)
+    assert session.too_deep == ()

@@ -54,7 +54,10 @@ def test_the_form_offers_every_choice_and_keeps_every_setting(visitor):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"use_costs": "on", "cost-0-1": "-2"}, "a cost must be a finite number of at least 0"),
+        (
+            {"use_costs": "on", "cost-0-1": "-2"},
+            "The cost of taking setosa for versicolor must be a finite number of at least 0",
+        ),
         ({"criterion": "renyi", "entropy_order": "-2"}, "above 0"),
         ({"max_depth": "-2.5"}, "“Greatest depth” must be a whole number"),
         ({"ask": "classes", "share-0": "-2"}, "The share of setosa must be"),

@@ -1,5 +1,6 @@
 """Between a session's settings and the fields of the page's form."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -77,7 +78,7 @@ def read_settings(form: Mapping[str, str], before: Settings, target: Target) -> 
     if "use_costs" not in form:
         named |= {"costs": None, "class_thresholds": None}
     elif len(classes) <= MAX_GRID_CLASSES:
-        named["costs"] = [[0 if i == j else form.get(f"cost-{i}-{j}") for j in classes] for i in classes]
+        named["costs"] = [[0 if i == j else _cost(form, i, j, target) for j in classes] for i in classes]
     return Settings.named(named).resolved(target)
 
 
@@ -97,6 +98,14 @@ def _shares(form: Mapping[str, str], target: Target) -> dict[Any, float]:
     if not shares:
         raise RulecError("To be asked about chosen classes, give a share for at least one of them")
     return shares
+
+
+def _cost(form: Mapping[str, str], true: int, said: int, target: Target) -> float:
+    name = f"The cost of taking {plain_text(target.classes[true])} for {plain_text(target.classes[said])}"
+    cost: float | None = _number(form.get(f"cost-{true}-{said}", ""), name, float)
+    if cost is None or not 0 <= cost < math.inf:
+        raise RulecError(f"{name} must be a finite number of at least 0")
+    return cost
 
 
 def _number(text: str, name: str, kind: type) -> Any:

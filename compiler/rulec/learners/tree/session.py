@@ -16,7 +16,7 @@ from rulec.learners.task import Task
 from rulec.learners.tree.decisions import AUTOMATIC, CHOICE, FINISH, OWN, Checkpoint, Decision, Decisions, Settings
 from rulec.learners.tree.growing import Growth
 from rulec.learners.tree.nodes import Node, Tree, is_within
-from rulec.learners.tree.spelling import read_splits, typed_split
+from rulec.learners.tree.spelling import readable_splits, typed_split
 from rulec.learners.tree.splitting import Cut, Splitter
 from rulec.learners.tree.views import HeldOut, TreeView, view
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -60,7 +60,7 @@ class Session:
         is_same = [step.rows for step in self._steps] == [step.rows for step in decisions.steps]
         self._advance()
         if not is_same:
-            self._warn("The decisions were made on other rows." + _lost_words(lost, "to these"))
+            self._warn("The decisions were made on other rows or columns." + _lost_words(lost, "to these"))
 
     @property
     def done(self) -> bool:
@@ -80,6 +80,13 @@ class Session:
     @property
     def can_undo(self) -> bool:
         return bool(self._earlier or self._decided())
+
+    @property
+    def too_deep(self) -> tuple[int, ...]:
+        """The leaves of `tree` that hold several classes, and are not asked about as they lie at the greatest depth."""
+        limits = [own for own in (self._settings.tree.max_depth, self._settings.max_conditions) if own is not None]
+        mixed = (node for node in self.tree.nodes if node.is_leaf and max(node.counts) < sum(node.counts))
+        return tuple(node.number for node in mixed if limits and node.depth >= min(limits))
 
     def choose(self, index: int) -> None:
         """Take `candidates[index]`. No overfit mode removes it later."""
@@ -184,12 +191,13 @@ class Session:
     def _replay(self, steps: Sequence[Decision], within_leaf_size: bool = False) -> list[Decision]:
         """Grow from the root by these steps. Returns those that do not apply."""
         splitter, texts = self._splitter, [step.split for step in steps if step.split is not None]
-        tests = dict(zip(texts, read_splits(texts, splitter.table), strict=True)) if texts else {}
+        tests = readable_splits(texts, splitter.table)
         self._growth, self._steps, lost = Growth.start(splitter), list[Decision](), []
         for step in steps:
-            test = None if step.split is None else tests[step.split]
+            test = None if step.split is None else tests.get(step.split)
             least = splitter.min_size if within_leaf_size and step.by != OWN else 1
-            if step.node in self._growth.waiting and (test is None or self._divides(step.node, test, least)):
+            is_open = step.node in self._growth.waiting
+            if is_open and (step.split is None or (test and self._divides(step.node, test, least))):
                 self._growth.settle(step.node, test, step.pinned)
                 self._record(step.node, test, step.by, step.pinned)
             else:

@@ -35,6 +35,15 @@ def read_splits(texts: Sequence[str], table: Table) -> list[Test]:
     return [rule.tests[0] for rule in rules]
 
 
+def readable_splits(texts: Sequence[str], table: Table) -> dict[str, Test]:
+    """Without those whose column is gone, or has become one of another kind."""
+    try:
+        return dict(zip(texts, read_splits(texts, table), strict=True)) if texts else {}
+    except RulecError:
+        half = len(texts) // 2
+        return readable_splits(texts[:half], table) | readable_splits(texts[half:], table) if half else {}
+
+
 def typed_split(text: str, table: Table) -> Test | str:
     """A test, or just the name of a column. Names need no backticks here, and `==` or `!=` tests a category."""
     text = text.strip()
