@@ -9,7 +9,9 @@ from scipy.special import expit
 
 import rulec
 from rulec.analysis.staleness import stale_rules
+from rulec.api.summary import rules_text
 from rulec.language.printer import fingerprint
+from rulec_runtime.text import share_text
 from tests.samples import CARD
 
 HAND_WRITTEN = """rules 1   # approved in March
@@ -58,6 +60,7 @@ def test_refresh_keeps_the_text_and_says_what_the_rows_speak_against(refreshed, 
     ):
         assert kept in text
     assert "\n        and debt > 40\n" in text and rulec.diff(rulec.parse(HAND_WRITTEN), rulec.parse(text)).edits == ()
+    assert '\nseen home "own", "rent"\n' in text
     assert "no longer support rent" in warned and "support high" not in warned
     assert cli("refresh", tmp_path / "m.rules", tmp_path / "d.csv").out == text
 
@@ -174,3 +177,55 @@ def test_refreshing_on_the_training_rows_does_not_state_their_luck():
     with warnings.catch_warnings(action="ignore"):
         fresh = rulec.refresh(program, X, y)
     assert np.abs(program.predict_proba(X) - 0.5).max() > 0.35 and np.abs(fresh.predict_proba(X) - 0.5).max() < 0.2
+
+
+def test_a_rounded_probability_does_not_read_as_certain():
+    text = HAND_WRITTEN.replace('else "good"', 'else "good" [rows 9, probabilities "bad" 0.0003, "good" 0.9997]')
+    program = rulec.parse(text.split("  # the committee")[0] + text[text.index("  default") :])
+    assert "[9 rows, p>0.99]" in rules_text(program) and "&lt;0.001" in program._repr_html_()
+    shown = [share_text(share, ".1%") for share in (0, 0.0004, 0.5, 0.9996, 1)]
+    assert shown == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
+
+
+def test_diff_shows_new_probabilities_and_options(refreshed, loans):
+    before = rulec.parse(refreshed[0] + 'made class_weight "bad=5"\n')
+    with pytest.warns(rulec.RulecWarning, match="which is too many at the weights"):
+        after = rulec.refresh(before, loans.assign(risk=loans["risk"].mask(loans.index % 5 == 0, "bad")))
+    was, now = (own.rules[0].probabilities[0] for own in (before, after))
+    assert f'probability of "bad":\n  high: {was} -> {now}\n' in str(rulec.diff(before, after))
+    assert str(rulec.diff(before, rulec.parse(refreshed[0]))).endswith('class_weight: "bad=5" -> none')
+
+
+def test_diff_pairs_a_rule_that_gained_a_condition_and_a_new_id():
+    after = HAND_WRITTEN.replace("  rent: if", "  r9: if debt < 70 and")
+    assert rulec.diff(rulec.parse(HAND_WRITTEN), rulec.parse(after)).edits == (
+        "changed r9: it was rent; now needs debt < 70",
+    )
+
+
+def test_retraining_keeps_declarations_but_no_reason_for_other_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"debt": rng.integers(-1, 9, 600), "zone": rng.integers(0, 4, 600)})
+    old = rulec.parse(
+        "rules 1\nfeature debt number missing -1\nfeature zone integer category\ntarget y class 0, 1\nlist main\n"
+        'north: if zone in {0} then 1 because "North"\ndeep: if debt > 6 then 1 because "Debt"\ndefault: else 0\n'
+    )
+    with pytest.warns(rulec.RulecWarning, match="these new ones have none: r1"):
+        new = rulec.learn(X, ((X["zone"] == 2) | (X["debt"] > 6)) * 1, start_from=old, max_rules=2, effort=0.1)
+    assert new.features == old.features
+    assert {(rule.id, rule.reason) for rule in new.rules} == {("deep", "Debt"), ("r1", None)}
+
+
+def test_retraining_warns_of_a_reason_for_another_class(loans):
+    old = rulec.parse(HAND_WRITTEN.replace('else "good"', 'else "bad" because "No history"'))
+    with pytest.warns(rulec.RulecWarning, match="now give another class: default"):
+        rulec.learn(loans, start_from=old, max_rules=1, effort=0.1)
+
+
+def test_retraining_keeps_a_number_that_still_holds():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.integers(0, 10, 400)})
+    old = rulec.parse("rules 1\nfeature x number\ntarget y number\nlist main\na: if x > 4 then 50.25\nb: else 10\n")
+    y = np.where(X["x"] > 4, 50.25, 20) + rng.normal(0, 5, 400)
+    new = rulec.learn(X, y, start_from=old, max_rules=1, effort=0.1)
+    assert [rule.outcome for rule in new.lists[0].all_rules] == [50.25, pytest.approx(20, abs=1)]

@@ -4,8 +4,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from rulec.language.printer import card_settings, rule_text
-from rulec_runtime.ir import Program, Range, Rule, RuleList, Test
-from rulec_runtime.text import format_test, name_text, string_text, value_text
+from rulec_runtime.ir import Label, Program, Range, Rule, RuleList, Test
+from rulec_runtime.text import format_test, name_text, number_text, string_text, value_text
+
+_MOST_COMPARED = 200  # each with every new rule
 
 
 def find_edits(before: Program, after: Program) -> Iterator[str]:
@@ -29,6 +31,20 @@ def find_edits(before: Program, after: Program) -> Iterator[str]:
     for feature in after.inputs:
         if declared.get(feature.name, feature) != feature:
             yield f"changed which values of {name_text(feature.name)} mean missing"
+
+
+def new_probabilities(before: Program, after: Program, positive: Label | None) -> Iterator[str]:
+    """Of the rules that two lists share: the probability of the `positive` class or, without one, of the rule's own."""
+    olds, news = before.lists[0].all_rules, after.lists[0].all_rules
+    for new, old in [*sorted(_matched(olds[:-1], news[:-1]).items()), (-1, -1)]:
+        label = news[new].outcome if positive is None else positive
+        was, now = (
+            dict[object, float](zip(program.target.classes, rule.probabilities or (), strict=False)).get(label)
+            for program, rule in ((before, olds[old]), (after, news[new]))
+        )
+        if was != now:
+            ends = ("none" if share is None else number_text(share) for share in (was, now))
+            yield f"{name_text(news[new].id)}: {' -> '.join(ends)}"
 
 
 def _of_list(before: RuleList, after: RuleList, prefix: str) -> Iterator[str]:
@@ -64,7 +80,19 @@ def _matched(olds: Sequence[Rule], news: Sequence[Rule]) -> dict[int, int]:
         for new, rule in enumerate(news):
             if new not in old_of and (old := free.get(likeness(rule))) is not None and _are_akin(olds[old], rule):
                 old_of[new] = free.pop(likeness(rule))
+    # A rule that gained or lost a condition in retraining has a new id.
+    left = sorted(set(range(len(olds))) - set(old_of.values()))
+    for new, rule in enumerate(news if len(left) <= _MOST_COMPARED else ()):
+        if new not in old_of and (old := next((at for at in left if _is_varied(olds[at], rule)), None)) is not None:
+            old_of[new] = old
+            left.remove(old)
     return old_of
+
+
+def _is_varied(old: Rule, new: Rule) -> bool:
+    ours, theirs = (set(map(_shape, rule.tests)) for rule in (old, new))
+    is_near = len(ours ^ theirs) == 1 and len(ours & theirs) > 1
+    return old.outcome == new.outcome and is_near and not set(old.tests).isdisjoint(new.tests)
 
 
 def _are_akin(old: Rule, new: Rule) -> bool:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.analysis.difference import find_difference, joint_features
-from rulec.analysis.edits import find_edits
+from rulec.analysis.edits import find_edits, new_probabilities
 from rulec.analysis.monotonicity import positive_position
 from rulec.analysis.search import UNDECIDED
 from rulec.base import progress
@@ -23,7 +24,7 @@ from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.interpreter import interpret
 from rulec_runtime.ir import Feature, Label, Program
-from rulec_runtime.text import counted, name_text, value_text
+from rulec_runtime.text import counted, name_text, share_text, value_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +34,7 @@ Rules = Program | str | PathLike[str]
 _CHANGES_SHOWN = 20
 _EDITS_SHOWN = 100
 _ROWS_SHOWN = 8
+_OF_THE_ROWS = ("rows", "data", "refreshed_rows", "refreshed_data", "start_from")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +88,16 @@ def diff(a: Rules, b: Rules, X: Any = None, y: Any = None, *, positive_class: An
             answer, name = interpret(program, row), place if isinstance(given, Program) else given
             how = f"with {answer.points} points" if program.card else f"by rule {name_text(answer.rule_id or '')}"
             lines.append(f"  {name} gives {value_text(answer.prediction)} {how}")
-    if edits:
-        rest = [f"and {len(edits) - _EDITS_SHOWN:,} more"] if len(edits) > _EDITS_SHOWN else []
-        lines += ["What changed:", *(f"  {edit}" for edit in (*edits[:_EDITS_SHOWN], *rest))]
+    is_binary = len(before.target.classes) == 2 and set(before.target.classes) == set(after.target.classes)
+    positive = before.target.classes[positive_position(before, positive_class) or 0] if is_binary else None
+    lines += _listed("What changed:", edits)
+    if before.combine is None and after.combine is None:
+        of_class = "each rule's class" if positive is None else value_text(positive)
+        lines += _listed(f"The stated probability of {of_class}:", list(new_probabilities(before, after, positive)))
+    if before.made and after.made:
+        lines += _listed("How the rules were made:", list(_new_options(before, after)))
     on_rows: tuple[Any, ...] = ()
     if X is not None:
-        is_binary = len(before.target.classes) == 2 and set(before.target.classes) == set(after.target.classes)
-        positive = before.target.classes[positive_position(before, positive_class) or 0] if is_binary else None
         on_rows = _on_rows(before, after, X, y, positive, options)
         if positive is not None:
             lines += (_switched_text(*own, positive) for own in zip(("flagged", "cleared"), on_rows[1:], strict=True))
@@ -100,6 +105,20 @@ def diff(a: Rules, b: Rules, X: Any = None, y: Any = None, *, positive_class: An
     return Difference(
         row is None, row if isinstance(row, dict) else None, edits, "\n".join(filter(None, lines)), *on_rows
     )
+
+
+def _listed(title: str, items: Sequence[str]) -> list[str]:
+    rest = [f"and {len(items) - _EDITS_SHOWN:,} more"] if len(items) > _EDITS_SHOWN else []
+    return [title, *(f"  {item}" for item in (*items[:_EDITS_SHOWN], *rest))] if items else []
+
+
+def _new_options(before: Program, after: Program) -> Iterator[str]:
+    """A class weight that was dropped explains more than any threshold does."""
+    olds, news = dict(before.made), dict(after.made)
+    for name in olds | news:
+        was, now = (", ".join(map(value_text, own.get(name, ()))) or "none" for own in (olds, news))
+        if was != now and name not in _OF_THE_ROWS:
+            yield f"{name_text(name)}: {was} -> {now}"
 
 
 def _on_rows(
@@ -150,17 +169,19 @@ def _changes_text(changes: "pd.DataFrame") -> str:
         [f"  {value_text(was)}", _rule_cell(old), value_text(now), _rule_cell(new), f"{count:,}"]
         for was, old, now, new, count in changes.head(_CHANGES_SHOWN).itertuples(index=False)
     ]
-    return headline + ("\n" + columns_text(rows, left=4) if len(changes) else "")
+    kept = [column for column in zip(*rows, strict=True) if any(column[1:])]  # a card has no deciding rule
+    return headline + ("\n" + columns_text(list(zip(*kept, strict=True)), left=len(kept) - 1) if kept else "")
 
 
 def _rule_cell(rule_id: Any) -> str:
-    return name_text(rule_id) if isinstance(rule_id, str) else "-"
+    return name_text(rule_id) if isinstance(rule_id, str) else ""
 
 
 def _switched_text(how: str, switched: Switched | None, positive: Label) -> str:
     if switched is None or not len(switched.rows):
         return ""
-    rate = "" if switched.rate is None else f", of which {switched.rate:.1%} really are {value_text(positive)}"
+    share = None if switched.rate is None else share_text(switched.rate, ".1%")
+    rate = "" if share is None else f", of which {share} really are {value_text(positive)}"
     numbers = ", ".join(str(row + 1) for row in switched.rows[:_ROWS_SHOWN]) + ", ..." * (
         len(switched.rows) > _ROWS_SHOWN
     )

@@ -51,7 +51,7 @@ def rows_and_model(
     target = None if data.target is None else truth_target(program, X, data.target, reading)
     rows = read_rows(X, [Feature(*own) for own in kinds.items()], reading, target, data.target, data.weights)
     if not rows.table.row_count:
-        raise RulecError(f"{X} has no rows to report on" if is_path(X) else "there are no rows to report on")
+        raise RulecError(f"{X} has no rows to measure on" if is_path(X) else "there are no rows to measure on")
     return rows, model
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulec.analysis.staleness import with_measured
 from rulec.api.options import Learning, Request
-from rulec.api.rows import has_target
+from rulec.api.rows import has_target, read_rows
 from rulec.base import progress
 from rulec.base.version import VERSION
 from rulec.language.limits import MAX_TEXT
@@ -21,10 +21,13 @@ from rulec.language.printer import dumps, fingerprint
 from rulec.language.problems import LanguageError
 from rulec.learners.costs import cost_matrix
 from rulec.learners.registry import find_method
+from rulec.learners.task import Task
+from rulec.tables.frames import declared_table
 from rulec.tables.labels import Labels
+from rulec.tables.reading import Reading
 from rulec.tables.table import Table, row_hashes
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Program, Target
+from rulec_runtime.ir import Kind, Program, Target
 from rulec_runtime.text import value_text
 
 _FILES = ("pin", "start_from")  # recorded by their fingerprints
@@ -143,6 +146,23 @@ def recorded(program: Program, name: str) -> Any:
     return values if len(values) > 1 or name in ("categorical", "ignore", "ban", *_DIRECTIONS) else values[0]
 
 
+def learned_from(
+    program: Program, X: Any, y: Any, labels: Labels | None, weights: Any, reading: Reading
+) -> Task | None:
+    """These rows as a task, if the rules were learned from them or from all but a held-out share of them."""
+    share, size = recorded(program, "holdout") or 0, recorded(program, "rows") or 0
+    if labels is None or abs(len(labels.values) * (1 - share) - size) > max(len(program.target.classes), 1):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gave them
+            table = read_rows(X, program.features, reading, labels.target, y).table
+    except RulecError:  # such as a column that is gone
+        return None
+    task = Task(table, labels, labels, weights=weights, seed=recorded(program, "seed") or 0)
+    training = task.hold_out(share)[0]
+    return task if table_hash(training.table, training.labels) == recorded(program, "data") else None
+
+
 def recorded_weights(program: Program, X: Any, reading: Any) -> str | None:
     """The column of case weights that the file was made with, if the rows have it."""
     weights = recorded(program, "weights")
@@ -179,6 +199,10 @@ def with_recorded_defaults(request: Request) -> Request:
     columns: dict[str, Any] = {
         name: present(name) for name in ("categorical", "ignore") if not len(getattr(data, name))
     }
+    if source.model is None:
+        stated = columns.get("categorical", np.atleast_1d(data.categorical).tolist())
+        if codes := [own.name for own in start.inputs if own.kind is Kind.INTEGER and own.name not in stated]:
+            columns["categorical"] = (*stated, *codes)
     if data.weights is None:
         columns["weights"] = recorded_weights(start, request.X, request.reading)
     if data.target is None and (not source.imitates or has_target(request.X, start, request.reading)):
@@ -207,3 +231,14 @@ def with_recorded_defaults(request: Request) -> Request:
         learning=replace(learning, method=method, **limits),
         options={**options, **given},
     )
+
+
+def with_declared_missing(task: Task, start_from: Any) -> Task:
+    """The values that mean missing in the file to start from mean that in the new rows too. A model has its own."""
+    if start_from is None or task.model is not None:
+        return task
+    declared = {(own.name, own.kind): own for own in as_program(start_from).features}
+    features = tuple(declared.get((own.name, own.kind), own) for own in task.table.features)
+    if features == task.table.features:
+        return task
+    return replace(task, table=declared_table(task.table, features))

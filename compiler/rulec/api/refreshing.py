@@ -15,10 +15,11 @@ from rulec.analysis.monotonicity import find_violation, positive_position
 from rulec.analysis.staleness import rule_name, with_measured
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
-from rulec.api.provenance import recorded, recorded_weights, table_hash
-from rulec.api.rows import has_target, read_rows, with_names
+from rulec.api.provenance import learned_from, recorded, recorded_weights, table_hash
+from rulec.api.rows import has_target, with_names
 from rulec.base import progress
 from rulec.base.options import only_options
+from rulec.base.text import amount_text
 from rulec.ensembles.options import Source
 from rulec.evaluation.assessment import model_answers
 from rulec.evaluation.counts import rule_counts, rule_outcomes
@@ -26,12 +27,11 @@ from rulec.evaluation.intervals import mean
 from rulec.evaluation.levels import in_classes_of
 from rulec.language.parser import as_program, load, read_source
 from rulec.language.rewriting import with_statistics_of
-from rulec.learners.assembly import smoothed, with_shares
+from rulec.learners.assembly import smoothed, with_seen_categories, with_shares
 from rulec.learners.cases import distinct_cases, scaled_weights
 from rulec.learners.costs import weighted_costs
 from rulec.learners.soft_labels import teach
 from rulec.learners.task import Task
-from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
@@ -39,8 +39,8 @@ from rulec.tables.unseen import UnseenCategories
 from rulec_runtime.batch import evaluate, rule_masks
 from rulec_runtime.cards import card_sum
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Program, Rates, RuleList, Sum, Vote
-from rulec_runtime.text import counted, name_text, number_text, value_text
+from rulec_runtime.ir import Members, Program, Rates, RuleList, Seen, Sum, Vote
+from rulec_runtime.text import counted, name_text, number_text, share_text, value_text
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -99,7 +99,9 @@ def refresh(
         weights = np.ones(len(values)) if data.weights is None else data.weights / data.weights.mean()
         rows = _Rows(data.table, truth, weights)
         fresh = _rescaled(replace(program, lists=tuple(_measured(program, own, rows) for own in program.lists)), rows)
-        if program.combine is None and program.target.classes and (task := _learned_from(program, X, y, data, options)):
+        is_list_of_classes = program.combine is None and program.target.classes
+        if is_list_of_classes and (task := learned_from(program, X, y, data.labels, data.weights, options)):
+            progress.remark("The rules were learned from these rows, so the rates are drawn towards a smooth model's.")
             fresh = _allowing_for_the_search(fresh, task)
         for doubt in (*_doubts(fresh, rows), *_broken_promises(fresh, rows)):
             warnings.warn(doubt, RulecWarning, stacklevel=2)
@@ -107,7 +109,7 @@ def refresh(
     made += [("refreshed_rows", (len(values),)), ("refreshed_data", (table_hash(data.table, data.labels),))]
     has_rates = bool(program.target.classes) and not isinstance(program.combine, Vote)
     rates = (Rates.LABELS if teacher is None else Rates.MODEL) if has_rates else None
-    return with_measured(replace(fresh, rates=rates, made=tuple(made)))
+    return with_measured(replace(fresh, rates=rates, made=tuple(made), seen=_seen(program, data.table)))
 
 
 def refreshed_text(path: Path, X: Any, y: Any, **options: Any) -> tuple[Program, str]:
@@ -115,6 +117,18 @@ def refreshed_text(path: Path, X: Any, y: Any, **options: Any) -> tuple[Program,
     program = refresh(load(path), X, y, **options)
     text = with_statistics_of(program, read_source(path).text)
     return program, text.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else text
+
+
+def _seen(program: Program, table: Table) -> tuple[Seen, ...]:
+    """Without a record of a column's categories, scoring warns of every one that no rule names.
+
+    A column that has none of the named ones is most likely spelled in another way, so it gets no record.
+    """
+    tests = (test for rule in program.rules for test in rule.tests if isinstance(test, Members))
+    named = {(test.feature, member) for test in tests for member in test.members}
+    known = {own.feature for own in program.seen}
+    found = (own for own in with_seen_categories(program, table).seen if own.feature not in known)
+    return (*program.seen, *(own for own in found if any((own.feature, member) in named for member in own.members)))
 
 
 def _rows_of(program: Program, rule_list: RuleList, table: Table) -> Iterator[Mask]:
@@ -137,22 +151,6 @@ def _measured(program: Program, rule_list: RuleList, rows: _Rows) -> RuleList:
             shares = shares if own.any() else rule.probabilities or shares
         rules.append(replace(rule, rows=int(own.sum()), probabilities=shares))
     return replace(rule_list, rules=tuple(rules[:-1]), default=rules[-1])
-
-
-def _learned_from(program: Program, X: Any, y: Any, data: Dataset, reading: Reading) -> Task | None:
-    """These rows as a task, if the rules were learned from them or from all but a held-out share of them."""
-    share, size = recorded(program, "holdout") or 0, recorded(program, "rows") or 0
-    if data.labels is None or abs(data.table.row_count * (1 - share) - size) > len(program.target.classes):
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gave them
-            table = read_rows(X, program.features, reading, data.labels.target, y).table
-    except RulecError:  # such as a column that is gone
-        return None
-    task = Task(table, data.labels, data.labels, weights=data.weights, seed=recorded(program, "seed") or 0)
-    training = task.hold_out(share)[0]
-    is_same = table_hash(training.table, training.labels) == recorded(program, "data")
-    return task if is_same and data.labels.target.classes else None
 
 
 def _allowing_for_the_search(program: Program, task: Task) -> Program:
@@ -218,10 +216,13 @@ def _doubts(program: Program, rows: _Rows) -> Iterator[str]:
         if not classes:
             spread = mean((rows.truth[own, 0] - outcome) * rows.weights[own])
             if spread and spread.interval and not spread.interval[0] <= 0 <= spread.interval[1]:
-                yield f"{opening} {of_rows} average {rate[0]:.4g}"
+                yield f"{opening} {of_rows} average {amount_text(rate[0])}"
         elif (expected := rate @ costs)[outcome] > expected.min() + 1e-12:
             better = int(expected.argmin())
-            yield f"{opening} {rate[better]:.0%} of {of_rows} are {value_text(classes[better])}"
+            found = f"{share_text(rate[better], '.0%')} of {of_rows} are {value_text(classes[better])}"
+            if rate[better] < rate[outcome]:
+                found += ", which is too many at the weights, costs or cut-off that the file records"
+            yield f"{opening} {found}"
 
 
 def _costs(program: Program, rows: _Rows, rates: list[tuple[Any, Floats]]) -> Floats:
@@ -250,17 +251,18 @@ def _of_bands(program: Program, rows: _Rows) -> Iterator[str]:
     answers, card = evaluate(program, rows.table), program.card
     assert card is not None
     if answers.probabilities is None:
-        actual, stated, style = rows.truth[:, 0], answers.predictions, ".4g"
+        actual, stated = rows.truth[:, 0], answers.predictions
         variance = np.full(len(actual), np.var(actual - stated))
     else:
-        flagged, style = list[object](program.target.classes).index(card.flagged), ".1%"
+        flagged = list[object](program.target.classes).index(card.flagged)
         actual, stated = rows.truth[:, flagged], answers.probabilities[:, flagged]
         variance = stated * (1 - stated)
     for rule_list in program.lists:
         for rule, own in zip(rule_list.all_rules, _rows_of(program, rule_list, rows.table), strict=True):
             weights = rows.weights[own]
             if abs(weights @ (actual - stated)[own]) > _CLEAR_DEVIATIONS * np.sqrt(weights**2 @ variance[own]):
-                said, found = (format(np.average(values[own], weights=weights), style) for values in (stated, actual))
+                means = (np.average(values[own], weights=weights) for values in (stated, actual))
+                said, found = (amount_text(one) if card.flagged is None else share_text(one, ".1%") for one in means)
                 yield (
                     f"the rows no longer support the points of {rule_name(program, rule_list, rule)}: "
                     f"the card gives its {counted(int(own.sum()), 'row')} {said} on average, but they have {found}"

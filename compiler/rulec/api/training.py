@@ -12,8 +12,17 @@ from numpy.typing import NDArray
 
 from rulec.api.models import teacher_for_file, with_classes_in_file
 from rulec.api.options import Request
-from rulec.api.provenance import files_hash, signed, table_hash, with_recorded_defaults
-from rulec.api.rows import is_path, read_rows, require_a_name, sample_from, values_of, without_columns, without_weights
+from rulec.api.provenance import files_hash, signed, table_hash, with_declared_missing, with_recorded_defaults
+from rulec.api.rows import (
+    is_path,
+    read_rows,
+    require_a_name,
+    sample_from,
+    values_of,
+    warn_if_unused,
+    without_columns,
+    without_weights,
+)
 from rulec.api.summary import card_hint, columns_read_text, held_out_text
 from rulec.base import progress
 from rulec.base.jit import limited_threads, thread_count
@@ -87,6 +96,8 @@ def read_task(request: Request) -> Task:
         read, model = _read_file(request)
         X, y, weights = read.table, read.labels, read.weights
     else:
+        if not is_path(learning.test):
+            warn_if_unused(request.reading)
         y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model
         X = without_columns(X, [name for name in (*data.ignore, data.target, data.weights) if isinstance(name, str)])
     task = prepare_task(
@@ -104,7 +115,7 @@ def read_task(request: Request) -> Task:
         seed=learning.seed,
     )
     progress.remark(columns_read_text(f"Read {counted(task.table.row_count, 'row')}", task.target, task.table.features))
-    return task
+    return with_declared_missing(task, request.options.get("start_from"))
 
 
 def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rulec_runtime.ir import Card, Feature, Link, Program, Rates, Rule, RuleList, Sum, Target, Vote
+from rulec_runtime.ir import Card, Feature, Link, Program, Rates, Rule, RuleList, Seen, Sum, Target, Vote
 from rulec_runtime.text import format_condition, format_test, name_text, number_text, string_text, value_text
 
 _LINE_WIDTH = 110
@@ -62,13 +62,17 @@ def _lines(program: Program) -> Iterator[str]:
     if program.notes or program.curve or program.seen or program.cuts or program.rates:
         yield ""
     yield from (f"note {string_text(note)}" for note in program.notes)
-    yield from (f"seen {name_text(own.feature)} {', '.join(map(value_text, own.members))}" for own in program.seen)
+    yield from map(seen_text, program.seen)
     if program.cuts:
         yield f"cuts {value_text(program.cuts)}"
     if program.curve:
         points = ", ".join(f"{rules} {number_text(quality)}" for rules, quality in program.curve.points)
         yield f"curve {string_text(program.curve.measure)} {points}"
     yield from provenance_lines(program)
+
+
+def seen_text(seen: Seen) -> str:
+    return f"seen {name_text(seen.feature)} {', '.join(map(value_text, seen.members))}"
 
 
 def provenance_lines(program: Program) -> Iterator[str]:

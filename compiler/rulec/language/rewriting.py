@@ -2,10 +2,17 @@
 
 import re
 
-from rulec.language.printer import PROVENANCE_COMMENTS, card_settings, dumps, provenance_lines, statistics_text
+from rulec.language.printer import (
+    PROVENANCE_COMMENTS,
+    card_settings,
+    dumps,
+    provenance_lines,
+    seen_text,
+    statistics_text,
+)
 from rulec.language.statements import parse_statement, split_statements
 from rulec.language.transformer import Entry, RuleLine, Version
-from rulec_runtime.ir import Card, Program, Rates, every_rule
+from rulec_runtime.ir import Card, Program, Rates, Seen, every_rule
 
 _TOKEN = re.compile(r"""#[^\n]*|("(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`|[\w.+-]+|\S)""")
 _GONE = "\ud800"  # marks a statement that is taken out; no text in a file can hold it
@@ -17,6 +24,7 @@ Change = tuple[int, int, str]
 def with_statistics_of(program: Program, text: str) -> str:
     """`text` holds the same rules as the program. It gets their statistics, a card's scale, and the closing records."""
     parts, end, rules = [], 0, every_rule(program)
+    unwritten = {seen.feature: seen_text(seen) for seen in program.seen}
     for offset, words in split_statements(text):
         statement, tokens = parse_statement(words), [token for token in _TOKEN.finditer(words) if token[1]]
         spelled = [token[1] for token in tokens]
@@ -32,9 +40,12 @@ def with_statistics_of(program: Program, text: str) -> str:
             changes = [(last, last, f" {scale}") if at is None else (tokens[at].start(), tokens[at + 5].end(), scale)]
         elif isinstance(statement, Entry | Rates):
             changes = [(0, tokens[-1].end(), _GONE)]
+        elif isinstance(statement, Seen):
+            unwritten.pop(statement.feature, None)
         for start, stop, new in changes:
             parts += [text[end : offset + start], new]
             end = offset + stop
     lines = "".join([*parts, text[end:]]).split("\n")
     kept = (line.replace(_GONE, "") for line in lines if line.strip() not in (_GONE, *PROVENANCE_COMMENTS))
-    return "\n".join(["\n".join(kept).rstrip(), "", "\n".join(provenance_lines(program)).strip()]) + "\n"
+    blocks = ("\n".join(kept).rstrip(), "\n".join(unwritten.values()), "\n".join(provenance_lines(program)).strip())
+    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -14,11 +14,13 @@ from rulec.learners.refine.options import RefineOptions
 from rulec.learners.risk_order import with_rules
 from rulec.learners.task import Task
 from rulec.tables.table import Table
+from rulec_runtime.batch import rule_masks
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Program, Range, Rule, RuleList, Test
-from rulec_runtime.text import counted, value_text
+from rulec_runtime.text import counted, name_text, value_text
 
 _SAME_NUMBER = 0.1  # of the target's spread
+_LEAST_OVERLAP = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class GivenRules:
     def program(self, task: Task, found: Sequence[Rule | tuple[Test, ...]]) -> Program:
         """A list whose new rules have no outcome yet.
 
-        One that tests the same features as an old rule that is gone is an edit of it, and has its id and reason.
+        One that tests the same features in the same sense as an old rule that is gone has that rule's id and reason.
         """
         unset = task.target.classes[0] if task.target.classes else 0.0
         default = self.pinned_default or self.old_default or Rule("default", (), unset)
@@ -62,7 +64,7 @@ class GivenRules:
         for own in found:
             if not isinstance(own, Rule):
                 tests = tuple(self._with_old_bounds(test, task.table) for test in own)
-                like = next((rule for rule in gone if _shape(rule.tests) == _shape(tests)), None)
+                like = next((rule for rule in gone if _is_edit(rule.tests, tests, task)), None)
                 gone = [rule for rule in gone if rule is not like]
                 own = replace(like, tests=tests) if like else Rule(next(free), tests, unset)
             rules.append(own)
@@ -81,6 +83,20 @@ class GivenRules:
                 if new and former and _rows_below(column, new, side) == _rows_below(column, former, side):
                     test = replace(test, **{side: former})
         return test
+
+    def warn_of_reasons(self, program: Program) -> None:
+        """Reasons may be owed to customers, so one that is missing or out of date must not go unnoticed."""
+        known = {rule.id for rule in (*self.pins, *self.old)}
+        names = [name_text(rule.id) for rule in program.rules if rule.id not in known and not rule.reason]
+        if names and any(rule.reason for rule in self.old):
+            message = f"the earlier rules had reasons, but these new ones have none: {', '.join(names)}"
+            warnings.warn(f"{message}; give --reasons, or write them into the file", RulecWarning, stacklevel=2)
+        said = {rule.id: rule.outcome for rule in (*self.old, self.old_default) if rule and rule.reason}
+        turned = [rule for rule in program.lists[0].all_rules if said.get(rule.id, rule.outcome) != rule.outcome]
+        if turned and program.target.classes:
+            listed = ", ".join(name_text(rule.id) for rule in turned)
+            message = f"these rules keep their reasons but now give another class: {listed}"
+            warnings.warn(f"{message}; check that the reasons still fit", RulecWarning, stacklevel=2)
 
     def warn_of_a_new_default(self, program: Program, task: Task) -> None:
         if self.pinned_default is None:
@@ -108,6 +124,19 @@ def with_reasons(program: Program, reasons: Mapping[str, str], pinned: int) -> P
 
 def _rows_below(column: Any, bound: Bound, side: str) -> int:
     return int(np.count_nonzero(column <= bound.value if bound.closed == (side == "upper") else column < bound.value))
+
+
+def _is_edit(old: tuple[Test, ...], new: tuple[Test, ...], task: Task) -> bool:
+    """A reason for one set of categories is none for another, so two sets must share many of their rows."""
+    if _shape(old) != _shape(new):
+        return False
+    for name in {test.feature for test in (*old, *new) if not isinstance(test, Range)}:
+        pair = (Rule("", tuple(test for test in tests if test.feature == name), 0) for tests in (old, new))
+        both = Program(task.table.features, task.target, (RuleList("", tuple(pair), Rule("", (), 0)),))
+        was, now = rule_masks(both, task.table)
+        if np.count_nonzero(was & now) < _LEAST_OVERLAP * np.count_nonzero(was | now):
+            return False
+    return True
 
 
 def _shape(tests: tuple[Test, ...]) -> set[tuple[str, bool]]:

@@ -58,7 +58,9 @@ def learn(task: Task, options: RefineOptions) -> Learned:
         guides = guides_for(task, cases, settings)
         program, teacher = _descended(task, cases, guides, spec), guides.teacher
     given.warn_of_a_new_default(program, task)
-    return Learned(with_reasons(program, constraints.reasons, len(given.pins)), teacher)
+    program = with_reasons(program, constraints.reasons, len(given.pins))
+    given.warn_of_reasons(program)
+    return Learned(program, teacher)
 
 
 def _uses_log_loss(task: Task, cases: Cases, objective: str | None) -> bool:

@@ -23,6 +23,7 @@ from rulec_runtime.ir import Program
 Floats = NDArray[np.float64]
 
 _CHANCE_ERRORS = 1.5  # a rate that is within this many standard errors of supporting a rule's class may have slipped
+_CLEAR_ERRORS = 2.5
 _CONFLICT_ERRORS = 3.0
 _CLEAR_MARGIN = 2e-4  # survives the rounding of probabilities
 _IMMOVABLE = 1e15
@@ -53,6 +54,11 @@ class Segments:
         sums = np.bincount(self._chosen, self._weights * values, self._size)
         overall = np.average(values, weights=self._weights)
         return np.asarray(np.where(self.weights > 0, sums / self.weights.clip(1e-300), overall))
+
+    def errors(self) -> Floats:
+        """The standard errors of the means."""
+        squares = self._weights * (self._task.goal.values - self.means()[self._chosen]) ** 2
+        return np.asarray(np.sqrt(np.bincount(self._chosen, squares, self._size)) / self.weights.clip(1e-300))
 
 
 def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specification) -> Program:
@@ -127,18 +133,33 @@ class _Order:
     def __init__(self, segments: Segments, task: Task, spec: Specification) -> None:
         self._segments, self._program, self._task, self._pinned = segments, segments.program, task, spec.given.pins
         self._directions = {task.table.features[at].name: sign for at, sign in spec.constraints.directions.items()}
-        self._falling = spec.falling
+        self._falling, self._given = spec.falling, spec.given
 
     def numbers(self) -> list[Any]:
         numbers, sizes, pinned = self._segments.means(), self._segments.weights.copy(), len(self._pinned)
         numbers[:pinned], sizes[:pinned] = [rule.outcome for rule in self._pinned], _IMMOVABLE
+        kept = self._numbers_that_hold(numbers)
+        numbers[list(kept)] = list(kept.values())
         pooled = self._pooled(numbers, sizes)
         stated = [rule.outcome for rule in self._pinned]
-        for number in pooled[pinned:]:
+        for number in pooled[pinned:].tolist():
             tied = np.flatnonzero(pooled[:pinned] == number)
-            stated.append(stated[tied[0]] if len(tied) else readable_outcome(self._task, number))
+            own = number if number in kept.values() else readable_outcome(self._task, number)
+            stated.append(stated[tied[0]] if len(tied) else own)
         self.require(np.array(stated, np.float64))
         return stated
+
+    def _numbers_that_hold(self, means: Floats) -> dict[int, Any]:
+        """By place. A rule that is in service keeps its number unless the new rows clearly speak against it."""
+        if self._given.old_default is None:
+            return {}
+        old: dict[str, Any] = {rule.id: rule.outcome for rule in (*self._given.old, self._given.old_default)}
+        margins = _CLEAR_ERRORS * self._segments.errors()
+        return {
+            at: old[rule.id]
+            for at, rule in enumerate(self._program.lists[0].all_rules)
+            if rule.id in old and abs(old[rule.id] - means[at]) <= margins[at]
+        }
 
     def shares(self, rates: Floats, positive: int, checks_pins: bool = True) -> Floats:
         """Rounded. It is an error if a pinned rule could keep the order only by stating a rate that is not its own."""
