@@ -36,7 +36,7 @@ def test_groups_of_a_column_that_no_rule_tests(report):
     page = report(LIST, X.assign(sex=sex), Y, group="sex")
     figures = [cell.split()[0] for cell in page.row("groups", "f")[0]]
     assert figures == ["40", "40.0%", "6.00", "12.5%", "0.0%", "17.2%", "45.6%", "27.5%"]
-    assert "As a ratio to that of m: f 6.00" in page.text
+    assert "The ratio to that of “m” is 6.00 for “f”." in page.text
     assert "that of m, is 0.17" in page.text
 
 
@@ -90,6 +90,24 @@ def test_how_the_file_was_made_and_what_was_edited(report):
         page = report(rulec.dumps(program).replace("<= 300", "<= 400"), X.assign(w=1), Y)
     assert "out of date for never and default" in page.text
     assert page.row("rules", "never")[0][2] == "5 stale"
+
+
+def test_costs_read_as_mistakes_and_excuse_a_low_accuracy(report):
+    made = (("costs", (0, 5, 1, 0)), ("class_weight", ("bad", 2)), ("refreshed_rows", (1200,)))
+    page = report(replace(rulec.parse(LIST), made=made), X, Y[::-1].to_numpy())
+    assert [row[1] for row in page.rows["made"]] == [
+        "5 for taking bad for good; 1 for any other mistake",
+        "bad=2",
+        "1,200",
+    ]
+    assert "When refreshed" in page.text and "Share of all rows flagged 20.0%" in page.text
+    assert "By accuracy" not in page.text and "do not clearly rank better than chance" in page.text
+
+
+def test_the_table_that_the_rules_were_learned_from_is_recognised(report):
+    program = rulec.learn(X, Y, method="tree", holdout=0.2)
+    assert "80 of the measured rows are also among those" in report(program, X, Y).text
+    assert "also among those" not in report(program, X.assign(age=AGES + 0.5), Y).text
 
 
 def test_a_card_is_shown_as_a_card(report):

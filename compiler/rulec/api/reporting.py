@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rulec.analysis.staleness import warn_if_stale
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
-from rulec.api.provenance import recorded, recorded_weights
+from rulec.api.provenance import learned_from, recorded, recorded_weights
 from rulec.api.rows import has_target, is_path, name_of, read_rows, require_a_name, truth_target, values_of
 from rulec.api.verifying import MOST_DATA_ROWS, Verification, plain_rows, verified
 from rulec.base import progress
@@ -94,6 +94,7 @@ def report(
     with progress.stage(f"reading {name_of(X) or 'the table'}"):
         data, source = _as_made(program, X, data, source, reading)
         rows, model = _cohort(program, X, data, name, source, reading)
+        is_training = learned_from(program, X, name if data.target is None else data.target, rows.labels, None, reading)
         grouping = None if asked.group is None else read_grouping(X, asked.group, reading)
         if grouping and len(grouping.codes) != rows.table.row_count:
             raise RulecError(
@@ -111,6 +112,7 @@ def report(
             rows,
             model=model,
             cutoff=source.cutoff,
+            repeated=recorded(program, "rows") if is_training else 0,
             grouping=grouping,
             positive_class=asked.positive_class,
             verdicts=verification.verdicts if verification else (),

@@ -89,4 +89,5 @@ def _unseen_words(name: str, unseen: dict[Label, int], known: set[Label], total:
     which = "It differs" if len(texts) == 1 else "They differ" if respelled == len(texts) else "Some differ"
     hint = f" {which} from known ones only in case or spaces, but the rules match text exactly." if respelled else ""
     size = f"{counted(rows, 'row')} ({percent(rows / total)})"
-    return f"column {visible(name)} has a category not seen before in {size}: {some_of(texts, 4)}.{hint}"
+    what = "a category" if len(texts) == 1 else "categories"
+    return f"column {visible(name)} has {what} not seen before in {size}: {some_of(texts, 4)}.{hint}"

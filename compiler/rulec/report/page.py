@@ -1,12 +1,13 @@
 """Gathers the parts of the report, and lays the page out."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import jinja2
 import numpy as np
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from rulec.analysis.monotonicity import positive_position
 from rulec.analysis.staleness import stale_rules
@@ -20,6 +21,7 @@ from rulec.report import findings, plots, rules, wording
 from rulec.report.columns import column_faults, features_sheet
 from rulec.report.drift import drift_of, verdict
 from rulec.report.groups import groups_of
+from rulec.report.made import has_own_costs, made_lines
 from rulec.report.quality import accuracy
 from rulec.report.risk import risk_of
 from rulec.report.sheets import figure
@@ -30,13 +32,14 @@ from rulec.verification.verdicts import Verdict
 from rulec_runtime.ir import Program, Sum, Vote, has_probabilities
 from rulec_runtime.text import counted, number_text
 
-_LONGEST_WORD = 12
+_LONGEST_WORD = 14
 
 
 def _breakable(text: str) -> Markup:
-    """A long name may break anywhere, so that no table is wider than the sheet. Ordinary words stay whole."""
-    is_long = max(map(len, text.split()), default=0) > _LONGEST_WORD
-    return Markup('<span class="long">{}</span>').format(text) if is_long else escape(text)
+    """So that no table is wider than the sheet, a name breaks after an underscore, and a very long word anywhere."""
+    parts = Markup("<wbr>").join(re.split(r"(?<=[^\W_]_)", text))
+    is_long = max(map(len, re.split(r"\s|(?<=[^\W_])_|(?<=[^\W\d])-(?=[^\W\d])", text))) > _LONGEST_WORD
+    return Markup('<span class="long">{}</span>').format(parts) if is_long else parts
 
 
 _FILTERS = {
@@ -70,6 +73,7 @@ def report_html(
     cutoff: float | None = None,
     training: Labels | None = None,
     learned_from: Table | None = None,
+    repeated: int = 0,
     grouping: Grouping | None = None,
     positive_class: Any = None,
     verdicts: Sequence[Verdict] = (),
@@ -82,11 +86,12 @@ def report_html(
     """The page. The simplest guess comes from the `training` labels, if they are known.
 
     It calls the rows held out only if `held_out_by_rulec`, and if they do not repeat those of `learned_from`.
+    Without that table, `repeated` says how many of them are known to be training rows.
     """
     positive = _positive(program, positive_class)
     scored = None if held_out is None else Scored(program, _cohort(program, held_out), model, positive, model_is_users)
     positive = scored.positive if scored else len(program.target.classes) - 1 if positive is None else positive
-    repeated = repeated_rows(scored.table, learned_from) if scored and learned_from is not None else 0
+    repeated = repeated_rows(scored.table, learned_from) if scored and learned_from is not None else repeated
     is_held_out, stale = held_out_by_rulec and not repeated, stale_rules(program)
     # Probabilities that were learned with weights say nothing about rows that are counted once each.
     is_comparable = "weights" not in dict(program.made) or (scored is not None and scored.weights is not None)
@@ -99,7 +104,7 @@ def report_html(
         "listed": listed,
         "rules_sheet": lay_out(program, listed, "Held out" if is_held_out else "Measured"),
         "model_name": model.name if model and scored else None,
-        "model_title": "Source model" if model_is_users else "Forest for comparison",
+        "model_title": "Source model" if model_is_users else "Model for comparison",
         "imitates": bool(model and scored and model_is_users),
         "cutoff": cutoff,
         "guessed_from": "these rows" if training is None else "the rows that were learned from",
@@ -160,6 +165,8 @@ def _of_program(program: Program, scored: Scored | None) -> dict[str, Any]:
         "form": "card" if program.card else form,
         "fingerprint": fingerprint(program),
         "has_probabilities": has_probabilities(program),
+        "has_own_costs": has_own_costs(program),
+        "made": list(made_lines(program)),
         "lengths": [rule.length for rule in program.rules],
         "scale_sheet": program.card and rules.scale_sheet(program, program.card),
         "features_sheet": features_sheet(program, scored),
@@ -173,7 +180,7 @@ def _findings(scored: Scored, parts: dict[str, Any]) -> Iterator[str]:
     yield from (f"In the measured rows, {sentence}" for *_, sentence in column_faults(scored))
     if parts["drift"]:
         yield from findings.of_drift(parts["drift"])
-    yield from findings.of_accuracy(scored, parts["accuracy"])
+    yield from findings.of_accuracy(scored, parts["accuracy"], parts["has_own_costs"])
     if parts["risk"]:
         yield from findings.of_risk(parts["risk"], parts["model_title"], parts["is_comparable"])
     if parts["groups"]:

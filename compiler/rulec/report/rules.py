@@ -150,13 +150,15 @@ def _statistics(program: Program, entry: RuleEntry, measured: str) -> dict[Headi
     stated, observed = "Stated probability", "Right" if classes else "Actual mean"
     if len(classes) == 2:
         stated, observed = "Model’s risk" if program.rates is Rates.MODEL else "Stated risk", "Actual rate"
+        stated = "Rate" if program.card and program.rates is not Rates.MODEL else stated  # only a total states a risk
+    when = "When refreshed" if "refreshed_rows" in dict(program.made) else "When learned"
 
     def remark(*kinds: str) -> str:
         return next((kind for kind in kinds if kind in entry.remarks), "")
 
     cells: dict[Heading, Cell | str | None] = {
-        ("When learned", "Rows"): None if rule.rows is None else Cell(f"{rule.rows:,}", remark=remark(STALE)),
-        ("When learned", stated): None if entry.stated is None else percent(entry.stated),
+        (when, "Rows"): None if rule.rows is None else Cell(f"{rule.rows:,}", remark=remark(STALE)),
+        (when, stated): None if entry.stated is None else percent(entry.stated),
     }
     if segment is None:
         return cells
