@@ -48,9 +48,10 @@ class OperatingPoint:
             fits &= positives / some >= bound + MARGIN * np.sqrt(bound * (1 - bound) / (some * rows))
         return float(-levels[fits][-1]) if fits.any() else None
 
-    def unmet(self, highest_risk: float) -> RulecError:
-        """For when nothing can be flagged."""
+    def unmet(self, risks: NDArray[np.float64], weights: NDArray[np.float64]) -> RulecError:
+        """For when none of these groups can be flagged."""
+        share = weights[risks == risks.max()].sum() / weights.sum()
         return RulecError(
-            f"{self} cannot be met: no group of rows was found that would keep to it on new rows, "
-            f"and the riskiest has a rate of {highest_risk:.2f}; loosen the bound, or the limits on the rules"
+            f"{self} cannot be met with a margin for new rows: the riskiest group that was found holds {share:.1%} "
+            f"of the rows, at a rate of {risks.max():.2f}; loosen the bound, or the limits on the rules"
         )

@@ -61,11 +61,10 @@ def _by_operating_point(program: Program, point: OperatingPoint, truth: Teaching
     rates = np.bincount(sampled_group, sample.weights * truth.risks()) / sizes
     risks = np.interp(totals, sampled, isotonic_regression(rates, sample_weight=sizes, increasing=False))
     risks -= 1e-12 * np.arange(len(totals))  # equal risks would have to be flagged together
-    lowest = point.lowest_flagged(
-        risks, np.bincount(group, cases.weights).astype(np.float64), float(cases.repeats.sum())
-    )
+    weights = np.bincount(group, cases.weights).astype(np.float64)
+    lowest = point.lowest_flagged(risks, weights, float(cases.repeats.sum()))
     if lowest is None:
-        raise point.unmet(float(risks[0]))
+        raise point.unmet(risks, weights)
     return float(totals[risks >= lowest][-1] + 1)
 
 

@@ -123,7 +123,7 @@ def _flagged(risks: Floats, pins: NDArray[np.bool_], segments: Segments, constra
             f"at a precision of {precision:.2f}"
         )
     if lowest is None:
-        raise constraints.point.unmet(float(risks.max()))
+        raise constraints.point.unmet(risks, segments.weights)
     return ranks >= lowest
 
 
