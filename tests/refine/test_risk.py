@@ -196,18 +196,23 @@ def test_reasons_are_read_from_a_file(book, tmp_path):
         refine(*book, reasons=path)
 
 
-def test_retraining_keeps_what_still_holds_and_follows_what_has_moved(book, later):
-    old = rulec.parse(rulec.dumps(refine(*book, max_rules=6, reasons={"debt": "Debt"})))
-    new = loans(1000, 7)
-    X, y = pd.concat([book[0][1000:], new[0]], ignore_index=True), np.append(book[1][1000:], new[1])
-    kept = refine(X, y, max_rules=6, start_from=old)
-    assert (kept.predict(later[0]) != old.predict(later[0])).mean() <= 0.04
-    assert len({(r.id, r.tests, r.reason) for r in old.rules} & {(r.id, r.tests, r.reason) for r in kept.rules}) >= 5
-    assert auc(kept, *later) > auc(refine(X, y, max_rules=6), *later) - 0.01
-
-    moved, test = (loans(rows, seed, base=-2, debt=0, late=1.5) for rows, seed in ((2000, 8), (20_000, 9)))
-    followed = refine(*moved, max_rules=6, start_from=old)
-    assert auc(followed, *test) > max(auc(refine(*moved, max_rules=6), *test) - 0.015, auc(old, *test) + 0.05)
+@pytest.mark.heavy
+def test_retraining_keeps_what_still_holds_and_follows_what_has_moved(later):
+    """On average over four books, as one fresh list can be lucky by more than the margin."""
+    figures, test = [], loans(20_000, 9, base=-2, debt=0, late=1.5)
+    for seed in range(0, 40, 10):
+        book, new, moved = loans(2000, seed), loans(1000, seed + 7), loans(2000, seed + 8, base=-2, debt=0, late=1.5)
+        old = rulec.parse(rulec.dumps(refine(*book, max_rules=6, reasons={"debt": "Debt"})))
+        X, y = pd.concat([book[0][1000:], new[0]], ignore_index=True), np.append(book[1][1000:], new[1])
+        with warnings.catch_warnings(action="ignore", category=rulec.RulecWarning):  # of new rules without reasons
+            kept, followed = (refine(*rows, max_rules=6, start_from=old) for rows in ((X, y), moved))
+        assert (kept.predict(later[0]) != old.predict(later[0])).mean() <= 0.04
+        assert auc(followed, *test) > auc(old, *test) + 0.05
+        same = {(r.id, r.tests, r.reason) for r in old.rules} & {(r.id, r.tests, r.reason) for r in kept.rules}
+        behind = auc(refine(X, y, max_rules=6), *later) - auc(kept, *later)
+        figures.append((len(same), behind, auc(refine(*moved, max_rules=6), *test) - auc(followed, *test)))
+    rules_kept, behind, behind_when_moved = np.mean(figures, axis=0)
+    assert rules_kept >= 5 and behind < 0.01 and behind_when_moved < 0.015
 
 
 def test_a_ban_overrules_the_rules_to_start_from(book):

@@ -23,7 +23,7 @@ _FEW_LEVELS = 16
 
 # In units of `Prices.chance`, what must be gained by a condition, by a change to a rule that is in service,
 # and by a threshold that leaves the place where the teacher has it.
-_CHANCE_GAIN, _REAL_GAIN, _CLEAR_GAIN = 0.3, 3.0, 5.0
+_CHANCE_GAIN, _REAL_GAIN, _CLEAR_GAIN = 0.3, 4.5, 5.0
 
 
 @dataclass(frozen=True)
