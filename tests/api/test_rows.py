@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 import rulec
 from rulec import RulecError, RulecWarning
@@ -63,3 +64,13 @@ def test_measure_takes_the_path_of_rules(tmp_path):
 def test_dates_in_a_file_do_not_stop_a_function_from_teaching(tmp_path):
     (path := tmp_path / "t.csv").write_text("day,x,y\n2024-01-31,0,1\n2024-02-01,2,0\n2024-02-02,3,0\n")
     assert rulec.evaluate(PROGRAM, path, model=lambda rows: (rows["x"] < 3).astype(int)).fidelity == 2 / 3
+
+
+def test_the_weights_may_be_one_of_the_models_columns(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4] * 5, "z": 0, "y": [1, 1, 0, 0] * 5})
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    model = DecisionTreeClassifier().fit(frame[["x", "z"]], frame["y"])
+    for rows in (frame, path):
+        assert rulec.evaluate(PROGRAM, rows, model=model, sample_weight="x").fidelity == 0.8
+        learned = rulec.learn(rows, "y", model=model, sample_weight="x", method="tree")
+        assert learned.predict(frame).tolist() == frame["y"].tolist()

@@ -9,7 +9,7 @@ from rulec.api.rows import is_path, read_rows, sample_from, target_in, truth_tar
 from rulec.base import progress
 from rulec.ensembles.adapting import has_numbered_classes, with_classes_of, with_cutoff
 from rulec.ensembles.options import Source
-from rulec.ensembles.sample import Sample, distinct_values
+from rulec.ensembles.sample import distinct_values
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.tables.files import Dataset
 from rulec.tables.header import find_columns
@@ -20,11 +20,10 @@ from rulec_runtime.ir import Feature, Program, Target
 
 def teacher_for_file(source: Source, path: Path, data: Data, reading: Reading) -> Teacher:
     """The model, in the file's names for its columns. Its cutoff is yet to be applied."""
-    sample = sample_from(path, reading, [*data.ignore, data.target, data.weights])
     task = data.task or source.task
     hints = Hints(task, data.categorical, lambda: data.target and target_in(path, data.target, reading, task))
     with progress.stage("reading the model"):
-        return _read(source, sample, hints)
+        return _read(source, path, data, reading, hints)
 
 
 def with_classes_in_file(target: Target, path: Path, reading: Reading) -> Target:
@@ -42,8 +41,7 @@ def rows_and_model(
     """The rows to measure a program on, and its model in their names for the columns and its own for the classes."""
     X, model = with_names(X, program), None
     if source.model is not None:
-        sample = sample_from(X, reading, [*data.ignore, data.target, data.weights])
-        model = _read(source, sample, Hints(source.task, target=lambda: program.target))
+        model = _read(source, X, data, reading, Hints(source.task, target=lambda: program.target))
         model = replace(model, target=with_classes_of(model.target, program.target.classes))
         model = with_cutoff(model, source.cutoff)
     # The rules and the model each apply their own codes for missing later.
@@ -55,7 +53,16 @@ def rows_and_model(
     return rows, model
 
 
-def _read(source: Source, sample: Sample, hints: Hints) -> Teacher:
+def _read(source: Source, X: Any, data: Data, reading: Reading, hints: Hints) -> Teacher:
     from rulec.ensembles.sources import read_teacher  # loads scikit-learn
 
-    return read_teacher(source.model, sample, source.xgboost_missing, hints)
+    def read(*left_out: Any) -> Teacher:
+        sample = sample_from(X, reading, [*data.ignore, data.target, *left_out])
+        return read_teacher(source.model, sample, source.xgboost_missing, hints)
+
+    try:
+        return read(data.weights)
+    except RulecError as error:
+        if isinstance(data.weights, str) and repr(data.weights) in str(error):
+            return read()  # the weights, such as the amount of a loan, are one of the model's columns too
+        raise

@@ -99,7 +99,9 @@ def read_task(request: Request) -> Task:
         if not is_path(learning.test):
             warn_if_unused(request.reading)
         y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model
-        X = without_columns(X, [name for name in (*data.ignore, data.target, data.weights) if isinstance(name, str)])
+        is_input = isinstance(data.weights, str) and data.weights in getattr(model, "feature_names_in_", ())
+        named = (*data.ignore, data.target, None if is_input else data.weights)
+        X = without_columns(X, [name for name in named if isinstance(name, str)])
     task = prepare_task(
         X,
         y,
