@@ -31,6 +31,12 @@ def test_the_table_is_a_ref_or_a_source():
             rulec.compile(program, "postgres", form="dbt", table=table)
 
 
+def test_a_new_folder_gets_the_model_and_its_test(cli, tmp_path):
+    (tmp_path / "m.rules").write_text(CREDIT)
+    cli("compile", tmp_path / "m.rules", "--to", "duckdb", "--form", "dbt", "-o", tmp_path / "project")
+    assert {path.parent.name for path in tmp_path.glob("project/*/*.sql")} == {"models", "tests"}
+
+
 @pytest.mark.heavy
 def test_dbt_builds_the_models_and_its_tests_fail_once_one_is_edited(cli, tmp_path):
     if not (INSTALLED / "dbt/bin/dbt").exists():

@@ -244,3 +244,10 @@ def test_postgres_can_score_in_parallel(execute, target, shape):
         assert "Parallel Seq Scan" in str(execute(f"EXPLAIN {source}")[1])
     finally:
         execute("ROLLBACK")
+
+
+def test_deployed_code_that_keeps_a_column_asks_for_the_flag():
+    program = rulec.parse(CREDIT)
+    code = rulec.compile(program, "sqlite", keep=["id"])
+    assert "pass the --keep" in str(rulec.verify(program, ["sqlite"], code=code))
+    assert rulec.verify(program, ["sqlite"], code=code, keep=["id"]).ok

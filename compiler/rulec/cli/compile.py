@@ -24,9 +24,10 @@ def run(
     """Compile rules to source code that needs nothing from rulec."""
     program, target = load(file), to.lower()
     warn_if_stale(program)
-    if not (output and output.is_dir()):
+    is_dbt = code.form == "dbt" and target in DIALECTS
+    if not (output and (output.is_dir() or (is_dbt and not output.suffix and not output.exists()))):
         emit(generate(program, target, code), output)
-    elif code.form == "dbt" and target in DIALECTS:
+    elif is_dbt:
         write_files({output / path: text for path, text in dbt_files(DIALECTS[target], program, code).items()})
     else:
         emit(generate(program, target, code), output / file_name(target, code))

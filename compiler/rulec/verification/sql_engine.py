@@ -16,6 +16,7 @@ _TABLE = "rulec_rows"
 _COMMENTS = r"(?:\s|--[^\n]*\n)*+"
 _VIEW = re.compile(rf"\A({_COMMENTS})CREATE VIEW .*? AS\n", re.DOTALL)
 _QUERY = re.compile(rf"{_COMMENTS}(SELECT|WITH)\b", re.IGNORECASE)
+_KEEPS = re.compile(r"^SELECT\n  t\.(?!\*)", re.MULTILINE)
 _SOURCE = re.compile(r"^FROM (?!rulec_stage_).+? AS t\b", re.MULTILINE)
 
 
@@ -53,6 +54,8 @@ class SqlEngine:
         try:
             names, result = self.query(table, [Feature(ROW_NUMBER, Kind.NUMBER), *inputs, *kept], rows, sql)
         except self.errors as error:
+            if not job.code.keep and _KEEPS.search(sql):
+                raise CodeFailed(f"pass the --keep that it was compiled with: {error}") from error
             raise CodeFailed(error) from error
         if ROW_NUMBER in names:
             result = sorted(result, key=lambda row: row[names.index(ROW_NUMBER)])

@@ -19,7 +19,8 @@ from rulec_runtime.ir import Program
 def generate(dialect: Dialect, program: Program, code: Code) -> str:
     refuse_nul(program, dialect.title)
     refuse_case_twins([*(feature.name for feature in program.inputs), *(code.keep or ())], dialect)
-    source = render_sql("file", program, dialect, body=_body(dialect, program, code).rstrip())
+    body, is_check = _body(dialect, program, code).rstrip(), code.form in ("self-check", "dbt-test")
+    source = render_sql("file", program, dialect, body=body, is_check=is_check)
     most = (code.form == "view" and dialect.most_view_characters) or dialect.most_characters
     if most and len(source) > most:
         limit = f"{dialect.title} {dialect.size_limit.format(most)}"
