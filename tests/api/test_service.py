@@ -85,6 +85,11 @@ def test_an_edit_makes_statistics_stale_until_they_are_refreshed(refreshed, loan
         assert stale_rules(rulec.refresh(edited, loans)) == []
 
 
+def test_evaluating_stale_probabilities_warns(refreshed, loans):
+    with pytest.warns(rulec.RulecWarning, match="stale statistics"):
+        rulec.evaluate(rulec.parse(refreshed[0].replace("debt > 80", "debt > 85")), loans)
+
+
 def test_a_file_says_how_it_was_made_and_later_runs_follow_it(loans):
     loans = loans.assign(w=1.0, row=range(len(loans)))
     options = {"class_weight": {"bad": 12}, "sample_weight": "w", "ignore": ["row"], "max_rules": 2, "effort": 0.1}

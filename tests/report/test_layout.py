@@ -19,7 +19,7 @@ OVERFLOWING = """return [...document.querySelectorAll('body *')]
 
 
 class Oracle:
-    feature_names_in_ = np.array(["days_since_the_last_payment_was_received"])
+    feature_names_in_ = np.array(["days_since_the_last_reconciliation_was_received"])
 
     def __init__(self, classes):
         self.classes_ = np.array(classes)
@@ -30,11 +30,11 @@ class Oracle:
 
 def write_awkward_report(path, class_count):
     [column] = Oracle.feature_names_in_
-    model = Oracle([f"application_for_a_rather_long_purpose_{number:02}" for number in range(class_count)])
+    model = Oracle([f"reconstruction_for_a_rather_long_purpose_{number:02}" for number in range(class_count)])
     names = [f'"{name}"' for name in model.classes_]
     shares = ", ".join(f"{name} {1 / class_count}" for name in names)
     rules = "".join(
-        f"{'a_long_rule_id_' * 5}{place}: if {column} <= {place * 900} then {name} [rows 9, probabilities {shares}]\n"
+        f"{'ALongRuleId' * 7}{place}: if {column} <= {place * 900} then {name} [rows 9, probabilities {shares}]\n"
         for place, name in enumerate(names)
     )
     default = f"default: else {names[0]} [rows 9, probabilities {shares}]\n"
