@@ -74,3 +74,9 @@ def test_the_weights_may_be_one_of_the_models_columns(tmp_path):
         assert rulec.evaluate(PROGRAM, rows, model=model, sample_weight="x").fidelity == 0.8
         learned = rulec.learn(rows, "y", model=model, sample_weight="x", method="tree")
         assert learned.predict(frame).tolist() == frame["y"].tolist()
+
+
+def test_columns_with_different_indexes_are_not_paired_in_silence():
+    with pytest.warns(RulecWarning, match="paired by index"):
+        scored = rulec.predict(PROGRAM, {"id": pd.Series([7, 8]), "x": pd.Series([0, 5], [1, 0])}, keep="id")
+    assert dict(zip(scored["id"], scored["prediction"], strict=True)) == {7: 0, 8: 1}

@@ -40,6 +40,9 @@ def as_frame(data: Any) -> pd.DataFrame:
             frame = _with_all_digits(pd.DataFrame({name: _for_pandas(data[name]) for name in names}), data)
         except ValueError as error:
             raise RulecError(f"the columns do not make a table: {error}") from None
+        if any(isinstance(data[name], pd.Series) and not data[name].index.equals(frame.index) for name in names):
+            message = "the columns have different indexes, and are paired by index; to pair them by position, give"
+            warnings.warn(f"{message} each one's .to_numpy()", RulecWarning, stacklevel=3)
     elif hasattr(data, "to_pandas"):
         frame = data.to_pandas()
     elif isinstance(data, np.ndarray) and data.dtype.names:
