@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from rulec.evaluation.intervals import share_of
 from rulec.tables.labels import Labels
-from rulec.tables.table import Table
+from rulec.tables.table import Table, row_hashes
 
 _REGRESSION_STRATA = 10
 
@@ -29,17 +29,10 @@ def held_out_rows(labels: Labels, share: float, seed: int) -> NDArray[np.bool_]:
 
 def repeated_rows(test: Table, training: Table) -> int:
     """How many test rows are also training rows; 0 if no more than rows of such a table repeat by chance."""
-    known, given = row_hashes(training), row_hashes(test.with_levels(training.levels))
+    known, given = (row_hashes(own.values, len(own)) for own in (training, test.with_levels(training.levels)))
     if np.array_equal(np.sort(known), np.sort(given)):
         return len(given)
     repeats = np.isin(given, known)
     found, by_chance = share_of(repeats), share_of(pd.Series(known).duplicated(keep=False).to_numpy())
     is_more = found and by_chance and found.value > by_chance.value and found.is_apart_from(by_chance)
     return int(repeats.sum()) if is_more else 0
-
-
-def row_hashes(table: Table) -> NDArray[np.uint64]:
-    hashes = np.zeros(table.row_count, np.uint64)
-    for values in table.values:
-        hashes = pd.util.hash_array(hashes ^ np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64))
-    return hashes
