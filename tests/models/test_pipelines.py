@@ -102,6 +102,7 @@ def test_a_model_that_refuses_unseen_and_missing_values_is_not_asked_about_them(
     kinds = {feature.name: feature.kind for feature in program.features}
     assert kinds == {"age": Kind.NUMBER, "visits": Kind.INTEGER, "city": Kind.CATEGORY, "plan": Kind.CATEGORY}
     assert [note.partition(" in ")[0].partition(".")[0] for note in program.notes] == [
+        "The pipeline is read",
         "The model refuses missing values",
         "The model refuses unseen categories",
     ]
@@ -115,6 +116,16 @@ def test_float32_rows_are_scaled_in_single_precision(scaler):
     program = rulec.from_model(model, X)
     rows = edge_rows(program, X).astype(np.float32)
     np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+
+
+@pytest.mark.parametrize("steps", [[MinMaxScaler()], [RobustScaler()], [SimpleImputer(), StandardScaler()]])
+def test_without_rows_doubles_are_assumed_and_a_step_that_shows_otherwise_warns(steps):
+    X, y = data("regression")
+    model = make_pipeline(*steps, booster("lightgbm"))
+    assert rulec.from_model(model.fit(X, y)).notes[0].startswith("The pipeline is read in doubles")
+    assert not rulec.from_model(model.fit(X.astype("float32"), y), X.astype("float32")).notes
+    with pytest.warns(rulec.RulecWarning, match="'age' in less than double precision"):
+        rulec.from_model(model)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +188,7 @@ def test_steps_that_refuse_some_values_are_not_asked_about_them():
     for count in (1, 4):
         model = make_pipeline(columns, SelectKBest(f_regression, k=count), GradientBoostingRegressor(n_estimators=5))
         program = rulec.from_model(model.fit(X, y))
-        assert len(program.features) <= count and program.notes[0].startswith("The model refuses missing values")
+        assert len(program.features) <= count and program.notes[1].startswith("The model refuses missing values")
         np.testing.assert_array_equal(program.predict(X), model.predict(X))
 
 

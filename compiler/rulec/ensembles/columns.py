@@ -50,6 +50,7 @@ class RawColumn:
     takes_missing: bool = True
     takes_unseen: bool = True
     lists_all: bool = True
+    was_narrow: bool = False  # whether a step's fitted numbers show that it met the column in less than doubles
     complete: list[Step] = field(default_factory=list)
     finite: list[Step] = field(default_factory=list)
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from scipy import sparse, special
 from sklearn import config_context, preprocessing
 
 from rulec.ensembles.columns import DOUBLE, Derived, Inexact, Inputs
+from rulec_runtime.errors import RulecWarning
 
 RISING: dict[type, tuple[str, ...]] = {
     preprocessing.StandardScaler: ("mean_", "scale_"),
@@ -38,6 +40,26 @@ _LOWEST_ARGUMENT: dict[Any, float] = {
 def common_dtype(columns: Sequence[Derived]) -> np.dtype[Any]:
     """The type of the array that holds all the columns, which is the type that a step computes in."""
     return np.result_type(*{column.dtype for column in columns} or [DOUBLE])
+
+
+def was_narrow(step: Any) -> bool:
+    """Some steps keep what they learned in the type of their rows. A StandardScaler does not."""
+    kept = (getattr(step, name, None) for name in ("data_min_", "max_abs_", "center_", "lambdas_", "_fit_dtype"))
+    return any(own is not None and getattr(own, "dtype", own) in (np.float16, np.float32) for own in kept)
+
+
+def assume_doubles(columns: Sequence[Derived]) -> tuple[str, ...]:
+    """A note for a pipeline that computes, if no rows show the types that it computes in."""
+    scaled = [column.raw for column in columns if column.is_scaled]
+    advice = "give from_model a data frame of those types as X, or rows on a threshold may get another answer"
+    if narrow := [raw.name for raw in scaled if raw.was_narrow]:
+        message = (
+            f"the pipeline was fitted on column {narrow[0]!r} in less than double precision, and is read in doubles"
+        )
+        warnings.warn(f"{message}; if it scores such rows too, {advice}", RulecWarning, stacklevel=2)
+    return (
+        (f"The pipeline is read in doubles. If it scores float32 or other narrow types, {advice}.",) if scaled else ()
+    )
 
 
 def rising(step: Any, inputs: Inputs) -> Inputs:

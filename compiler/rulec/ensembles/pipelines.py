@@ -56,6 +56,9 @@ def trace(step: Any, inputs: Inputs) -> Inputs:
     if _refuses_nan(step):
         for column in inputs.columns:
             column.raw.complete.append(column)
+    if numeric_steps.was_narrow(step):
+        for column in inputs.columns:
+            column.raw.was_narrow = True
     outputs = replace(tracer(step, inputs), is_transformed=True)
     if type(step) in (Pipeline, FunctionTransformer) or _get_output_config("transform", step)["dense"] != "default":
         return outputs
@@ -140,7 +143,8 @@ def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
         dtype = np.dtype(np.float64)
     fills = imputer.statistics_
     if dtype.kind == "f" and fills.dtype.kind == "f":
-        fills = fills.astype(dtype)
+        fitted = getattr(imputer, "_fill_dtype", dtype)  # newer versions round to the type that they were fitted on
+        fills = fills.astype(fitted if fitted.kind == "f" else dtype).astype(dtype)
     columns = [
         column.then(partial(_filled, blank, fill), dtype=dtype)
         for column, fill in zip(given, fills.tolist(), strict=True)

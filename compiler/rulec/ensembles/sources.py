@@ -22,6 +22,7 @@ from rulec.ensembles.ensemble import Ensemble
 from rulec.ensembles.fitted import Fitted
 from rulec.ensembles.folding import fold
 from rulec.ensembles.model_files import first_line, load_model, packages_of
+from rulec.ensembles.numeric_steps import assume_doubles
 from rulec.ensembles.pipelines import trace, tracer_of
 from rulec.ensembles.sample import InputSchema, Sample, absent_column, matching_columns, position_names, sample_of
 from rulec.ensembles.teacher import Hints, Teacher
@@ -232,6 +233,8 @@ def _import(parts: Parts, sample: Sample | None, xgboost_missing: float | None, 
     # A file has no types of its own: its rows could only be put to the model as the witness rows are.
     if sample and not sample.is_from_file:
         trials += filter(None, [examiner.on_own_rows(sample, used, witnesses * _OWN_ROWS_PER_WITNESS)])
+    else:
+        fitted = replace(fitted, notes=(*fitted.notes, *assume_doubles(inputs.columns)))
     by_position = header.names is None and sample is not None and not sample.is_bare
     return Imported(ensemble, Evidence(ensemble, trials), used, by_position, fitted.notes)
 
