@@ -253,3 +253,9 @@ def test_thresholds_split_the_rows_alike_in_single_precision(penguins):
     y, single = X.pop("sex"), X.astype({"bill_length_mm": "float32", "bill_depth_mm": "float32"})
     program = refine(X, y, max_rules=8)
     assert (evaluate(program, single).chosen == evaluate(program, X).chosen).all()
+
+
+def test_a_rule_with_no_exception_in_many_rows_does_not_state_certainty():
+    X = pd.DataFrame({"x": [0, 1]})
+    program = rulec.learn(X, ["good", "bad"], sample_weight=[500_000, 1])
+    assert program.predict_proba(X)[0].tolist() == [0.0001, 0.9999]

@@ -148,6 +148,11 @@ def rounded_shares(shares: NDArray[np.float64]) -> tuple[float, ...]:
     parts = np.floor(exact + 1e-9)
     # The largest remainders are rounded up, so that the printed shares add up to 1.
     parts[np.argsort(parts - exact, kind="stable")[: round(exact.sum() - parts.sum())]] += 1
+    # What is merely rare is not stated as impossible, unless so many classes are that the likeliest would suffer.
+    vanished = (parts == 0) & (exact > 0)
+    if vanished.sum() <= parts.max() / 1000:
+        parts[parts.argmax()] -= vanished.sum()
+        parts[vanished] = 1
     return tuple((parts / unit).tolist())
 
 
