@@ -19,6 +19,7 @@ from rulec.learners.shrinking import first_two_matches
 from rulec.tables.table import Table
 
 _MOST_TRIMMED_ROWS = 10
+_MOST_TRIMMED_SHARE = 0.004  # on a very small table, one row stands for a real part of the population
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def finish(rules: FittedList, cases: Cases, table: Table, settings: SearchSettin
     # A list that makes no mistake has no noise to fit.
     if objective.total(cases, rules.predict(cases.table)) > 0:
         few = min(replace(settings, min_rows=None).fewest_rows(cases) / 2, _MOST_TRIMMED_ROWS)
+        few = min(few, _MOST_TRIMMED_SHARE * float(cases.weights.sum()))
         conditions = without_trims(conditions, cases, few, range(rules.size))
     editor = _Editor(replace(rules, conditions=conditions), cases, settings)
     while editor.drop_rule() or editor.drop_conditions():
