@@ -40,6 +40,13 @@ def test_a_hex_threshold_has_its_decimal_beside_it():
     assert "x <= 2.45" in lines[place - 1]
 
 
+def test_a_file_compiles_and_its_comments_keep_every_letter(tmp_path):
+    path = tmp_path / "city.rules"
+    head = "rules 1\nfeature city category\ntarget y class 0, 1\nlist main\n"
+    path.write_text(head + 'a: if city in {"Zürich"} then 1\ndefault: else 0', encoding="utf-8")
+    assert 'a: if city in {"Z<U+00FC>rich"} then 1' in rulec.compile(path, "mysql")
+
+
 def test_an_invalid_program_is_refused_before_compiling():
     with pytest.raises(rulec.RulecError, match="unknown feature age"):
         rulec.compile(replace(PROGRAM, features=PROGRAM.features[1:]), "python")

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from os import PathLike
 from typing import Any
 
 from rulec.analysis.staleness import warn_if_stale
 from rulec.base import progress
 from rulec.base.options import only_options, require_choice
-from rulec.language.parser import validated
+from rulec.language.parser import as_program, validated
 from rulec.targets import c, javascript, pmml, python, r, r_conditions
 from rulec.targets.java import generator as java
 from rulec.targets.java.spelling import checked_package, class_name
@@ -46,11 +47,12 @@ TARGETS = {
 }
 
 
-def compile(program: Program, target: str, **options: Any) -> str:
-    """The source text of a program in a target language.
+def compile(program: Program | str | PathLike[str], target: str, **options: Any) -> str:
+    """The source text of a program, or of a rules file, in a target language.
 
     The options are `name`, `table`, `form`, `keep`, `prefix` and `package`, as for `rulec compile`.
     """
+    program = as_program(program) if isinstance(program, str | PathLike) else program
     source = generate(program, target, only_options(Code, options, "compile"))
     warn_if_stale(program)
     return source

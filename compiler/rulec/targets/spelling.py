@@ -19,7 +19,7 @@ _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 def comment(text: str) -> str:
     """Text that can neither end a line comment nor mean anything to a preprocessor, in any target."""
-    safe = _UNSAFE_IN_COMMENT.sub("~", text)
+    safe = _UNSAFE_IN_COMMENT.sub(lambda match: "~" if match[0].isascii() else f"<U+{ord(match[0]):04X}>", text)
     return safe if len(safe) <= _COMMENT_WIDTH else safe[:_COMMENT_WIDTH] + " ..."
 
 
