@@ -11,7 +11,7 @@ from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble
 
 
 @dataclass(frozen=True)
-class Walk:
+class TreePaths:
     """The nodes below the roots, level by level. `parent` is a position in these arrays, or -1 under a root.
 
     `is_end` marks the leaves and the nodes at the depth limit.
@@ -50,7 +50,7 @@ class Walk:
         )
 
 
-def walk(ensemble: Ensemble, max_depth: int | None = None, max_trees: int | None = None) -> Walk:
+def walk(ensemble: Ensemble, max_depth: int | None = None, max_trees: int | None = None) -> TreePaths:
     nodes, roots = ensemble.nodes, ensemble.roots[:max_trees]
     level, position, tree = roots, np.full(len(roots), -1), np.arange(len(roots))
     levels: list[tuple[NDArray[Any], ...]] = []
@@ -63,4 +63,4 @@ def walk(ensemble: Ensemble, max_depth: int | None = None, max_trees: int | None
         count += len(level)
         levels.append((level, parent, split, tree, np.full(len(level), len(levels) + 1)))
     node, parent, split, tree, depth = map(np.concatenate, zip(*levels, strict=True))
-    return Walk(ensemble, node, parent, split, tree, depth, (nodes.left[node] == LEAF) | (depth == max_depth))
+    return TreePaths(ensemble, node, parent, split, tree, depth, (nodes.left[node] == LEAF) | (depth == max_depth))

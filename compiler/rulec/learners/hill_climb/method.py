@@ -9,7 +9,7 @@ from rulec.base import progress
 from rulec.base.jit import kernel
 from rulec.coverage.bitsets import term_bits
 from rulec.coverage.conditions import Conditions, distinct_rows
-from rulec.coverage.paths import Walk, walk
+from rulec.coverage.paths import TreePaths, walk
 from rulec.coverage.readable import readable
 from rulec.coverage.to_tests import to_tests
 from rulec.ensembles.ensemble import LEAF, NUMERIC
@@ -121,7 +121,7 @@ def rule_scores(
     return np.asarray(score if length is None else score + correct / length)
 
 
-def distinct_leaves(nodes: Walk, table: Table, goal: Labels) -> Leaves:
+def distinct_leaves(nodes: TreePaths, table: Table, goal: Labels) -> Leaves:
     """Leaves count as one if they have the same class, test the same features the same way and cover the same rows."""
     ends = np.flatnonzero(nodes.is_end)
     ends = ends[np.argsort(nodes.tree[ends], kind="stable")]  # tree by tree, which is kinder to the cache
@@ -138,7 +138,7 @@ def distinct_leaves(nodes: Walk, table: Table, goal: Labels) -> Leaves:
 
 
 def _route(
-    nodes: Walk, ends: NDArray[np.intp], table: Table, goal: Labels, row_keys: NDArray[np.float64]
+    nodes: TreePaths, ends: NDArray[np.intp], table: Table, goal: Labels, row_keys: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """For each end: its rows in each class, and the sum of their keys."""
     ensemble, classes = nodes.ensemble, len(goal.target.classes)
@@ -157,7 +157,7 @@ def _route(
     return counts, keys
 
 
-def _test_ids(nodes: Walk) -> NDArray[np.int64]:
+def _test_ids(nodes: TreePaths) -> NDArray[np.int64]:
     """For the test that leads to each node, a number that it shares with those that it would merge with."""
     tree_nodes = nodes.ensemble.nodes
     is_lower_bound = (tree_nodes.left[nodes.split] != nodes.node) & (tree_nodes.members[nodes.split] == NUMERIC)

@@ -17,7 +17,7 @@ from rulec.learners.refine.moves import condition_price, mark_passing
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
-ROWS, WEIGHT, POSITIVES = -1, -2, -3  # the last lines of `SoftRows.sums`
+ROWS, WEIGHT, POSITIVES = -1, -2, -3  # the last lines of `PackedRows.sums`
 NO_CLASS = -1
 
 # The chances of the moves, out of 100, added up. The rest edit one condition of a rule.
@@ -29,7 +29,7 @@ _BREACH = 4.0  # for a rule with too few rows: more than any list can gain
 _APART, _MEETS, _HOLDS = 0, 1, 2
 
 
-class SoftRows(NamedTuple):
+class PackedRows(NamedTuple):
     """Binned rows, packed so that the 64 of a word are nearly alike in their weight and their answers.
 
     A set of rows is then summed by counting its bits: a row of word w adds `sums[:, w] * units`. The lines are the
@@ -83,7 +83,7 @@ class Scoring(NamedTuple):
     only_shifts: bool = False  # whether the one move is to shift a threshold
 
 
-class Chain(NamedTuple):
+class MarkovChain(NamedTuple):
     """A store of rules, as in a `Draft`, and the list that is made of some of them: `order[1 : 1 + order[0]]`."""
 
     feature: NDArray[np.int32]
@@ -94,13 +94,20 @@ class Chain(NamedTuple):
     def entries(self) -> Positions:
         return self.order[1 : 1 + self.order[0]]
 
-    def copy(self) -> "Chain":
-        return Chain(self.feature.copy(), self.allowed.copy(), self.order.copy())
+    def copy(self) -> "MarkovChain":
+        return MarkovChain(self.feature.copy(), self.allowed.copy(), self.order.copy())
 
 
 @kernel
 def anneal(
-    rows: SoftRows, scoring: Scoring, chain: Chain, best: Chain, steps: int, hot: float, cold: float, state: Bits
+    rows: PackedRows,
+    scoring: Scoring,
+    chain: MarkovChain,
+    best: MarkovChain,
+    steps: int,
+    hot: float,
+    cold: float,
+    state: Bits,
 ) -> tuple[float, float]:
     """Walk on from `chain`, and write the best list within the limits to `best`. Returns its cost and its recall."""
     feature, allowed, order = chain
@@ -191,7 +198,7 @@ def _copy_rule(
 
 @kernel
 def _propose(
-    rows: SoftRows,
+    rows: PackedRows,
     scoring: Scoring,
     feature: NDArray[np.int32],
     allowed: NDArray[np.bool_],
@@ -251,7 +258,7 @@ def _propose(
 
 
 @kernel
-def _edit(rows: SoftRows, feature: int, allowed: NDArray[np.bool_], move: int, state: Bits) -> None:
+def _edit(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], move: int, state: Bits) -> None:
     """Draw a condition anew, turn it round, or change it a little."""
     start = rows.starts[feature]
     missing = rows.starts[feature + 1] - start - 1
@@ -287,7 +294,7 @@ def _edit(rows: SoftRows, feature: int, allowed: NDArray[np.bool_], move: int, s
 
 @kernel
 def _loss(
-    rows: SoftRows,
+    rows: PackedRows,
     scoring: Scoring,
     cover: Bits,
     order: Positions,
@@ -360,7 +367,7 @@ def _recall(scoring: Scoring, sums: Floats, risks: Floats, size: int) -> float:
 
 @kernel
 def _disorder(
-    rows: SoftRows,
+    rows: PackedRows,
     scoring: Scoring,
     feature: NDArray[np.int32],
     allowed: NDArray[np.bool_],

@@ -10,7 +10,7 @@ from rulec.coverage.binning import UNUSED, Binning, Bins, column_bins
 from rulec.coverage.conditions import AMONG, Conditions
 from rulec.coverage.readable import readable
 from rulec.coverage.to_tests import from_tests, to_tests
-from rulec.learners.refine.annealing import POSITIVES, Chain, SoftRows, anneal
+from rulec.learners.refine.annealing import POSITIVES, MarkovChain, PackedRows, anneal
 from rulec.learners.refine.finishing import without_trims
 from rulec.learners.refine.prices import Prices
 from rulec.learners.refine.settings import Specification
@@ -56,17 +56,17 @@ class Found:
 def annealed_lists(soft: SoftLabels, table: Table, spec: Specification) -> Iterator[Found]:
     """The best list, with thresholds that suit `table`; then, at an operating point, ones for tighter bounds."""
     search = _Search(soft, spec)
-    rows, chains = search.soft_rows(search.few), [search.first_chain()]
+    rows, chains = search.packed_rows(search.few), [search.first_chain()]
     for stage in _SKETCH:
         chains = search.advance(rows, chains, stage)
-    rows = search.soft_rows(search.many)
+    rows = search.packed_rows(search.many)
     for stage in _POLISH:
         chains = search.advance(rows, chains, stage)
     if soft.noise < _NEARLY_EXACT:  # an exact threshold may lie between the cuts, where further rules stand in for it
         chains = search.zoom(chains[0])
-        chains = search.advance(search.soft_rows(search.many), chains, _SKETCH[-1])
+        chains = search.advance(search.packed_rows(search.many), chains, _SKETCH[-1])
     chains = search.zoom(chains[0])
-    rows, scoring = search.soft_rows(search.many), search.scoring
+    rows, scoring = search.packed_rows(search.many), search.scoring
     for tightening in _TIGHTENINGS:
         search.scoring = scoring._replace(
             max_flagged=scoring.max_flagged * (1 - tightening) if scoring.max_flagged < 1 else scoring.max_flagged,
@@ -118,7 +118,7 @@ class _Search:
             named = np.arange(len(self._soft.cases.table.levels[axis.feature]))
         return replace(axis, listed=np.union1d(axis.listed, named))  # type: ignore[arg-type]
 
-    def soft_rows(self, packing: Packing) -> SoftRows:
+    def packed_rows(self, packing: Packing) -> PackedRows:
         binning, cases, before = self._binning, self._soft.cases, packing.rows_before(self._binning)
         lines = self._soft.expected - np.average(self._soft.expected, 0, cases.weights)
         effects = np.zeros((min(lines.shape[1], 16), binning.starts[-1]))
@@ -131,7 +131,7 @@ class _Search:
         chances = np.sqrt([self._relevance.get(axis.feature, 0.0) for axis in binning.axes]) + 1e-12
         chances += chances.mean() / 2 * np.array([axis.feature in self._relevance for axis in binning.axes])
         proposals = np.repeat(np.arange(len(chances)), np.rint(chances / chances.sum() * _PROPOSALS).astype(np.intp))
-        return SoftRows(
+        return PackedRows(
             before=before,
             starts=binning.starts,
             is_set=np.array([axis.listed is not None for axis in binning.axes]),
@@ -145,7 +145,7 @@ class _Search:
             effects=effects,
         )
 
-    def first_chain(self) -> Chain:
+    def first_chain(self) -> MarkovChain:
         spec, (given, passes) = self._brief, self._binning.nearest(self._given)
         count, slots = len(self._rules), max(spec.settings.max_conditions, given.shape[1])
         feature = np.full((count + self._max_rules + 4, slots), UNUSED, np.int32)
@@ -153,9 +153,9 @@ class _Search:
         feature[:count, : given.shape[1]], allowed[:count, : given.shape[1]] = given, passes
         order, size = np.zeros(self._max_rules + 4, np.intp), min(count, self._max_rules)
         order[: size + 1] = size, *range(size)
-        return Chain(feature, allowed, order)
+        return MarkovChain(feature, allowed, order)
 
-    def advance(self, rows: SoftRows, chains: list[Chain], stage: _Stage) -> list[Chain]:
+    def advance(self, rows: PackedRows, chains: list[MarkovChain], stage: _Stage) -> list[MarkovChain]:
         """Go on from the first of the `chains`. Returns the best list of each walk, the best of them first."""
         rules, effort = min(self._max_rules, _STEPPED_RULES) + 1, self._brief.settings.effort
         answers = len(rows.sums) + POSITIVES
@@ -175,17 +175,17 @@ class _Search:
         self.recall = results[ranked[0]][1]
         return [found[at] for at in ranked]
 
-    def zoom(self, chain: Chain) -> list[Chain]:
+    def zoom(self, chain: MarkovChain) -> list[MarkovChain]:
         """Cut the bins finer round the chain's thresholds."""
         coarser, used = self._binning, chain.entries
         self._binning = self._with_given_tests(coarser.zoomed(chain.feature[used], chain.allowed[used]))
         allowed = np.take_along_axis(chain.allowed, self._binning.bins_within(coarser)[chain.feature], axis=2)
-        return [Chain(chain.feature, np.ascontiguousarray(allowed), chain.order)]
+        return [MarkovChain(chain.feature, np.ascontiguousarray(allowed), chain.order)]
 
-    def snap(self, chain: Chain) -> list[Chain]:
+    def snap(self, chain: MarkovChain) -> list[MarkovChain]:
         """A teacher blurs a sharp edge. So a threshold moves to where the labels alone put it, if they are clear."""
         packing = Packing.of(*labelled(self.many.real, self._soft), self._brief.constraints.positive)
-        rows, used = self.soft_rows(packing), chain.entries
+        rows, used = self.packed_rows(packing), chain.entries
         prices = rows.bin_price + self._prices.of_leaving_the_teacher
         conditions = chain.allowed[used].reshape(-1, chain.allowed.shape[2])
         for feature, passes in zip(chain.feature[used].ravel(), conditions, strict=True):
@@ -196,7 +196,7 @@ class _Search:
         self.scoring = self.scoring._replace(only_shifts=True)
         return self.advance(rows._replace(bin_price=prices), [chain], _SNAP)
 
-    def rules_of(self, chain: Chain, table: Table) -> list[Rule | tuple[Test, ...]]:
+    def rules_of(self, chain: MarkovChain, table: Table) -> list[Rule | tuple[Test, ...]]:
         used, given = chain.entries, self._rules
         conditions = readable(self._binning.conditions(chain.feature[used], chain.allowed[used]), table)
         if self._soft.noise > _NEARLY_EXACT:

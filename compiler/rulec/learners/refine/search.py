@@ -9,7 +9,7 @@ from rulec.base.jit import in_threads
 from rulec.coverage.binning import UNUSED, Binning, column_bins
 from rulec.coverage.bitsets import Bits, group_bits
 from rulec.coverage.conditions import distinct_rows
-from rulec.coverage.paths import Walk, walk
+from rulec.coverage.paths import TreePaths, walk
 from rulec.coverage.tighten import tighten
 from rulec.learners.cases import Cases, sums_by
 from rulec.learners.refine.guides import Guides, SyntheticRows, synthesize
@@ -116,7 +116,7 @@ def _binned(cases: Cases, synthetic: SyntheticRows | None, settings: SearchSetti
     )
 
 
-def _binning(cases: Cases, paths: Walk, settings: SearchSettings) -> Binning:
+def _binning(cases: Cases, paths: TreePaths, settings: SearchSettings) -> Binning:
     """Of many features, and of a model's many thresholds, those that the trees use most and nearest their roots."""
     nodes, features = paths.ensemble.nodes, np.array(settings.features)
     split_feature, importance = nodes.feature[paths.split], 0.5**paths.depth
@@ -157,7 +157,9 @@ def _rows_before(cells: NDArray[np.uint16], binning: Binning) -> Bits:
     return np.bitwise_xor.accumulate(np.vstack([np.zeros_like(in_bin[0][:1]), *in_bin]), axis=0)
 
 
-def _sampled_paths(binned: BinnedRows, binning: Binning, paths: Walk, slots: int, rng: np.random.Generator) -> Draft:
+def _sampled_paths(
+    binned: BinnedRows, binning: Binning, paths: TreePaths, slots: int, rng: np.random.Generator
+) -> Draft:
     short = np.flatnonzero(paths.depth <= slots)
     chosen = rng.choice(short, min(_PATHS, len(short)), replace=False)
     feature = np.full((len(chosen) + 1, slots), UNUSED, np.int32)

@@ -96,7 +96,7 @@ def _synthetic(soft: SoftLabels, cases: Cases, weight: float, hard: bool) -> Sof
 
 @dataclass(frozen=True)
 class Packing:
-    """Both samples in words: `places` has each row's bit, and the other fields are those of `SoftRows`."""
+    """Both samples in words: `places` has each row's bit, and the other fields are those of `PackedRows`."""
 
     real: SoftRows
     synthetic: SoftRows
