@@ -5,7 +5,15 @@ from itertools import islice
 
 from rulec_runtime.cards import bands
 from rulec_runtime.elements import Rule, Structure, Sum, Vote, every_rule
-from rulec_runtime.text import counted, format_condition, number_text, plain_text, share_text, value_text
+from rulec_runtime.text import (
+    counted,
+    format_condition,
+    number_text,
+    plain_text,
+    share_text,
+    value_text,
+    without_empty_columns,
+)
 
 _ROWS_SHOWN = 200
 
@@ -41,8 +49,7 @@ def card_rows(program: Structure) -> list[list[str]]:
             size = "" if rule.rows is None else f"{rule.rows:,}"
             share = share_text(rule.probabilities[classes.index(card.flagged)], ".1%") if rule.probabilities else ""
             rows.append([name, format_condition(rule.tests) or "otherwise", points, size, share, rule.reason or ""])
-    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    return [list(row) for row in zip(*filled, strict=True)]
+    return without_empty_columns(rows)
 
 
 def card_caption(program: Structure) -> str:

@@ -61,6 +61,12 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def without_empty_columns(rows: list[list[str]]) -> list[list[str]]:
+    """The first row is the header, which does not fill a column."""
+    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return [list(row) for row in zip(*filled, strict=True)]
+
+
 def share_text(value: float, style: str) -> str:
     """In a style such as ".2f" or ".1%". Rounding never turns "nearly all" into "all", or "a few" into "none"."""
     text, step = format(value, style), 10.0 ** -(int(style[:-1].partition(".")[2]) + 2 * style.endswith("%"))

@@ -24,7 +24,7 @@ from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.interpreter import interpret
 from rulec_runtime.ir import Feature, Label, Program
-from rulec_runtime.text import counted, name_text, share_text, value_text
+from rulec_runtime.text import counted, name_text, share_text, value_text, without_empty_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -169,8 +169,8 @@ def _changes_text(changes: "pd.DataFrame") -> str:
         [f"  {value_text(was)}", _rule_cell(old), value_text(now), _rule_cell(new), f"{count:,}"]
         for was, old, now, new, count in changes.head(_CHANGES_SHOWN).itertuples(index=False)
     ]
-    kept = [column for column in zip(*rows, strict=True) if any(column[1:])]  # a card has no deciding rule
-    return headline + ("\n" + columns_text(list(zip(*kept, strict=True)), left=len(kept) - 1) if kept else "")
+    rows = without_empty_columns(rows)  # a card has no deciding rule
+    return headline + ("\n" + columns_text(rows, left=len(rows[0]) - 1) if rows else "")
 
 
 def _rule_cell(rule_id: Any) -> str:
