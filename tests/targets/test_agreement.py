@@ -36,7 +36,7 @@ def share_for(target, found):
 
 
 def accepted_by(target, found):
-    """Most cases must be accepted, and a refusal must quote the text that is at fault."""
+    """A third of the cases must be accepted, and a refusal must quote the text that is at fault."""
     accepted = []
     for program, rows in found:
         try:
@@ -80,7 +80,9 @@ def test_more_programs_in_c(engines, target, shape, every):
 @pytest.mark.heavy
 def test_any_text_works_or_is_refused_by_name(engines, target):
     others = cases("vote", True)[::4] + cases("sum", True)[::4] if "sum" in TARGETS[target].shapes else []
-    engines.assert_agree(target, share_for(target, accepted_by(target, cases("list", True, target == "pmml") + others)))
+    accepted = accepted_by(target, cases("list", True, target == "pmml") + others)
+    assert len(accepted) > COUNT // 2
+    engines.assert_agree(target, share_for(target, accepted))
 
 
 @pytest.mark.parametrize(
