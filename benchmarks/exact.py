@@ -114,9 +114,8 @@ def large(folder: Path, targets: list[str]) -> None:
     rows = []
     for target in targets:
         source, compiling = _timed(lambda target=target: rulec.compile(rulec.parse(text), target))
-        _, from_memory = _timed(
-            lambda target=target: rulec.compile(replace(parsed), target)
-        )  # a copy is validated anew
+        # A copy is validated anew, as a program that was made in memory is.
+        _, from_memory = _timed(lambda target=target: rulec.compile(replace(parsed), target))
         start = time.perf_counter()
         (verdict,) = verify_sources(program, {target: source}, sample.to_dict("records"), Code())
         running = time.perf_counter() - start

@@ -51,15 +51,13 @@ def was_narrow(step: Any) -> bool:
 def assume_doubles(columns: Sequence[Derived]) -> tuple[str, ...]:
     """A note for a pipeline that computes, if no rows show the types that it computes in."""
     scaled = [column.raw for column in columns if column.is_scaled]
+    if not scaled:
+        return ()
     advice = "give from_model a data frame of those types as X, or rows on a threshold may get another answer"
     if narrow := [raw.name for raw in scaled if raw.was_narrow]:
-        message = (
-            f"the pipeline was fitted on column {narrow[0]!r} in less than double precision, and is read in doubles"
-        )
-        warnings.warn(f"{message}; if it scores such rows too, {advice}", RulecWarning, stacklevel=2)
-    return (
-        (f"The pipeline is read in doubles. If it scores float32 or other narrow types, {advice}.",) if scaled else ()
-    )
+        found = f"the pipeline was fitted on column {narrow[0]!r} in less than double precision, and is read in doubles"
+        warnings.warn(f"{found}; if it scores such rows too, {advice}", RulecWarning, stacklevel=2)
+    return (f"The pipeline is read in doubles. If it scores float32 or other narrow types, {advice}.",)
 
 
 def rising(step: Any, inputs: Inputs) -> Inputs:

@@ -38,11 +38,12 @@ def open_part(path: Path, reading: Reading, wanted: Collection[str] = ()) -> Tab
     """The `wanted` names help to tell the header from the rows above it."""
     if not path.stat().st_size:
         raise RulecError(f"{path} is empty")
-    known = format_named(path) or format_signed(path)
+    named = format_named(path)
+    known = named or format_signed(path)
     if known is PARQUET:
         return ParquetFile(path, reading)
-    if (known is SAS or known is STATA) and format_named(path):  # pandas tells the kinds of SAS apart by the name
-        return StatisticalFile(path, reading, known)
+    if named is SAS or named is STATA:  # pandas tells the kinds of SAS apart by the name
+        return StatisticalFile(path, reading, named)
     if known is WORKBOOK:
         from rulec.tables.workbook import WorkbookFile  # openpyxl is slow to load
 

@@ -80,7 +80,7 @@ def annealed_lists(soft: SoftLabels, table: Table, spec: Specification) -> Itera
 
 class _Search:
     def __init__(self, soft: SoftLabels, spec: Specification) -> None:
-        constraints, settings, self._brief, self._soft = spec.constraints, spec.settings, spec, soft
+        constraints, settings, self._spec, self._soft = spec.constraints, spec.settings, spec, soft
         self._rng, self.recall = np.random.default_rng(settings.seed), 0.0
         hard = settings.imitates and not spec.by_log_loss and constraints.positive is not None
         real, synthetic = samples(soft, settings.min_rows is not None, hard, settings.imitates)
@@ -146,7 +146,7 @@ class _Search:
         )
 
     def first_chain(self) -> MarkovChain:
-        spec, (given, passes) = self._brief, self._binning.nearest(self._given)
+        spec, (given, passes) = self._spec, self._binning.nearest(self._given)
         count, slots = len(self._rules), max(spec.settings.max_conditions, given.shape[1])
         feature = np.full((count + self._max_rules + 4, slots), UNUSED, np.int32)
         allowed = np.zeros((*feature.shape, self._binning.width), np.bool_)
@@ -157,7 +157,7 @@ class _Search:
 
     def advance(self, rows: PackedRows, chains: list[MarkovChain], stage: _Stage) -> list[MarkovChain]:
         """Go on from the first of the `chains`. Returns the best list of each walk, the best of them first."""
-        rules, effort = min(self._max_rules, _STEPPED_RULES) + 1, self._brief.settings.effort
+        rules, effort = min(self._max_rules, _STEPPED_RULES) + 1, self._spec.settings.effort
         answers = len(rows.sums) + POSITIVES
         steps = int(stage.steps_per_rule * rules * max(effort, effort**0.5) / max(answers / 8, 1) ** 2) + 200
         found = [chains[number % len(chains)].copy() for number in range(stage.chains)]
@@ -184,7 +184,7 @@ class _Search:
 
     def snap(self, chain: MarkovChain) -> list[MarkovChain]:
         """A teacher blurs a sharp edge. So a threshold moves to where the labels alone put it, if they are clear."""
-        packing = Packing.of(*labelled(self.many.real, self._soft), self._brief.constraints.positive)
+        packing = Packing.of(*labelled(self.many.real, self._soft), self._spec.constraints.positive)
         rows, used = self.packed_rows(packing), chain.entries
         prices = rows.bin_price + self._prices.of_leaving_the_teacher
         conditions = chain.allowed[used].reshape(-1, chain.allowed.shape[2])
@@ -200,7 +200,7 @@ class _Search:
         used, given = chain.entries, self._rules
         conditions = readable(self._binning.conditions(chain.feature[used], chain.allowed[used]), table)
         if self._soft.noise > _NEARLY_EXACT:
-            few = self._brief.fewest_rows(self._soft.cases) / 2
+            few = self._spec.fewest_rows(self._soft.cases) / 2
             conditions = without_trims(conditions, self._soft.cases, few, np.flatnonzero(used >= len(given)))
         tests = to_tests(conditions, table.features, table.levels)
         return [given[entry] if entry < len(given) else own for entry, own in zip(used.tolist(), tests, strict=True)]
