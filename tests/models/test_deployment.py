@@ -34,7 +34,7 @@ def test_xgboost_after_a_scaler_on_columns_with_brackets_and_dashes():
     X.columns = ["age [years]", "net-income", "visits<7d"]
     booster = pytest.importorskip("xgboost").XGBClassifier(n_estimators=8, max_depth=3, n_jobs=1)
     model = make_pipeline(StandardScaler(), booster).fit(X, y)
-    program = rulec.from_model(model)
+    program = rulec.from_model(model, X)
     rows = edge_rows(program, X)
     found = explanations(program, rows)
     np.testing.assert_array_equal(np.ravel(list(found["scores"])), model.predict(rows, output_margin=True))

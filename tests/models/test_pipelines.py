@@ -45,8 +45,13 @@ def booster(library):
     return forest()
 
 
+def rows_if_needed(model, X):
+    """Only rows show in which precision most steps before XGBoost compute."""
+    return X if type(model[-1]).__name__.startswith("XGB") else None
+
+
 def assert_folds(model, X, y, **edges):
-    program = rulec.parse(rulec.dumps(rulec.from_model(model.fit(X, y))))
+    program = rulec.parse(rulec.dumps(rulec.from_model(model.fit(X, y), rows_if_needed(model, X))))
     rows = edge_rows(program, X, **edges)
     np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
     return program
@@ -119,13 +124,24 @@ def test_float32_rows_are_scaled_in_single_precision(scaler):
 
 
 @pytest.mark.parametrize("steps", [[MinMaxScaler()], [RobustScaler()], [SimpleImputer(), StandardScaler()]])
-def test_without_rows_doubles_are_assumed_and_a_step_that_shows_otherwise_warns(steps):
+def test_without_rows_doubles_are_assumed_and_a_step_that_shows_otherwise_asks_for_rows(steps):
     X, y = data("regression")
     model = make_pipeline(*steps, booster("lightgbm"))
     assert rulec.from_model(model.fit(X, y)).notes[0].startswith("The pipeline is read in doubles")
     assert not rulec.from_model(model.fit(X.astype("float32"), y), X.astype("float32")).notes
-    with pytest.warns(rulec.RulecWarning, match="'age' in less than double precision"):
+    with pytest.raises(rulec.RulecError, match=r"column 'age'.*float32 or in float64; give rows"):
         rulec.from_model(model)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_before_xgboost_rows_are_asked_for_unless_a_step_shows_its_precision(dtype):
+    X, y = data("regression")
+    X = X.astype(dtype)
+    with pytest.raises(rulec.RulecError, match="float32 or in float64; give rows"):
+        rulec.from_model(make_pipeline(StandardScaler(), booster("xgboost")).fit(X, y))
+    if dtype == "float64":
+        model = make_pipeline(MinMaxScaler(), booster("xgboost")).fit(X, y)
+        np.testing.assert_array_equal(rulec.from_model(model).predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize(
@@ -276,7 +292,7 @@ def test_steps_on_a_sparse_matrix(step):
     columns = make_column_transformer((OneHotEncoder(), ["visits"]), remainder="passthrough", sparse_threshold=1.0)
     X["income"] = X["income"].clip(0)
     model = make_pipeline(columns, step, booster("xgboost")).fit(X.abs(), y)
-    np.testing.assert_array_equal(rulec.from_model(model).predict(X.abs()), model.predict(X.abs()))
+    np.testing.assert_array_equal(rulec.from_model(model, X.abs()).predict(X.abs()), model.predict(X.abs()))
 
 
 def test_native_categories_behind_a_transformer():

@@ -18,7 +18,7 @@ from rulec.ensembles.sample import Sample, sample_of
 from rulec.ensembles.sources import import_model, without_sparsity
 from rulec.language.validator import find_mistakes
 from rulec.learners.assembly import with_seen_categories
-from rulec.tables.files import has_column
+from rulec.tables.files import declared_as_in, has_column
 from rulec.tables.frames import as_frame
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
@@ -72,6 +72,9 @@ def import_file(
     """As `from_model`, beside a file in which the `target` column gives names to classes that are only numbered."""
     sample = None if data is None else sample_from(data, reading, [*ignore, target])
     program = import_program(model, sample, xgboost_missing)
+    if data is not None:
+        declared = {feature.name: feature for feature in declared_as_in(data, program.inputs, reading)}
+        program = replace(program, features=tuple(declared.get(feature.name, feature) for feature in program.features))
     named = program.target if target is None else replace(program.target, name=target)
     if classes:
         named = renamed_classes(named, classes)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from rulec.ensembles.checking import Trial, harmless_value
 from rulec.ensembles.columns import Misread, RawColumn
@@ -20,17 +21,24 @@ from rulec_runtime.values import is_missing
 
 @dataclass(frozen=True)
 class Examiner:
-    """`raws` has an entry for each column of the model's input, whether or not that reaches the estimator."""
+    """`raws` has an entry for each column of the model's input, whether or not that reaches the estimator.
+
+    `whole` is the user's own object, if that is more than the estimator.
+    """
 
     name: str
     header: InputSchema
     raws: Sequence[RawColumn]
     transformers: Sequence[Any]
     fitted: Fitted
+    is_sparse: bool = False
+    whole: Any = None
 
     def on_witnesses(self, columns: Mapping[RawColumn, NDArray[Any]]) -> Trial:
         try:
             expected = self._answers({raw: _series(values) for raw, values in columns.items()})
+        except Misread:
+            raise
         except Exception as error:  # each library has its own errors
             raise Misread(
                 f"this {self.name} cannot be checked, as its own predict fails: {first_line(error)}. "
@@ -50,6 +58,8 @@ class Examiner:
             columns = {raw: rows[raw.name_in_sample] for raw in used}
             try:
                 expected = self._answers(columns)
+            except Misread:
+                raise
             except Exception as error:
                 failure = failure or first_line(error)
             else:
@@ -67,9 +77,33 @@ class Examiner:
             rows.columns = list(self.header.names)
         elif all(isinstance(dtype, np.dtype) for dtype in rows.dtypes) and len({raw.dtype for raw in self.raws}) == 1:
             rows = rows.to_numpy(copy=True)
+        if self.is_sparse:
+            rows = sparse.csr_matrix(rows)
+        given = rows.copy() if self.transformers else with_columns(rows, self.fitted.converters)
         for step in self.transformers:
             rows = step.transform(rows)
-        return self.fitted.ask(with_columns(rows, self.fitted.converters))
+        answers = self.fitted.ask(with_columns(rows, self.fitted.converters))
+        if self.whole is not None:
+            self._require_the_same(answers, given)
+        return answers
+
+    def _require_the_same(self, answers: ModelAnswers, rows: Any) -> None:
+        """A subclass of a pipeline or a search may do more than pass the rows through its parts."""
+        try:
+            predictions = np.asarray(self.whole.predict(rows.copy()))
+            shares = None if answers.probabilities is None else self.whole.predict_proba(rows)
+        except Exception:
+            if self.fitted.converters and type(self.whole).__module__.startswith("sklearn."):
+                return  # these rows lack the types that the estimator wants, and its own parts have answered
+            raise
+        if predictions.size > answers.predictions.size:  # under a softmax of two classes, XGBoost flags each
+            predictions = predictions.argmax(axis=1)
+        is_same = np.array_equal(predictions.ravel(), answers.predictions.ravel())
+        if not is_same or (shares is not None and not np.allclose(shares, np.asarray(answers.probabilities), 0, 1e-9)):
+            raise Misread(
+                f"this {type(self.whole).__name__} cannot be read exactly: its own answers differ from those of its "
+                "steps and its estimator, so it predicts in a way that rulec does not know"
+            )
 
 
 def _series(values: NDArray[Any]) -> "pd.Series[Any]":

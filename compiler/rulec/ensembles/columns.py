@@ -50,7 +50,8 @@ class RawColumn:
     takes_missing: bool = True
     takes_unseen: bool = True
     lists_all: bool = True
-    was_narrow: bool = False  # whether a step's fitted numbers show that it met the column in less than doubles
+    was_narrow: bool | None = None  # whether the column was fitted in less than doubles, if a step's numbers show it
+    leaves_none: bool = False  # whether an imputer fills NaN there, and not None
     complete: list[Step] = field(default_factory=list)
     finite: list[Step] = field(default_factory=list)
 

@@ -130,7 +130,7 @@ def _xgboost(path: Path) -> Any:
             return booster
         estimator = xgboost.XGBClassifier() if kind == "classifier" else xgboost.XGBRegressor()
         estimator.load_model(bytearray(content))
-    estimator.missing = settings.get("missing", estimator.missing)  # recorded before 2.0, and ignored from then on
+    estimator.missing = settings.get("missing")  # None from 2.0 on, when files stopped recording it
     return estimator
 
 

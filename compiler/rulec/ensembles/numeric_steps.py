@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,6 @@ from scipy import sparse, special
 from sklearn import config_context, preprocessing
 
 from rulec.ensembles.columns import DOUBLE, Derived, Inexact, Inputs
-from rulec_runtime.errors import RulecWarning
 
 RISING: dict[type, tuple[str, ...]] = {
     preprocessing.StandardScaler: ("mean_", "scale_"),
@@ -42,22 +40,23 @@ def common_dtype(columns: Sequence[Derived]) -> np.dtype[Any]:
     return np.result_type(*{column.dtype for column in columns} or [DOUBLE])
 
 
-def was_narrow(step: Any) -> bool:
+def fitted_type(step: Any) -> np.dtype[Any] | None:
     """Some steps keep what they learned in the type of their rows. A StandardScaler does not."""
     kept = (getattr(step, name, None) for name in ("data_min_", "max_abs_", "center_", "lambdas_", "_fit_dtype"))
-    return any(own is not None and getattr(own, "dtype", own) in (np.float16, np.float32) for own in kept)
+    return next((np.dtype(getattr(part, "dtype", part)) for part in kept if part is not None), None)
 
 
 def assume_doubles(columns: Sequence[Derived]) -> tuple[str, ...]:
     """A note for a pipeline that computes, if no rows show the types that it computes in."""
-    scaled = [column.raw for column in columns if column.is_scaled]
-    if not scaled:
+    if not any(column.is_scaled and column.raw.dtype == DOUBLE for column in columns):
         return ()
     advice = "give from_model a data frame of those types as X, or rows on a threshold may get another answer"
-    if narrow := [raw.name for raw in scaled if raw.was_narrow]:
-        found = f"the pipeline was fitted on column {narrow[0]!r} in less than double precision, and is read in doubles"
-        warnings.warn(f"{found}; if it scores such rows too, {advice}", RulecWarning, stacklevel=2)
     return (f"The pipeline is read in doubles. If it scores float32 or other narrow types, {advice}.",)
+
+
+def expects_sparse(step: Any) -> bool:
+    """Whether the step has a setting that means something only for a sparse matrix."""
+    return bool(getattr(step, "ignore_implicit_zeros", False))
 
 
 def rising(step: Any, inputs: Inputs) -> Inputs:
@@ -69,6 +68,8 @@ def rising(step: Any, inputs: Inputs) -> Inputs:
         dtype = transform(np.ones(1)).dtype
         if given.kind != "f" and type(step) is preprocessing.Binarizer:
             dtype = given
+        if inputs.is_sparse and expects_sparse(step):  # it leaves a zero where it is, out of order
+            column = column.singling_out([0.0])
         column = column.then(partial(_as_doubles, transform), is_scaled=True, dtype=dtype)
         columns.append(replace(column, is_binned=column.is_binned or (is_binned and not column.is_encoded)))
         column.raw.finite.append(column)

@@ -56,9 +56,12 @@ def trace(step: Any, inputs: Inputs) -> Inputs:
     if _refuses_nan(step):
         for column in inputs.columns:
             column.raw.complete.append(column)
-    if numeric_steps.was_narrow(step):
+    if (shown := numeric_steps.fitted_type(step)) is not None:
         for column in inputs.columns:
-            column.raw.was_narrow = True
+            if shown in (np.float16, np.float32):
+                column.raw.was_narrow = True
+            elif column.raw.was_narrow is None and not column.is_scaled:
+                column.raw.was_narrow = False
     outputs = replace(tracer(step, inputs), is_transformed=True)
     if type(step) in (Pipeline, FunctionTransformer) or _get_output_config("transform", step)["dense"] != "default":
         return outputs
@@ -138,6 +141,7 @@ def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
     blank, given = imputer.missing_values, _with_blank(imputer, inputs.columns)
     for column in given:
         column.raw.holds_objects |= imputer.statistics_.dtype == object and not column.is_encoded
+        column.raw.leaves_none |= imputer.statistics_.dtype == object and isinstance(blank, float) and blank != blank
     dtype = common_dtype(given)
     if imputer.strategy in ("mean", "median") and dtype.kind != "f":
         dtype = np.dtype(np.float64)

@@ -17,6 +17,7 @@ from rulec_runtime.ir import Kind
 from rulec_runtime.text import counted
 
 HOW_TO_GIVE_ROWS = "give rows that it was trained on (X in Python, --data on the command line)"
+WAS_SPARSE = "rulec: was sparse"  # marks, in its attrs, a frame that stands for a sparse matrix
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Sample:
     is_bare: bool = False
     narrow_dtypes: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
     is_from_file: bool = False
+    is_sparse: bool = False
 
 
 def sample_of(data: Any) -> Sample:
@@ -53,7 +55,7 @@ def sample_of(data: Any) -> Sample:
         for name, dtype in zip(names, frame.dtypes, strict=True)
         if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and np.can_cast(dtype, np.float32)
     }
-    return Sample(names, lambda wanted: frame[list(wanted)], is_bare, narrow)
+    return Sample(names, lambda wanted: frame[list(wanted)], is_bare, narrow, is_sparse=WAS_SPARSE in frame.attrs)
 
 
 def frame_of(table: Table) -> pd.DataFrame:

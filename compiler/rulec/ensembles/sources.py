@@ -2,13 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 from sklearn import ensemble as sklearn_ensemble
 from sklearn.tree import BaseDecisionTree
@@ -22,9 +23,18 @@ from rulec.ensembles.ensemble import Ensemble
 from rulec.ensembles.fitted import Fitted
 from rulec.ensembles.folding import fold
 from rulec.ensembles.model_files import first_line, load_model, packages_of
-from rulec.ensembles.numeric_steps import assume_doubles
+from rulec.ensembles.numeric_steps import assume_doubles, expects_sparse
 from rulec.ensembles.pipelines import trace, tracer_of
-from rulec.ensembles.sample import InputSchema, Sample, absent_column, matching_columns, position_names, sample_of
+from rulec.ensembles.sample import (
+    HOW_TO_GIVE_ROWS,
+    WAS_SPARSE,
+    InputSchema,
+    Sample,
+    absent_column,
+    matching_columns,
+    position_names,
+    sample_of,
+)
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.ensembles.wrappers import Parts, parts_of, require_statable, wrapped
 from rulec.tables.frames import as_frame, declared_table
@@ -146,7 +156,7 @@ def import_model(
     parts = parts_of(model)
     try:
         with _only_our_warnings():
-            return _import(parts, sample, xgboost_missing, witnesses)
+            return _import(parts, sample, xgboost_missing, witnesses, model)
     except RulecError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError) as error:
@@ -169,7 +179,7 @@ def _only_our_warnings() -> Iterator[None]:
 
 
 def without_sparsity(X: Any, model: Any, xgboost_missing: float | None) -> Any:
-    """The rows as a dense array, if they are a sparse matrix whose absent entries the model reads as it does zeros."""
+    """The rows as a dense frame, if they are a sparse matrix whose absent entries the model reads as it does zeros."""
     if not sparse.issparse(X):
         return X
     estimator = parts_of(_loaded(model)).estimator
@@ -178,7 +188,9 @@ def without_sparsity(X: Any, model: Any, xgboost_missing: float | None) -> Any:
             "XGBoost reads what a sparse matrix leaves out as missing, and a zero that it stores as 0, but rules see "
             "a dense table; give xgboost_missing=0 if the matrix stores no zeros, or else a dense one with NaN"
         )
-    return X.toarray()
+    frame = as_frame(X.toarray())
+    frame.attrs[WAS_SPARSE] = True
+    return frame
 
 
 def _loaded(model: Any) -> Any:
@@ -204,20 +216,31 @@ def _what_it_is(thing: Any) -> str:
     return ", which only transforms" if hasattr(thing, "transform") else ""
 
 
-def _import(parts: Parts, sample: Sample | None, xgboost_missing: float | None, witnesses: int) -> Imported:
+def _import(
+    parts: Parts, sample: Sample | None, xgboost_missing: float | None, witnesses: int, whole: Any = None
+) -> Imported:
+    """`whole` is the object that the user gave, of which these are the parts."""
     reader = _reader(parts.estimator, xgboost_missing)
     require_statable(parts)
     header = reader.header(parts.estimator)
     if parts.transformers:
         tracer_of(parts.transformers[0])
         header = sklearn_trees.header(parts.transformers[0])
-    raws = _raw_columns(header, sample)
-    if sample and parts.transformers:
-        for raw in raws:
-            raw.dtype = sample.narrow_dtypes.get(str(raw.name_in_sample), DOUBLE)
-    inputs = Inputs([Derived(raw, dtype=raw.dtype) for raw in raws], sample=sample, from_frame=header.names is not None)
-    for step in parts.transformers:
-        inputs = trace(step, inputs)
+    first_step = parts.transformers[0] if parts.transformers else None
+    is_sparse = first_step is not None and (sample.is_sparse if sample else expects_sparse(first_step))
+
+    def traced(dtypes: Mapping[str, np.dtype[Any]]) -> tuple[list[RawColumn], Inputs]:
+        raws = _raw_columns(header, sample)
+        for raw in raws if parts.transformers else ():
+            raw.dtype = dtypes.get(str(raw.name_in_sample), DOUBLE)
+        inputs = Inputs([Derived(raw, dtype=raw.dtype) for raw in raws], is_sparse, sample, header.names is not None)
+        for step in parts.transformers:
+            inputs = trace(step, inputs)
+        return raws, inputs
+
+    raws, inputs = traced(sample.narrow_dtypes if sample else {})
+    if (sample is None or sample.is_from_file) and (narrow := _fitted_in_singles(parts, reader, inputs, traced)):
+        raws, inputs = traced(narrow)
     # Columns that a pipeline drops are not features, except in a bare array, where the others keep their places.
     reaching = {column.raw for column in inputs.columns}
     used = [raw for raw in raws if raw in reaching or (header.names is None and sample is None)]
@@ -228,15 +251,55 @@ def _import(parts: Parts, sample: Sample | None, xgboost_missing: float | None, 
     for wrapper in parts.wrappers:
         fitted = wrapped(fitted, wrapper)
     ensemble = fold(reader.name, fitted, inputs, used)
-    examiner = Examiner(reader.name, header, raws, parts.transformers, fitted)
+    if whole is parts.estimator or (xgboost_missing is not None and type(whole).__module__.startswith("sklearn.")):
+        whole = None  # the estimator is asked in any case, and with the user's word on what is missing
+    examiner = Examiner(reader.name, header, raws, parts.transformers, fitted, is_sparse, whole)
     trials = [examiner.on_witnesses(witness_columns(ensemble, used, witnesses))]
     # A file has no types of its own: its rows could only be put to the model as the witness rows are.
     if sample and not sample.is_from_file:
         trials += filter(None, [examiner.on_own_rows(sample, used, witnesses * _OWN_ROWS_PER_WITNESS)])
     else:
         fitted = replace(fitted, notes=(*fitted.notes, *assume_doubles(inputs.columns)))
+    if unfilled := [repr(raw.name) for raw in used if raw.leaves_none]:
+        note = f"The model's imputer fills NaN in {', '.join(unfilled)}, but not None. These rules fill both."
+        fitted = replace(fitted, notes=(*fitted.notes, note))
     by_position = header.names is None and sample is not None and not sample.is_bare
     return Imported(ensemble, Evidence(ensemble, trials), used, by_position, fitted.notes)
+
+
+def _fitted_in_singles(
+    parts: Parts, reader: Reader, inputs: Inputs, traced: Callable[[Any], tuple[list[RawColumn], Inputs]]
+) -> dict[str, np.dtype[Any]]:
+    """The columns that a pipeline scaled in single precision, where no typed rows say so.
+
+    Some steps show it. XGBoost cuts at the very values of its rows, so there the precision decides many of them,
+    and the rows of a file show in which one they meet the cuts.
+    """
+    scaled = {position: column.raw for position, column in enumerate(inputs.columns) if column.is_scaled}
+    shown = [raw for raw in scaled.values() if raw.was_narrow]
+    is_open = any(raw.was_narrow is None for raw in scaled.values())
+    if not shown and not (is_open and "xgboost" in packages_of(parts.estimator)):
+        return {}
+    if inputs.sample is None:
+        raise RulecError(
+            f"this pipeline computes with column {(shown or list(scaled.values()))[0].name!r}, and its answers on a "
+            f"threshold depend on whether it does so in float32 or in float64; {HOW_TO_GIVE_ROWS}"
+        )
+    singles = {str(raw.name_in_sample): np.dtype(np.float32) for raw in shown or scaled.values()}
+    if shown:
+        return singles
+    with warnings.catch_warnings(action="ignore"):
+        trees = reader.read(parts.estimator, traced({})[1]).trees
+    features, thresholds = (
+        np.concatenate([getattr(tree, part) for tree in trees]) for part in ("feature", "threshold")
+    )
+    cuts = np.nextafter(thresholds, np.inf).astype(np.float32)
+
+    def cuts_met(tried: Inputs) -> int:
+        columns = zip(scaled, tried.examples(scaled) or (), strict=False)
+        return sum(int(np.isin(cuts[features == at], cells.to_numpy(np.float32)).sum()) for at, cells in columns)
+
+    return singles if cuts_met(traced(singles)[1]) > cuts_met(inputs) else {}
 
 
 def _reader(model: Any, xgboost_missing: float | None) -> Reader:

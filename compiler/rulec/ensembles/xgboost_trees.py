@@ -21,6 +21,7 @@ from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of
 from rulec.ensembles.float32 import at_most_as_float32, below_as_float32
 from rulec.ensembles.sample import InputSchema
 from rulec.ensembles.xgboost_categories import read_categories
+from rulec.tables.screening import apparent_codes
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Label, Link, Sum
 
@@ -63,10 +64,14 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
         bases = [total.start[slot] if is_rounded else 0 for slot in slots]
         trees = [_weighted(tree, weights[place], bases[place]) for place, tree in enumerate(trees)]
     missing = _missing_value(model, stated_missing)
-    notes: tuple[str, ...] = ()
-    if stated_missing is None and math.isnan(missing) and _may_have_been_sparse(booster, inputs):
-        notes = (_assume_dense(forest["trees"]),)
     categories, converters = read_categories(booster, forest, inputs)
+    notes: tuple[str, ...] = ()
+    if stated_missing is None and math.isnan(missing):
+        is_sparse = _may_have_been_sparse(booster, inputs)
+        has_no_record = getattr(model, "missing", None) is None
+        if has_no_record or is_sparse:
+            _refuse_hidden_codes(trees, inputs, has_no_record, is_sparse)
+        notes = (_assume_dense(forest["trees"]),) if is_sparse else ()
     if model is not booster:
         model = copy.copy(model)
         model.missing = missing
@@ -213,6 +218,38 @@ def _may_have_been_sparse(booster: Any, inputs: Inputs) -> bool:
         return not (booster.feature_names and booster.feature_types)
     numeric = (column for column in inputs.columns if not column.raw.is_categorical)
     return not inputs.from_frame and not inputs.is_sparse and any(column(np.zeros(1))[0] == 0 for column in numeric)
+
+
+def _refuse_hidden_codes(trees: Sequence[Nodes], inputs: Inputs, has_no_record: bool, may_be_sparse: bool) -> None:
+    """Refuse a value that may have meant missing: it stands out, and the trees would send it another way."""
+    splits = [(tree, (tree.left != LEAF) & (tree.members == NUMERIC)) for tree in trees]
+    features, thresholds, missing_left = (
+        np.concatenate([getattr(tree, part)[inner] for tree, inner in splits])
+        for part in ("feature", "threshold", "missing_left")
+    )
+    used = [position for position in np.unique(features).tolist() if not inputs.columns[position].steps]
+    if not used or (examples := inputs.examples(used)) is None:
+        return
+    columns = {
+        at: cells.to_numpy(np.float64, na_value=np.nan)
+        for at, cells in zip(used, examples, strict=True)
+        if cells.dtype.kind in "iuf"
+    }
+    if any(np.isnan(values).any() for values in columns.values()):
+        may_be_sparse = False
+    for position, values in columns.items():
+        here = features == position
+        codes = apparent_codes(values) if has_no_record else []
+        # Without missing values in training, all splits send them the same way.
+        if may_be_sparse and len(set(missing_left[here].tolist())) > 1 and (values == 0).any():
+            codes.append(0.0)
+        for code in codes:
+            if (missing_left != (code <= thresholds))[here].any():
+                raise RulecError(
+                    f"column {inputs.columns[position].raw.name!r} holds {code:g}, and this XGBoost model does not "
+                    f"record whether that meant missing in training{', as in a sparse matrix' * (code == 0)}; give "
+                    f"xgboost_missing={code:g} (--xgboost-missing {code:g}) if it did, or nan if it was a number"
+                )
 
 
 def _assume_dense(trees: Sequence[Json]) -> str:
