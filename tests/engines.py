@@ -20,7 +20,7 @@ INSTALLED = Path(os.environ.get("RULEC_ENGINES", "/opt/rulec-engines"))  # by .c
 if (INSTALLED / "trino").is_dir():
     os.environ.setdefault("TRINO_HOME", str(INSTALLED / "trino/opt/trino-server"))
 
-HEAVY_ENGINES = ("spark", "trino", "pmml")
+HEAVY_ENGINES = ("spark", "trino", "pmml", "bigquery")
 
 
 def each_of(targets, heavy=()):

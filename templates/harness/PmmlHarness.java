@@ -1,29 +1,26 @@
 import java.io.File;
 import java.io.PrintWriter;
-import java.util.List;
 import java.util.Map;
-import org.jpmml.evaluator.Evaluator;
-import org.jpmml.evaluator.EvaluatorUtil;
-import org.jpmml.evaluator.LoadingModelEvaluatorBuilder;
+import java.util.function.Function;
 
-/**
- * Scores the rows in N.rows with N.pmml, and writes the fields that the one row of N.fields names to N.out.
- * The argument is the number of jobs.
- */
-public final class PmmlHarness {
+/** Scores the rows in N.rows with N.pmml, and writes the fields that the one row of N.fields names to N.out. */
+final class PmmlHarness {
+    interface Loader {
+        Function<Map<String, Object>, Map<String, ?>> load(File document) throws Exception;
+    }
+
     private PmmlHarness() {}
 
-    public static void main(String[] arguments) throws Exception {
-        for (int job = 0; job < Integer.parseInt(arguments[0]); job++) {
-            Evaluator evaluator = new LoadingModelEvaluatorBuilder().load(new File(job + ".pmml")).build();
+    static void run(int jobs, Loader loader) throws Exception {
+        for (int job = 0; job < jobs; job++) {
+            Function<Map<String, Object>, Map<String, ?>> model = loader.load(new File(job + ".pmml"));
             RulecHarness harness = new RulecHarness();
-            List<Map<String, Object>> rows = RulecHarness.readRows(job + ".rows");
             Map<String, Object> fields = RulecHarness.readRows(job + ".fields").get(0);
-            for (Map<String, Object> row : rows) {
-                Map<String, ?> answer = evaluator.evaluate(row);
+            for (Map<String, Object> row : RulecHarness.readRows(job + ".rows")) {
+                Map<String, ?> answer = model.apply(row);
                 fields.forEach((output, field) -> {
                     if (answer.containsKey(field)) {
-                        harness.record(output, EvaluatorUtil.decode(answer.get(field)));
+                        harness.record(output, answer.get(field));
                     }
                 });
             }

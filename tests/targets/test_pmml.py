@@ -12,7 +12,7 @@ from tests.samples import CARD, CREDIT, rules
 NUMBERS = rules("r1: if x > 1 then 2.5", "default: else 0", target="target t number")
 
 
-@pytest.mark.parametrize(("text", "model"), [(CREDIT, "RuleSetModel"), (NUMBERS, "TreeModel"), (CARD, "Scorecard")])
+@pytest.mark.parametrize(("text", "model"), [(CREDIT, "TreeModel"), (NUMBERS, "TreeModel"), (CARD, "Scorecard")])
 def test_each_shape_has_its_kind_of_model(text, model):
     root = ElementTree.fromstring(rulec.compile(rulec.parse(text), "pmml"))
     assert (root.get("version"), root[-1].tag) == ("4.4", "{http://www.dmg.org/PMML-4_4}" + model)

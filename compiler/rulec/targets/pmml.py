@@ -1,4 +1,4 @@
-"""The PMML 4.4 target: a RuleSetModel for a list, or a TreeModel if it predicts a number, and a Scorecard for a card.
+"""The PMML 4.4 target: a TreeModel of one level for a list, and a Scorecard for a card.
 
 The document is built as a tree of elements, so that no text of the user's can become markup.
 """
@@ -96,7 +96,7 @@ class _Document:
             "PMML",
             _tag("Header", _tag("Application", name="rulec"), description=stamp),
             _tag("DataDictionary", *fields, numberOfFields=len(fields)),
-            *(self._scorecard(program.card) if program.card else [self._rule_set() if classes else self._tree()]),
+            *(self._scorecard(program.card) if program.card else [self._tree()]),
             xmlns="http://www.dmg.org/PMML-4_4",
             version="4.4",
         )
@@ -105,24 +105,16 @@ class _Document:
         fields = (_tag("MiningField", name=name) for name in self._features)
         return _tag("MiningSchema", *fields, _tag("MiningField", name=self._target, usageType="target"))
 
-    def _rule_set(self) -> Element:
-        rules = (
-            _tag("SimpleRule", self._predicate(rule), id=rule.id, score=rule.outcome)
-            for rule in self._program.lists[0].all_rules
-        )
-        rule_set = _tag("RuleSet", _tag("RuleSelectionMethod", criterion="firstHit"), *rules)
-        parts = (self._schema(), self._list_outputs(), rule_set)
-        return _tag("RuleSetModel", *parts, modelName=self._name, functionName="classification")
-
     def _tree(self) -> Element:
-        """Engines take a RuleSetModel only for classes. A node goes to its first child that holds, as a list does."""
+        """A node goes to its first child that holds, as a list does. From a RuleSetModel, PMML4S gives no rule id."""
         leaves = (
             _tag("Node", self._predicate(rule), id=rule.id, score=rule.outcome)
             for rule in self._program.lists[0].all_rules
         )
         root = _unused("root", {rule.id for rule in self._program.lists[0].all_rules})
         parts = (self._schema(), self._list_outputs(), _tag("Node", _tag("True"), *leaves, id=root))
-        return _tag("TreeModel", *parts, modelName=self._name, functionName="regression", missingValueStrategy="none")
+        function = "classification" if self._program.target.classes else "regression"
+        return _tag("TreeModel", *parts, modelName=self._name, functionName=function, missingValueStrategy="none")
 
     def _list_outputs(self) -> Element:
         names, rules = self._outputs, self._program.lists[0].all_rules
@@ -142,11 +134,13 @@ class _Document:
     def _scorecard(self, card: Card) -> Iterator[Element]:
         """PMML adds up losses that share a reason code. So each band has its own, and a function gives its text."""
         characteristics, reasons = _tag("Characteristics"), dict[str, str]()
+        count = len(self._program.lists)
+        digits = len(str(count)) + 2
         for number, rule_list in enumerate(self._program.lists, 1):
             scored = bands(rule_list)
-            characteristic = _tag(
-                "Characteristic", name=rule_list.name, baselineScore=max(own.points for own in scored)
-            )
+            # Engines order equal losses differently. A fraction of a point, larger for an earlier list, leaves no ties.
+            baseline = round(max(band.points for band in scored) + (count - number) / 10**digits, digits)
+            characteristic = _tag("Characteristic", name=rule_list.name, baselineScore=baseline)
             for rule, band in zip(rule_list.all_rules, scored, strict=True):
                 code = f"{number}.{len(characteristic) + 1}"
                 reasons |= {code: band.reason} if band.loss else {}
@@ -226,8 +220,9 @@ def _label_type(classes: Sequence[Label]) -> str:
 
 
 def _data_field(feature: Feature) -> Element:
+    """An integer category is continuous, or PMML4S would compare a code with a position among the codes."""
     data_type = _DATA_TYPES[feature.kind]
-    field = _typed("DataField", feature.name, data_type, feature.kind is not Kind.NUMBER)
+    field = _typed("DataField", feature.name, data_type, data_type != "double")
     missing = (*feature.missing_members, *["NaN"] * (data_type == "double"))
     field.extend(_tag("Value", value=member, property="missing") for member in missing)
     return field
@@ -277,6 +272,7 @@ def _lookup(field: str, values: Mapping[str, Outcome]) -> Element:
         _tag("FieldColumnPair", field=field, column="key"),
         _tag("InlineTable", *rows),
         outputColumn="value",
+        dataType="string" if isinstance(next(iter(values.values())), str) else "double",
     )
 
 

@@ -1,4 +1,4 @@
-"""SQLite, DuckDB and Spark, which run inside this process or as its child."""
+"""SQLite, DuckDB, ZetaSQL and Spark, which run inside this process or as its child."""
 
 import os
 import sqlite3
@@ -20,6 +20,8 @@ from rulec.verification.stopping import SideThread, stopped_by
 from rulec_runtime.ir import Feature, Kind
 
 _DUCKDB_TYPES = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
+_ZETASQL_TYPES = _DUCKDB_TYPES | {Kind.BOOLEAN: "BOOL", Kind.CATEGORY: "STRING"}
+_TO_ZETASQL = {Kind.NUMBER: float, Kind.INTEGER: float, Kind.BOOLEAN: bool, Kind.CATEGORY: str}
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 _SPARK_SETTINGS = {
     "spark.master": "local[1]",
@@ -65,6 +67,52 @@ class DuckdbEngine(SqlEngine):
             connection.execute(f"INSERT INTO {table} {_register(connection, columns, rows)}")
             cursor = connection.execute(sql)
             return [column[0] for column in cursor.description], cursor.fetchall()
+
+
+class ZetasqlEngine(SqlEngine):
+    """The reference evaluator of BigQuery's language. It shows what a query means, not that the service takes it."""
+
+    target = "bigquery"
+    version = "ZetaSQL, the reference evaluator (not the BigQuery service)"
+
+    def __init__(self) -> None:
+        try:
+            from zetasql import core, types
+        except ImportError:
+            raise EngineAbsent("zetasql is not installed; install rulec[bigquery]") from None
+        self.errors = core.ServerError
+        self._service = core.ZetaSqlLocalService.get_instance()
+        self._language = types.LanguageOptions.maximum_features()
+        self._language.product_mode = types.ProductMode.PRODUCT_EXTERNAL
+
+    def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        from zetasql import api, types
+
+        declared = api.TableBuilder(table)
+        for column in columns:
+            declared.add_column(column.name, types.TypeKind["TYPE_" + _ZETASQL_TYPES[column.kind]])
+        functions = types.ZetaSQLBuiltinFunctionOptions(language_options=self._language)
+        cells = [
+            [
+                _TO_ZETASQL[column.kind](cell) if cell is not None else None
+                for column, cell in zip(columns, row, strict=True)
+            ]
+            for row in rows
+        ]
+        result = self._service.evaluate_query(
+            sql=sql.replace("COLLATE(CAST(", "CONCAT(CAST("),  # it has no collations, and adding '' changes nothing
+            options=types.AnalyzerOptions(language_options=self._language),
+            simple_catalog=api.CatalogBuilder("rulec")
+            .add_table(declared.build())
+            .with_builtin_functions(functions)
+            .build(),
+            table_content={table: api.create_table_content(cells)},
+        ).to_proto()
+        found = [
+            [next((value for _, value in cell.ListFields()), None) for cell in row.cell]
+            for row in result.content.table_data.row
+        ]
+        return [column.name for column in result.prepared.columns], found
 
 
 class SparkEngine(SqlEngine):

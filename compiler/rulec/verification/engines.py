@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from rulec.verification.c_engine import GccEngine
-from rulec.verification.embedded_databases import DuckdbEngine, SqliteEngine, local_spark
+from rulec.verification.embedded_databases import DuckdbEngine, SqliteEngine, ZetasqlEngine, local_spark
 from rulec.verification.java_engine import JavaEngine
 from rulec.verification.javascript_engine import NodeEngine
 from rulec.verification.jobs import Engine
-from rulec.verification.pmml_engine import JpmmlEngine
+from rulec.verification.pmml_engine import PmmlEngine
 from rulec.verification.python_engine import PythonEngine
 from rulec.verification.r_engine import REngine
 from rulec.verification.server_databases import mysql, postgres, trino
@@ -20,12 +20,13 @@ ENGINES: dict[str, Callable[[str | None], AbstractContextManager[Engine]]] = {
     "r-conditions": lambda _dsn: nullcontext(REngine("r-conditions")),
     "c": lambda _dsn: nullcontext(GccEngine()),
     "javascript": lambda _dsn: nullcontext(NodeEngine()),
-    "pmml": lambda _dsn: nullcontext(JpmmlEngine()),
+    "pmml": lambda _dsn: nullcontext(PmmlEngine()),
     "sqlite": lambda _dsn: nullcontext(SqliteEngine()),
     "duckdb": lambda _dsn: nullcontext(DuckdbEngine()),
     "postgres": postgres,
     "mysql": mysql,
     "spark": lambda _dsn: local_spark(),
     "trino": trino,
+    "bigquery": lambda _dsn: nullcontext(ZetasqlEngine()),
 }
 """Given a DSN or None, each starts its engine, or raises `EngineAbsent`. A target not listed cannot be run."""

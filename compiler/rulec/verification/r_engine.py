@@ -5,12 +5,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 
+from rulec.tables.writing import spreadsheet_safe
 from rulec.targets.r import function_suffix
 from rulec.verification.exchange import decode_outputs, encode_rows, execute, place_harness, program_path
 from rulec.verification.jobs import CodeFailed, Job, Outputs
+from rulec_runtime.ir import every_rule
 from rulec_runtime.text import plain_text
 
 _PREDICT = re.compile(r"^predict_(\w+) <- ", re.MULTILINE)
@@ -45,12 +48,21 @@ def _from_table(job: Job, outputs: Outputs) -> Outputs:
     # The csv module has one limit on a field for the whole process, which a long condition passes.
     cells = pd.read_csv(io.StringIO(job.source, newline=""), dtype=str, keep_default_na=False, index_col=False)
     table = cells.to_dict("records")
-    outcome_of = {plain_text(rule.outcome): rule.outcome for rule in job.program.lists[0].all_rules}
+    meant: dict[str, Any] = {}  # by what a cell may hold
+    outcomes = [rule.outcome for rule in every_rule(job.program)]
+    ids = [rule.id for rule in every_rule(job.program)]
+    for column, values in (("pred", outcomes), ("rule_id", ids)):
+        meant[column] = {plain_text(value): value for value in values}
+        if not job.code.exact_text:
+            meant[column] |= {spreadsheet_safe(plain_text(value)): value for value in values}
     if 0 in outputs["position"] or not {"pred", "rule_id"} <= set(cells):
         raise CodeFailed("the table needs the columns rule_id and pred, and a last condition that always holds")
-    lines = [table[position - 1] for position in outputs["position"]]
+
+    def read(column: str, positions: list[int]) -> list[Any]:
+        return [meant[column].get(cell, cell) for cell in (table[position - 1][column] for position in positions)]
+
     return {
-        "prediction": [outcome_of.get(line["pred"], line["pred"]) for line in lines],
-        "rule_id": [line["rule_id"] for line in lines],
-        "rule_id/factors": [table[position - 1]["rule_id"] for position in outputs["position/factors"]],
+        "prediction": read("pred", outputs["position"]),
+        "rule_id": read("rule_id", outputs["position"]),
+        "rule_id/factors": read("rule_id", outputs["position/factors"]),
     }

@@ -204,7 +204,7 @@ DIALECTS = {
     ),
     "bigquery": Dialect(
         title="BigQuery",
-        has_been_run=False,
+        has_been_run=True,
         quote=literals.between("`"),
         name_flaw=_bigquery_name_flaw,
         names_ignore_case=True,
