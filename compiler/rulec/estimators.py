@@ -13,6 +13,8 @@ from rulec.api.learning import learn
 from rulec.learners.registry import DEFAULT_METHOD
 from rulec.tables.frames import as_frame, paired
 from rulec.tables.labels import as_labels
+from rulec.tables.spelling import LARGEST_EXACT
+from rulec.tables.weights import are_whole, case_weights
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, has_probabilities
 
@@ -39,7 +41,11 @@ class ProgramEstimator(BaseEstimator):  # type: ignore[misc]
             self.classes_ = np.unique(y)
         labels = as_labels(y, task, name if isinstance(name, str) else None)
         arguments = self._learn_arguments()
-        self.program_ = learn(frame, labels, random_state=self.random_state, sample_weight=sample_weight, **arguments)
+        weights = case_weights(paired(X, sample_weight), len(frame))
+        # In scikit-learn, a whole weight is as good as that many copies of the row.
+        are_counts = weights is not None and are_whole(weights) and weights.sum() < LARGEST_EXACT
+        arguments["counts" if are_counts else "sample_weight"] = weights
+        self.program_ = learn(frame, labels, random_state=self.random_state, **arguments)
         self._column_names = list(frame.columns)
 
     def _frame(self, X: Any, reset: bool) -> Any:

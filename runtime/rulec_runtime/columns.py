@@ -35,15 +35,36 @@ Column = NDArray[np.float64] | Coded
 def read_columns(program: Structure, data: Any) -> tuple[dict[str, Column], int]:
     """The columns that the program tests, and the number of rows."""
     keys, column_at = _named_columns(program, data)
+    if "0" in keys and is_numbered(list(keys), program.features):
+        keys = {feature.name: key for feature, key in zip(program.features, keys.values(), strict=True)}
     if absent := [feature.name for feature in program.inputs if feature.name not in keys]:
         raise absent_columns(absent)
     columns = {feature.name: read_column(feature, column_at(keys[feature.name])) for feature in program.inputs}
+    if isinstance(data, Mapping):
+        require_one_index([data[keys[feature.name]] for feature in program.inputs])
     lengths = set(map(len, columns.values()))
     if len(lengths) > 1:
         raise RulecError(f"the columns differ in length: {sorted(lengths)}")
     if lengths:
         return columns, lengths.pop()
     return columns, len(column_at(next(iter(keys.values())))) if keys else len(data)
+
+
+def require_one_index(columns: Sequence[Any]) -> None:
+    """pandas would pair its Series by index, and anything else by position."""
+    indexes = [column.index for column in columns if hasattr(column, "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        raise RulecError(
+            "the columns have different indexes; give pd.DataFrame(columns) to pair them by index, "
+            "or each one's .to_numpy() to pair them by position"
+        )
+
+
+def is_numbered(names: Sequence[str], features: Sequence[Feature]) -> bool:
+    """Whether a frame has only pandas' 0, 1, 2 for names, and so is as good as a bare array of the features."""
+    if len(names) != len(features) or list(names[:1]) != ["0"]:
+        return False
+    return list(names) == list(map(str, range(len(names)))) and all(feature.name not in names for feature in features)
 
 
 def read_column(feature: Feature, column: Any) -> Column:

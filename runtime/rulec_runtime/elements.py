@@ -22,13 +22,26 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class CellFormat:
+    """How table files write a column: its unit (% or a currency), decimal mark, and words that mean missing."""
+
+    unit: str = ""
+    decimal: str = ""
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Feature:
-    """An input column, with the closed ranges or the members that also mean missing."""
+    """An input column, with the closed ranges or the members that also mean missing.
+
+    Before `rules 3`, a feature has no `format`, so nothing is known of its unit.
+    """
 
     name: str
     kind: Kind
     missing_ranges: tuple[tuple[float, float], ...] = ()
     missing_members: tuple[Label, ...] = ()
+    format: CellFormat | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +50,7 @@ class Target:
 
     name: str
     classes: tuple[Label, ...] = ()
+    format: CellFormat | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,10 +159,6 @@ class Sum:
     slope: float = 1.0
     cutoff: Bound | None = None
     calibration: tuple[float, ...] = ()
-
-    def __setstate__(self, state: dict[str, object] | list[object]) -> None:
-        """Older pickles hold a list of the fields up to `cutoff`."""
-        vars(self).update(state if isinstance(state, dict) else zip(self.__match_args__, state, strict=False))
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,15 @@
-"""The intermediate representation: what learners produce and targets consume.
-
-Users' pickles name this module for `Program` and for its elements.
-"""
+"""The intermediate representation: what learners produce and targets consume."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rulec_runtime.elements import (
     Bound,
     Card,
+    CellFormat,
     Curve,
     Feature,
     Kind,
@@ -35,6 +34,7 @@ from rulec_runtime.elements import (
 )
 from rulec_runtime.errors import RulecError
 from rulec_runtime.notebook import html_table
+from rulec_runtime.pickles import teach_to_unpickle
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Bound",
     "Card",
+    "CellFormat",
     "Curve",
     "Feature",
     "Kind",
@@ -86,8 +87,26 @@ class Program(Structure):
         assert probabilities is not None
         return probabilities
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As its text, which every later release reads."""
+        return _from_text, (import_module("rulec").dumps(self),)
+
+    def __copy__(self) -> Program:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Program:
+        return self
+
     def __repr__(self) -> str:
         return f"<Program predicting {self.target.name!r} with {len(self.rules)} rules>"
 
     def _repr_html_(self) -> str:
         return html_table(self)
+
+
+def _from_text(text: str) -> Any:
+    """Stored pickles name this function."""
+    return import_module("rulec").parse(text)
+
+
+teach_to_unpickle(globals())

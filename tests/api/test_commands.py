@@ -106,7 +106,7 @@ def test_cuts_are_data_and_change_no_fingerprint(penguins):
     rows = penguins[0].dropna(subset="body_mass_g")
     program = rulec.learn(rows, "body_mass_g", method="stel", discretize=3, max_rules=3)
     text = rulec.dumps(program)
-    assert text.startswith("rules 2\n") and "\ncuts 3700, 4550\n" in text and rulec.parse(text) == program
+    assert text.startswith("rules 3\n") and "\ncuts 3700, 4550\n" in text and rulec.parse(text) == program
     assert rulec.evaluate(replace(program, notes=()), rows).accuracy > 0.7
     with pytest.raises(rulec.RulecError, match="each above the one before"):
         rulec.parse(text.replace("cuts 3700, 4550", "cuts 4550, 3700"))

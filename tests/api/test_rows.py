@@ -5,7 +5,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import rulec
-from rulec import RulecError, RulecWarning
+from rulec import RulecError
 
 RULES = """rules 1
 feature x number
@@ -39,7 +39,7 @@ def test_the_positions_that_pandas_takes_are_refused(option):
 def test_options_for_files_are_not_ignored_in_silence():
     frame = pd.DataFrame({"x": [-999, 5], "y": [0, 1]})
     for call in (rulec.predict, rulec.evaluate, lambda _, X, **own: rulec.learn(X, "y", method="tree", **own)):
-        with pytest.warns(RulecWarning, match="missing= .* no effect on a table in memory"):
+        with pytest.raises(rulec.RulecError, match="missing= says how a file is read"):
             call(PROGRAM, frame, missing=-999)
 
 
@@ -77,6 +77,8 @@ def test_the_weights_may_be_one_of_the_models_columns(tmp_path):
 
 
 def test_columns_with_different_indexes_are_not_paired_in_silence():
-    with pytest.warns(RulecWarning, match="paired by index"):
-        scored = rulec.predict(PROGRAM, {"id": pd.Series([7, 8]), "x": pd.Series([0, 5], [1, 0])}, keep="id")
+    columns = {"id": pd.Series([7, 8]), "x": pd.Series([0, 5], [1, 0])}
+    with pytest.raises(rulec.RulecError, match="different indexes"):
+        rulec.predict(PROGRAM, columns, keep="id")
+    scored = rulec.predict(PROGRAM, pd.DataFrame(columns), keep="id")
     assert dict(zip(scored["id"], scored["prediction"], strict=True)) == {7: 0, 8: 1}

@@ -87,10 +87,10 @@ def test_costs_move_only_the_cut_off(program, loans):
     assert card(*loans, size=12, costs={("default", "repaid"): 4}).card == weighted.card
 
 
-def test_whole_weights_are_repeats(loans):
+def test_counts_are_repeats(loans):
     X, y = (part[:400] for part in loans)
     repeats = np.arange(400) % 3
-    weighted, repeated = card(X, y, sample_weight=repeats), card(X.loc[X.index.repeat(repeats)], y.repeat(repeats))
+    weighted, repeated = card(X, y, counts=repeats), card(X.loc[X.index.repeat(repeats)], y.repeat(repeats))
     assert (weighted.predict_proba(X) == repeated.predict_proba(X)).all()
 
 

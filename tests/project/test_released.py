@@ -57,3 +57,21 @@ def test_a_pickled_sum_opens():
     loaded = rulec.load(RELEASED.parents[1] / "language/format_1/sum.rules")
     assert program == loaded == pickle.loads(pickle.dumps(program))
     assert fingerprint(program) == fingerprint(loaded)
+
+
+def test_pickled_cards_votes_and_estimators_open(penguins):
+    stored = pickle.loads((RELEASED / "rules-2.pickle").read_bytes())
+    assert rulec.dumps(stored["card"]) == (RELEASED / "card.rules").read_text()
+    assert stored["vote"] == rulec.load(RELEASED.parents[1] / "language/format_1/vote.rules")
+    for estimator, text in zip(stored["estimators"], stored["texts"], strict=True):
+        X = penguins[0][estimator.feature_names_in_]
+        assert rulec.dumps(estimator.program_) == text
+        assert estimator.predict(X).tolist() == rulec.parse(text).predict(X).tolist()
+
+
+def test_a_program_pickles_as_its_text():
+    program = rulec.load(RELEASED / "card.rules")
+    pickled = pickle.dumps(program)
+    assert rulec.dumps(program).encode() in pickled
+    assert b"elements" not in pickled
+    assert pickle.loads(pickled) == program

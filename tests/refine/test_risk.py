@@ -257,5 +257,5 @@ def test_thresholds_split_the_rows_alike_in_single_precision(penguins):
 
 def test_a_rule_with_no_exception_in_many_rows_does_not_state_certainty():
     X = pd.DataFrame({"x": [0, 1]})
-    program = rulec.learn(X, ["good", "bad"], sample_weight=[500_000, 1])
+    program = rulec.learn(X, ["good", "bad"], counts=[500_000, 1])
     assert program.predict_proba(X)[0].tolist() == [0.0001, 0.9999]

@@ -52,7 +52,7 @@ def test_amounts(table, numbers, separator):
 
 
 def test_it_says_how_a_column_was_read(table):
-    with pytest.warns(RulecWarning, match=r"'x' is read as numbers, such as '8.90%' as 8.9 .*cell would hold 0.089\)"):
+    with pytest.warns(RulecWarning, match=r"'x' is read as numbers, such as '8.90%' as 8.9$"):
         scored(table(["0.00%", "8.90%"]))
 
 

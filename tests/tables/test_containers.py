@@ -1,6 +1,5 @@
 """Whatever holds a column in memory, it gives the same answers, or a refusal."""
 
-import warnings
 from datetime import timedelta
 from decimal import Decimal
 
@@ -142,15 +141,12 @@ def test_learning_says_that_long_integers_are_rounded():
         lambda X, y: rulec.measure(program_of("number"), X, y),
     ],
 )
-def test_a_reordered_index_is_pointed_out_once(call):
+def test_a_reordered_index_is_refused(call):
     X = pd.DataFrame({"x": np.arange(40.0)})
     y = (X["x"] > 19) * 1
-    with warnings.catch_warnings(record=True) as told:
-        warnings.simplefilter("always")
-        call(X, y), call(X, y.set_axis(X.index + 1))
-        assert not [warning for warning in told if "another order" in str(warning.message)]
+    call(X, y), call(X, y.set_axis(X.index + 1))
+    with pytest.raises(RulecError, match="index of X in another order"):
         call(X, y[::-1])
-    assert sum("another order" in str(warning.message) for warning in told) == 1
 
 
 def test_names_of_several_levels_are_text():

@@ -126,8 +126,8 @@ def test_a_fault_is_named_by_its_row_in_a_spreadsheet(saved, small_blocks, last,
         read_columns(saved(text))
 
 
-def test_a_totals_row_with_a_target_is_pointed_out(saved):
-    with pytest.warns(RulecWarning, match="the last row, 'Total'"):
+def test_a_totals_row_with_a_target_is_left_out(saved):
+    with pytest.warns(RulecWarning, match="row 4 holds the sums of the columns, and is left out"):
         read_columns(saved("shop,sales\na,1.5\nb,2.5\nTotal,4\n"), "sales")
 
 

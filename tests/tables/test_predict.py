@@ -38,7 +38,7 @@ def predict(cli, saved):
 
 
 def test_every_output_of_every_row(predict):
-    finished = predict(DATA, "--keep", "id")
+    finished = predict(DATA, "--keep", "id", "--exact-text")
     assert finished.out.splitlines()[:3] == [
         'id,prediction,rule_id,reason,probability_=bad(),"probability_ good, "',
         "007,=bad(),young,@young,0.75,0.25",
@@ -48,12 +48,15 @@ def test_every_output_of_every_row(predict):
 
 
 def test_keep_all(predict):
-    assert predict(DATA, "--keep-all").out.splitlines()[1] == "007,no,rent,25.5,=bad(),young,@young,0.75,0.25"
+    assert (
+        predict(DATA, "--keep-all", "--exact-text").out.splitlines()[1]
+        == "007,no,rent,25.5,=bad(),young,@young,0.75,0.25"
+    )
     assert "cannot keep column 'reason'" in predict(DATA.replace("id,", "reason,"), "--keep-all").err
 
 
 def test_spreadsheet_csv_holds_no_formula(predict):
-    finished = predict(DATA, "--keep", "id", "--spreadsheet")
+    finished = predict(DATA, "--keep", "id")
     assert finished.column("id") == ["007", "'=1+1", "-5", "", "x"]
     assert (finished.column("prediction")[0], finished.column("reason")[0]) == ("'=bad()", "'@young")
 
@@ -152,6 +155,6 @@ def test_parquet_scores_as_csv_does(predict, cli, saved, tmp_path):
     frame = pd.DataFrame({"member": [False, True, None], "housing": ["rent", "own", None], "age": [20, 30, None]})
     frame.to_parquet(tmp_path / "in.parquet")
     assert cli("predict", saved(RULES, "m.rules"), tmp_path / "in.parquet", "-o", tmp_path / "out.parquet").status == 0
-    expected = pd.read_csv(io.StringIO(predict(frame.to_csv(index=False)).out))
+    expected = pd.read_csv(io.StringIO(predict(frame.to_csv(index=False), "--exact-text").out))
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), expected)
     assert expected["rule_id"].tolist() == ["young", "member", "default"]

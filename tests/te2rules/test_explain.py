@@ -32,14 +32,14 @@ def files(tmp_path):
 
 
 def test_every_rule_that_holds_is_listed_and_the_first_decides(cli, files):
-    assert cli("explain", *files(LIST)).out.splitlines() == [
+    assert cli("explain", *files(LIST), "--exact-text").out.splitlines() == [
         "row,prediction,rule_id,outcome,decides,condition,reason",
         "1,bad,young,bad,true,if age <= 25,=short history",
         '1,bad,owner,good,false,"if home in {""own""}",',
         "2,good,default,good,true,else,",
         '3,good,owner,good,true,"if home in {""own""}",',
     ]
-    assert ",'=short history" in cli("explain", *files(LIST), "--spreadsheet").out
+    assert ",'=short history" in cli("explain", *files(LIST)).out
 
 
 def test_in_a_vote_every_rule_that_holds_counts(cli, files):

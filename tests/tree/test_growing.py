@@ -91,12 +91,12 @@ def test_ordered_categories_keep_their_order():
     assert conditions(typed) == conditions(declared) == ['size not in {"L"}']
 
 
-def test_whole_weights_act_as_repeated_rows(untidy):
+def test_counts_act_as_repeated_rows(untidy):
     X, y = untidy
     weights = np.random.default_rng(0).integers(0, 4, len(y))
     rows = np.repeat(np.arange(len(y)), weights)
     for options in ({"overfit": "prune"}, {"criterion": "auc-semi-global", "auc_weighting": "size"}):
-        weighted, repeated = tree(X, y, sample_weight=weights, **options), tree(X.iloc[rows], y.iloc[rows], **options)
+        weighted, repeated = tree(X, y, counts=weights, **options), tree(X.iloc[rows], y.iloc[rows], **options)
         assert conditions(weighted) == conditions(repeated)
         assert (weighted.predict_proba(X) == repeated.predict_proba(X)).all()
 

@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, replace
 
-from rulec_runtime.errors import RulecWarning
-from rulec_runtime.ir import Feature, Members, Program, Rule, RuleList, Test, Vote, every_rule
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Feature, Members, Program, Rule, RuleList, Test, Vote, every_rule, has_probabilities
 from rulec_runtime.text import format_test, name_text, number_text, value_text
 
 _HASHES_PER_LINE = 8
@@ -62,6 +62,13 @@ def stale_message(names: list[str]) -> str:
 def warn_if_stale(program: Program) -> None:
     if names := stale_rules(program):
         warnings.warn(stale_message(names), RulecWarning, stacklevel=3)
+
+
+def require_fresh(program: Program, allow_stale: bool) -> None:
+    """For whatever gives the probabilities to others. Stale counts alone change no answer."""
+    if has_probabilities(program) and not allow_stale and (names := stale_rules(program)):
+        raise RulecError(f"{stale_message(names)}, or give --allow-stale (allow_stale=True) to go on with them")
+    warn_if_stale(program)
 
 
 def _has_statistics(program: Program) -> bool:

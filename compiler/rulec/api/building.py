@@ -100,6 +100,7 @@ def build_request(
             training.held_out,
             model=training.model,
             training=training.task.labels if training.task else None,
+            training_weights=training.task.weights if training.task else None,
             verdicts=verification.verdicts,
             data_name=name_of(request.X if request.learning.test is None else request.learning.test),
             held_out_by_rulec=True,

@@ -129,7 +129,8 @@ def _on_rows(
     from rulec.api.rows import has_target, name_of, stream_rows, with_names
 
     # Each program applies its own missing values when it scores.
-    X, features = with_names(X, before), [Feature(own.name, own.kind) for own in joint_features(before, after)]
+    X = with_names(X, before)
+    features = [Feature(feature.name, feature.kind, format=feature.format) for feature in joint_features(before, after)]
     moves: Counter[tuple[Any, ...]] = Counter()
     rows, switched = 0, ([np.empty(0, np.intp)], [np.empty(0, np.intp)])
     for batch in stream_rows(X, features, reading):

@@ -26,6 +26,7 @@ def learn(
     task: str | None = None,
     categorical: Collection[str] = (),
     sample_weight: Any = None,
+    counts: Any = None,
     n_jobs: int | None = None,
     scheduler: str | None = None,
     **options: Any,
@@ -34,6 +35,7 @@ def learn(
 
     `X` is a table, or the path of a file. Of a folder or a pattern, each file is learned as a part and the parts are
     merged, on the Dask cluster at `scheduler` if one is given. `y` and `sample_weight` hold values or name a column.
+    Weights are relative; with `counts` in their place, a row stands for that many cases.
 
     A `model` is any fitted object with `predict`, a function of a data frame, or the path of a model file. The rules
     imitate it, unless `fit_to="labels"`. Given none, they predict `y`.
@@ -59,6 +61,7 @@ def learn(
         task=task,
         categorical=categorical,
         sample_weight=sample_weight,
+        counts=counts,
         n_jobs=n_jobs,
         scheduler=scheduler,
         **{"holdout": 0.0, **options},

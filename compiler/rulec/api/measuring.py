@@ -13,6 +13,7 @@ import pandas as pd
 from rulec.analysis.staleness import warn_if_stale
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
+from rulec.api.provenance import recorded_weights
 from rulec.api.rows import (
     has_target,
     is_path,
@@ -27,7 +28,7 @@ from rulec.api.rows import (
 from rulec.api.rule_tables import read_rules
 from rulec.base import progress
 from rulec.base.options import only_options
-from rulec.base.text import Printable, amount_text, columns_text, figure_text
+from rulec.base.text import Printable, amount_text, columns_text, figure_text, loss_text
 from rulec.ensembles.options import Source
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation import rule_sets
@@ -41,6 +42,7 @@ from rulec.tables.files import Dataset
 from rulec.tables.labels import as_labels
 from rulec.tables.reading import Reading
 from rulec.tables.unseen import UnseenCategories
+from rulec.tables.weights import weights_or_counts
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Sum
 from rulec_runtime.text import counted, plain_text
@@ -113,7 +115,8 @@ class Evaluation(Printable, Metrics):
         for name, words in _METRICS.items():
             values = [getattr(metrics, name) for metrics in predictors.values()]
             if any(value is not None for value in values):
-                rows.append([f"  {words}", *(spelled(np.nan if value is None else value) for value in values)])
+                spell = loss_text if name == "log_loss" else spelled
+                rows.append([f"  {words}", *(spell(np.nan if value is None else value) for value in values)])
         if self.fidelity is not None:
             words = "fidelity" if self._program.target.classes else "RMSE from the model"
             rows.append([f"  {words}", spelled(self.fidelity), *[""] * (len(predictors) - 1)])
@@ -121,7 +124,7 @@ class Evaluation(Printable, Metrics):
             return columns_text(rows)
         classes = [["By class", *self.by_class.columns]]
         for label, line in zip(self._program.target.classes, self.by_class.to_dict("records"), strict=True):
-            cells = (figure_text(value, ",.0f" if name == "rows" else ".3f") for name, value in line.items())
+            cells = (f"{value:,.0f}" if name == "rows" else figure_text(value) for name, value in line.items())
             classes.append([f"  {plain_text(label)}", *cells])
         return f"{columns_text(rows)}\n\n{columns_text(classes)}"
 
@@ -133,6 +136,7 @@ def evaluate(
     model: Any = None,
     *,
     sample_weight: Any = None,
+    counts: Any = None,
     cutoff: float | None = None,
     xgboost_missing: float | None = None,
     ignore: Collection[str] = (),
@@ -141,14 +145,16 @@ def evaluate(
     """How well a program does on some rows: accuracy, AUC, Gini, KS, log loss and Brier, or RMSE and MAE.
 
     The result also has the frames `by_class` and `by_rule` and, with a `model`, its metrics and the `fidelity` to it.
-    `X` is a table or a path. `y` and `sample_weight` hold values or name a column; by default `y` is the rules' target.
+    `X` is a table or a path. `y` and `sample_weight` hold values or name a column; by default they are the columns
+    that the rules were learned with.
     The other keywords are as in `rulec.learn`.
     """
     program, options = as_program(program), only_options(Reading, reading, "evaluate")
     warn_if_stale(program)
     if y is None and (model is None or has_target(X, program, options)):
         y = program.target.name
-    data = Data(y, ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore), weights=sample_weight)
+    weights = recorded_weights(program, with_names(X, program), options, weights_or_counts(sample_weight, counts))
+    data = Data(y, ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore), weights=weights)
     with progress.stage("evaluating"):
         rows, teacher = rows_and_model(program, X, data, Source(model, cutoff, xgboost_missing), options)
         unseen = UnseenCategories(program)
@@ -164,6 +170,7 @@ def measure(
     *,
     alone: bool = False,
     sample_weight: Any = None,
+    counts: Any = None,
     task: str | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
@@ -178,8 +185,10 @@ def measure(
     options, y = only_options(Reading, reading, "measure"), _target_name(rules) if y is None else y
     if is_path(X):
         require_a_name(y)
+    sample_weight = weights_or_counts(sample_weight, counts)
     if isinstance(rules, Program):
         X, unseen = with_names(X, rules), UnseenCategories(rules)
+        sample_weight = recorded_weights(rules, X, options, sample_weight)
         batches = stream_rows(X, rules.inputs, options, truth_target(rules, X, y, options), y, sample_weight)
         frame = _tallied(ProgramTally(rules, alone), _as_predicted(rules, batches, unseen))
         unseen.warn()

@@ -11,7 +11,7 @@ from rulec.ensembles.adapting import has_numbered_classes, with_classes_of, with
 from rulec.ensembles.options import Source
 from rulec.ensembles.sample import distinct_values
 from rulec.ensembles.teacher import Hints, Teacher
-from rulec.tables.files import Dataset
+from rulec.tables.files import Dataset, declared_as_in
 from rulec.tables.header import find_columns
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
@@ -23,7 +23,8 @@ def teacher_for_file(source: Source, path: Path, data: Data, reading: Reading) -
     task = data.task or source.task
     hints = Hints(task, data.categorical, lambda: data.target and target_in(path, data.target, reading, task))
     with progress.stage("reading the model"):
-        return _read(source, path, data, reading, hints)
+        model = _read(source, path, data, reading, hints)
+    return replace(model, features=declared_as_in(path, model.features, reading))
 
 
 def with_classes_in_file(target: Target, path: Path, reading: Reading) -> Target:
@@ -45,9 +46,10 @@ def rows_and_model(
         model = replace(model, target=with_classes_of(model.target, program.target.classes))
         model = with_cutoff(model, source.cutoff)
     # The rules and the model each apply their own codes for missing later.
-    kinds = {feature.name: feature.kind for feature in (*(model.features if model else ()), *program.inputs)}
+    declared = {feature.name: feature for feature in (*(model.features if model else ()), *program.inputs)}
+    features = [Feature(feature.name, feature.kind, format=feature.format) for feature in declared.values()]
     target = None if data.target is None else truth_target(program, X, data.target, reading)
-    rows = read_rows(X, [Feature(*own) for own in kinds.items()], reading, target, data.target, data.weights)
+    rows = read_rows(X, features, reading, target, data.target, data.weights)
     if not rows.table.row_count:
         raise RulecError(f"{X} has no rows to measure on" if is_path(X) else "there are no rows to measure on")
     return rows, model

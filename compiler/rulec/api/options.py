@@ -19,7 +19,15 @@ class Data:
     task: str | None = option(None, "classification or regression, where the target's values leave it open.")
     categorical: tuple[str, ...] = option((), "A column of codes to treat as categories. Repeatable.")
     ignore: tuple[str, ...] = option((), "A column to leave out. Repeatable.")
-    weights: Any = option(None, "A column of case weights.", typed_as=str)
+    weights: Any = option(None, "A column that says how much each row matters, on any scale.", typed_as=str)
+    counts: Any = option(None, "A column that says how many cases each row stands for.", typed_as=str)
+
+    def __post_init__(self) -> None:
+        if self.counts is not None:  # from here on, they go as a kind of weights
+            from rulec.tables.weights import weights_or_counts
+
+            object.__setattr__(self, "weights", weights_or_counts(self.weights, self.counts))
+            object.__setattr__(self, "counts", None)
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,9 @@ class Learning:
     seed: Any = option(0, "The same seed gives the same rules.", typed_as=int)
     jobs: int | None = option(None, "Use this many threads, not one per core.")
     holdout: float = option(0.2, "The share of rows that is held out, only to measure the rules.")
+    lift: tuple[str, ...] = option(
+        (), "With --start-from: free this column of its recorded ban, ignore or direction. Repeatable."
+    )
     test: Any = option(None, "Measure on this table, and learn from all of DATA.", typed_as=Path)
 
     def __post_init__(self) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulec.analysis.staleness import warn_if_stale
-from rulec.api.rows import is_path, values_of, warn_if_unused, with_names
+from rulec.analysis.staleness import require_fresh
+from rulec.api.rows import is_path, refuse_for_frames, values_of, with_names
 from rulec.base import progress
 from rulec.base.options import only_options
 from rulec.language.parser import as_program
@@ -28,19 +28,26 @@ from rulec_runtime.text import counted, plain_text
 
 
 def predict(
-    program: Program | str | PathLike[str], X: Any, *, keep: Sequence[str] = (), keep_all: bool = False, **reading: Any
+    program: Program | str | PathLike[str],
+    X: Any,
+    *,
+    keep: Sequence[str] = (),
+    keep_all: bool = False,
+    allow_stale: bool = False,
+    **reading: Any,
 ) -> pd.DataFrame:
     """A data frame with each row's prediction, rule id, reason and probabilities, under the index of `X`.
 
     `X` is a table or a path. `keep` names columns to copy, such as an id. Other keywords say how a file is read.
+    Rules that were edited after their probabilities were measured are refused, unless `allow_stale`.
     """
     program, options = as_program(program), only_options(Reading, reading, "predict")
     keep = [keep] if isinstance(keep, str) else keep
+    require_fresh(program, allow_stale)
     if is_path(X):
         batches = scored_batches(program, Path(X), options, keep, keep_all)
         return pd.concat((pd.DataFrame(_unpacked(batch)) for batch in batches), ignore_index=True)
-    warn_if_stale(program)
-    warn_if_unused(options)
+    refuse_for_frames(options)
     frame = as_frame(with_names(X, program))
     table, unseen = declared_table(frame, program.inputs), UnseenCategories(program)
     unseen.add(table)
@@ -52,7 +59,6 @@ def predict(
 def scored_batches(
     program: Program, path: Path, reading: Reading, keep: Sequence[str], keep_all: bool
 ) -> Iterator[Batch]:
-    warn_if_stale(program)
     keep = column_names(path, reading, [feature.name for feature in program.inputs]) if keep_all else keep
     unseen, rows = UnseenCategories(program), 0
     with progress.stage("scoring") as describe:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulec.analysis.staleness import with_measured
 from rulec.api.options import Learning, Request
-from rulec.api.rows import has_target, read_rows
+from rulec.api.rows import has_target, is_path, read_rows
 from rulec.base import progress
 from rulec.base.version import VERSION
 from rulec.language.limits import MAX_TEXT
@@ -26,6 +26,8 @@ from rulec.tables.frames import declared_table
 from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table, row_hashes
+from rulec.tables.units import as_recorded, declaring, declaring_target, refuse_fractions
+from rulec.tables.weights import Counts, CountsColumn
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind, Program, Target
 from rulec_runtime.text import value_text
@@ -43,6 +45,11 @@ def signed(
     """The program with its records, once it is known to read back. `positive` is the class that options speak of."""
     columns, source, learning = request.data, request.source, request.learning
     weights = columns.weights if isinstance(columns.weights, str | None) else True
+    program = replace(
+        program,
+        features=tuple(declaring(feature, request.reading) for feature in program.features),
+        target=declaring_target(program.target, request.reading),
+    )
     options = {
         "rulec": VERSION,
         "method": learning.method,
@@ -54,7 +61,7 @@ def signed(
         "max_conditions": learning.max_conditions,
         "categorical": columns.categorical,
         "ignore": columns.ignore,
-        "weights": weights,
+        "counts" if isinstance(columns.weights, Counts | CountsColumn) else "weights": weights,
         "model": model,
         "fit_to": source.fit_to,
         "cutoff": source.cutoff,
@@ -151,7 +158,10 @@ def learned_from(
 ) -> Task | None:
     """These rows as a task, if the rules were learned from them or from all but a held-out share of them."""
     share, size = recorded(program, "holdout") or 0, recorded(program, "rows") or 0
-    if labels is None or abs(len(labels.values) * (1 - share) - size) > max(len(program.target.classes), 1):
+    if labels is None:
+        return None
+    surplus = abs(len(labels.values) * (1 - share) - size)
+    if surplus > max(len(program.target.classes), 1) and not isinstance(weights, Counts):
         return None
     try:
         with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gave them
@@ -163,9 +173,15 @@ def learned_from(
     return task if table_hash(training.table, training.labels) == recorded(program, "data") else None
 
 
-def recorded_weights(program: Program, X: Any, reading: Any) -> str | None:
-    """The column of case weights that the file was made with, if the rows have it."""
-    weights = recorded(program, "weights")
+def recorded_weights(program: Program, X: Any, reading: Reading, given: Any = None) -> Any:
+    """The weights that are `given`, or else the column of weights or counts that the file was made with.
+
+    An empty name asks for none.
+    """
+    if given is not None:
+        return None if isinstance(given, str) and not given else given
+    counts = recorded(program, "counts")
+    weights = CountsColumn(counts) if isinstance(counts, str) else recorded(program, "weights")
     if isinstance(weights, str) and has_target(X, program, reading, weights):
         return weights
     if weights:
@@ -177,6 +193,8 @@ def recorded_weights(program: Program, X: Any, reading: Any) -> str | None:
 def with_recorded_defaults(request: Request) -> Request:
     """What the user leaves open when starting from a file is as it was when that was made."""
     if request.options.get("start_from") is None:
+        if request.learning.lift:
+            raise RulecError("--lift frees a column of what an earlier file records, so it needs --start-from")
         return request
     start, data, source, learning = (
         as_program(request.options["start_from"]),
@@ -188,24 +206,28 @@ def with_recorded_defaults(request: Request) -> Request:
     known, given = {own.name for own in fields(find_method(method).options)}, request.options
     left_out = {*given, *_FILES, *(_DECISION if _DECISION & set(given) else ())}
     options = {name: recorded(start, name) for name, _ in start.made if name in known - left_out}
-    directed = {column for name in _DIRECTIONS for column in np.atleast_1d(given.get(name, ())).tolist()}
-    options |= {
-        name: tuple(own for own in options[name] if own not in directed) for name in _DIRECTIONS if name in options
-    }
-
-    def present(name: str) -> tuple[str, ...]:
-        return tuple(own for own in recorded(start, name) or () if has_target(request.X, start, request.reading, own))
-
-    columns: dict[str, Any] = {
-        name: present(name) for name in ("categorical", "ignore") if not len(getattr(data, name))
-    }
+    reading = _recorded_reading(start, request)
+    lifted = _lifted(start, learning.lift)
+    directed = {column for name in _DIRECTIONS for column in _names(given.get(name))}
+    for name in known.intersection(("ban", *_DIRECTIONS)):
+        freed = lifted | (directed if name in _DIRECTIONS else set())
+        if kept := [column for column in recorded(start, name) or () if column not in freed]:
+            options[name] = tuple(dict.fromkeys((*kept, *_names(given.get(name)))))
+        else:
+            options.pop(name, None)
+    columns: dict[str, Any] = {}
+    for name in ("categorical", "ignore"):
+        kept = [column for column in recorded(start, name) or () if name == "categorical" or column not in lifted]
+        if kept := [column for column in kept if has_target(request.X, start, reading, column)]:
+            columns[name] = tuple(dict.fromkeys((*kept, *_names(getattr(data, name)))))
     if source.model is None:
         stated = columns.get("categorical", np.atleast_1d(data.categorical).tolist())
         if codes := [own.name for own in start.inputs if own.kind is Kind.INTEGER and own.name not in stated]:
             columns["categorical"] = (*stated, *codes)
-    if data.weights is None:
-        columns["weights"] = recorded_weights(start, request.X, request.reading)
-    if data.target is None and (not source.imitates or has_target(request.X, start, request.reading)):
+    weights = recorded_weights(start, request.X, reading, data.weights)
+    if weights is not data.weights:
+        columns["weights"] = weights
+    if data.target is None and (not source.imitates or has_target(request.X, start, reading)):
         columns["target"] = start.target.name
     limits = {
         name: recorded(start, name) for name in ("max_rules", "max_conditions") if getattr(learning, name) is None
@@ -229,8 +251,29 @@ def with_recorded_defaults(request: Request) -> Request:
         data=replace(data, **columns),
         source=replace(source, **of_model),
         learning=replace(learning, method=method, **limits),
-        options={**options, **given},
+        reading=reading,
+        options={**given, **options},
     )
+
+
+def _recorded_reading(start: Program, request: Request) -> Reading:
+    """The target keeps all the spellings of missing that were given, so they hold for new columns too."""
+    if not is_path(request.X):
+        return request.reading
+    earlier = start.target.format.missing if start.target.format else ()
+    reading = as_recorded(request.reading, (start.target, *start.features))
+    return replace(reading, missing=tuple(dict.fromkeys((*earlier, *reading.missing))))
+
+
+def _lifted(start: Program, names: Sequence[str]) -> set[str]:
+    held = {column for name in ("ban", "ignore", *_DIRECTIONS) for column in recorded(start, name) or ()}
+    if unknown := [name for name in names if name not in held]:
+        raise RulecError(f"the earlier file records no ban, ignore or direction for {unknown[0]!r} to lift")
+    return set(names)
+
+
+def _names(given: Any) -> tuple[Any, ...]:
+    return () if given is None else (given,) if isinstance(given, str) else tuple(given)
 
 
 def with_declared_missing(task: Task, start_from: Any) -> Task:
@@ -239,6 +282,8 @@ def with_declared_missing(task: Task, start_from: Any) -> Task:
         return task
     declared = {(own.name, own.kind): own for own in as_program(start_from).features}
     features = tuple(declared.get((own.name, own.kind), own) for own in task.table.features)
+    for feature, values in zip(features, task.table.values, strict=True):
+        refuse_fractions(feature, values)
     if features == task.table.features:
-        return task
+        return replace(task, table=replace(task.table, features=features))
     return replace(task, table=declared_table(task.table, features))

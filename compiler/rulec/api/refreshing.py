@@ -36,6 +36,7 @@ from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
 from rulec.tables.unseen import UnseenCategories
+from rulec.tables.weights import Counts, as_evidence, cases_per_row, weights_or_counts
 from rulec_runtime.batch import evaluate, rule_masks
 from rulec_runtime.cards import card_sum
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -52,11 +53,15 @@ _NEWTON_STEPS = 50
 
 @dataclass(frozen=True)
 class _Rows:
-    """`truth` has a column of probabilities for each class, or one of numbers. `weights` average 1."""
+    """`truth` has a column of probabilities for each class, or one of numbers.
+
+    `weights` add up to the effective number of rows, and a row stands for `cases` cases.
+    """
 
     table: Table
     truth: Floats
     weights: Floats
+    cases: Floats
 
 
 def refresh(
@@ -66,6 +71,7 @@ def refresh(
     *,
     model: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     ignore: Collection[str] = (),
     xgboost_missing: float | None = None,
     **reading: Any,
@@ -82,8 +88,7 @@ def refresh(
     X = with_names(X, program)
     if y is None and (model is None or has_target(X, program, options)):
         y = program.target.name
-    if sample_weight is None:
-        sample_weight = recorded_weights(program, X, options)
+    sample_weight = recorded_weights(program, X, options, weights_or_counts(sample_weight, counts))
     with progress.stage("measuring the rules"):
         source = Source(model, None, xgboost_missing) if y is None else Source()
         data, teacher = rows_and_model(
@@ -96,8 +101,8 @@ def refresh(
         assert labels is not None
         values, classes = in_classes_of(program, labels).values, np.arange(len(program.target.classes))
         truth = shares if shares is not None else values[:, None] == classes if len(classes) else values[:, None]
-        weights = np.ones(len(values)) if data.weights is None else data.weights / data.weights.mean()
-        rows = _Rows(data.table, truth, weights)
+        weights, cases = as_evidence(len(values), data.weights), cases_per_row(len(values), data.weights)
+        rows = _Rows(data.table, truth, weights, cases)
         fresh = _rescaled(replace(program, lists=tuple(_measured(program, own, rows) for own in program.lists)), rows)
         is_list_of_classes = program.combine is None and program.target.classes
         if is_list_of_classes and (task := learned_from(program, X, y, data.labels, data.weights, options)):
@@ -149,7 +154,7 @@ def _measured(program: Program, rule_list: RuleList, rows: _Rows) -> RuleList:
             counted_rows = own if own.any() else ~own
             shares = smoothed(rows.weights[counted_rows] @ rows.truth[counted_rows], target)
             shares = shares if own.any() else rule.probabilities or shares
-        rules.append(replace(rule, rows=int(own.sum()), probabilities=shares))
+        rules.append(replace(rule, rows=int(rows.cases @ own), probabilities=shares))
     return replace(rule_list, rules=tuple(rules[:-1]), default=rules[-1])
 
 
@@ -212,9 +217,10 @@ def _doubts(program: Program, rows: _Rows) -> Iterator[str]:
     costs = _costs(program, rows, [(outcome, own) for (_, outcome, _), own in zip(reached, rates, strict=True)])
     for (rule, outcome, own), rate in zip(reached, rates, strict=True):
         opening = f"the rows no longer support {name_text(rule.id)}: it says {value_text(rule.outcome)}, but"
-        of_rows = f"its {counted(int(own.sum()), 'row')}"
+        of_rows = f"its {counted(int(rows.cases @ own), 'row')}"
         if not classes:
-            spread = mean((rows.truth[own, 0] - outcome) * rows.weights[own])
+            weights = rows.weights[own].view(Counts) if rows.cases.max() > 1 else rows.weights[own]
+            spread = mean(rows.truth[own, 0] - outcome, weights)
             if spread and spread.interval and not spread.interval[0] <= 0 <= spread.interval[1]:
                 yield f"{opening} {of_rows} average {amount_text(rate[0])}"
         elif (expected := rate @ costs)[outcome] > expected.min() + 1e-12:
@@ -260,12 +266,14 @@ def _of_bands(program: Program, rows: _Rows) -> Iterator[str]:
     for rule_list in program.lists:
         for rule, own in zip(rule_list.all_rules, _rows_of(program, rule_list, rows.table), strict=True):
             weights = rows.weights[own]
-            if abs(weights @ (actual - stated)[own]) > _CLEAR_DEVIATIONS * np.sqrt(weights**2 @ variance[own]):
+            deviation = np.sqrt((weights**2 / rows.cases[own].clip(1)) @ variance[own])
+            if abs(weights @ (actual - stated)[own]) > _CLEAR_DEVIATIONS * deviation:
                 means = (np.average(values[own], weights=weights) for values in (stated, actual))
                 said, found = (amount_text(one) if card.flagged is None else share_text(one, ".1%") for one in means)
+                size = counted(int(rows.cases @ own), "row")
                 yield (
                     f"the rows no longer support the points of {rule_name(program, rule_list, rule)}: "
-                    f"the card gives its {counted(int(own.sum()), 'row')} {said} on average, but they have {found}"
+                    f"the card gives its {size} {said} on average, but they have {found}"
                 )
 
 

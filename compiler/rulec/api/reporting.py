@@ -31,6 +31,7 @@ from rulec.report.page import report_html
 from rulec.tables.files import stream_declared
 from rulec.tables.labels import labels_for
 from rulec.tables.reading import Reading
+from rulec.tables.weights import Counts
 from rulec.targets.registry import chosen_targets, generate_each, targets_for
 from rulec.targets.settings import Code
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -64,6 +65,7 @@ def write_report(
     y_newer: Any = None,
     group: Any = None,
     weights: Any = None,
+    counts: Any = None,
     positive_class: Any = None,
     verify: bool | Sequence[str] = False,
     **reading: Any,
@@ -80,7 +82,7 @@ def write_report(
         raise RulecError("y_newer is given without X_newer")
     source, options = Source(model, cutoff, xgboost_missing), only_options(Reading, reading, "write_report")
     asked = Reporting(X_newer, y_newer, group, positive_class, verify)
-    page, _ = report(as_program(program), X, Data(y, weights=weights), source, options, asked)
+    page, _ = report(as_program(program), X, Data(y, weights=weights, counts=counts), source, options, asked)
     write_files({Path(path): page})
 
 
@@ -94,7 +96,9 @@ def report(
     with progress.stage(f"reading {name_of(X) or 'the table'}"):
         data, source = _as_made(program, X, data, source, reading)
         rows, model = _cohort(program, X, data, name, source, reading)
-        is_training = learned_from(program, X, name if data.target is None else data.target, rows.labels, None, reading)
+        y = name if data.target is None else data.target
+        counts = rows.weights if isinstance(rows.weights, Counts) and rows.labelled.all() else None
+        is_training = learned_from(program, X, y, rows.labels, counts, reading)
         grouping = None if asked.group is None else read_grouping(X, asked.group, reading)
         if grouping and len(grouping.codes) != rows.table.row_count:
             raise RulecError(
@@ -158,9 +162,7 @@ def _as_made(program: Program, X: Any, data: Data, source: Source, reading: Read
     """The cut-off and the column of weights that the file was learned with, unless others are given."""
     if source.model is not None and source.cutoff is None:
         source = replace(source, cutoff=recorded(program, "cutoff"))
-    if data.weights is None:
-        data = replace(data, weights=recorded_weights(program, X, reading))
-    return data, source
+    return replace(data, weights=recorded_weights(program, X, reading, data.weights)), source
 
 
 def _newer(program: Program, asked: Reporting, name: str, weights: Any, reading: Reading) -> Cohort:
@@ -198,7 +200,8 @@ def _outcomes(program: Program, X: Any, y: Any, reading: Reading) -> NDArray[Any
     require_a_name(y)
     classes = truth_target(program, X, y, reading).classes
     kind = {str: Kind.CATEGORY, bool: Kind.BOOLEAN}.get(type(classes[0]), Kind.NUMBER) if classes else Kind.NUMBER
-    return np.asarray(frame_of(read_rows(X, [Feature(y, kind)], reading).table)[y], object)
+    feature = Feature(y, kind, format=program.target.format)
+    return np.asarray(frame_of(read_rows(X, [feature], reading).table)[y], object)
 
 
 def _if_present(program: Program, X: Any, name: str, reading: Reading) -> str | None:

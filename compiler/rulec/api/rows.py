@@ -17,10 +17,12 @@ from rulec.base.names import suggestion
 from rulec.ensembles.sample import Sample, frame_of, sample_of
 from rulec.evaluation.levels import recorded_cuts
 from rulec.tables.files import Dataset, column_names, has_column, read_declared, read_training, stream_declared
-from rulec.tables.frames import as_frame, case_weights, declared_table, paired, require_a_label_each
+from rulec.tables.frames import as_frame, declared_table, paired, require_a_label_each
 from rulec.tables.header import find_columns, loosely
 from rulec.tables.labels import as_labels, labels_for
 from rulec.tables.reading import Reading
+from rulec.tables.weights import Weights, case_weights
+from rulec_runtime.columns import is_numbered
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Program, Target
 
@@ -29,8 +31,12 @@ def is_path(X: Any) -> bool:
     return isinstance(X, str | PathLike)
 
 
-def warn_if_unused(reading: Reading) -> None:
-    """For rows in memory, where `missing=-999` would silently leave -999 a number."""
+def refuse_for_frames(reading: Reading) -> None:
+    """For rows in memory, where `missing=-999` would leave -999 a number."""
+    if reading.missing:
+        raise RulecError(
+            "missing= says how a file is read; give the table's path, or make those values NaN in the table itself"
+        )
     if given := [own.name for own in fields(reading) if getattr(reading, own.name) != own.default]:
         message = f"{given[0]}= says how a file is read, and has no effect on a table in memory"
         warnings.warn(message, RulecWarning, stacklevel=3)
@@ -44,6 +50,8 @@ def with_names(X: Any, program: Program) -> Any:
     """A bare array has the declared features in their order, as it does for `predict`."""
     if isinstance(X, np.ndarray) and X.shape[1:] == (len(program.features),):
         return pd.DataFrame(X, columns=[feature.name for feature in program.features])
+    if isinstance(X, pd.DataFrame) and is_numbered(list(map(str, X.columns)), program.features):
+        return X.set_axis([feature.name for feature in program.features], axis="columns")
     return X
 
 
@@ -57,12 +65,12 @@ def read_rows(
 ) -> Dataset:
     """The features as they are declared. With a `target`, also the labels: `y`, or else the column of its name."""
     if not is_path(X):
-        warn_if_unused(reading)
+        refuse_for_frames(reading)
         table = declared_table(X, features)
         labels = labels_for(target, values_of(X, target.name if y is None else y)) if target else None
         if labels:
             require_a_label_each(table, labels)
-        return Dataset(table, labels, weights=case_weights(values_of(X, weights), table))
+        return Dataset(table, labels, weights=weights_in(X, weights, table.row_count))
     read = read_declared(Path(X), _with_weights(features, weights), reading, _named(target, y))
     return without_weights(read, weights, features)
 
@@ -86,14 +94,18 @@ def without_weights(read: Dataset, column: str | None, features: Sequence[Featur
     """The column becomes the weights, and stays in the table only if it is among the `features`."""
     if column is None:
         return read
-    table = read.table
+    table, source = read.table, column
     if column not in table:
         column = next((name for name in table if loosely(name) == loosely(column or "")), column)
     if column not in table or table.is_categorical[table.position[column]]:
-        raise RulecError(f"--weights needs a column of numbers, and there is none named {column!r}")
+        raise RulecError(f"weights and counts need a column of numbers, and there is none named {column!r}")
     weights, wanted = table.values[table.position[column]], {feature.name for feature in features}
     kept = table.select([name for name in table if name != column or name in wanted])
-    return replace(read, table=kept, weights=case_weights(weights, table) if table.row_count else weights)
+    return replace(read, table=kept, weights=case_weights(weights, table.row_count, source))
+
+
+def weights_in(X: Any, column: Any, row_count: int) -> Weights:
+    return case_weights(values_of(X, column), row_count, column)
 
 
 def values_of(X: Any, column: Any) -> Any:

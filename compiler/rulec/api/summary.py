@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from rulec.base.text import amount_text, columns_text, figure_text
+from rulec.base.text import amount_text, columns_text, figure_text, loss_text
 from rulec.evaluation.assessment import Assessment
 from rulec.evaluation.metrics import ClassQuality, Quality
 from rulec.language.printer import rule_text
@@ -82,7 +82,7 @@ def _lines(
                 yield f"AUC of the {name}", [figure_text(quality.auc)]
         for name, quality in [*predictors, ("base rate", assessment.guess)]:
             if isinstance(quality, ClassQuality) and quality.log_loss is not None:
-                yield f"log loss of the {name}", [figure_text(quality.log_loss)]
+                yield f"log loss of the {name}", [loss_text(quality.log_loss)]
 
 
 def _cells(quality: Quality) -> list[str]:

@@ -16,10 +16,10 @@ from rulec.api.provenance import files_hash, signed, table_hash, with_declared_m
 from rulec.api.rows import (
     is_path,
     read_rows,
+    refuse_for_frames,
     require_a_name,
     sample_from,
     values_of,
-    warn_if_unused,
     without_columns,
     without_weights,
 )
@@ -29,6 +29,7 @@ from rulec.base.jit import limited_threads, thread_count
 from rulec.ensembles.adapting import with_cutoff
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import assess, assess_counts
+from rulec.language.parser import as_program
 from rulec.learners.constraints import positive_position
 from rulec.learners.merge.options import MergeOptions, with_part_options
 from rulec.learners.merge.runners import InProcess, Runner
@@ -36,6 +37,7 @@ from rulec.learners.preparing import prepare_task, whole_seed
 from rulec.learners.registry import find_method
 from rulec.learners.task import Task
 from rulec.tables.files import Dataset, part_paths, read_training
+from rulec.tables.weights import Counts, CountsColumn, warn_if_like_counts, weights_or_counts
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind, Program
 from rulec_runtime.text import counted
@@ -79,10 +81,11 @@ def train(request: Request) -> Training:
 
     def summary() -> str:
         of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
-        assessment = assess(program, held_out, model, task.labels) if held_out else None
+        assessment = assess(program, held_out, model, task.labels, task.weights) if held_out else None
         of_rules = held_out_text(program.target, assessment, model.name if model else None, task.model is not None)
         if held_out and held_out.weights is not None:
-            of_rules += "\nEach row counts as its weight."
+            are_counts = isinstance(held_out.weights, Counts)
+            of_rules += f"\nEach row counts as {'its held-out cases' if are_counts else 'its weight'}."
         hint = card_hint(program, assessment) if method.name == "refine" and assessment else ""
         return "\n\n".join(filter(None, [of_method, of_rules, hint]))
 
@@ -97,8 +100,10 @@ def read_task(request: Request) -> Task:
         X, y, weights = read.table, read.labels, read.weights
     else:
         if not is_path(learning.test):
-            warn_if_unused(request.reading)
+            refuse_for_frames(request.reading)
         y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model
+        if isinstance(data.weights, CountsColumn):
+            weights = weights_or_counts(None, weights)
         is_input = isinstance(data.weights, str) and data.weights in getattr(model, "feature_names_in_", ())
         named = (*data.ignore, data.target, None if is_input else data.weights)
         X = without_columns(X, [name for name in named if isinstance(name, str)])
@@ -116,19 +121,16 @@ def read_task(request: Request) -> Task:
         max_conditions=learning.max_conditions,
         seed=learning.seed,
     )
+    warn_if_like_counts(task.weights)
     progress.remark(columns_read_text(f"Read {counted(task.table.row_count, 'row')}", task.target, task.table.features))
-    return with_declared_missing(task, request.options.get("start_from"))
+    return task if is_path(request.X) else with_declared_missing(task, request.options.get("start_from"))
 
 
 def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
     """The rows to learn from and those to measure on: the `test` table, a path or a pair (X, y), or else a share."""
     test = request.learning.test
     if test is None:
-        share = request.learning.holdout
-        training, rows = task.hold_out(share)
-        if rows and task.weights is not None and (weights := task.weights[task.held_out_rows(share)]).any():
-            rows = replace(rows, weights=weights)
-        return training, rows
+        return task.hold_out(request.learning.holdout)
     X, y = test if isinstance(test, tuple) and len(test) == 2 else (test, None)
     column = request.data.weights
     has_weights = isinstance(column, str) and column in sample_from(X, request.reading).names
@@ -145,8 +147,15 @@ def _read_file(request: Request) -> tuple[Dataset, Teacher | None]:
     _require_an_aim(request)
     if request.source.model is None:
         with progress.stage(f"reading {path.name}"):
+            start = request.options.get("start_from")
             read = read_training(
-                path, data.target, reading, task=data.task, categorical=data.categorical, ignore=data.ignore
+                path,
+                data.target,
+                reading,
+                task=data.task,
+                categorical=data.categorical,
+                ignore=data.ignore,
+                earlier=() if start is None else as_program(start).features,
             )
         return without_weights(read, data.weights), None
     model = teacher_for_file(request.source, path, data, reading)

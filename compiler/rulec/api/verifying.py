@@ -106,7 +106,10 @@ def verify(
         sources, refusals = generate_each(program, targets_for(program), settings)
     tables = [] if X is None else [read_rows(with_names(X, program), program.inputs, reading).table]
     rows = list(plain_rows(program, tables))
-    return verified(program, sources, refusals, rows, settings, bool(asked), dsn, witnesses)
+    verification = verified(program, sources, refusals, rows, settings, bool(asked), dsn)
+    if witnesses is not None:
+        _write_witnesses(program, verification._witnesses.rows, Path(witnesses), settings.exact_text)
+    return verification
 
 
 def verified(
@@ -117,12 +120,9 @@ def verified(
     code: Code,
     by_name: bool,
     dsn: str | None = None,
-    witness_file: str | PathLike[str] | None = None,
 ) -> Verification:
     with progress.stage("deriving witness rows"):
         witnesses = find_witnesses(program)
-    if witness_file is not None:
-        _write_witnesses(program, witnesses.rows, Path(witness_file))
     verdicts = verify_sources(program, sources, [*witnesses.rows, *rows], code, dsn)
     verdicts += (Verdict(target, absent=why) for target, why in refusals.items())
     return Verification(verdicts, witnesses, len(rows), by_name)
@@ -135,7 +135,6 @@ def plain_rows(program: Program, tables: Iterable[Table]) -> Iterator[dict[str, 
 
 
 def _asked_targets(targets: list[str], code: str | None, dsn: str | None) -> list[str]:
-
     if dsn is not None:
         if targets not in ([], [target_of(dsn)]):
             raise RulecError(f"this --dsn checks the target {target_of(dsn)} only; leave out --to")
@@ -147,8 +146,7 @@ def _asked_targets(targets: list[str], code: str | None, dsn: str | None) -> lis
     return targets
 
 
-def _write_witnesses(program: Program, rows: Sequence[dict[str, Any]], path: Path) -> None:
-
+def _write_witnesses(program: Program, rows: Sequence[dict[str, Any]], path: Path, exact_text: bool) -> None:
     rows = [row for row in rows if all(value == value for value in row.values())]  # CSV has one missing value
     columns = {feature.name: [row[feature.name] for row in rows] for feature in program.inputs}
     expected = expected_outputs(program, rows)
@@ -156,4 +154,4 @@ def _write_witnesses(program: Program, rows: Sequence[dict[str, Any]], path: Pat
     while any(prefix + name in columns for name in expected):
         prefix += "_"
     columns |= {prefix + name: answers for name, answers in expected.items() if set(answers) != {None}}
-    write_table([{name: np.array(cells, object) for name, cells in columns.items()}], path)
+    write_table([{name: np.array(cells, object) for name, cells in columns.items()}], path, not exact_text)

@@ -40,5 +40,10 @@ def amount_text(value: float) -> str:
     return "-" if value != value else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
+def loss_text(value: float) -> str:
+    """A log loss or a cost, which is no share, and so may round to 1."""
+    return "-" if value != value else f"{value:.3f}"
+
+
 def figure_text(value: float, style: str = ".3f") -> str:
     return "-" if value != value else share_text(value, style)

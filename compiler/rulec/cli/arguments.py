@@ -19,4 +19,5 @@ Ignored = Annotated[
     list[str] | None, typer.Option(help="A column to keep from a model that has no column names. Repeatable.")
 ]
 Truth = Annotated[str | None, typer.Option(help="The column of true values, if not the rules' target.")]
-Weights = Annotated[str | None, typer.Option(help="A column of case weights.")]
+Weights = Annotated[str | None, typer.Option(help="A column of case weights, if not the recorded one; '' for none.")]
+Counts = Annotated[str | None, typer.Option(help="A column that says how many cases each row stands for.")]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rulec.analysis.staleness import warn_if_stale
+from rulec.analysis.staleness import require_fresh
 from rulec.base.files import write_files
 from rulec.cli.arguments import Output, RulesFile
 from rulec.cli.terminal import emit
@@ -23,7 +23,7 @@ def run(
 ) -> None:
     """Compile rules to source code that needs nothing from rulec."""
     program, target = load(file), to.lower()
-    warn_if_stale(program)
+    require_fresh(program, code.allow_stale)
     is_dbt = code.form == "dbt" and target in DIALECTS
     if not (output and (output.is_dir() or (is_dbt and not output.suffix and not output.exists()))):
         emit(generate(program, target, code), output)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from rulec.cli.arguments import DataFile, Ignored, RulesFile, Truth, Weights
+from rulec.cli.arguments import Counts, DataFile, Ignored, RulesFile, Truth, Weights
 from rulec.ensembles.options import Source
 from rulec.tables.reading import Reading
 
@@ -14,9 +14,21 @@ def run(
     reading: Reading,
     target: Truth = None,
     weights: Weights = None,
+    counts: Counts = None,
     ignore: Ignored = None,
 ) -> None:
     """Measure rules as a whole: accuracy, AUC, Gini, KS, log loss and Brier, or RMSE and MAE."""
     from rulec.api.measuring import evaluate
 
-    print(evaluate(file, path, target, sample_weight=weights, ignore=ignore or (), **asdict(source), **asdict(reading)))
+    print(
+        evaluate(
+            file,
+            path,
+            target,
+            sample_weight=weights,
+            counts=counts,
+            ignore=ignore or (),
+            **asdict(source),
+            **asdict(reading),
+        )
+    )

@@ -19,7 +19,7 @@ def run(
         list[int] | None, typer.Option(metavar="N", help="Explain only this row; the first is 1. Repeatable.")
     ] = None,
     output: TableOutput = None,
-    spreadsheet: Spreadsheet = False,
+    spreadsheet: Spreadsheet = True,
 ) -> None:
     """The rules that hold for each row, from rules or a saved pool: CSV with a line per row and rule."""
     from rulec.api.explaining import explained_batches

@@ -4,7 +4,7 @@ import sys
 from textwrap import indent
 
 from rulec.api.growing import Study
-from rulec.base.text import columns_text, figure_text
+from rulec.base.text import columns_text, figure_text, loss_text
 from rulec.cli.terminal import notice
 from rulec.learners.tree.session import Session
 from rulec.learners.tree.views import Figures, TreeView
@@ -107,7 +107,7 @@ def _figure_cells(figures: Figures | None) -> dict[str, str]:
     if figures is None:
         return {}
     cells = {"accuracy": figure_text(figures.accuracy, ".2%"), "AUC": figure_text(figures.auc)}
-    return cells if figures.cost is None else cells | {"cost": figure_text(figures.cost)}
+    return cells if figures.cost is None else cells | {"cost": loss_text(figures.cost)}
 
 
 def _measures_text(tree: TreeView) -> str:

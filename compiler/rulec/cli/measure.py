@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rulec.cli.arguments import DataFile, Truth, Weights
+from rulec.cli.arguments import Counts, DataFile, Truth, Weights
 from rulec.cli.outputs import TableOutput
 from rulec.cli.terminal import notice
 from rulec.tables.reading import Reading
@@ -23,6 +23,7 @@ def run(
     reading: Reading,
     target: Truth = None,
     weights: Weights = None,
+    counts: Counts = None,
     task: Annotated[str | None, typer.Option(help="For a table of rules: classification or regression.")] = None,
     alone: Annotated[bool, typer.Option("--alone", help="Measure each rule as if none stood before it.")] = False,
     output: TableOutput = None,
@@ -31,7 +32,7 @@ def run(
     from rulec.api.measuring import measure
     from rulec.cli.rule_tables import write_rules
 
-    frame = measure(file, path, target, alone=alone, sample_weight=weights, task=task, **asdict(reading))
+    frame = measure(file, path, target, alone=alone, sample_weight=weights, counts=counts, task=task, **asdict(reading))
     write_rules(frame, output)
     overall = "".join(
         f"; {words} {frame.attrs[name]:.4g}"

@@ -19,7 +19,11 @@ TableOutput = Annotated[
     typer.Option("--output", "-o", help="Write this .csv, .tsv, .gz, .parquet or .xlsx, not standard output."),
 ]
 Spreadsheet = Annotated[
-    bool, typer.Option("--spreadsheet", help="In CSV, put an apostrophe before text that would become a formula.")
+    bool,
+    typer.Option(
+        "--spreadsheet/--exact-text",
+        help="In CSV, put an apostrophe before text that a spreadsheet would run as a formula, or keep text exact.",
+    ),
 ]
 
 _WRITTEN = ("output", "simplified", "witnesses", "save_pool", "decisions")  # the parameters that name a file to write
@@ -74,6 +78,15 @@ def refuse_overwriting(arguments: Mapping[str, Any]) -> None:
                     raise RulecError(f"{written} is given for two outputs; use two paths")
                 if other_name not in _WRITTEN and written.is_file() and any(map(written.samefile, _files(other))):
                     raise RulecError(f"writing {written} would overwrite an input; choose another name")
+                if other_name not in _WRITTEN and not other.is_file():
+                    _refuse_writing_into(other, written)
+
+
+def _refuse_writing_into(source: Path, written: Path) -> None:
+    from rulec.tables.parts import would_be_read
+
+    if would_be_read(written, source):
+        raise RulecError(f"{written} would be read as a part of {source} the next time; write it elsewhere")
 
 
 def _files(path: Path) -> list[Path]:

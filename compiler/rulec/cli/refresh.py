@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rulec.cli.arguments import DataFile, Ignored, Truth, Weights
+from rulec.cli.arguments import Counts, DataFile, Ignored, Truth, Weights
 from rulec.cli.terminal import emit
 from rulec.ensembles.options import XGBOOST_MISSING_HELP
 from rulec.tables.reading import Reading
@@ -21,6 +21,7 @@ def run(
     reading: Reading,
     target: Truth = None,
     weights: Weights = None,
+    counts: Counts = None,
     model: Annotated[Path | None, typer.Option(help=_MODEL_HELP)] = None,
     ignore: Ignored = None,
     xgboost_missing: Annotated[float | None, typer.Option(help=XGBOOST_MISSING_HELP)] = None,
@@ -33,7 +34,9 @@ def run(
     from rulec.api.summary import rules_text
 
     of_model = {"model": model, "ignore": ignore or (), "xgboost_missing": xgboost_missing}
-    program, text = refreshed_text(Path(file), path, target, sample_weight=weights, **of_model, **asdict(reading))
+    program, text = refreshed_text(
+        Path(file), path, target, sample_weight=weights, counts=counts, **of_model, **asdict(reading)
+    )
     emit(text, output)
     if output is not None:
         print(rules_text(program))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rulec.api.options import Data
-from rulec.cli.arguments import Ignored, Output, RulesFile
+from rulec.cli.arguments import Counts, Ignored, Output, RulesFile, Weights
 from rulec.cli.terminal import emit, notice
 from rulec.cli.verify import Targets, exit_on
 from rulec.ensembles.options import Source
@@ -24,7 +24,8 @@ def run(
     target: Annotated[str | None, typer.Option(help="The column of actual values, if not named as in FILE.")] = None,
     newer: Annotated[Path | None, typer.Option(help="Later rows: show what has moved on them.")] = None,
     group: Annotated[str | None, typer.Option(help="A column whose groups to compare; no rule need test it.")] = None,
-    weights: Annotated[str | None, typer.Option(help="A column of case weights.")] = None,
+    weights: Weights = None,
+    counts: Counts = None,
     positive_class: Annotated[str | None, typer.Option(help="The class that risk means, if not the rarest.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Run the compiled code in the installed engines.")] = False,
     to: Targets = None,
@@ -32,7 +33,7 @@ def run(
     """Write one HTML page for reviewers: the rules in plain words, and how they do on a table."""
     from rulec.api.reporting import Reporting, report
 
-    columns = Data(target, ignore=tuple(ignore or ()), weights=weights)
+    columns = Data(target, ignore=tuple(ignore or ()), weights=weights, counts=counts)
     asked = Reporting(newer, None, group, positive_class, to or verify)
     page, verification = report(load(file), data, columns, source, reading, asked)
     emit(page, output)

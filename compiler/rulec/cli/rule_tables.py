@@ -18,7 +18,7 @@ def write_rules(frame: pd.DataFrame, output: Path | None) -> None:
     if output is None and sys.stdout.isatty():
         print(_aligned(frame))
     else:
-        write_table([batch_of(frame)], output, spreadsheet=True)
+        write_table([batch_of(frame)], output)
 
 
 def _aligned(frame: pd.DataFrame) -> str:

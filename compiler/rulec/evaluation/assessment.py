@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.ensembles.teacher import Teacher
-from rulec.evaluation.counts import Weights, class_counts
+from rulec.evaluation.counts import class_counts
 from rulec.evaluation.levels import in_classes_of, recorded_cuts
 from rulec.evaluation.metrics import (
     ClassQuality,
@@ -23,6 +23,7 @@ from rulec.tables.files import Dataset
 from rulec.tables.frames import declared_table
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
+from rulec.tables.weights import Weights
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
 
@@ -42,7 +43,13 @@ class Assessment:
     guessed: Any = None
 
 
-def assess(program: Program, data: Dataset, model: Teacher | None = None, training: Labels | None = None) -> Assessment:
+def assess(
+    program: Program,
+    data: Dataset,
+    model: Teacher | None = None,
+    training: Labels | None = None,
+    training_weights: Weights = None,
+) -> Assessment:
     """The simplest guess comes from the `training` labels if they are known, and else from these rows."""
     table, weights = data.table, data.weights
     answers, probabilities = (None, None) if model is None else model_answers(model, program, table)
@@ -50,7 +57,9 @@ def assess(program: Program, data: Dataset, model: Teacher | None = None, traini
     if data.labels is None:
         return Assessment(table.row_count, fidelity=fidelity)
     truth = in_classes_of(program, data.labels)
-    known, known_weights = (truth, weights) if training is None else (in_classes_of(program, training), None)
+    known, known_weights = (
+        (truth, weights) if training is None else (in_classes_of(program, training), training_weights)
+    )
     guessed = best_constant(known, known_weights)
     guess: Quality
     if program.target.classes:

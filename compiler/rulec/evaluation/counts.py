@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
+from rulec.tables.weights import Weights
 from rulec_runtime.batch import evaluate
 from rulec_runtime.ir import Program
-
-Weights = NDArray[np.float64] | None
 
 
 def class_counts(groups: NDArray[Any], size: int, labels: Labels, weights: Weights = None) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """Figures with their 95% intervals.
 
-Weighted rows count as Kish's effective number of rows, so the scale of the weights does not matter.
+Weighted rows count as their effective number.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from rulec.evaluation.counts import Weights
+from rulec.tables.weights import Weights, effective_rows
 
 _UPPER_TAIL = 0.975
 Z = float(ndtri(_UPPER_TAIL))
@@ -37,10 +37,6 @@ class Estimate:
     def through(self, rising: Callable[[float], float]) -> "Estimate":
         ends = self.interval
         return Estimate(rising(self.value), None if ends is None else (rising(ends[0]), rising(ends[1])))
-
-
-def effective_rows(count: int, weights: Weights) -> float:
-    return count if weights is None else float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0
 
 
 def share(count: float, total: float) -> Estimate | None:

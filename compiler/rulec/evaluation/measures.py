@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from rulec.coverage.bitsets import Bits, all_rows, group_bits, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Terms
 from rulec.coverage.counting import Ids, cover, tally, totals
-from rulec.evaluation.counts import Weights, class_counts, predicted, rule_outcomes
+from rulec.evaluation.counts import class_counts, predicted, rule_outcomes
 from rulec.evaluation.metrics import losses
 from rulec.evaluation.rule_sets import RuleSet, as_rule_set, predictions, tests_of
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
+from rulec.tables.weights import Weights
 from rulec_runtime.batch import evaluate
 from rulec_runtime.cards import bands
 from rulec_runtime.ir import Program, RuleList, Sum, Target, Vote, every_rule

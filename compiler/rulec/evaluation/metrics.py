@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.evaluation.counts import Weights, class_counts, rule_counts, rule_outcomes
+from rulec.evaluation.counts import class_counts, rule_counts, rule_outcomes
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
+from rulec.tables.weights import Weights
 from rulec_runtime.batch import evaluate
 from rulec_runtime.ir import Program, has_probabilities
 

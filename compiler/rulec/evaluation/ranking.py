@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from rulec.evaluation.counts import Weights
-from rulec.evaluation.intervals import Estimate, Z, difference, effective_rows, mean, share_of
+from rulec.evaluation.intervals import Estimate, Z, difference, mean, share_of
 from rulec.evaluation.metrics import ClassQuality, Floats
+from rulec.tables.weights import Weights, effective_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import model_answers
-from rulec.evaluation.counts import Weights, rule_outcomes
-from rulec.evaluation.intervals import Estimate, effective_rows, mean, root_mean_square, share, share_of
+from rulec.evaluation.counts import rule_outcomes
+from rulec.evaluation.intervals import Estimate, mean, root_mean_square, share, share_of
 from rulec.evaluation.metrics import Floats
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
+from rulec.tables.weights import Weights, effective_rows
 from rulec_runtime.batch import Answers, evaluate, rule_masks
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Sum, Vote

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from rulec.evaluation.counts import Weights
-from rulec.evaluation.intervals import effective_rows
 from rulec.evaluation.ranking import equal_bands
 from rulec.tables.table import Table
+from rulec.tables.weights import Weights, effective_rows
 from rulec_runtime.ir import Label
 
 MODERATE, LARGE = 0.1, 0.25

@@ -1,6 +1,6 @@
 """The format version, and the sizes past which a program is refused."""
 
-FORMAT_VERSION = 2  # the newest; a file states the oldest that holds its program
+FORMAT_VERSION = 3  # the newest; a file states the oldest that holds its program
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_RULES = 1_000_000  # over all the lists of a sum

@@ -1,7 +1,7 @@
 """From text to a validated program."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,7 @@ from rulec.language.transformer import Cuts, Entry, Header, Mistake, Note, RuleL
 from rulec.language.validator import card_mistake, find_mistakes
 from rulec_runtime.cards import card_sum
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Card, Curve, Feature, Program, Rates, Rule, RuleList, Seen, Sum, Target, Vote
+from rulec_runtime.ir import Card, CellFormat, Curve, Feature, Program, Rates, Rule, RuleList, Seen, Sum, Target, Vote
 from rulec_runtime.text import name_text, value_text
 
 _RULE_START = re.compile(r"(\w+|`.*?`)(\s*:|\s+(if|else)\b)")
@@ -97,6 +97,7 @@ class _Assembly:
         self._seen: list[Seen] = []
         self._records: dict[str, list[Any]] = {"made": [], "measured": []}
         self._single: dict[type, Any] = {}
+        self._version = 1
 
     def read_statements(self) -> None:
         text = self.source.text
@@ -155,6 +156,7 @@ class _Assembly:
         if int(found[1]) > FORMAT_VERSION:
             message = f"format version {found[1]} is newer than this rulec reads ({FORMAT_VERSION}); upgrade rulec"
             raise self._fatal(message, offset + found.start(1))
+        self._version = int(found[1])
         try:
             if parse_statement(words) != Version(max(int(found[1]), 1)):
                 raise Mistake(f"there is no format version {found[1]}", found.start(1))
@@ -168,6 +170,8 @@ class _Assembly:
             elif not self.declarations_broken:
                 raise Mistake("a rule must stand in a list; put a line such as 'list main' above it", 0)
             return
+        if isinstance(statement, Feature) and self._version >= 3:  # from here on, no unit means plain numbers
+            statement = replace(statement, format=statement.format or CellFormat())
         self.source.mark(statement.values if isinstance(statement, Cuts) else statement, offset)
         if isinstance(statement, Header):
             self._blocks.append(_Block(statement, offset))

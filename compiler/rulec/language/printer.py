@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rulec_runtime.ir import Card, Feature, Link, Program, Rates, Rule, RuleList, Seen, Sum, Target, Vote
+from rulec_runtime.ir import Card, CellFormat, Feature, Link, Program, Rates, Rule, RuleList, Seen, Sum, Target, Vote
 from rulec_runtime.text import format_condition, format_test, name_text, number_text, string_text, value_text
 
 _LINE_WIDTH = 110
@@ -52,7 +52,8 @@ def _lines(program: Program) -> Iterator[str]:
     yield from (f"rules {_version(program)}", "")
     yield from map(_feature_text, program.features)
     classes = ", ".join(map(value_text, program.target.classes))
-    yield f"target {name_text(program.target.name)} " + (f"class {classes}" if classes else "number")
+    holds = f"class {classes}" if classes else "number"
+    yield f"target {name_text(program.target.name)} {holds}{_notation_text([], program.target.format)}"
     if isinstance(program.combine, Sum):
         yield ""
         yield from _card_lines(program.card) if program.card else _sum_lines(program.combine, program.target)
@@ -87,6 +88,8 @@ def provenance_lines(program: Program) -> Iterator[str]:
 
 def _version(program: Program) -> int:
     """The oldest format that holds the program, so that a `rules 1` file keeps its text and its fingerprint."""
+    if any(feature.format for feature in program.features) or program.target.format not in (None, CellFormat()):
+        return 3
     calibration = isinstance(program.combine, Sum) and program.combine.calibration
     return 2 if any((calibration, program.cuts, program.card, program.rates, program.made, program.measured)) else 1
 
@@ -97,7 +100,17 @@ def _feature_text(feature: Feature) -> str:
         for low, high in feature.missing_ranges
     ]
     missing += map(value_text, feature.missing_members)
-    return f"feature {name_text(feature.name)} {feature.kind}" + (f" missing {', '.join(missing)}" if missing else "")
+    return f"feature {name_text(feature.name)} {feature.kind}{_notation_text(missing, feature.format)}"
+
+
+def _notation_text(codes: list[str], known: CellFormat | None) -> str:
+    known = known or CellFormat()
+    parts = {
+        "missing": ", ".join([*codes, *map(string_text, known.missing)]),
+        "unit": known.unit and string_text(known.unit),
+        "decimal": known.decimal and string_text(known.decimal),
+    }
+    return "".join(f" {word} {text}" for word, text in parts.items() if text)
 
 
 def card_settings(card: Card) -> list[str]:

@@ -11,6 +11,7 @@ from lark import Token, Transformer
 from rulec_runtime.ir import (
     Bound,
     Card,
+    CellFormat,
     Curve,
     Feature,
     Kind,
@@ -111,25 +112,34 @@ class ToStatement(Transformer[Token, Statement]):
         return Cuts(tuple(map(float, children)))
 
     def feature(self, children: list[Any]) -> Feature:
-        name, kind, listed = _name(children[0]), Kind(" ".join(children[1].split())), children[2] or []
-        ranges, members = [], []
+        kind = Kind(" ".join(children[1].split()))
+        listed, known = children[2]
+        ranges, members, words = [], [], []
         for item in listed:
             if isinstance(item, tuple):
                 ranges.append(item)
             elif kind is Kind.NUMBER and item.type == "NUMBER":
                 ranges.append((float(item), float(item)))
+            elif kind is not Kind.CATEGORY and item.type == "STRING":
+                words.append(_string(item))
             else:
                 members.append(_value(item))
-        return Feature(name, kind, tuple(ranges), tuple(members))
+        return Feature(_name(children[0]), kind, tuple(ranges), tuple(members), _cell_format(known, words))
+
+    def notation(self, children: list[Any]) -> tuple[list[Any], CellFormat]:
+        listed, _, unit, decimal = children
+        if decimal and _string(decimal) not in (".", ","):
+            raise Mistake('the decimal mark is "." or ","', _offset(decimal))
+        return listed or [], CellFormat(_string(unit) if unit else "", _string(decimal) if decimal else "")
 
     def span(self, children: list[Token]) -> tuple[float, float]:
         return float(children[0]), float(children[1])
 
     def class_target(self, children: list[Any]) -> Target:
-        return Target(_name(children[0]), tuple(map(_value, children[1])))
+        return Target(_name(children[0]), tuple(map(_value, children[1])), _target_format(*children[2]))
 
-    def number_target(self, children: list[Token]) -> Target:
-        return Target(_name(children[0]))
+    def number_target(self, children: list[Any]) -> Target:
+        return Target(_name(children[0]), (), _target_format(*children[2]))
 
     def vote(self, children: list[Any]) -> Header:
         return Header(_name(children[0]), ties=tuple(map(_value, children[1])))
@@ -206,6 +216,17 @@ class ToStatement(Transformer[Token, Statement]):
     def list(self, children: Any) -> Header:
         # Scores count from 1 in the text.
         return Header(_name(children[0]), None if children[1] is None else _count(children[1]) - 1)
+
+
+def _cell_format(known: CellFormat, missing: list[str]) -> CellFormat | None:
+    found = replace(known, missing=tuple(missing))
+    return None if found == CellFormat() else found
+
+
+def _target_format(listed: list[Any], known: CellFormat) -> CellFormat | None:
+    if any(isinstance(item, tuple) for item in listed):
+        raise Mistake("only a feature can have a missing range", 0)
+    return _cell_format(known, [_string(item) if item.type == "STRING" else str(item) for item in listed])
 
 
 def _settings(lines: list[Any], read: Callable[[Token, list[Any]], dict[str, Any]]) -> dict[str, Any]:

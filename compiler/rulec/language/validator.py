@@ -114,6 +114,8 @@ def _check_members(subject: object, feature: Feature, members: tuple[object, ...
 
 def _check_feature(feature: Feature) -> Iterator[Finding]:
     yield from _check_texts(feature, [feature.name])
+    if feature.format and feature.format.unit and feature.kind is not Kind.NUMBER:
+        yield Finding("only a number has a unit", feature)
     if feature.kind is Kind.NUMBER:
         if feature.missing_members:
             yield Finding("the missing values of a number are numbers", feature)

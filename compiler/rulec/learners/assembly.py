@@ -37,7 +37,8 @@ def finished(program: Program, task: Task) -> Program:
         program = replace(program, rates=Rates.LABELS)
         if task.imitates:
             chosen, size = np.asarray(evaluate(program, task.table).chosen), len(program.rules) + 1
-            program = with_rates(program, task, np.bincount(chosen, None, size), imitation_rates(task, chosen, size))
+            rows = np.bincount(chosen, task.cases_per_row, size)
+            program = with_rates(program, task, rows, imitation_rates(task, chosen, size))
     if not program.rules:
         is_constant = all(len(np.unique(column)) == 1 for column in task.table.values)
         program = with_note_if_empty(program, task.imitates, np.ptp(task.goal.values) == 0, is_constant)
@@ -104,7 +105,7 @@ def readable_outcome(task: Task, outcome: Any) -> Outcome:
 
 def annotated(program: Program, task: Task, weights: NDArray[np.float64] | None = None) -> Program:
     """Give each rule of a first-match list the rows that it decides and their smoothed class shares."""
-    counts = rule_counts(program, task.table, task.goal)
+    counts = rule_counts(program, task.table, task.goal, task.cases_per_row)
     weighted = None if weights is None else rule_counts(program, task.table, task.goal, weights)
     return with_counts(program, counts, weighted)
 

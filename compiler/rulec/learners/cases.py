@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rulec.learners.task import Task
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table, row_hashes
+from rulec.tables.weights import as_evidence
 
 _FEW_ENOUGH_TO_COPY = 200_000
 _COMMON_REPEATS = 12
@@ -19,7 +20,7 @@ class Cases:
     """Distinct rows, in an order that is as good as random.
 
     Each stands for `rows` of the user's, and is as much evidence as `repeats` rows. The two differ only under
-    frequency weights. `weights` add up to the same as `repeats`.
+    uneven weights. `weights` add up to the same as `repeats`.
     """
 
     table: Table
@@ -71,8 +72,8 @@ def distinct_cases(task: Task) -> Cases:
     hashes = row_hashes((*task.table.values, task.goal.values), task.table.row_count)
     _, first, which = np.unique(hashes[kept], return_index=True, return_inverse=True)
     if len(kept) == len(weights) and len(first) > max(_FEW_ENOUGH_TO_COPY, len(kept) / 2):
-        return Cases(task.table, task.goal, weights, repeats, np.ones(len(kept)))
-    amounts = sums_by(which, np.column_stack([weights[kept], repeats[kept], np.ones(len(kept))])).T
+        return Cases(task.table, task.goal, weights, repeats, task.cases_per_row)
+    amounts = sums_by(which, np.column_stack([weights[kept], repeats[kept], task.cases_per_row[kept]])).T
     return Cases(task.table.take(kept[first]), task.goal.take(kept[first]), *amounts)
 
 
@@ -82,13 +83,7 @@ def sums_by(groups: NDArray[np.intp], values: NDArray[np.float64]) -> NDArray[np
 
 
 def scaled_weights(task: Task) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each row's weight, and the number of rows that it is evidence for.
-
-    Whole numbers from 1 up are frequencies. Other weights say only how much rows matter, so their scale is dropped.
-    """
-    weights = np.ones(task.table.row_count) if task.weights is None else task.weights
-    counted = weights > 0
-    if weights[counted].min() == 1 and (weights % 1 == 0).all():
-        return weights, weights
-    weights = weights / weights.max()
-    return weights / weights[counted].mean(), counted.astype(np.float64)
+    """Each row's weight, and the number of rows that it is evidence for. Both add up to the effective rows."""
+    weights = as_evidence(task.table.row_count, task.weights)
+    cases = task.cases_per_row * (weights > 0)
+    return weights, cases * (weights.sum() / cases.sum())

@@ -42,7 +42,7 @@ class Constraints:
 
 
 def resolve(task: Task, options: RiskOptions) -> Constraints:
-    rows = task.table.row_count if task.weights is None else int(np.count_nonzero(task.weights))
+    rows = task.table.row_count if task.weights is None else int(task.cases_per_row @ (task.weights > 0))
     if options.min_samples_leaf is not None and options.min_samples_leaf > rows:
         raise RulecError(f"min_samples_leaf is {options.min_samples_leaf:,}, but the table has {counted(rows, 'row')}")
     return Constraints(

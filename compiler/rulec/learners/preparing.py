@@ -11,11 +11,12 @@ from rulec.base.options import require_count
 from rulec.ensembles.options import Model
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.learners.task import Task
-from rulec.tables.frames import as_table, case_weights, paired, require_a_label_each
+from rulec.tables.frames import as_table, paired, require_a_label_each
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.screening import learnable
 from rulec.tables.spelling import LARGEST_EXACT, NOT_A_NUMBER
 from rulec.tables.table import Table
+from rulec.tables.weights import case_weights
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
 from rulec_runtime.text import value_text
@@ -58,7 +59,9 @@ def prepare_task(
         if labels:
             _check_labels(labels, table, varied=not source.imitates)
         goal = labels if labels and not source.imitates else Labels(teacher.target, teacher.predict(table))
-    return Task(table, goal, labels, teacher, case_weights(sample_weight, table), max_rules, max_conditions, seed)
+    return Task(
+        table, goal, labels, teacher, case_weights(sample_weight, table.row_count), max_rules, max_conditions, seed
+    )
 
 
 def whole_seed(seed: Seed) -> int:

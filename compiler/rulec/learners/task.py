@@ -16,6 +16,7 @@ from rulec.evaluation.splits import held_out_rows
 from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
+from rulec.tables.weights import Counts, cases_per_row
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.ir import Program, Target
 
@@ -50,14 +51,31 @@ class Task:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, table=self.table.take(rows), goal=goal, labels=labels, weights=weights)
 
+    @property
+    def cases_per_row(self) -> NDArray[np.float64]:
+        return cases_per_row(self.table.row_count, self.weights)
+
     def held_out_rows(self, share: float, repeat: int = 0) -> NDArray[np.bool_]:
+        if isinstance(self.weights, Counts):
+            return self._held_out_cases(share, repeat) > 0
         return held_out_rows(self.labels or self.goal, share, self.seed + repeat)
 
     def hold_out(self, share: float, repeat: int = 0) -> tuple["Task", Dataset | None]:
-        """The task without a seeded share of its rows, and those rows, if there are any."""
+        """The task without a seeded share of its cases, and those, if there are any. A count may be split."""
         if not (held := self.held_out_rows(share, repeat)).any():
             return self, None
-        return self.take(~held), Dataset(self.table.take(held), self.labels and self.labels.take(held))
+        if isinstance(self.weights, Counts):
+            weights = self._held_out_cases(share, repeat)
+            left = (self.weights - weights).view(Counts)
+            training, rest = replace(self, weights=left).take(left > 0), replace(self, weights=weights).take(held)
+        else:
+            training, rest = self.take(~held), self.take(held)
+        is_weighted = rest.weights is not None and rest.weights.any()
+        return training, Dataset(rest.table, rest.labels, weights=rest.weights if is_weighted else None)
+
+    def _held_out_cases(self, share: float, repeat: int) -> NDArray[np.float64]:
+        random = np.random.default_rng(self.seed + repeat)
+        return random.binomial(self.cases_per_row.astype(np.int64), share).astype(np.float64).view(Counts)
 
     @property
     def trees(self) -> Ensemble | None:

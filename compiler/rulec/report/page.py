@@ -28,6 +28,7 @@ from rulec.report.sheets import figure
 from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
+from rulec.tables.weights import Weights
 from rulec.verification.verdicts import Verdict
 from rulec_runtime.ir import Program, Sum, Vote, has_probabilities
 from rulec_runtime.text import counted, number_text
@@ -72,6 +73,7 @@ def report_html(
     model_is_users: bool = True,
     cutoff: float | None = None,
     training: Labels | None = None,
+    training_weights: Weights = None,
     learned_from: Table | None = None,
     repeated: int = 0,
     grouping: Grouping | None = None,
@@ -94,7 +96,9 @@ def report_html(
     repeated = repeated_rows(scored.table, learned_from) if scored and learned_from is not None else repeated
     is_held_out, stale = held_out_by_rulec and not repeated, stale_rules(program)
     # Probabilities that were learned with weights say nothing about rows that are counted once each.
-    is_comparable = "weights" not in dict(program.made) or (scored is not None and scored.weights is not None)
+    is_comparable = dict(program.made).keys().isdisjoint(("weights", "counts")) or (
+        scored is not None and scored.weights is not None
+    )
     listed = rules.entries(program, scored, positive, is_comparable)
     lay_out = rules.card_sheet if program.card else rules.rules_sheet
     values = {
@@ -121,7 +125,7 @@ def report_html(
     }
     if scored:
         title = values["model_title"]
-        values["accuracy"] = accuracy(scored, training and in_classes_of(program, training), title)
+        values["accuracy"] = accuracy(scored, training and in_classes_of(program, training), training_weights, title)
         values["risk"] = risk_of(scored, title)
         values["groups"] = grouping and groups_of(scored, grouping, is_comparable)
         values["drift"] = newer and drift_of(scored, Scored(program, _cohort(program, newer), None, positive))

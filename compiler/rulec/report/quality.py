@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.evaluation.counts import Weights, class_counts
+from rulec.evaluation.counts import class_counts
 from rulec.evaluation.intervals import Estimate, mean, root_mean_square
 from rulec.evaluation.metrics import best_constant
 from rulec.evaluation.segments import Positions, Scored, rows_by_value
 from rulec.report.sheets import Line, Sheet, bare, figure, sheet, words
 from rulec.report.wording import amount, label_words, percent
 from rulec.tables.labels import Labels
+from rulec.tables.weights import Weights
 
 _LARGEST_MATRIX = 25
 _MISTAKES_SHOWN = 20
@@ -51,13 +52,15 @@ class Accuracy:
     matrices: Sequence[Matrix] = ()
 
 
-def accuracy(scored: Scored, training: Labels | None, model_title: str) -> Accuracy:
+def accuracy(scored: Scored, training: Labels | None, training_weights: Weights, model_title: str) -> Accuracy:
     """The simplest guess comes from the `training` labels if they are known, and else from these rows."""
     target, known = scored.program.target, scored.known
     guessed = None
     if len(known):
         own = Labels(target, scored.truth[known])
-        guessed = best_constant(training) if training else best_constant(own, scored.weights_of(known))
+        guessed = (
+            best_constant(training, training_weights) if training else best_constant(own, scored.weights_of(known))
+        )
     constant = None if guessed is None else np.full(len(scored.truth), guessed)
     imitated = scored.imitated
     if target.classes:

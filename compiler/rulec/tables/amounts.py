@@ -99,6 +99,10 @@ class Notation:
         self.example = ""
         """How a cell that is not a plain number was read."""
 
+    @property
+    def unit(self) -> str:
+        return "%" if self._is_percent else self._currency
+
     def note_plain(self, numbers: NDArray[np.float64]) -> None:
         """These were read from the column as plain numbers, with the file's mark."""
         self._is_settled = self._is_settled or bool((np.abs(numbers) > 0).any())
@@ -119,8 +123,6 @@ class Notation:
         if not self.example and (dressed := stray & ~np.isnan(read)).any():
             place = int((dressed * (1 + (read != 0))).argmax())  # a zero would show nothing of the scale
             self.example = f"{shown(texts[place])} as {number_text(read[place])}"
-            if self._is_percent:
-                self.example += f" (a spreadsheet's percent cell would hold {read[place] / 100:.12g})"
         return read, np.isnan(read) & (stray | ~np.isnan(numbers))
 
     def objection(self, text: str) -> tuple[str, str] | None:

@@ -23,12 +23,16 @@ class Copied:
 
 @dataclass(frozen=True)
 class Cells:
-    """Columns by position. `rows` numbers each row as a spreadsheet would show it, for messages."""
+    """Columns by position. `rows` numbers each row as a spreadsheet would show it, for messages.
+
+    The last batch of a file that may end in a row of totals has the whole of that row as `last_row`.
+    """
 
     rows: NDArray[np.intp]
     text: Mapping[int, Coded]
     numbers: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
     copied: Mapping[int, Copied] = field(default_factory=dict)
+    last_row: Sequence[str] = ()
 
     def take(self, kept: NDArray[np.bool_]) -> "Cells":
         if kept.all():
@@ -49,6 +53,10 @@ class TableFile(Protocol):
     kinds: Mapping[int, Kind]
     mark: Mark
     remarks: set[str]
+
+    @property
+    def units(self) -> Mapping[int, str]:
+        """Those that a spreadsheet shows beside its numbers."""
 
     def batches(
         self, text: Collection[int], numbers: Collection[int] = (), copied: Collection[int] = ()
@@ -74,6 +82,13 @@ def coded_series(column: Any, missing: Collection[str] = ()) -> Coded:
     codes, distinct = column.factorize()  # Arrow's is quick, and reads past a NUL
     kept = coded(distinct.tolist(), missing)
     return Coded(np.append(kept.codes, -1)[codes], kept.levels)
+
+
+def without_levels(column: Coded, missing: Collection[str]) -> Coded:
+    if not any(spelling in column.code_of for spelling in missing):
+        return column
+    kept = coded(column.levels, missing)
+    return Coded(np.append(kept.codes, -1)[column.codes], kept.levels)
 
 
 def without_unused(codes: NDArray[np.intp], levels: Sequence[str]) -> Coded:

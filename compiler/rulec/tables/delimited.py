@@ -25,7 +25,7 @@ from rulec.base.files import naming
 from rulec.tables.amounts import Mark, mark_of
 from rulec.tables.cells import Cells, coded
 from rulec.tables.database import connect
-from rulec.tables.header import HEAD_ROWS, HeaderRow, filled_width, find_header, names_found, totals_remarks
+from rulec.tables.header import HEAD_ROWS, HeaderRow, filled_width, find_header, names_found
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
@@ -59,6 +59,7 @@ class DelimitedFile:
         self.path, self._reading = path, reading
         self.remarks: set[str] = set()
         self.kinds: Mapping[int, Kind] = {}
+        self.units: Mapping[int, str] = {}
         with self._opened() as file:
             head = self._head(file)
         if not head.strip():
@@ -77,7 +78,7 @@ class DelimitedFile:
         rows_above, separator = self._layout.header.rows_above, self._layout.separator
         with connect() as connection, TemporaryDirectory(prefix="rulec-") as folder:
             scratch = Path(folder, "block.csv")
-            for block in self._blocks():
+            for block, last_row in self._blocks():
                 if max(map(len, lines := block.split("\n"))) > _LONGEST_ROW:
                     above = "\n".join(takewhile(lambda line: len(line) <= _LONGEST_ROW, ["", *lines]))
                     raise self._too_long(rows_above + _quoted_cells(separator).sub("", above).count("\n") + 1)
@@ -93,7 +94,7 @@ class DelimitedFile:
                     raise RulecError(
                         f"{self.path}: some rows below row {rows_above} cannot be read; check their quotes"
                     )
-                yield Cells(np.resize(rows, len(cells.rows)) + rows_above, cells.text, cells.numbers)
+                yield Cells(np.resize(rows, len(cells.rows)) + rows_above, cells.text, cells.numbers, {}, last_row)
                 rows_above += spanned
 
     @contextmanager
@@ -118,8 +119,8 @@ class DelimitedFile:
                 break
         return head
 
-    def _blocks(self) -> Iterator[str]:
-        """The text below the header, in whole rows, tidied."""
+    def _blocks(self) -> Iterator[tuple[str, list[str]]]:
+        """The text below the header, in whole rows, tidied. The last block comes with the cells of its last line."""
         separator = self._layout.separator
         with self._opened() as file:
             for _ in range(self._layout.header_lines):
@@ -130,11 +131,13 @@ class DelimitedFile:
                 block, trimmed = _tidy(block, separator)
                 if trimmed:
                     self.remarks.add("spaces around unquoted cells were trimmed; quote a cell to keep them")
+                last_row: list[str] = []
                 if not following:
                     block = self._without_empty_end(block)
-                    last_lines = block.rstrip().rsplit("\n", HEAD_ROWS)[-HEAD_ROWS:]
-                    self.remarks |= totals_remarks([line.split(separator)[0].strip('"') for line in last_lines])
-                yield block
+                    last_line = block.rstrip("\n").rpartition("\n")[2]
+                    with suppress(csv.Error):  # such as the end of a cell of several lines
+                        last_row = next(csv.reader([last_line], delimiter=separator), [])
+                yield block, last_row
 
     def _without_empty_end(self, block: str) -> str:
         """A spreadsheet saves formatted but empty rows as bare separators. One alone may be a row of missing values."""
@@ -151,7 +154,6 @@ class DelimitedFile:
         return self._query(connection, scratch, text | numbers, set())
 
     def _query(self, connection: duckdb.DuckDBPyConnection, scratch: Path, text: set[int], numbers: set[int]) -> Cells:
-        missing = {"", *self._reading.missing}
         query = _READ.format(columns=", ".join(f"c{position}" for position in text | numbers or {0}))
         types = {f"c{place}": "DOUBLE" if place in numbers else "VARCHAR" for place in range(len(self.names))}
         settings: dict[str, Any] = {
@@ -164,7 +166,7 @@ class DelimitedFile:
         columns: dict[str, Any] = connection.execute(query, settings).fetchnumpy()
         return Cells(
             np.arange(len(next(iter(columns.values())))),
-            {position: coded(columns[f"c{position}"].tolist(), missing) for position in text},
+            {position: coded(columns[f"c{position}"].tolist(), [""]) for position in text},
             {position: np.ma.filled(columns[f"c{position}"], np.nan) for position in numbers},
         )
 

@@ -3,29 +3,48 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulec.tables.amounts import Mark, Notation
-from rulec.tables.cells import Cells, Copied, TableFile
-from rulec.tables.frames import table_of
+from rulec.tables.cells import Cells, Copied, TableFile, without_levels
+from rulec.tables.frames import each_column, table_of
 from rulec.tables.header import find_columns, loosely
 from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind, warn_of_dates
 from rulec.tables.labels import Labels, as_labels, labels_for
-from rulec.tables.parts import open_part, part_paths
+from rulec.tables.parts import open_part, open_parts, part_paths
 from rulec.tables.reading import Reading
 from rulec.tables.screening import warn_of_spellings
 from rulec.tables.spelling import CODE, NOT_A_NUMBER, read_numbers
 from rulec.tables.table import Table, stacked
+from rulec.tables.totals import data_batches
+from rulec.tables.units import (
+    PERCENT,
+    as_percent,
+    as_recorded,
+    declaring,
+    declaring_target,
+    refuse_fractions,
+    unit_mistake,
+)
 from rulec_runtime.columns import Coded, Column
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Feature, Kind, Target
+from rulec_runtime.ir import CellFormat, Feature, Kind, Target
 from rulec_runtime.text import counted
 
-__all__ = ["Dataset", "column_names", "has_column", "part_paths", "read_declared", "read_training", "stream_declared"]
+__all__ = [
+    "Dataset",
+    "column_names",
+    "declared_as_in",
+    "has_column",
+    "part_paths",
+    "read_declared",
+    "read_training",
+    "stream_declared",
+]
 
 
 @dataclass(frozen=True)
@@ -57,28 +76,47 @@ def read_training(
     task: str | None = None,
     categorical: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    earlier: Sequence[Feature] = (),
 ) -> Dataset:
-    """Read a table whose types are yet to be inferred. Only the rows that have the `target` count."""
-    first, *others = part_paths(path)
+    """Read a table whose types are yet to be inferred. Only the rows that have the `target` count.
+
+    A column that has the name and the kind of an `earlier` feature is read as that one is declared.
+    """
     named = [*categorical, *ignore, *([] if target is None else [target])]
-    file = open_part(first, reading, named)
-    own_name = {name: file.names[position] for name, position in find_columns(first, file.names, named).items()}
+    files = open_parts(path, reading, named)
+    file = next(files)
+    own_name = {name: file.names[position] for name, position in find_columns(file.path, file.names, named).items()}
     target = None if target is None else own_name[target]
     left_out, forced = {"", *(own_name[name] for name in ignore)} - {target}, {own_name[name] for name in categorical}
     if target is not None and task == "classification":
         forced.add(target)
     _warn_of_unnamed(file)
-    features = _infer_features(file, [name for name in file.names if name not in left_out], target, forced)
+    features = _infer_features(file, [name for name in file.names if name not in left_out], target, forced, reading)
+    declared = {(feature.name, feature.kind): feature for feature in earlier}
+    features = [declared.get((feature.name, feature.kind), feature) for feature in features]
     goal = next((feature for feature in features if feature.name == target), None)
-    files = (file, *(open_part(part, reading, file.names) for part in others))
-    table = stacked([batch.table for batch in _batches(path, files, features, reading, goal, inferred=True)])
+    named += file.names  # these help to find the headers of the other parts
+    table = stacked([batch.table for batch in _batches(path, chain([file], files), features, reading, goal, True)])
     if not table.row_count:
         raise RulecError(f"{path} has no rows" + ("" if target is None else f" with a value of {target!r}"))
     warn_of_spellings(table)
     if goal is None:
         return Dataset(table.take(np.flatnonzero(~np.isnan(table.values).all(axis=0))) if features else table, None)
     labels = as_labels(_values(table, goal.name), task or ("classification" if target in forced else None), goal.name)
+    labels = replace(labels, target=declaring_target(replace(labels.target, format=goal.format), reading))
     return Dataset(table.select([name for name in table if name != target]), labels)
+
+
+def declared_as_in(path: Path, features: Sequence[Feature], reading: Reading) -> tuple[Feature, ...]:
+    """A model's features, with the reading's missing codes, and the units that the file writes beside its numbers."""
+    names = [feature.name for feature in features]
+    file = next(open_parts(path, reading, names))
+    position = find_columns(file.path, file.names, names)
+    numeric = {position[feature.name] for feature in features if feature.kind is Kind.NUMBER}
+    cells = next(file.batches(numeric.difference(file.kinds)), None)
+    units = {place: _written_unit(_text_column(file, cells, place, ()), file) for place in cells.text} if cells else {}
+    found = (replace(feature, format=CellFormat(units.get(position[feature.name], ""))) for feature in features)
+    return tuple(declaring(feature, reading) for feature in found)
 
 
 def read_declared(path: Path, features: Sequence[Feature], reading: Reading, target: Target | None = None) -> Dataset:
@@ -99,12 +137,13 @@ def stream_declared(
     copy: Sequence[str] = (),
 ) -> Iterator[Dataset]:
     """As `read_declared`, in batches that each have their own levels. A table with no rows gives one empty batch."""
-    goal = None if target is None else Feature(target.name, _kind_of(target))
+    goal = None if target is None else Feature(target.name, _kind_of(target), format=target.format)
     if goal is not None and goal.name in (feature.name for feature in features):
         raise RulecError(f"{goal.name!r} is both the target and a feature")
     columns = [*features, *([] if goal is None else [goal])]
     names = [column.name for column in columns]
-    files = (open_part(part, reading, [*names, *keep, *copy]) for part in part_paths(path))
+    reading = as_recorded(reading, columns)
+    files = open_parts(path, reading, [*names, *keep, *copy])
     for batch in _batches(path, files, columns, reading, goal, keep=keep, copy=copy):
         if target is None:
             yield batch
@@ -119,13 +158,13 @@ def _batches(
     features: Sequence[Feature],
     reading: Reading,
     goal: Feature | None,
-    *,
+    inferred: bool = False,
     keep: Sequence[str] = (),
     copy: Sequence[str] = (),
-    inferred: bool = False,
 ) -> Iterator[Dataset]:
     """Typed batches, without the rows in which `goal`, one of the features, is missing."""
     unlabelled = 0
+    features = [declaring(feature, reading) for feature in features]
     for file in files:
         position = find_columns(file.path, file.names, [feature.name for feature in features])
         kept, copied = (find_columns(file.path, file.names, names).values() for names in (keep, copy))
@@ -134,13 +173,13 @@ def _batches(
         reader = _ColumnReader(file, reading, inferred, text)
         if not inferred:
             _check_types(file, features, position)
-        for cells in _at_least_one(file.batches(text, numbers, copied), {*text, *numbers, *copied}):
+        for cells in _at_least_one(data_batches(file, text, numbers, copied), {*text, *numbers, *copied}):
             if goal is not None:
-                values = reader.read(cells, position[goal.name], goal.kind)
+                values = reader.read(cells, position[goal.name], goal)
                 present = values.codes >= 0 if isinstance(values, Coded) else ~np.isnan(values)
                 cells, unlabelled = cells.take(present), unlabelled + int((~present).sum())
-            columns = {f.name: reader.read(cells, position[f.name], f.kind) for f in features}
-            verbatim = {file.names[place]: cells.text[place] for place in kept}
+            columns = reader.read_all(cells, position, features)
+            verbatim = {file.names[place]: without_levels(cells.text[place], reading.missing) for place in kept}
             copies = {file.names[place]: cells.copied.get(place) or cells.text[place] for place in copied}
             yield Dataset(table_of(columns, features, len(cells.rows)), None, verbatim, copied=copies)
         for remark in sorted(file.remarks) + reader.remarks():
@@ -175,22 +214,42 @@ class _ColumnReader:
     """Gives the cells of one file their meaning, batch by batch. It adds to `text` the columns that are not plain."""
 
     def __init__(self, file: TableFile, reading: Reading, inferred: bool, text: set[int]) -> None:
-        self._file, self._inferred, self._text = file, inferred, text
-        self._missing = read_numbers(reading.missing, file.mark.decimal)[0]  # so that -999 also stands for -999.0
+        self._file, self._inferred, self._text, self._missing = file, inferred, text, reading.missing
         self._notations = [Notation(_mark(file, position)) for position in range(len(file.names))]
 
-    def read(self, cells: Cells, position: int, kind: Kind) -> Column:
-        if kind is Kind.CATEGORY:
-            return cells.text[position]
+    def read_all(self, cells: Cells, position: Mapping[str, int], features: Sequence[Feature]) -> dict[str, Column]:
+        by_name = {feature.name: feature for feature in features}
+        return each_column(by_name, lambda name: self.read(cells, position[name], by_name[name]))
+
+    def read(self, cells: Cells, position: int, feature: Feature) -> Column:
+        missing = (*self._missing, *(feature.format.missing if feature.format else ()))
+        if feature.kind is Kind.CATEGORY:
+            return without_levels(cells.text[position], missing)
         notation = self._notations[position]
         if position in cells.numbers:
             notation.note_plain(numbers := cells.numbers[position])
         else:
-            numbers = numbers_of(_text_column(self._file, cells, position), kind, notation, self._inferred)
+            column = _text_column(self._file, cells, position, missing)
+            numbers = numbers_of(column, feature.kind, notation, self._inferred)
         if notation.example:
             self._text.add(position)
-        if self._missing.size and kind is not Kind.BOOLEAN:
-            return np.where(np.isin(numbers, self._missing), np.nan, numbers)
+        if missing and feature.kind is not Kind.BOOLEAN:  # so that -999 also stands for -999.0
+            numbers = np.where(np.isin(numbers, read_numbers(missing, self._file.mark.decimal)[0]), np.nan, numbers)
+        return self._in_unit(numbers, position, feature)
+
+    def _in_unit(self, numbers: NDArray[np.float64], position: int, feature: Feature) -> NDArray[np.float64]:
+        written = self._notations[position].unit
+        found = written or self._file.units.get(position, "")
+        if mistake := unit_mistake(feature, found, is_shown_only=not written):
+            raise RulecError(f"{self._file.path}: column {feature.name!r} {mistake}")
+        if not found:
+            refuse_fractions(feature, numbers)
+        elif found == PERCENT and not written:
+            if feature.format and feature.format.unit == PERCENT:
+                is_code = np.isin(numbers, [low for low, _ in feature.missing_ranges])
+                return np.where(is_code, np.nan, as_percent(numbers))
+            stored = "are read as they are stored, 8.9% as 0.089, since the rules state no unit"
+            self._file.remarks.add(f"the percent cells of {feature.name!r} {stored}")
         return numbers
 
     def remarks(self) -> list[str]:
@@ -202,9 +261,15 @@ def _mark(file: TableFile, position: int) -> Mark:
     return Mark() if file.kinds.get(position) is Kind.NUMBER else file.mark
 
 
-def _text_column(file: TableFile, cells: Cells, position: int) -> TextColumn:
-    decimal = _mark(file, position).decimal
-    return TextColumn(str(file.path), file.names[position], cells.text[position], cells.rows, decimal)
+def _text_column(file: TableFile, cells: Cells, position: int, missing: Sequence[str]) -> TextColumn:
+    text = without_levels(cells.text[position], missing)
+    return TextColumn(str(file.path), file.names[position], text, cells.rows, _mark(file, position).decimal)
+
+
+def _written_unit(column: TextColumn, file: TableFile) -> str:
+    notation = Notation(file.mark)
+    notation.read(column.cells.levels)
+    return notation.unit
 
 
 def _warn_of_unnamed(file: TableFile) -> None:
@@ -216,27 +281,35 @@ def _warn_of_unnamed(file: TableFile) -> None:
             )
 
 
-def _infer_features(file: TableFile, names: Sequence[str], target: str | None, categorical: set[str]) -> list[Feature]:
+def _infer_features(
+    file: TableFile, names: Sequence[str], target: str | None, categorical: set[str], reading: Reading
+) -> list[Feature]:
     """Each column is judged by the first batch in which it has a value. Later cells must fit."""
     position = find_columns(file.path, file.names, names)
     kinds: dict[str, Kind | None] = {
         name: Kind.NUMBER for name in names if file.kinds.get(position[name]) is Kind.NUMBER and name not in categorical
     }
+    units: dict[str, str] = {}
     undecided = [name for name in names if name not in kinds]
-    for cells in file.batches({position[name] for name in undecided}):
+
+    def judge(column: TextColumn) -> None:
+        name, place = column.name, position[column.name]
+        if any(level not in NOT_A_NUMBER for level in column.cells.levels):
+            kinds[name] = _kind(column, file.kinds.get(place), name in categorical, name == target)
+            if kinds[name] is Kind.NUMBER:
+                units[name] = _written_unit(column, file) or file.units.get(place, "")
+
+    for cells in data_batches(file, {position[name] for name in undecided}):
         if target is not None and position[target] in cells.text:
-            cells = cells.take(cells.text[position[target]].codes >= 0)
-        for name in undecided:
-            column = _text_column(file, cells, position[name])
-            if any(level not in NOT_A_NUMBER for level in column.cells.levels):
-                kinds[name] = _kind(column, file.kinds.get(position[name]), name in categorical, name == target)
+            cells = cells.take(without_levels(cells.text[position[target]], reading.missing).codes >= 0)
+        each_column((_text_column(file, cells, position[name], reading.missing) for name in undecided), judge)
         if not (undecided := [name for name in undecided if name not in kinds]):
             break
     kinds |= {name: Kind.CATEGORY if name in categorical else Kind.NUMBER for name in undecided}
     if target is not None and kinds[target] is None:
         raise RulecError(f"target {target!r} holds dates; derive a number, or give --task classification")
     warn_of_dates([name for name in names if kinds[name] is None])
-    return [Feature(name, kind) for name in names if (kind := kinds[name])]
+    return [Feature(name, kind, format=CellFormat(units.get(name, ""))) for name in names if (kind := kinds[name])]
 
 
 def _kind(column: TextColumn, declared: Kind | None, categorical: bool, is_target: bool) -> Kind | None:

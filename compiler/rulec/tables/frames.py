@@ -1,9 +1,8 @@
 """From data frames, mappings and arrays in memory to a `Table`."""
 
-import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,18 +12,22 @@ from pandas.api.types import is_scalar
 from rulec.base.names import suggestion
 from rulec.tables.cells import coded_series, without_unused
 from rulec.tables.inference import TextColumn, text_kind, warn_of_dates
-from rulec.tables.labels import LARGEST_AMOUNT, Labels, labels_for
+from rulec.tables.labels import Labels, labels_for
 from rulec.tables.spelling import LARGEST_EXACT
 from rulec.tables.table import Table
-from rulec_runtime.columns import Coded, factorized, read_column
-from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Feature, Kind, Label, Target
+from rulec.tables.units import refuse_fractions
+from rulec_runtime.columns import Coded, factorized, read_column, require_one_index
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import CellFormat, Feature, Kind, Label, Target
 from rulec_runtime.text import counted
 from rulec_runtime.values import absent_columns
 
 # As pandas' infer_dtype names them.
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "empty")
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -36,13 +39,11 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         frame = data
     elif (names := _column_names(data)) is not None:
+        require_one_index([data[name] for name in names])
         try:
             frame = _with_all_digits(pd.DataFrame({name: _for_pandas(data[name]) for name in names}), data)
         except ValueError as error:
             raise RulecError(f"the columns do not make a table: {error}") from None
-        if any(isinstance(data[name], pd.Series) and not data[name].index.equals(frame.index) for name in names):
-            message = "the columns have different indexes, and are paired by index; to pair them by position, give"
-            warnings.warn(f"{message} each one's .to_numpy()", RulecWarning, stacklevel=3)
     elif hasattr(data, "to_pandas"):
         frame = data.to_pandas()
     elif isinstance(data, np.ndarray) and data.dtype.names:
@@ -79,9 +80,10 @@ def as_table(data: Any, categorical: Collection[str] = ()) -> Table:
         if name not in frame.columns:
             raise RulecError(f"there is no column {name!r}{suggestion(name, frame.columns)}")
     columns = {name: _coded_if_text(frame[name]) for name in frame.columns}
-    kinds = {name: _infer_kind(name, column, name in categorical) for name, column in columns.items()}
+    kinds = each_column(columns, lambda name: _infer_kind(name, columns[name], name in categorical))
     warn_of_dates([name for name, kind in kinds.items() if kind is None])
-    return table_of(columns, [Feature(name, kind) for name, kind in kinds.items() if kind], len(frame))
+    features = [Feature(name, kind, format=CellFormat()) for name, kind in kinds.items() if kind]
+    return table_of(columns, features, len(frame))
 
 
 def declared_table(data: Any, features: Sequence[Feature]) -> Table:
@@ -89,21 +91,43 @@ def declared_table(data: Any, features: Sequence[Feature]) -> Table:
     frame = data if isinstance(data, Table) else as_frame(data)
     if absent := [feature.name for feature in features if feature.name not in frame]:
         raise absent_columns(absent)
-    return table_of(frame, features, len(frame))
+    table = table_of(frame, features, len(frame))
+    if not isinstance(data, Table):
+        for feature, values in zip(features, table.values, strict=True):
+            refuse_fractions(feature, values)
+    return table
+
+
+def each_column(columns: Iterable[Key], read: Callable[[Key], Value]) -> dict[Key, Value]:
+    """What `read` gives for each. All the columns that it refuses are named in one error."""
+    found, mistakes = {}, []
+    for column in columns:
+        try:
+            found[column] = read(column)
+        except RulecError as error:
+            mistakes.append(str(error))
+    if len(mistakes) > 1:
+        raise RulecError("\n  ".join([f"{len(mistakes):,} columns cannot be read:", *mistakes]))
+    if mistakes:
+        raise RulecError(mistakes[0])
+    return found
 
 
 def table_of(columns: Any, features: Sequence[Feature], row_count: int) -> Table:
     """`columns` gives each feature's values by name."""
     values = np.empty((len(features), row_count))
-    levels, ordered = [], set()
-    for position, feature in enumerate(features):
-        column = columns[feature.name]
-        order = _declared_order(column, feature.kind)
-        values[position], found = _encode(feature, column, order)
-        levels.append(found)
+    ordered = set()
+
+    def encode(position: int) -> tuple[Label, ...]:
+        feature = features[position]
+        order = _declared_order(columns[feature.name], feature.kind)
+        values[position], levels = _encode(feature, columns[feature.name], order)
         if order and feature.kind is not Kind.NUMBER:
             ordered.add(position)
-    return Table(tuple(features), values, tuple(levels), frozenset(ordered))
+        return levels
+
+    levels = each_column(range(len(features)), encode)
+    return Table(tuple(features), values, tuple(levels.values()), frozenset(ordered))
 
 
 def _column_names(data: Any) -> list[Any] | None:
@@ -213,36 +237,18 @@ def labelled_rows(features: Sequence[Feature], target: Target, X: Any, y: Any) -
 
 
 def paired(X: Any, values: Any) -> Any:
-    """Values go with the rows by position, as in scikit-learn. This warns where pandas would pair them otherwise."""
+    """Values go with the rows by position, as in scikit-learn. It is refused where pandas would differ."""
     if not (isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)):
         return values
     own, other = X.index.to_flat_index(), values.index.to_flat_index()
     if len(own) != len(other) or own.equals(other) or not (own.isin(other).all() and other.isin(own).all()):
         return values
-    warnings.warn(
-        "the target or the weights have the index of X in another order, but are paired with its rows by position; "
-        "give y.loc[X.index] to pair them by index, or y.to_numpy() if the positions are right",
-        RulecWarning,
-        stacklevel=3,
+    raise RulecError(
+        "the target or the weights have the index of X in another order; "
+        "give y.loc[X.index] to pair them by index, or y.to_numpy() to pair them by position"
     )
-    return values.set_axis(X.index)  # so that this is said once
 
 
 def require_a_label_each(table: Table, labels: Labels) -> None:
     if len(labels.values) != table.row_count:
         raise RulecError(f"the table has {counted(table.row_count, 'row')}, but the target has {len(labels.values):,}")
-
-
-def case_weights(sample_weight: Any, table: Table) -> NDArray[np.float64] | None:
-    if sample_weight is None:
-        return None
-    if not hasattr(sample_weight, "shape"):
-        sample_weight = np.asarray(sample_weight)
-    if (shape := tuple(sample_weight.shape)) != (table.row_count,):
-        raise RulecError(f"case weights need one number per row ({table.row_count:,}); got shape {shape}")
-    weights = np.asarray(read_column(Feature("sample_weight", Kind.NUMBER), sample_weight))
-    if missing := int(np.isnan(weights).sum()):
-        raise RulecError(f"case weights must be finite, but {missing:,} of them are missing; give those rows 0 or 1")
-    if not ((weights >= 0) & (weights <= LARGEST_AMOUNT)).all() or not weights.any():
-        raise RulecError(f"case weights must be finite (at most {LARGEST_AMOUNT:g}), not negative, and not all zero")
-    return weights

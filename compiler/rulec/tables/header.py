@@ -16,7 +16,6 @@ HEAD_ROWS = 200  # the header is among these
 _NAMES_SHOWN = 12
 _COLUMNS_JUDGED = 50
 _LETTER = re.compile(r"(?<!\d)[eE]|[^\W\d_eE]")  # not the e of an exponent
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum", re.IGNORECASE)
 
 
 def loosely(text: str) -> str:
@@ -114,13 +113,6 @@ def _signs(row: Sequence[str], rows: Sequence[Sequence[str]]) -> _Signs:
 def _is_numeric(cell: str) -> bool:
     """Loosely: amounts and dates count."""
     return not _LETTER.search(cell) and any(map(str.isdigit, cell))
-
-
-def totals_remarks(first_cells: Sequence[str]) -> set[str]:
-    """Given the first cell of each of a table's last rows, a remark if the very last seems to hold totals."""
-    if first_cells and _TOTAL.fullmatch(first_cells[-1]) and first_cells.count(first_cells[-1]) == 1:
-        return {f"the last row, {first_cells[-1]!r}, is read like any other; if it holds totals, remove it"}
-    return set()
 
 
 def find_columns(path: Path, names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:

@@ -26,7 +26,7 @@ _SIGNS = ("", "%", "$", "€", "£", "¥")  # after a number, these never make i
 _PLACEHOLDER = re.compile(r"[-?.*–—]+|#[A-Z/0]+[!?]|n\.?/?[ad]\.?|nan|null|none|missing|unknown", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TextColumn:
     """A column with what a message needs to point at one of its cells. `origin` is empty for data in memory."""
 

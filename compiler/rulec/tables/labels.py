@@ -17,7 +17,10 @@ from rulec_runtime.values import is_missing
 
 TASKS = ("classification", "regression")
 LARGEST_AMOUNT = 1e100  # so that weighted sums of squares stay finite
+MAX_CLASSES = 1000  # learners hold a matrix of classes by classes
 _MOST_INTEGER_CLASSES = 20
+_FEWEST_IDS = 100
+_ID_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ def as_labels(column: Any, task: str | None = None, name: str | None = None) -> 
         raise RulecError(f"target {name!r} holds fractions, which cannot be classes; use text, or a regression")
     if numeric and max(map(abs, distinct), default=0) >= LARGEST_EXACT:
         raise RulecError(f"target {name!r} holds integers too large to be classes; use text, or a regression")
+    if len(distinct) > min(MAX_CLASSES, max(_FEWEST_IDS, _ID_SHARE * len(codes))):
+        raise RulecError(
+            f"target {name!r} has {len(distinct):,} different values in {len(codes):,} rows, as an id would; name "
+            f"another column, or join rare classes. A target has at most {MAX_CLASSES:,}, and most of them must recur"
+        )
     classes = [int(value) for value in distinct] if numeric else distinct
     if len(set(map(type, classes))) > 1 or not all(isinstance(label, str | int) for label in classes):
         raise RulecError(f"the classes of target {name!r} must be all text, all integers or all booleans")

@@ -2,9 +2,9 @@
 
 import errno
 import glob
+import gzip
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -29,18 +29,25 @@ _INTEGERS = [sign + name for sign in ("", "u") for name in ("tinyint", "smallint
 _NUMBERS = ("float", "double", "decimal", "hugeint", "uhugeint", *_INTEGERS)
 _COPIED_AS_TEXT = ("list", "array", "struct", "map", "union")
 _TYPED_IN_FRAMES = ("DOUBLE", "FLOAT", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMP_MS", "TIMESTAMP_NS")
-_TRANSPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
-_KINDS = {"varchar": Kind.CATEGORY, "boolean": Kind.BOOLEAN} | dict.fromkeys(_NUMBERS, Kind.NUMBER)
+_KINDS = {"varchar": Kind.CATEGORY, "blob": Kind.CATEGORY, "boolean": Kind.BOOLEAN}
+_KINDS |= dict.fromkeys(_NUMBERS, Kind.NUMBER)
+_MICROSECONDS = {"s": "* 1000000", "ms": "* 1000", "us": "", "ns": "// 1000"}
 
 
 class ParquetFile:
+    _missing: tuple[str, ...] = ()
+
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.path, self._missing = path, reading.missing
+        self.path = path
+        self.units: Mapping[int, str] = {}
         self.mark = Mark(reading.decimal or ".", given=bool(reading.decimal))
         self.remarks: set[str] = set()
         with self._selected("*") as result:
             self.names = [column[0] for column in result.description]
             self._types = [column[1] for column in result.description]
+        self._durations = self._duration_units()
+        for position in self._durations:
+            self._types[position] = duckdb.dtype("INTERVAL")
         self.kinds: Mapping[int, Kind] = {
             position: _KINDS[own.id] for position, own in enumerate(self._types) if own.id in _KINDS
         }
@@ -50,10 +57,12 @@ class ParquetFile:
     ) -> Iterator[Cells]:
         numeric = [position for position in numbers if self.kinds.get(position) in (Kind.NUMBER, Kind.BOOLEAN)]
         textual = {*text, *set(numbers).difference(numeric)}
-        columns = [f"#{position + 1}::VARCHAR AS t{position}" for position in textual]
+        columns = [f"{self._cell(position, as_text=True)} AS t{position}" for position in textual]
         # A decimal goes through its digits, which gives the nearest double; DuckDB's direct cast may not.
         columns += [f"{self._cell(place, self._types[place].id == 'decimal')}::DOUBLE AS n{place}" for place in numeric]
-        columns += [f"{self._cell(place, self._types[place].id not in _INTEGERS)} AS c{place}" for place in copied]
+        columns += [
+            f"{self._cell(place, self._types[place].id not in _INTEGERS, True)} AS c{place}" for place in copied
+        ]
         stored_as = {place: str(own) for place, own in enumerate(self._types) if own.id not in _COPIED_AS_TEXT}
         vectors = max(1, _BATCH_CELLS // (_VECTOR_ROWS * max(len(columns), 8)))
         rows_above = 0
@@ -67,9 +76,23 @@ class ParquetFile:
                 )
                 rows_above += len(frame)
 
-    @staticmethod
-    def _cell(position: int, as_text: bool) -> str:
-        return f"#{position + 1}" + "::VARCHAR" * as_text
+    def _cell(self, position: int, as_text: bool, is_copied: bool = False) -> str:
+        cell = f"#{position + 1}"
+        if position in self._durations:
+            cell = f"to_microseconds({cell} {_MICROSECONDS[self._durations[position]]})"
+        if self._types[position].id == "blob" and not is_copied:  # Impala and Hive store text so
+            return f"coalesce(try(decode({cell})), {cell}::VARCHAR)"
+        return cell + "::VARCHAR" * as_text
+
+    def _duration_units(self) -> dict[int, str]:
+        """Parquet has no type for a duration. Arrow stores a count, and keeps its unit in a schema of its own."""
+        if not any(stored.id == "bigint" for stored in self._types):
+            return {}
+        from pyarrow import parquet, types
+
+        with self.path.open("rb") as file:
+            schema = parquet.read_schema(file)
+        return {position: column.type.unit for position, column in enumerate(schema) if types.is_duration(column.type)}
 
     @contextmanager
     def _selected(self, columns: str) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -83,34 +106,41 @@ class ParquetFile:
 
 
 class StatisticalFile(ParquetFile):
-    """A SAS or Stata file, which pandas reads whole. Stata's value labels stand for their codes."""
+    """A SAS or Stata file, which ReadStat reads whole. Stata's value labels stand for their codes."""
+
+    _missing = ("",)
 
     def __init__(self, path: Path, reading: Reading, known: Format) -> None:
+        import pyreadstat
+
+        settings: dict[str, Any] = {"encoding": None if reading.encoding == Reading.encoding else reading.encoding}
+        read: Any = pyreadstat.read_xport if ".xpt" in path.name.lower() else pyreadstat.read_sas7bdat
+        if known is STATA:
+            read = pyreadstat.read_dta
         try:
-            frame = pd.read_stata(path) if known is STATA else _read_sas(path, reading.encoding)
-        except UnicodeError:
-            raise RulecError(
-                f"{path} is not in the encoding {reading.encoding}; name its own with --encoding"
-            ) from None
+            with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+                frame, about = read(file, **settings)
         except Exception as error:  # a damaged file fails in many ways
+            if isinstance(error, UnicodeError) or "encoding" in str(error):
+                raise RulecError(
+                    f"{path} is not in the encoding {reading.encoding}; name its own with --encoding"
+                ) from None
             raise RulecError(
                 f"cannot read {path} as {known.name}; it may be damaged: {' '.join(str(error).split())}"
             ) from None
-        for name in frame.select_dtypes("category"):
-            frame[name] = frame[name].map(plain_text, na_action="ignore").astype(object)
-        self._frame = frame
-        super().__init__(path, replace(reading, missing=(*reading.missing, "")))
+        for name, labels in about.variable_value_labels.items():
+            codes = frame[name].dropna().unique().tolist()
+            frame[name] = frame[name].map({code: labels.get(code, plain_text(code)) for code in codes}).astype(object)
+        self._frame = frame.infer_objects()
+        super().__init__(path, reading)
+
+    def _duration_units(self) -> dict[int, str]:
+        return {}
 
     @contextmanager
     def _selected(self, columns: str) -> Iterator[duckdb.DuckDBPyConnection]:
         with connect() as connection:
             yield connection.register("frame", self._frame).execute(f"SELECT {columns} FROM frame")
-
-
-def _read_sas(path: Path, encoding: str) -> pd.DataFrame:
-    if ".xpt" in path.name.lower():
-        return pd.read_sas(path, encoding=encoding).replace(_TRANSPORT_ZERO, 0.0)
-    return pd.read_sas(path, encoding="infer" if encoding == Reading.encoding else encoding)
 
 
 def in_own_type(column: Copied) -> Any:

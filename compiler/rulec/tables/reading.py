@@ -13,7 +13,9 @@ class Reading:
     separator: str | None = option(None, "The character between the cells of a CSV file, or 'tab'.")
     decimal: str | None = option(None, "The decimal mark, '.' or ',', where the file leaves it open.")
     missing: tuple[str, ...] = option((), "A spelling that means missing in every column. Repeatable.")
-    sheet: str | None = option(None, "The sheet of an xlsx file, if not the first with the columns needed.")
+    sheet: str | None = option(
+        None, "The sheet of an xlsx file, if not the one with the columns needed; '*' for all that have them."
+    )
     header: bool | None = option(
         None, "Whether a row names the columns. Without one they are x0, x1 and so on.", flag="--header/--no-header"
     )

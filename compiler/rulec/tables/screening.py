@@ -14,6 +14,7 @@ from rulec_runtime.ir import Feature, Kind
 
 _ID_SHARE = 0.9  # of distinct values among those present
 _ID_MIN_ROWS = 20
+_USUAL_CODES = (-1, -9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1)))
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(?:\.\d+)?")
 
 
@@ -62,3 +63,15 @@ def _is_saved_index(feature: Feature, values: NDArray[np.float64]) -> bool:
     if feature.name == "index" and feature.kind is Kind.NUMBER and len(values) >= _ID_MIN_ROWS:
         return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
     return bool(_SAVED_INDEX.fullmatch(feature.name))
+
+
+def apparent_codes(values: NDArray[np.float64]) -> list[float]:
+    """The values that plainly stand for something other than an amount: a spike such as -999, apart from the rest."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    is_code = np.isin(distinct, _USUAL_CODES) & (counts >= max(2, counts.sum() / 100))
+    rest = distinct[~is_code]
+    if len(rest) < 3:
+        return []
+    gap = 3 * np.median(np.diff(rest))
+    is_apart = ((distinct < rest[0] - gap) & (rest[0] >= 0 or distinct < 3 * rest[0])) | (distinct > 2 * rest[-1] + gap)
+    return [float(code) for code in distinct[is_code & is_apart]]

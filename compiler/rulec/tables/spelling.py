@@ -24,7 +24,7 @@ _NUMBER_CHARACTERS = str.maketrans("", "", "0123456789+-.eE")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"(?:[0-2]?\d|3[01])"
 _YEAR = r"[12]\d{3}"
-_TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?"
+_TIME = r"-?\d{1,7}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?"
 _DATES = (
     rf"{_YEAR}[-/.]{_DAY}[-/.]{_DAY}",
     rf"{_YEAR}-(?:0[1-9]|1[0-2])",

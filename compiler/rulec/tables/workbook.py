@@ -1,9 +1,12 @@
 """One sheet of an xlsx file. Its cells are turned into text, and then mean what they would in a CSV file."""
 
+import re
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import cached_property
+from datetime import timedelta
+from functools import cache, cached_property
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,9 +14,9 @@ from typing import Any
 import numpy as np
 from openpyxl import load_workbook
 
-from rulec.tables.amounts import Mark
+from rulec.tables.amounts import CURRENCY, Mark
 from rulec.tables.cells import Cells, coded
-from rulec.tables.header import HEAD_ROWS, find_header, listed, loosely, names_found, totals_remarks
+from rulec.tables.header import HEAD_ROWS, find_header, listed, loosely, names_found
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind
@@ -22,16 +25,19 @@ from rulec_runtime.text import counted
 Rows = dict[int, list[str]]
 """The rows that hold anything, by their numbers."""
 
+EVERY_SHEET = "*"
+_SHOWN_CURRENCY = re.compile(rf'(?:^|\[\$|["\\ (0])({CURRENCY})')
+
 
 class WorkbookFile:
     def __init__(self, path: Path, reading: Reading, wanted: Collection[str]) -> None:
-        self.path, self._missing = path, {"", *reading.missing}
+        self.path = path
         self.mark = Mark(reading.decimal or ".", given=bool(reading.decimal))
         self.kinds: Mapping[int, Kind] = {}
         self.remarks: set[str] = set()
-        self._percent_columns: set[int] = set()
+        self._shown_units: dict[int, Counter[str]] = defaultdict(Counter)
         with self._opened(results=True) as book:
-            if reading.sheet is None:
+            if reading.sheet in (None, EVERY_SHEET):
                 sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             else:
                 sheets = [sheet for sheet in book.worksheets if loosely(sheet.title) == loosely(reading.sheet)]
@@ -47,15 +53,28 @@ class WorkbookFile:
         header = find_header(list(head.values()), wanted, reading.header)
         self.names = [name.strip() for name in header.checked(path)]
         self._first_row = [0, *head][header.rows_above] + 1
+        names = set(map(loosely, filter(None, self.names)))
+        headers = {name: find_header(list(rows.values()), names, reading.header) for name, rows in heads.items()}
+        alike = [name for name, other in headers.items() if set(map(loosely, filter(None, other.names))) == names]
+        self.further_sheets = [name for name in alike if name != self._sheet]
+        if reading.sheet is None and self.further_sheets:
+            raise RulecError(
+                f"the sheets {listed(alike)} of {path} have the same columns; "
+                f"give --sheet with the name of one, or --sheet '{EVERY_SHEET}' to read them all"
+            )
+
+    @cached_property
+    def units(self) -> Mapping[int, str]:
+        if not self._body:
+            return {}
+        return {position: units.most_common(1)[0][0] for position, units in self._shown_units.items()}
 
     def batches(
         self, text: Collection[int], numbers: Collection[int] = (), copied: Collection[int] = ()
     ) -> Iterator[Cells]:
         rows, positions = self._body, {*text, *numbers, *copied}
-        columns = {position: coded([row[position] for row in rows.values()], self._missing) for position in positions}
-        if percents := [self.names[position] for position in sorted(self._percent_columns.intersection(numbers))]:
-            self.remarks.add(f"the percent cells of {listed(percents)} are read as they are stored: 8.9% as 0.089")
-        yield Cells(np.array(list(rows), np.intp), columns)
+        columns = {position: coded([row[position] for row in rows.values()], [""]) for position in positions}
+        yield Cells(np.array(list(rows), np.intp), columns, last_row=rows[max(rows)] if rows else ())
 
     @cached_property
     def _body(self) -> Rows:
@@ -66,10 +85,9 @@ class WorkbookFile:
                     rows[number] = row
                 stored = [cell for cell in cells if cell.data_type == "n" and hasattr(cell, "coordinate")]
                 blanks |= {cell.coordinate for cell in stored if cell.value is None}
-                if len(rows) <= HEAD_ROWS:
-                    self._percent_columns |= {
-                        cell.column - 1 for cell in stored if cell.value and "%" in cell.number_format
-                    }
+                for cell in stored:
+                    if cell.value and (unit := _shown_unit(cell.number_format)):
+                        self._shown_units[cell.column - 1][unit] += 1
         if blanks:
             with self._opened(results=False) as book:
                 for cell in chain.from_iterable(cells for _, cells in self._below_header(book)):
@@ -78,7 +96,6 @@ class WorkbookFile:
                             f"{self.path}, cell {cell.coordinate}: the formula has no saved result; "
                             "open the file in a spreadsheet and save it"
                         )
-        self.remarks |= totals_remarks([next(filter(None, row)) for row in list(rows.values())[-HEAD_ROWS:]])
         spanned = range(self._first_row, max(rows, default=0) + 1)
         if len(self.names) == 1:  # an empty row is then a missing value, as in a CSV file
             return {number: rows.get(number, [""]) for number in spanned}
@@ -119,4 +136,16 @@ class WorkbookFile:
     def _text(self, value: Any) -> str:
         if isinstance(value, float):
             return repr(value).removesuffix(".0").replace(".", self.mark.decimal)
+        if isinstance(value, timedelta):  # as a spreadsheet shows it
+            minutes, seconds = divmod(abs(round(value.total_seconds())), 60)
+            return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         return "" if value is None else str(value)
+
+
+@cache
+def _shown_unit(number_format: str) -> str:
+    """A percent sign in quotes is only a label: the cell then holds the number that it shows."""
+    if "%" in re.sub(r'"[^"]*"|\\.', "", number_format):
+        return "%"
+    found = _SHOWN_CURRENCY.search(number_format)
+    return found[1] if found else ""

@@ -43,7 +43,7 @@ Batch = Mapping[str, Written]
 """Columns of one length, by name. None is an empty cell."""
 
 
-def write_table(batches: Iterable[Batch], output: Path | None, spreadsheet: bool = False) -> None:
+def write_table(batches: Iterable[Batch], output: Path | None, spreadsheet: bool = True) -> None:
     """CSV on standard output, or the format that the name of `output` asks for. There is at least one batch."""
     if output is None:
         sys.stdout.writelines(_delimited(batches, ",", spreadsheet))
@@ -156,7 +156,7 @@ def _write_workbook(batches: Iterable[Batch], path: Path) -> None:
         rows += len(next(iter(batch.values())))
         if rows > _SHEET_ROWS or len(batch) > _SHEET_COLUMNS:
             limits = f"{_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns"
-            raise RulecError(f"a sheet holds at most {limits}; write CSV, with --spreadsheet")
+            raise RulecError(f"a sheet holds at most {limits}; write CSV")
         _check_texts({*batch, *(value for column in batch.values() if column.dtype == object for value in column)})
     book = Workbook(write_only=True)
     sheet = book.create_sheet("results")

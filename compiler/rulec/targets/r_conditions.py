@@ -4,6 +4,7 @@ import csv
 import io
 
 from rulec.language.printer import fingerprint
+from rulec.tables.writing import spreadsheet_safe
 from rulec.targets.r_spelling import literal, number, spell_test, string, vector
 from rulec.targets.settings import Code
 from rulec.targets.spelling import refuse_nul
@@ -23,7 +24,8 @@ def generate(program: Program, code: Code) -> str:
     for rule in program.lists[0].all_rules:
         condition = " & ".join(_test(test, *columns[test.feature]) for test in rule.tests) or "rep(TRUE, nrow(X))"
         readable = f"if {format_condition(rule.tests)}" if rule.tests else "else"
-        writer.writerow([rule.id, condition, plain_text(rule.outcome), rule.reason or "", readable, stamp])
+        cells = [rule.id, condition, plain_text(rule.outcome), rule.reason or "", readable, stamp]
+        writer.writerow(cells if code.exact_text else map(spreadsheet_safe, cells))
     return text.getvalue()
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from rulec.analysis.staleness import warn_if_stale
+from rulec.analysis.staleness import require_fresh
 from rulec.base import progress
 from rulec.base.options import only_options, require_choice
 from rulec.language.parser import as_program, validated
@@ -50,11 +50,13 @@ TARGETS = {
 def compile(program: Program | str | PathLike[str], target: str, **options: Any) -> str:
     """The source text of a program, or of a rules file, in a target language.
 
-    The options are `name`, `table`, `form`, `keep`, `prefix` and `package`, as for `rulec compile`.
+    The options are `name`, `table`, `form`, `keep`, `prefix`, `package`, `exact_text` and `allow_stale`, as for
+    `rulec compile`.
     """
     program = as_program(program) if isinstance(program, str | PathLike) else program
-    source = generate(program, target, only_options(Code, options, "compile"))
-    warn_if_stale(program)
+    code = only_options(Code, options, "compile")
+    source = generate(program, target, code)
+    require_fresh(program, code.allow_stale)
     return source
 
 

@@ -19,6 +19,8 @@ class Code:
     keep: tuple[str, ...] | None = option(None, "SQL: pass this column through, not all. Repeatable.")
     prefix: str = option("", "SQL: put this before the names of the output columns.")
     package: str | None = option(None, "Java: the package of the class.")
+    exact_text: bool = option(False, "In CSV, put no apostrophe before text that a spreadsheet would run as a formula.")
+    allow_stale: bool = option(False, "Go on although the rules were edited after their probabilities were measured.")
 
     def __post_init__(self) -> None:
         require_choice("form", self.form, FORMS)

@@ -67,6 +67,8 @@ def _shared_features(lists: Named) -> tuple[Feature, ...]:
                     f"feature {feature.name!r} is declared {known.kind} in {source} and {feature.kind} in {name}; "
                     "declare it alike in both"
                 )
+            if known.format and feature.format and known.format.unit != feature.format.unit:
+                raise RulecError(f"feature {feature.name!r} has another unit in {source} than in {name}")
             if {*known.missing_ranges, *known.missing_members} != {*feature.missing_ranges, *feature.missing_members}:
                 raise RulecError(
                     f"feature {feature.name!r} has other values that mean missing in {source} than in {name}; "
@@ -95,4 +97,4 @@ def _shared_target(lists: Named) -> Target:
                 f"{', '.join(map(value_text, first.target.classes))} and {name} has {', '.join(map(value_text, own))}"
             )
         classes += [label for label in own if label not in classes]
-    return Target(first.target.name, tuple(classes))
+    return Target(first.target.name, tuple(classes), first.target.format)

@@ -13,7 +13,7 @@ from rulec.tables.parts import open_part
 from rulec.tables.reading import Reading
 from rulec.tables.screening import learnable
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Feature, Kind, Label, Target
+from rulec_runtime.ir import CellFormat, Feature, Kind, Label, Target
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Survey:
     usable: Sequence[str] = ()
     target: Target | None = None
     warnings: Sequence[str] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
 
 
 @contextmanager
@@ -67,7 +68,8 @@ def survey_file(path: Path, columns: Columns, reading: Reading) -> Survey:
             if np.isinf(values).any():
                 raise RulecError(f"column {feature.name!r} holds infinity; make it missing, or a finite number")
             kinds[feature.name] = None if np.isnan(values).all() else feature.kind
-    return Survey(path, table.row_count, kinds, usable, read.labels.target if read.labels else None, messages)
+    units = {feature.name: feature.format.unit for feature in table.features if feature.format and feature.format.unit}
+    return Survey(path, table.row_count, kinds, usable, read.labels.target if read.labels else None, messages, units)
 
 
 def _read_unless_empty(path: Path, columns: Columns, reading: Reading) -> Dataset | None:
@@ -92,9 +94,11 @@ def shared_features(surveys: Sequence[Survey]) -> tuple[Feature, ...]:
         raise RulecError("there is no column to learn from: all are empty, or look like ids")
     if left_out := [repr(name) for name in kinds if name not in usable]:
         warnings.warn(f"columns left out, as empty or id-like: {', '.join(left_out)}", RulecWarning, stacklevel=2)
+    units = {name: unit for survey in reversed(surveys) for name, unit in survey.units.items()}
+    shared = {name: next(iter(found)) if len(found) == 1 else Kind.CATEGORY for name, found in kinds.items()}
     return tuple(
-        Feature(name, next(iter(found)) if len(found) == 1 else Kind.CATEGORY)
-        for name, found in kinds.items()
+        Feature(name, kind, format=CellFormat(units.get(name, "") if kind is Kind.NUMBER else ""))
+        for name, kind in shared.items()
         if name in usable
     )
 

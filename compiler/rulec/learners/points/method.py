@@ -161,7 +161,7 @@ def _with_statistics(program: Program, task: Task, teaching: Teaching) -> Progra
         for rule, holds in zip(rule_list.all_rules, (*masks, left), strict=True):
             own = holds & left
             shares = None if truth is None else smoothed((weights * own) @ truth, task.target)
-            rules.append(replace(rule, rows=int(own.sum()), probabilities=shares))
+            rules.append(replace(rule, rows=int(task.cases_per_row @ own), probabilities=shares))
             left &= ~own
         lists.append(with_rules(rule_list, rules))
     return replace(program, lists=tuple(lists), rates=rates)

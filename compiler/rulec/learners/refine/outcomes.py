@@ -39,7 +39,7 @@ class Segments:
     def __init__(self, program: Program, task: Task) -> None:
         self.program, self._task, self._size = program, task, len(program.rules) + 1
         self._chosen, (self._weights, repeats) = deciding_rules(program, task.table), scaled_weights(task)
-        self.rows, self.evidence = np.bincount(self._chosen, None, self._size), float(repeats.sum())
+        self.rows, self.evidence = np.bincount(self._chosen, task.cases_per_row, self._size), float(repeats.sum())
         self.weights = np.bincount(self._chosen, self._weights, self._size).astype(np.float64)
         self.counts = class_counts(self._chosen, self._size, task.goal, self._weights)
 

@@ -18,6 +18,7 @@ from rulec.learners.tree.entropies import FAMILIES, SHANNON
 from rulec.learners.tree.nodes import Node
 from rulec.learners.tree.options import AUC_CRITERIA, DEFAULT_LEAF_SIZE, TreeOptions
 from rulec.learners.tree.search import BALANCE, SCORE, Demands, NodeRows, Rows
+from rulec.tables.weights import Counts, as_evidence, effective_rows
 from rulec_runtime.ir import Test
 
 _SEARCH_STEPS = 4  # per row and column
@@ -48,9 +49,10 @@ class Splitter:
         # Costs count once: the theoretical thresholds are applied to shares that they have not weighted.
         self.favour = ones if options.class_thresholds == "equal" else self.class_weights
         self.min_size = float(options.min_samples_leaf or DEFAULT_LEAF_SIZE)
-        weights = np.empty(0) if task.weights is None else np.array(task.weights)
+        self._are_counts = isinstance(task.weights, Counts)
+        weights = np.empty(0) if task.weights is None else as_evidence(task.table.row_count, task.weights).copy()
         classes = task.goal.values.astype(np.uint32)
-        self._cases = NodeRows(classes, weights, self.class_weights, options.min_samples_leaf is None)
+        self._cases = NodeRows(classes, weights, self.class_weights, self._are_counts)
         self._values = np.require(self.table.values, requirements=["C", "W"])
         self._is_ordered = ~self.table.is_categorical
         self._is_ordered[list(self.table.ordered)] = True
@@ -124,9 +126,11 @@ class Splitter:
         counts = np.bincount(classes, minlength=len(self.favour))
         if self.task.weights is None:
             return Node(test, counts, counts.astype(np.float64), len(rows), pinned)
-        weights = self.task.weights.take(rows)
+        weights = self._cases.weights.take(rows)
         by_class = np.bincount(classes, weights, len(counts)).astype(np.float64)
-        return Node(test, counts, by_class, float(np.maximum(weights, 1).sum()), pinned)
+        if self._are_counts:
+            return Node(test, by_class.astype(np.int64), by_class, float(by_class.sum()), pinned)
+        return Node(test, counts, by_class, effective_rows(len(rows), weights), pinned)
 
     def _criterion(self, node: Node, others: Sequence[Node]) -> Criterion:
         if self.options.criterion not in AUC_CRITERIA:
