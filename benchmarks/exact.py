@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 
 import rulec
 from benchmarks.support import arguments, load, one_hot, print_table
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.verification.verdicts import verify_sources
 
 JAVA_HARNESS = Path(__file__).with_name("ExactSpeed.java")
@@ -117,7 +117,7 @@ def large(folder: Path, targets: list[str]) -> None:
         # A copy is validated anew, as a program that was made in memory is.
         _, from_memory = _timed(lambda target=target: rulec.compile(replace(parsed), target))
         start = time.perf_counter()
-        (verdict,) = verify_sources(program, {target: source}, sample.to_dict("records"), Code())
+        (verdict,) = verify_sources(program, {target: source}, sample.to_dict("records"), CodeOptions())
         running = time.perf_counter() - start
         seconds = (f"{own:.1f}" for own in (compiling, from_memory, running))
         rows.append([target, f"{len(source) / 1e6:.1f}", *seconds, verdict.summary[:200]])

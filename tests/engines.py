@@ -9,7 +9,7 @@ import pytest
 
 from rulec.language.printer import dumps
 from rulec.targets.registry import TARGETS, generate
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.verification.comparison import expected_outputs, find_mismatches, require_outputs
 from rulec.verification.engines import ENGINES
@@ -59,7 +59,7 @@ class Engines(ExitStack):
         engine, prepared = self[target], []
         assert cases
         for number, (program, rows) in enumerate(cases):
-            own = replace(code or Code(), package=f"case{number}")
+            own = replace(code or CodeOptions(), package=f"case{number}")
             job, expected = Job(program, generate(program, target, own), rows, own), expected_outputs(program, rows)
             prepared.append((job, expected) if engine.holds_infinity else storable(job, expected))
         for (job, expected), found in zip(prepared, engine.run([job for job, _ in prepared]), strict=True):

@@ -21,11 +21,14 @@ from rulec_runtime.elements import (
     Vote,
     has_probabilities,
 )
+from rulec_runtime.outputs import Output
 from rulec_runtime.scorer import scorer_of
 from rulec_runtime.scores import class_codes, final_scores, linked, probabilities_of
 from rulec_runtime.threads import in_threads
 
 _BLOCK = 65_536  # rows at a time, so that what passes between NumPy's calls stays in the processor's cache
+
+_PLURALS = {"prediction": "predictions", "rule_id": "rule_ids", "reason": "reasons"}
 
 Mask = NDArray[np.bool_]
 
@@ -43,6 +46,10 @@ class Answers:
     chosen: NDArray[np.integer[Any]] | None = None
     scores: NDArray[np.float64] | None = None
     reached: NDArray[np.integer[Any]] | None = None
+
+    def column(self, output: Output) -> NDArray[Any]:
+        part: NDArray[Any] = getattr(self, _PLURALS.get(output.part, output.part))
+        return part if output.place is None else part[:, output.place]
 
     @cached_property
     def predictions(self) -> NDArray[Any]:

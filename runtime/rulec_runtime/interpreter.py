@@ -12,10 +12,13 @@ import numpy as np
 
 from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.elements import Card, Link, Members, Missing, Outcome, Rule, RuleList, Structure, Sum, Test, Vote
+from rulec_runtime.outputs import Output, Type
 from rulec_runtime.values import absent_columns, read_value
 
 EXP_LIMIT = 700.0
 """The argument of `exp` is clamped to this size, since some SQL engines raise on overflow or underflow."""
+
+_EXP_ULPS = 16
 
 Values = Mapping[str, str | float | None]
 
@@ -30,6 +33,10 @@ class Answer:
     points: int | None = None
     card_reasons: tuple[str | None, ...] | None = None
 
+    def value(self, output: Output) -> Any:
+        part = getattr(self, output.part)
+        return part if output.place is None else part[output.place]
+
 
 def interpret(program: Structure, row: Mapping[str, Any]) -> Answer:
     if absent := [feature.name for feature in program.inputs if feature.name not in row]:
@@ -42,6 +49,17 @@ def interpret(program: Structure, row: Mapping[str, Any]) -> Answer:
         return _with_points(answer, program, program.card, values) if program.card else answer
     rule = _first_match(program.lists[0], values)
     return Answer(rule.outcome, rule.id, rule.reason, rule.probabilities)
+
+
+def exp_ulps(program: Structure, output: Output) -> float:
+    """How far an output may differ, as it passes through `exp`; for a probability, in units in the last place of 1."""
+    total = program.combine
+    if not isinstance(total, Sum) or total.link not in (Link.LOGISTIC, Link.SOFTMAX, Link.EXP):
+        return 0
+    if output.type is not Type.NUMBER or output.part not in ("prediction", "probabilities"):
+        return 0
+    steepest = abs(total.calibration[0]) / 4 if total.calibration else 1
+    return _EXP_ULPS * max(steepest, 1)
 
 
 def holds(test: Test, value: Any) -> bool:

@@ -6,7 +6,7 @@ is one test, and a rule shares the nodes of the leading tests that it has in com
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -63,9 +63,9 @@ class Tally:
     term_starts: Indices  # by list
 
 
-def plan_of(program: Structure) -> Plan:
-    """The rules of a vote count as a list each."""
-    found = _Tests(program)
+def plan_of(program: Structure, levels: Mapping[str, Mapping[str, int]] | None = None) -> Plan:
+    """The rules of a vote count as a list each. `levels` numbers the texts of some inputs, if a language has to."""
+    found = _Tests(program, levels or {})
     tests: list[int] = []
     parents: list[int] = []
     exits: list[int] = []
@@ -130,10 +130,10 @@ def _lists(program: Structure) -> Iterable[RuleList]:
 class _Tests:
     """Numbers the distinct tests."""
 
-    def __init__(self, program: Structure) -> None:
+    def __init__(self, program: Structure, levels: Mapping[str, Mapping[str, int]]) -> None:
         self._column = {feature.name: column for column, feature in enumerate(program.inputs)}
         self._met: dict[int, int] = {}  # by identity: a whole model repeats a few tests, which are slow to hash
-        self.levels: list[dict[str, int]] = [{} for _ in program.inputs]
+        self.levels = [dict(levels.get(feature.name, {})) for feature in program.inputs]
         self.numbers: dict[tuple[int, bool, tuple[float, ...]], int] = {}
 
     def number(self, test: Test) -> int:

@@ -60,7 +60,7 @@ public final class RulecHarness {
                 record("score_" + (i + 1), scores[i]);
             }
             for (Field part : explanation.getClass().getFields()) {
-                if (part.getName().equals("points") || part.getName().startsWith("reason_")) {
+                if (!part.getName().matches("prediction|ruleId|reason|probabilities|scores")) {
                     record(part.getName(), part.get(explanation));
                 }
             }

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import rulec
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Program, Range, Rule, RuleList, Target
 from tests.engines import each_of, every_dialect, every_target
@@ -93,7 +93,9 @@ def test_names_that_the_engine_would_cut_are_refused(target, length):
 
 
 @every_dialect
-@pytest.mark.parametrize("code", [Code(form="case"), Code(table='odd "name" `x`', keep=("id",), prefix="m_")])
+@pytest.mark.parametrize(
+    "code", [CodeOptions(form="case"), CodeOptions(table='odd "name" `x`', keep=("id",), prefix="m_")]
+)
 def test_other_forms(engines, target, code):
     rows = [{"age": age, "monthly income": 5000.0, "housing": "rent"} for age in (20.0, 40.0, None)]
     engines.assert_agree(target, [(rulec.parse(CREDIT), rows)], code)

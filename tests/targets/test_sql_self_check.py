@@ -6,7 +6,8 @@ import pytest
 
 import rulec
 from rulec.analysis.witnesses import find_witnesses
-from rulec.targets.settings import Code
+from rulec.targets.lowering import lower
+from rulec.targets.settings import CodeOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.names import output_names
 from rulec.targets.sql.self_check import WITNESSES
@@ -28,7 +29,7 @@ def execute(engines, target):
 
 
 def scoring(program, target):
-    return select(program, DIALECTS[target], output_names(program, Code()), WITNESSES, None)
+    return select(lower(program), DIALECTS[target], output_names(program, CodeOptions()), WITNESSES, None)
 
 
 @each_of(DIALECTS, heavy=["postgres", "mysql"])

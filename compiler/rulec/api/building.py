@@ -31,7 +31,7 @@ from rulec.targets.registry import (
     generate_each,
     targets_for,
 )
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program
 
@@ -62,7 +62,7 @@ def build(
     rows: a path, or a pair (X, y). `group` is a column for the report's figures by group.
     Other keywords are those of `rulec.learn` and `rulec.compile`.
     """
-    code = take_options(Code, options)
+    code = take_options(CodeOptions, options)
     return build_request(Request.of(X, y, **options), Path(folder), to, code, group)
 
 
@@ -70,7 +70,7 @@ def build_request(
     request: Request,
     folder: Path,
     to: Iterable[str] | None,
-    code: Code,
+    code: CodeOptions,
     group: Any,
     show: Callable[[str], object] = lambda _: None,
 ) -> Build:

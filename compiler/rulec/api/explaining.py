@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulec.api.predicting import card_columns
 from rulec.api.rows import is_path, stream_rows, with_names
 from rulec.base import progress
 from rulec.base.options import only_options, require_count
@@ -20,6 +19,7 @@ from rulec_runtime.batch import evaluate, outcome_array, rule_masks
 from rulec_runtime.cards import bands
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Sum, Vote, every_rule
+from rulec_runtime.outputs import outputs_of
 from rulec_runtime.text import counted, format_condition, value_text
 
 _CELLS = 20_000_000  # rules times rows at a time, which bounds the memory
@@ -85,7 +85,8 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
         answers = evaluate(program, block)
         lines.insert(1, "prediction", answers.predictions[rows])
         lines.insert(lines.columns.tolist().index("condition"), "decides", decides[rules, rows])
-        yield lines.assign(**{name: values[rows] for name, values in card_columns(answers).items()})
+        of_cards = (output for output in outputs_of(program) if output.part in ("points", "card_reasons"))
+        yield lines.assign(**{output.name: answers.column(output)[rows] for output in of_cards})
 
 
 def _rule_columns(program: Program) -> pd.DataFrame:

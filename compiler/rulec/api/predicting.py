@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from rulec.analysis.staleness import require_fresh
 from rulec.api.rows import is_path, refuse_for_frames, values_of, with_names
@@ -23,8 +22,9 @@ from rulec.tables.unseen import UnseenCategories
 from rulec.tables.writing import Batch, Repeated, Written, unpacked
 from rulec_runtime.batch import Answers, evaluate, outcome_array
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, has_probabilities
-from rulec_runtime.text import counted, plain_text
+from rulec_runtime.ir import Program
+from rulec_runtime.outputs import outputs_of
+from rulec_runtime.text import counted
 
 
 def predict(
@@ -76,32 +76,21 @@ def _beside(kept: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, An
     return {**kept, **results}
 
 
-def card_columns(answers: Answers) -> dict[str, NDArray[Any]]:
-    if answers.points is None or answers.card_reasons is None:
-        return {}
-    return {"points": answers.points} | {f"reason_{place}": own for place, own in enumerate(answers.card_reasons.T, 1)}
-
-
 def _results(answers: Answers) -> dict[str, Written]:
-    """What a first-match list gives is kept as its rules' values, which the writers then spell once each."""
-    program, columns = answers.program, dict[str, Written]()
-    names = [f"probability_{plain_text(label)}" for label in program.target.classes if has_probabilities(program)]
-    if program.combine is None:
-        assert answers.chosen is not None
-        rules = program.lists[0].all_rules
-        by_rule = {
-            "prediction": outcome_array([rule.outcome for rule in rules]),
-            "rule_id": np.array([rule.id for rule in rules], object),
-            "reason": np.array([rule.reason for rule in rules], object),
-            **dict(zip(names, np.array([rule.probabilities or () for rule in rules], np.float64).T, strict=True)),
-        }
-        return {name: Repeated(values, answers.chosen) for name, values in by_rule.items()}
-    if program.target.classes:
-        columns["prediction"] = Repeated(outcome_array(program.target.classes), answers.class_codes)
-    else:
-        columns["prediction"] = answers.predictions
-    shares = () if answers.probabilities is None else answers.probabilities.T
-    return {**columns, **card_columns(answers), **dict(zip(names, shares, strict=True))}
+    """What few values can come out is kept as those and their positions, so that the writers spell each once."""
+    program = answers.program
+    outputs = [output for output in outputs_of(program) if output.part != "scores"]
+    outputs.sort(key=lambda output: output.part == "probabilities")
+    columns: dict[str, Written] = {}
+    for output in outputs:
+        if program.combine is None and answers.chosen is not None:
+            by_rule = Answers(program, chosen=np.arange(len(program.rules) + 1))
+            columns[output.title] = Repeated(by_rule.column(output), answers.chosen)
+        elif output.name == "prediction" and program.target.classes:
+            columns[output.title] = Repeated(outcome_array(program.target.classes), answers.class_codes)
+        else:
+            columns[output.title] = answers.column(output)
+    return columns
 
 
 def _unpacked(batch: Batch) -> dict[str, Any]:

@@ -33,7 +33,7 @@ from rulec.tables.labels import labels_for
 from rulec.tables.reading import Reading
 from rulec.tables.weights import Counts
 from rulec.targets.registry import chosen_targets, generate_each, targets_for
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Program, Target
 from rulec_runtime.text import counted, number_text
@@ -108,8 +108,8 @@ def report(
     verification = None
     if targets:
         checked = list(islice(plain_rows(program, [rows.table]), MOST_DATA_ROWS))
-        sources, refusals = generate_each(program, targets, Code())
-        verification = verified(program, sources, refusals, checked, Code(), asked.verify is not True)
+        sources, refusals = generate_each(program, targets, CodeOptions())
+        verification = verified(program, sources, refusals, checked, CodeOptions(), asked.verify is not True)
     with progress.stage("drawing the report"):
         page = report_html(
             program,

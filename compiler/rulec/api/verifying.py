@@ -20,7 +20,7 @@ from rulec.tables.reading import Reading
 from rulec.tables.table import Table
 from rulec.tables.writing import write_table
 from rulec.targets.registry import TARGETS, chosen_targets, generate, generate_each, targets_for
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.verification.comparison import expected_outputs
 from rulec.verification.server_databases import target_of
 from rulec.verification.verdicts import Verdict, verify_sources
@@ -91,7 +91,7 @@ def verify(
     answers. Other keywords are those of `rulec.compile`, and those that say how a file is read.
     """
     program, reading = as_program(program), take_options(Reading, options)
-    settings, refusals = only_options(Code, options, "verify"), dict[str, str]()
+    settings, refusals = only_options(CodeOptions, options, "verify"), dict[str, str]()
     path = None if code is None or (isinstance(code, str) and "\n" in code) else Path(code)
     label = None if code is None else "the code" if path is None else path.name
     asked = _asked_targets(chosen_targets(targets), label, dsn)
@@ -117,7 +117,7 @@ def verified(
     sources: Mapping[str, str],
     refusals: Mapping[str, str],
     rows: Sequence[dict[str, Any]],
-    code: Code,
+    code: CodeOptions,
     by_name: bool,
     dsn: str | None = None,
 ) -> Verification:

@@ -12,7 +12,7 @@ from rulec.cli.learn import Scheduler, TrainingData
 from rulec.cli.verify import Targets, exit_on
 from rulec.ensembles.options import Model
 from rulec.tables.reading import Reading
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 
 
 def run(
@@ -22,7 +22,7 @@ def run(
     source: Model,
     learning: Learning,
     options: MethodOptions,
-    code: Code,
+    code: CodeOptions,
     reading: Reading,
     to: Targets = None,
     scheduler: Scheduler = None,

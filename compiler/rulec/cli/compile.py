@@ -10,7 +10,7 @@ from rulec.cli.arguments import Output, RulesFile
 from rulec.cli.terminal import emit
 from rulec.language.parser import load
 from rulec.targets.registry import TARGETS, file_name, generate
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.generator import dbt_files
 
@@ -18,7 +18,7 @@ from rulec.targets.sql.generator import dbt_files
 def run(
     file: RulesFile,
     to: Annotated[str, typer.Option(metavar="TARGET", help=f"One of: {', '.join(TARGETS)}.")],
-    code: Code,
+    code: CodeOptions,
     output: Output = None,
 ) -> None:
     """Compile rules to source code that needs nothing from rulec."""

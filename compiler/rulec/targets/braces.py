@@ -1,44 +1,35 @@
-"""What C and JavaScript share: a function for each list, which gives the position of the rule that decides.
+"""What C and JavaScript write alike. A first match is a function that gives the position of the rule that decides.
 
-In both, a missing number is NaN, and so fails every comparison.
+Tests read a record `x`. In both languages a missing number is NaN, and so fails every comparison.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
 
-from rulec.targets.spelling import addends, comparisons, identifiers, opposite_comparison, rule_comment
-from rulec_runtime.branches import Chain, factor
-from rulec_runtime.cards import REASONS, bands
-from rulec_runtime.interpreter import EXP_LIMIT
-from rulec_runtime.ir import Label, Missing, Program, Range, Rule, RuleList, Sum, Test, Vote, has_probabilities
+from rulec.targets.branching import branches
+from rulec.targets.flow import Expression, FirstMatch, Flow, Let, Step, TopK, Total, Variable
+from rulec.targets.spelling import Writer, array, comparisons, identifiers, opposite_comparison, rule_comment
+from rulec_runtime.ir import Label, Missing, Range, Test
 
 _MOST_INLINE_MEMBERS = 2
-_ITEMS_WIDTH = 108
+_LONGEST_CONDITION = 84
 
 
-class Statement(NamedTuple):
-    """Returns the `position` if the `tests` hold. With no position it opens a block or, with no tests, closes one."""
+class BracedWriter(Writer):
+    unit: ClassVar[str]  # one level of indentation
+    brackets: ClassVar[str]  # round an array
+    record: ClassVar[str]  # before a field of `x`, in a function that is given it
+    equals: ClassVar[str]
+    differs: ClassVar[str]
 
-    depth: int
-    tests: Sequence[str] = ()
-    position: int | None = None
-    comment: str = ""
-
-
-class BracedSpelling(ABC):
-    """Spells tests over a record `x` of the values that were read, and collects the sets that they need."""
-
-    equals, differs = "==", "!="
-
-    def __init__(self) -> None:
+    def __init__(self, flow: Flow, fields: dict[str, str], reserved: Iterable[str]) -> None:
+        super().__init__(flow, reserved)
+        self.fields = fields
+        self.names = {feature.name: f"x.{fields[feature.name]}" for feature in flow.inputs}
         self.sets: dict[tuple[str, frozenset[Label]], str] = {}
-
-    @abstractmethod
-    def literal(self, value: Any) -> str: ...
-
-    @abstractmethod
-    def value(self, feature: str) -> str: ...
+        self.tables: list[dict[str, Any]] = []
+        self._statements = {id(step): self._step(step) for step in flow.steps}
 
     @abstractmethod
     def missing(self, feature: str, negated: bool = False) -> str: ...
@@ -49,17 +40,117 @@ class BracedSpelling(ABC):
     @abstractmethod
     def among(self, value: str, constant: str) -> str: ...
 
-    def addend(self, value: float) -> str:
+    @abstractmethod
+    def constant(self, variable: Variable, value: str) -> str:
+        """The statement that declares a variable."""
+
+    @abstractmethod
+    def pick(self, match: FirstMatch, name: str, function: str, table: str) -> tuple[str, str]:
+        """The statement that calls a first match's function, and how the row that it picks is then read."""
+
+    @abstractmethod
+    def add_up(self, total: Total) -> list[str]:
+        """The statements after which `totals` holds the results."""
+
+    @abstractmethod
+    def contest(self, step: TopK, values: str, labels: str) -> tuple[list[str], str]:
+        """The statements that make two arrays, and the expression that takes the largest value's label."""
+
+    def addend(self, value: Any) -> str:
         return self.literal(value)
 
-    def conjuncts(self, tests: Sequence[Test]) -> list[str]:
-        """Expressions to be joined by `&&`."""
-        parts = [alternatives for test in tests for alternatives in self._clauses(test)]
-        return [f"({' || '.join(part)})" if len(parts) > 1 and len(part) > 1 else " || ".join(part) for part in parts]
+    def array(self, items: Iterable[str], depth: int = 0) -> str:
+        return array(items, self.brackets[0], self.brackets[1], self.unit * depth, self.unit)
+
+    def expressions(self, expressions: Iterable[Expression]) -> str:
+        return self.array(map(self.expression, expressions), 1)
+
+    def body(self, steps: Iterable[Step]) -> list[str]:
+        return [statement for step in steps for statement in self._statements[id(step)]]
+
+    def total(self) -> dict[str, Any] | None:
+        """What the function that adds up the flow's total is made of."""
+        if (total := self.flow.total) is None:
+            return None
+        ballots = [
+            f"{self.unit}// {rule_comment(rule)}\n{self._if(rule.tests, self.unit)} totals[{total.first_slot(term)}]++;"
+            for term in total.terms
+            for rule in (term.rules.rules if total.counts else ())
+        ]
+        terms = [
+            {
+                "function": self.namespace.fresh(f"list_{term.rules.name}"),
+                "lines": "\n".join(self._lines(term)),
+                "addends": self.array(self.addend(value) for row in term.table for value in row),
+                "first": total.first_slot(term),
+                "width": len(term.results),
+                "rule_count": len(term.rules.rules),
+            }
+            for term in (() if total.counts else total.terms)
+        ]
+        start = self.array(map(self.addend, total.start))
+        return {"start": start, "single": total.single, "counts": total.counts, "ballots": ballots, "terms": terms}
+
+    def _step(self, step: Step) -> list[str]:
+        if isinstance(step, Let):
+            value = self.expression(step.value)
+            self.declare(step.result)
+            statements = [self.constant(step.result, value)]
+        elif isinstance(step, FirstMatch):
+            statements = [self._first_match(step)]
+        elif isinstance(step, Total):
+            statements = self.add_up(step)
+            self.names |= {result.name: f"totals[{slot}]" for slot, result in enumerate(step.results)}
+        else:
+            self.uses.add("largest")
+            statements, taking = self.contest(step, self.namespace.fresh(step.name), self.namespace.fresh("labels"))
+            for result in step.results:
+                self.declare(result)
+                statements.append(self.constant(result, taking))
+        tested = [result.name for result in step.results if result.name in self.fields]
+        return statements + [f"x.{self.fields[name]} = {self.names[name]};" for name in tested]
+
+    def _first_match(self, match: FirstMatch) -> str:
+        title = match.rules.name
+        function = self.namespace.fresh(f"list_{title}")
+        table = self.namespace.fresh(f"RULES_{title}")
+        roles = list(identifiers(result.role for result in match.results).values())
+        statement, row = self.pick(match, self.namespace.fresh(f"{title} rule"), function, table)
+        self.names |= {result.name: f"{row}.{role}" for result, role in zip(match.results, roles, strict=True)}
+        self.tables.append(
+            {
+                "function": function,
+                "lines": "\n".join(self._lines(match)),
+                "name": table,
+                "columns": list(zip(roles, match.results, strict=True)),
+                "rows": [list(map(self.literal, row)) for row in match.table],
+            }
+        )
+        return statement
+
+    def _lines(self, match: FirstMatch) -> Iterator[str]:
+        rules = match.rules.all_rules
+        for depth, _, tests, position in branches(match):
+            margin = self.unit * (depth + 1)
+            if position is None:
+                yield f"{self._if(tests, margin)} {{"
+                continue
+            if match.is_commented:
+                yield f"{margin}// {rule_comment(rules[position])}"
+            yield f"{self._if(tests, margin)} return {position};" if tests else f"{margin}return {position};"
+            if depth and not tests:
+                yield self.unit * depth + "}"
+
+    def _if(self, tests: Sequence[Test], margin: str) -> str:
+        clauses = [alternatives for test in tests for alternatives in self._clauses(test)]
+        parts = [f"({' || '.join(part)})" if clauses[1:] and part[1:] else " || ".join(part) for part in clauses]
+        joint = " && " if sum(map(len, parts)) < _LONGEST_CONDITION else f" &&\n{margin}    "
+        return f"{margin}if ({joint.join(parts)})"
 
     def _clauses(self, test: Test) -> list[list[str]]:
         """A test holds if each clause has an expression that holds."""
-        x, name = self.value(test.feature), test.feature
+        name = test.feature
+        x = self.record + self.fields[name]
         if isinstance(test, Missing):
             return [[self.missing(name, test.negated)]]
         or_missing = [self.missing(name)] * test.or_missing
@@ -76,94 +167,4 @@ class BracedSpelling(ABC):
         if not test.negated:
             return [found + or_missing or [self.literal(False)]]
         present = [] if test.or_missing else [self.missing(name, negated=True)]
-        return [[own] for own in present + found] or [[self.literal(True)]]
-
-
-def packed(items: Iterable[str]) -> list[str]:
-    """The items of an array, several to a line."""
-    lines: list[str] = []
-    for item in items:
-        if lines and len(lines[-1]) + len(item) < _ITEMS_WIDTH:
-            lines[-1] += f" {item},"
-        else:
-            lines.append(f"{item},")
-    return lines
-
-
-def scoring_context(program: Program, spelling: BracedSpelling, reserved: Collection[str] = ()) -> dict[str, Any]:
-    """What both languages' templates are given. No list's function gets a name that is `reserved`."""
-    combine, literal = program.combine, spelling.literal
-    context: dict[str, Any] = {
-        "classes": packed(map(literal, program.target.classes)),
-        "class_count": len(program.target.classes),
-        "has_probabilities": has_probabilities(program),
-        "card": program.card,
-        "total": combine if isinstance(combine, Sum) else None,
-    }
-    rules = program.lists[0].all_rules
-    if isinstance(combine, Vote):
-        ballots = (
-            Statement(0, spelling.conjuncts(rule.tests), combine.ties.index(rule.outcome), rule_comment(rule))
-            for rule in rules[:-1]
-        )
-        candidates = packed(map(literal, combine.ties))
-        return context | {"ballots": list(ballots), "candidates": candidates, "default": literal(rules[-1].outcome)}
-    if combine is None:
-        answers = [
-            (*map(literal, (rule.outcome, rule.id, rule.reason)), ", ".join(map(literal, rule.probabilities or ())))
-            for rule in rules
-        ]
-        return context | {"statements": _statements(program.lists[0], spelling, commented=True), "answers": answers}
-    functions = identifiers((own.name for own in program.lists), "list_", reserved)
-    return context | {
-        "lists": [_summand(program, combine, own, functions[own.name], spelling) for own in program.lists],
-        "start": packed(map(spelling.addend, addends(combine, combine.start))),
-        "bias": packed(map(literal, combine.bias)),
-        "stretch": f" / {literal(combine.divisor)}" * (combine.divisor != 1)
-        + f" * {literal(combine.scale)}" * (combine.scale != 1),
-        "slope": "-" if combine.slope == 1 else f"{literal(-combine.slope)} * ",
-        "calibration": list(map(literal, combine.calibration)),
-        "cutoff": combine.cutoff and f"{'>=' if combine.cutoff.closed else '>'} {literal(combine.cutoff.value)}",
-        "exp_limit": literal(EXP_LIMIT),
-        "reasons": range(1, REASONS + 1),
-    }
-
-
-def _summand(
-    program: Program, total: Sum, rule_list: RuleList, function: str, spelling: BracedSpelling
-) -> dict[str, Any]:
-    summand: dict[str, Any] = {
-        "function": function,
-        "statements": _statements(rule_list, spelling, commented=program.card is not None),
-    }
-    if program.card:
-        reached = [
-            (own.points, own.loss, spelling.literal(own.reason if own.loss else None)) for own in bands(rule_list)
-        ]
-        return summand | {"bands": reached}
-    leaves = [addends(total, rule.outcome) for rule in rule_list.all_rules]
-    return summand | {
-        "addends": packed(spelling.addend(value) for leaf in leaves for value in leaf),
-        "rule_count": len(rule_list.rules),
-        "first": rule_list.slot or 0,
-        "width": len(leaves[0]),
-    }
-
-
-def _statements(rule_list: RuleList, spelling: BracedSpelling, commented: bool) -> list[Statement]:
-    position = {rule.id: place for place, rule in enumerate(rule_list.all_rules)}
-
-    def returning(rule: Rule, tests: Sequence[str], depth: int) -> Statement:
-        return Statement(depth, tests, position[rule.id], rule_comment(rule) if commented else "")
-
-    def walk(chain: Chain, depth: int) -> Iterator[Statement]:
-        for arm in chain.arms:
-            if isinstance(arm.then, Rule):
-                yield returning(arm.then, spelling.conjuncts(arm.tests), depth)
-            else:
-                yield Statement(depth, spelling.conjuncts(arm.tests))
-                yield from walk(arm.then, depth + 1)
-                yield Statement(depth)
-        yield returning(chain.otherwise, (), depth)
-
-    return list(walk(factor(rule_list), 0))
+        return [[part] for part in present + found] or [[self.literal(True)]]

@@ -2,16 +2,19 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from rulec.targets.braces import BracedSpelling, packed, scoring_context
+from rulec.targets.braces import BracedWriter
 from rulec.targets.c_blocks import plan_blocks
+from rulec.targets.flow import FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
 from rulec.targets.rendering import render
-from rulec.targets.settings import Code
-from rulec.targets.spelling import comment, identifiers, name_words, refuse_nul
-from rulec_runtime.ir import Feature, Kind, Label, Members, Program, Sum
+from rulec.targets.settings import CodeOptions
+from rulec.targets.spelling import comment, identifiers, name_words
+from rulec_runtime.ir import Feature, Kind, Label, Members
+from rulec_runtime.outputs import Output, Type
 from rulec_runtime.text import value_text
 
 _RESERVED = frozenset(
@@ -27,90 +30,164 @@ _RESERVED = frozenset(
 _LIKE_A_MACRO = re.compile(r"[^a-z]+|M_[^a-z]+(l|f\d*x?)")
 _PUBLIC = ("row", "answer", "classes", "predict", "explain", "predict_batch", "explain_batch")
 _ESCAPES = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\"}
+_TYPES = {Type.NUMBER: "double", Type.WHOLE: "long", Type.LARGE: "long long", Type.TRUTH: "bool"}
 
 
-def prediction_type(program: Program) -> str:
-    classes = program.target.classes
-    return {str: "const char *", bool: "bool", int: "long long"}[type(classes[0])] if classes else "double"
+def output_type(output: Output) -> str:
+    is_class = output.name == "prediction" and output.type is Type.WHOLE
+    return _TYPES.get(Type.LARGE if is_class else output.type, "const char *")
 
 
-def generate(program: Program, code: Code) -> str:
-    refuse_nul(program, "C")
-    stem = "_".join(name_words(code.name, "C"))
+def generate(flow: Flow, options: CodeOptions) -> str:
+    stem = "_".join(name_words(options.name, "C"))
     prefix = stem.lower()
-    spelling = _Spelling(program)
-    context = scoring_context(program, spelling, [f"{prefix}_{name}" for name in _PUBLIC])
-    inputs = [_input(feature, spelling) for feature in program.inputs]
-    sets = [
-        {
-            "constant": constant,
-            "members": packed(map(spelling.literal, sorted(spelling.number(name, member) for member in members))),
-            "comment": comment(", ".join(map(value_text, sorted(members)))) if name in spelling.levels else "",
-        }
-        for (name, members), constant in spelling.sets.items()
-    ]
-    label_type = prediction_type(program)
+    writer = _Writer(flow, [f"{prefix}_{name}" for name in _PUBLIC])
+    total = writer.total()
+    blocks = plan_blocks(flow, writer.levels, writer.literal)
+    fields, answer = {}, []
+    for output, value in flow.outputs.items():
+        name = output.part if output.is_grouped else output.name
+        size, place = (f"[{len(flow.grouped(name))}]", f"[{output.place}]") if output.is_grouped else ("", "")
+        fields[name] = _declared(output_type(output), name + size)
+        answer.append(f"answer.{name}{place} = {writer.expression(value)};")
     return render(
         "c/model.c.j2",
-        program,
+        flow=flow,
+        writer=writer,
         stem=stem,
         prefix=prefix,
-        label_type=label_type if label_type.endswith("*") else label_type + " ",
-        inputs=inputs,
-        sets=sets,
-        named_levels={spelling.level_names[key]: int(spelling.number(*key)) for key in spelling.named},
-        blocks=plan_blocks(program, spelling.number, spelling.literal),
-        **context,
+        label_type=_declared(output_type(next(iter(flow.outputs))), ""),
+        inputs=list(map(writer.input, flow.inputs)),
+        fields=fields,
+        answer=answer,
+        total=total,
+        blocks=blocks,
+        sets=[
+            {
+                "constant": constant,
+                "members": writer.array(map(writer.literal, sorted(writer.number(name, one) for one in members))),
+                "comment": comment(", ".join(map(value_text, sorted(members)))) if name in writer.levels else "",
+            }
+            for (name, members), constant in writer.sets.items()
+        ],
+        named_levels={writer.level_names[key]: int(writer.number(*key)) for key in writer.named},
     )
 
 
-class _Spelling(BracedSpelling):
+class _Writer(BracedWriter):
     """Every value is read as a double. Text becomes its position among the texts that the rules name."""
 
-    def __init__(self, program: Program) -> None:
-        super().__init__()
-        self._single = isinstance(program.combine, Sum) and program.combine.float32
-        self.field = _fields([feature.name for feature in program.inputs])
-        texts = {own.name: set(own.missing_members) for own in program.inputs if own.kind is Kind.CATEGORY}
-        for test in (test for rule in program.rules for test in rule.tests):
+    unit = "    "
+    brackets = "{}"
+    record = "x->"
+    equals = "=="
+    differs = "!="
+    operators = {  # noqa: RUF012
+        "if": "{} ? {} : {}",
+        "negative": "-{}",
+        "*": "product({}, {})",
+        "number": "(double) {}",
+        "abs": "fabs({})",
+        "min": "smaller({}, {})",
+        "max": "larger({}, {})",
+        "exp": "exp({})",
+    }
+
+    def __init__(self, flow: Flow, public: Iterable[str]) -> None:
+        fields = _fields(list(flow.tested))
+        texts = {column.name: set(column.missing_members) for column in flow.inputs if column.kind is Kind.CATEGORY}
+        for test in (test for match in flow.matches() for rule in match.rules.rules for test in rule.tests):
             if isinstance(test, Members) and test.feature in texts:
                 texts[test.feature].update(test.members)
         # The order of code points is that of their UTF-8 bytes, by which strcmp goes.
-        self.levels = {name: {text: place for place, text in enumerate(sorted(own))} for name, own in texts.items()}
-        phrases = {(name, text): f"{self.field[name]} {text}" for name, own in self.levels.items() for text in own}
-        constants = identifiers(phrases.values(), "LEVEL_")
+        self.levels = {name: {str(text): at for at, text in enumerate(sorted(found))} for name, found in texts.items()}
+        phrases = {(name, text): f"LEVEL {fields[name]} {text}" for name in texts for text in self.levels[name]}
+        constants = identifiers(phrases.values())
         self.level_names = {key: constants[phrase] for key, phrase in phrases.items()}
-        self.named: dict[tuple[str, Label], None] = {}
+        self.named: dict[tuple[str, str], None] = {}
+        self._single = bool(flow.total and flow.total.single)
+        super().__init__(flow, fields, [*public, *constants.values(), "x", "row", "totals", "answer"])
 
     def number(self, feature: str, member: Label) -> float:
-        return float(self.levels[feature][member] if feature in self.levels else member)
+        return float(self.levels[feature][member] if isinstance(member, str) else member)
 
-    def literal(self, value: Any) -> str:
+    def literal(self, value: Value) -> str:
         if value is None:
             return "NULL"
         if isinstance(value, str):
             return _string(value)
         if isinstance(value, float):
-            return "-HUGE_VAL" if value == -math.inf else repr(value)
+            return repr(value).replace("inf", "HUGE_VAL") if math.isinf(value) else repr(value)
         return value_text(value)
 
-    def addend(self, value: float) -> str:
+    def addend(self, value: Any) -> str:
         return f"{np.float32(value)!s}f" if self._single else repr(value)
 
-    def value(self, feature: str) -> str:
-        return f"x->{self.field[feature]}"
-
     def missing(self, feature: str, negated: bool = False) -> str:
-        return f"{'!' * negated}isnan({self.value(feature)})"
+        return f"{'!' * negated}isnan(x->{self.fields[feature]})"
 
     def member(self, feature: str, member: Label) -> str:
-        if feature not in self.levels:
+        if not isinstance(member, str):
             return str(int(member))
         self.named[feature, member] = None
         return self.level_names[feature, member]
 
     def among(self, value: str, constant: str) -> str:
         return f"among({value}, {constant}, COUNT({constant}))"
+
+    def declaration(self, variable: Variable, name: str) -> str:
+        return _declared(_TYPES.get(variable.type, "const char *"), name)
+
+    def constant(self, variable: Variable, value: str) -> str:
+        const = "const " * (variable.type is not Type.TEXT)
+        return f"{const}{self.declaration(variable, self.names[variable.name])} = {value};"
+
+    def pick(self, match: FirstMatch, name: str, function: str, table: str) -> tuple[str, str]:
+        return f"const int {name} = {function}(&x);", f"{table}[{name}]"
+
+    def add_up(self, total: Total) -> list[str]:
+        return ["addend totals[COUNT(START)];", "add_up(&x, totals);"]
+
+    def contest(self, step: TopK, values: str, labels: str) -> tuple[list[str], str]:
+        numbers = (
+            self.expression(value) if value.type is Type.NUMBER else f"(double) {self.expression(value, 4)}"
+            for value in step.values
+        )
+        return [
+            f"double {values}[] = {self.array(numbers, 1)};",
+            f"{self.declaration(step.results[0], labels)}[] = {self.expressions(step.labels)};",
+        ], f"{labels}[take_largest({values}, COUNT({values}))]"
+
+    def reads(self, steps: Iterable[Step]) -> bool:
+        """Whether these steps need the record of the row's values."""
+        return any(
+            not isinstance(step, Let | TopK) or step.needs & self.fields.keys() or step.results[0].name in self.fields
+            for step in steps
+        )
+
+    def input(self, feature: Feature) -> dict[str, Any]:
+        field = self.fields[feature.name]
+        codes = [self.number(feature.name, member) for member in feature.missing_members]
+        ranges = [*feature.missing_ranges, *zip(codes, codes, strict=True)]
+        remarks = [comment(value_text(feature.name))] * (field != feature.name)
+        levels = self.levels.get(feature.name)
+        reading = "{row}" + field
+        if levels:
+            reading = f"level_of({reading}, TEXTS_{field}, COUNT(TEXTS_{field}))"
+        elif feature.kind is Kind.CATEGORY:
+            reading += " == NULL ? NAN : -1.0"
+        return {
+            "field": field,
+            "declaration": _declared("const char *" if feature.kind is Kind.CATEGORY else "double", field),
+            "remark": "; ".join(remarks + ["1 for true, 0 for false"] * (feature.kind is Kind.BOOLEAN)),
+            "levels": levels and self.array(map(self.literal, levels)),
+            "missing_ranges": ranges and self.array(f"{{{low!r}, {high!r}}}" for low, high in ranges),
+            "reading": f"unless_within({reading}, MISSING_{field}, COUNT(MISSING_{field}))" if ranges else reading,
+        }
+
+
+def _declared(type_name: str, name: str) -> str:
+    return type_name + " " * (not type_name.endswith("*")) + name
 
 
 def _fields(names: list[str]) -> dict[str, str]:
@@ -125,17 +202,3 @@ def _string(text: str) -> str:
     """UTF-8 in ASCII. Two question marks in a row could open a trigraph."""
     spelled = (_ESCAPES.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}") for byte in text.encode())
     return '"' + re.sub(r"(?<=\?)\?", r"\\?", "".join(spelled)) + '"'
-
-
-def _input(feature: Feature, spelling: _Spelling) -> dict[str, Any]:
-    field = spelling.field[feature.name]
-    codes = [spelling.number(feature.name, member) for member in feature.missing_members]
-    ranges = [*feature.missing_ranges, *zip(codes, codes, strict=True)]
-    remarks = [comment(value_text(feature.name))] * (field != feature.name)
-    return {
-        "field": field,
-        "is_text": feature.kind is Kind.CATEGORY,
-        "remark": "; ".join(remarks + ["1 for true, 0 for false"] * (feature.kind is Kind.BOOLEAN)),
-        "levels": packed(map(spelling.literal, spelling.levels.get(feature.name, ()))),
-        "missing_ranges": packed(f"{{{low!r}, {high!r}}}" for low, high in ranges),
-    }

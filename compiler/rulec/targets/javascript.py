@@ -4,51 +4,73 @@ import json
 import re
 from typing import Any
 
-from rulec.targets.braces import BracedSpelling, packed, scoring_context
+from rulec.targets.braces import BracedWriter
+from rulec.targets.flow import FirstMatch, Flow, TopK, Total, Value, Variable
 from rulec.targets.rendering import render
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import identifiers
-from rulec_runtime.ir import Feature, Kind, Label, Program
+from rulec_runtime.ir import Feature, Kind, Label
+from rulec_runtime.outputs import Type
 from rulec_runtime.text import number_text
 
-_TYPES = {Kind.CATEGORY: "string", Kind.BOOLEAN: "boolean"}
+_INPUT_TYPES = {Kind.CATEGORY: "string", Kind.BOOLEAN: "boolean"}
+_TYPES = {Type.TEXT: "string", Type.TRUTH: "boolean"}
 _ENDS_A_SCRIPT = re.compile(r"<(?=[/!])")
 _UNSAFE_IN_JSDOC = re.compile(r"[*@{}`]")
 
 
-def generate(program: Program, code: Code) -> str:
-    spelling, classes = _Spelling(program), program.target.classes
-    context = scoring_context(program, spelling)
-    inputs = [_input(feature, spelling) for feature in program.inputs]
-    sets = {
-        constant: packed(spelling.member(name, member) for member in sorted(members))
-        for (name, members), constant in spelling.sets.items()
-    }
-    label_type = {str: "string", bool: "boolean"}.get(type(classes[0]), "number") if classes else "number"
-    return render("javascript/model.mjs.j2", program, inputs=inputs, sets=sets, label_type=label_type, **context)
+def generate(flow: Flow, options: CodeOptions) -> str:
+    writer = _Writer(flow, identifiers(flow.tested), ["x", "row", "totals"])
+    total = writer.total()
+    answer = {}
+    for output, value in flow.outputs.items():
+        if output.is_grouped:
+            answer[output.part] = ("number[]", writer.expressions(flow.grouped(output.part)))
+        else:
+            nullable = " | null" * ("reason" in output.name)
+            answer[output.name] = (_TYPES.get(output.type, "number") + nullable, writer.expression(value))
+    return render(
+        "javascript.mjs.j2",
+        flow=flow,
+        writer=writer,
+        total=total,
+        answer=answer,
+        inputs=list(map(writer.input, flow.inputs)),
+        computed=[writer.fields[name] for name, feature in flow.tested.items() if feature not in flow.inputs],
+        sets={
+            constant: writer.array(writer.member(name, member) for member in sorted(members))
+            for (name, members), constant in writer.sets.items()
+        },
+    )
 
 
-class _Spelling(BracedSpelling):
+class _Writer(BracedWriter):
     """Text is read as a string or null, and any other value as a number or NaN."""
 
-    equals, differs = "===", "!=="
+    unit = "  "
+    margin = "    "
+    brackets = "[]"
+    record = "x."
+    equals = "==="
+    differs = "!=="
+    operators = {  # noqa: RUF012
+        "if": "{} ? {} : {}",
+        "negative": "-{}",
+        "number": "{}",
+        "abs": "Math.abs({})",
+        "min": "Math.min({}, {})",
+        "max": "Math.max({}, {})",
+        "exp": "Math.exp({})",
+    }
 
-    def __init__(self, program: Program) -> None:
-        super().__init__()
-        self.field = identifiers(feature.name for feature in program.inputs)
-        self._texts = {feature.name for feature in program.inputs if feature.kind is Kind.CATEGORY}
-
-    def literal(self, value: Any) -> str:
+    def literal(self, value: Value) -> str:
         """In ASCII, and safe inside a page's script element."""
         return number_text(value) if isinstance(value, float) else _escaped(_ENDS_A_SCRIPT, json.dumps(value))
 
-    def value(self, feature: str) -> str:
-        return f"x.{self.field[feature]}"
-
     def missing(self, feature: str, negated: bool = False) -> str:
-        if feature in self._texts:
-            return f"{self.value(feature)} {self.differs if negated else self.equals} null"
-        return f"{'!' * negated}Number.isNaN({self.value(feature)})"
+        if self.flow.tested[feature].kind is Kind.CATEGORY:
+            return f"x.{self.fields[feature]} {self.differs if negated else self.equals} null"
+        return f"{'!' * negated}Number.isNaN(x.{self.fields[feature]})"
 
     def member(self, feature: str, member: Label) -> str:
         return self.literal(member if isinstance(member, str) else int(member))
@@ -56,18 +78,31 @@ class _Spelling(BracedSpelling):
     def among(self, value: str, constant: str) -> str:
         return f"{constant}.has({value})"
 
+    def constant(self, variable: Variable, value: str) -> str:
+        return f"const {self.names[variable.name]} = {value};"
 
-def _input(feature: Feature, spelling: _Spelling) -> dict[str, Any]:
-    x, key, literal = spelling.value(feature.name), spelling.literal(feature.name), spelling.literal
-    missing = [f"{x} >= {literal(low)} && {x} <= {literal(high)}" for low, high in feature.missing_ranges]
-    missing += [f"{x} === {spelling.member(feature.name, member)}" for member in feature.missing_members]
-    return {
-        "field": spelling.field[feature.name],
-        "key": key,
-        "documented_key": _escaped(_UNSAFE_IN_JSDOC, key),
-        "type": _TYPES.get(feature.kind, "number"),
-        "also_missing": missing,
-    }
+    def pick(self, match: FirstMatch, name: str, function: str, table: str) -> tuple[str, str]:
+        return f"const {name} = {table}[{function}(x)];", name
+
+    def add_up(self, total: Total) -> list[str]:
+        return ["const totals = addUp(x);"]
+
+    def contest(self, step: TopK, values: str, labels: str) -> tuple[list[str], str]:
+        arrays = {values: step.values, labels: step.labels}
+        statements = [f"const {name} = {self.expressions(items)};" for name, items in arrays.items()]
+        return statements, f"{labels}[takeLargest({values})]"
+
+    def input(self, feature: Feature) -> dict[str, Any]:
+        x, key = self.names[feature.name], self.literal(feature.name)
+        missing = [f"{x} >= {self.literal(low)} && {x} <= {self.literal(high)}" for low, high in feature.missing_ranges]
+        missing += [f"{x} === {self.member(feature.name, member)}" for member in feature.missing_members]
+        return {
+            "field": self.fields[feature.name],
+            "key": key,
+            "documented_key": _escaped(_UNSAFE_IN_JSDOC, key),
+            "type": _INPUT_TYPES.get(feature.kind, "number"),
+            "also_missing": missing,
+        }
 
 
 def _escaped(characters: re.Pattern[str], string: str) -> str:

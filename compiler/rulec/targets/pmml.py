@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
 from rulec.language.printer import fingerprint
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import every_text
 from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.errors import RulecError
@@ -27,8 +27,8 @@ from rulec_runtime.ir import (
     Sum,
     Test,
     Vote,
-    has_probabilities,
 )
+from rulec_runtime.outputs import outputs_of
 from rulec_runtime.text import plain_text
 
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -37,23 +37,16 @@ _DATA_TYPES = {Kind.NUMBER: "double", Kind.INTEGER: "double", Kind.CATEGORY: "st
 _LARGEST_INTEGER = 2**31 - 1  # PMML does not say, and JPMML's has 32 bits
 
 
-def output_fields(program: Program, code: Code) -> dict[str, str]:
+def output_fields(program: Program, code: CodeOptions) -> dict[str, str]:
     """The field of each output, by the verifier's name for it. Inputs and outputs share one space of names."""
-    names = {"prediction": "prediction"}
-    if program.card:
-        names |= {name: name for name in ("points", "score_1", *(f"reason_{n + 1}" for n in range(REASONS)))}
-    else:
-        names["rule_id"] = "rule_id"
-        names |= {"reason": "reason"} if any(rule.reason is not None for rule in program.lists[0].all_rules) else {}
-    for place, label in enumerate(program.target.classes if has_probabilities(program) else ()):
-        names[f"probability_{place + 1}"] = f"probability_{plain_text(label)}"
+    names = {output.name: output.title for output in outputs_of(program) if not output.is_void}
     prefix, taken = code.prefix, {feature.name for feature in program.inputs}
     while any(prefix + name in taken for name in names.values()):
         prefix = "model_" + prefix
     return {output: prefix + name for output, name in names.items()}
 
 
-def generate(program: Program, code: Code) -> str:
+def generate(program: Program, code: CodeOptions) -> str:
     if isinstance(program.combine, Vote):
         raise RulecError("pmml holds a first-match list or a card, not a vote, whose ties PMML breaks in its own way")
     if program.combine and not program.card:
@@ -78,7 +71,7 @@ def generate(program: Program, code: Code) -> str:
 
 
 class _Document:
-    def __init__(self, program: Program, code: Code) -> None:
+    def __init__(self, program: Program, code: CodeOptions) -> None:
         self._program, self._name, self._outputs = program, code.name, output_fields(program, code)
         self._features = {feature.name: feature for feature in program.inputs}
         self._taken = {"", *self._features, *self._outputs.values()}

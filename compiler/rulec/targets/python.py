@@ -1,75 +1,157 @@
 """The Python target: `predict` and `explain` with the standard library, and `predict_batch` with NumPy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rulec.targets.branching import branches
+from rulec.targets.flow import Apply, Constant, FirstMatch, Flow, Let, Step, TopK, Total, Value
 from rulec.targets.rendering import render
-from rulec.targets.settings import Code
-from rulec.targets.spelling import addends, comment, comparisons, identifiers, opposite_comparison
-from rulec.targets.steps import Step, branch_steps, longest_chain
-from rulec_runtime.branches import factor, shared_counts
-from rulec_runtime.cards import REASONS, bands
-from rulec_runtime.interpreter import EXP_LIMIT
-from rulec_runtime.ir import Feature, Kind, Members, Missing, Program, Range, RuleList, Sum, Test, Vote
+from rulec.targets.settings import CodeOptions
+from rulec.targets.spelling import Writer, array, comment, comparisons, opposite_comparison
+from rulec_runtime.branches import MAX_NESTING, shared_counts
+from rulec_runtime.ir import Feature, Kind, Members, Missing, Range, Test
+from rulec_runtime.outputs import Type
 
 _LONGEST_ELIF_CHAIN = 50  # each elif nests in Python's syntax tree, whose depth is limited
+_LONGEST_CONDITION = 100
 _BLOCK = 131_072
-_SUM_BLOCK = 16_384  # rows at a time in a sum, if a bit for each row and test stays within _MOST_BITS
+_TOTAL_BLOCK = 16_384  # rows at a time in a total, if a bit for each row and test stays within _MOST_BITS
 _MOST_BITS = 2**31
 _READERS = {Kind.NUMBER: "number", Kind.INTEGER: "number", Kind.BOOLEAN: "boolean", Kind.CATEGORY: "text"}
+_RESERVED = ("row", "details", "totals", "np", "count", "block", "among", "position", "ranked", "outcomes", "cell")
 
 
-def generate(program: Program, code: Code) -> str:
-    spelling, combine = _Spelling(program), program.combine
+def generate(flow: Flow, options: CodeOptions) -> str:
+    rows, batches = _RowWriter(flow, _RESERVED), _BatchWriter(flow)
+    first = flow.prediction_steps
     context: dict[str, Any] = {
-        "inputs": [_input(feature, spelling) for feature in program.inputs],
-        "readers": {_READERS[feature.kind] for feature in program.inputs},
-        "classes": _tuple(program.target.classes) if program.target.classes else None,
-        "block": _BLOCK,
+        "predicting": rows.lines(first),
+        "explaining": rows.lines([step for step in flow.steps if step not in first]),
+        "batch": batches.lines(),
     }
-    if isinstance(combine, Sum):
-        context |= _sum(program, combine, spelling)
-    else:
-        rule_list = program.lists[0]
-        ties: tuple[object, ...] = combine.ties if isinstance(combine, Vote) else ()
-        context |= {
-            "rules": [
-                {
-                    "id": comment(rule.id),
-                    "tests": [spelling.row_test(test) for test in rule.tests],
-                    "masks": [spelling.mask(test) for test in rule.tests],
-                    "ballot": ties.index(rule.outcome) if ties else None,
-                }
-                for rule in rule_list.rules
-            ],
-            "answers": [_tuple([r.outcome, r.id, r.reason, r.probabilities]) for r in rule_list.all_rules],
-            "candidates": _tuple([*ties, rule_list.default.outcome]),
-        }
-    return render("python/model.py.j2", program, uses=spelling.uses, **context)
+    answer = dict.fromkeys(["prediction", "rule_id", "reason", "probabilities"], "None")
+    for output, value in flow.outputs.items():
+        items = [rows.expression(value) for value in flow.grouped(output.part)] if output.place == 0 else []
+        if not output.is_grouped:
+            answer[output.name] = rows.expression(value)
+        elif items and output.label is None:
+            answer[output.part] = array(items, "[", "]", rows.margin)
+        elif items:
+            pairs = (f"{label!a}: {share}" for label, share in zip(flow.classes, items, strict=True))
+            answer[output.part] = array(pairs, "{", "}", rows.margin)
+    readers = {_READERS[feature.kind] for feature in flow.inputs}
+    needed = rows.uses | ({"nan"} if readers - {"text"} else set()) | ({"isnan"} if "boolean" in readers else set())
+    return render(
+        "python.py.j2",
+        flow=flow,
+        rows=rows,
+        batches=batches,
+        inputs=[_input(feature, rows) for feature in flow.inputs],
+        readers=readers,
+        from_math=sorted(needed & {"exp", "isnan", "nan"}),
+        answer={ascii(name): value for name, value in answer.items()},
+        has_codes=any(feature.missing_ranges or feature.missing_members for feature in flow.inputs),
+        **context,
+    )
 
 
-class _Spelling:
-    """Spells tests, and notes in `uses` the helpers that they call."""
+class _RowWriter(Writer):
+    """Missing is NaN, or None for text."""
 
-    def __init__(self, program: Program) -> None:
-        self.variable = identifiers((feature.name for feature in program.inputs), prefix="x_")
-        self._text = {feature.name for feature in program.inputs if feature.kind is Kind.CATEGORY}
-        self._terse = isinstance(program.combine, Sum)
-        self._row_tests: dict[int, str] = {}  # by identity: a whole model repeats a few tests, which are slow to hash
-        self.uses: set[str] = set()
+    operators = {  # noqa: RUF012
+        "if": "{1} if {0} else {2}",
+        "negative": "-{}",
+        "number": "float({})",
+        "abs": "abs({})",
+        "min": "min({}, {})",
+        "max": "max({}, {})",
+        "exp": "exp({})",
+    }
 
-    def row_test(self, test: Test) -> str:
-        if id(test) not in self._row_tests:
-            self._row_tests[id(test)] = self._row_test(test)
-        return self._row_tests[id(test)]
+    def __init__(self, flow: Flow, reserved: Sequence[str]) -> None:
+        super().__init__(flow, reserved)
+        self._tests: dict[int, str] = {}  # by identity: a whole model repeats a few tests, which are slow to hash
 
-    def _row_test(self, test: Test) -> str:
-        """Missing is NaN, or None for text."""
-        x = self.variable[test.feature]
-        is_text = test.feature in self._text
+    def literal(self, value: Value) -> str:
+        return ascii(value)
+
+    def lines(self, steps: Sequence[Step]) -> str:
+        """A whole model has too many lines to pass each through Jinja."""
+        return "\n".join("    " + line for step in steps for line in self._step(step))
+
+    def _step(self, step: Step) -> Iterator[str]:
+        if isinstance(step, Let):
+            value = self.expression(step.value)
+            yield f"{self.declare(step.result)} = {value}"
+        elif isinstance(step, FirstMatch):
+            results = ", ".join(map(self.declare, step.results))
+            assigned = results if len(step.results) <= 2 else self.namespace.fresh(f"{step.rules.name} rule")
+            leaves = [[f"{assigned} = {', '.join(map(ascii, row))}"] for row in step.table]
+            yield from self._chain(step, leaves, nesting=0)
+            yield from [f"{results} = {assigned}"] * (assigned != results)
+        elif isinstance(step, Total):
+            yield from self._total(step)
+        else:
+            yield from self._largest(step)
+
+    def _total(self, total: Total) -> Iterator[str]:
+        if total.single:
+            self.uses.add("array")
+            self.names |= {result.name: f"totals[{slot}]" for slot, result in enumerate(total.results)}
+            yield f'totals = array("f", {list(total.start)})  # each addition rounds to single precision'
+        else:
+            yield from (
+                f"{self.declare(one)} = {start!r}" for one, start in zip(total.results, total.start, strict=True)
+            )
+        for term in total.terms:
+            names = [self.names[result.name] for result in term.results]
+            leaves = [
+                [f"{name} += {value!r}" for name, value in zip(names, row, strict=True) if value] for row in term.table
+            ]
+            yield f"# {comment(term.rules.rules[0].id if total.counts else term.rules.name)}"
+            yield from self._chain(term, leaves, MAX_NESTING)
+
+    def _largest(self, step: TopK) -> Iterator[str]:
+        values, labels = self.namespace.fresh(step.name), self.namespace.fresh("labels")
+        yield f"{values} = {array(map(self.expression, step.values), '[', ']', '    ')}"
+        yield f"{labels} = {array(map(self.expression, step.labels), '[', ']', '    ')}"
+        results = ", ".join(map(self.declare, step.results))
+        if len(step.results) == 1:
+            yield f"{results} = {labels}[{values}.index(max({values}))]"
+        else:
+            yield f"ranked = sorted(range({len(step.values)}), key=lambda at: -{values}[at])"
+            yield f"{results} = [{labels}[position] for position in ranked[:{len(step.results)}]]"
+
+    def _chain(self, match: FirstMatch, leaves: Sequence[Sequence[str]], nesting: int) -> Iterator[str]:
+        """A long chain is a loop that its first match leaves."""
+        arms = list(branches(match, nesting))
+        is_loop = max(arm.place for arm in arms) > _LONGEST_ELIF_CHAIN
+        yield from ["while True:"] * is_loop
+        for depth, place, tests, position in arms:
+            margin = "    " * (depth + is_loop)
+            body = [] if position is None else [*leaves[position], *["break"] * is_loop]
+            if tests:
+                yield margin + self._condition("elif" if place and not is_loop else "if", tests, margin + "    ")
+                yield from (f"{margin}    {line}" for line in body or ["pass"] * (position is not None))
+            elif place and body:
+                yield from (f"{margin}else:", *(f"{margin}    {line}" for line in body))
+            else:
+                yield from (margin + line for line in body)
+
+    def _condition(self, keyword: str, tests: Sequence[Test], margin: str) -> str:
+        for test in tests:
+            if id(test) not in self._tests:
+                self._tests[id(test)] = self._test(test)
+        parts = [self._tests[id(test)] for test in tests]
+        if sum(map(len, parts)) + 5 * len(parts) < _LONGEST_CONDITION:
+            return f"{keyword} {' and '.join(parts)}:"
+        return f"{keyword} (\n{margin}    " + f"\n{margin}    and ".join(parts) + f"\n{margin}):"
+
+    def _test(self, test: Test) -> str:
+        x = self.names[test.feature]
 
         def missing(negated: bool = False) -> str:
-            if is_text:
+            if self.flow.tested[test.feature].kind is Kind.CATEGORY:
                 return f"{x} is {'not ' * negated}None"
             self.uses.add("isnan")
             return f"{'not ' * negated}isnan({x})"
@@ -81,100 +163,139 @@ class _Spelling:
             holds = f"{x} not in {members}" if test.negated else f"{x} in {members}"
             if test.negated:
                 return holds if test.or_missing else f"{missing(negated=True)} and {holds}"
-        elif self._terse and (opposite := opposite_comparison(test, repr)):
-            return f"not {x} {opposite}"
+        elif self.flow.total and (opposite := opposite_comparison(test, repr)):
+            return f"not {x} {opposite}"  # harder to read, but faster
         else:
             holds = " and ".join(f"{x} {comparison}" for comparison in comparisons(test, repr))
         return f"({holds} or {missing()})" if test.or_missing else holds
 
-    def mask(self, test: Test) -> str:
-        x = self.variable[test.feature]
 
-        def call(function: str, *arguments: str) -> str:
-            if test.feature not in self._text:
-                return f"np.{function}({', '.join((x, *arguments))})"
-            self.uses.add(f"texts.{function}")
-            return f"{x}.{function}({', '.join(arguments)})"
+class _BatchWriter(Writer):
+    """Writes the steps of the prediction over arrays. Text is read as its number in `codes`, where missing is 0."""
 
-        if isinstance(test, Missing):
-            return "~" * test.negated + call("isnan")
+    margin = " " * 12
+    operators = {  # noqa: RUF012
+        "if": "np.where({}, {}, {})",
+        "negative": "-{}",
+        "number": "{}.astype(float)",
+        "abs": "np.abs({})",
+        "min": "np.minimum({}, {})",
+        "max": "np.maximum({}, {})",
+        "exp": "np.exp({})",
+    }
+
+    def __init__(self, flow: Flow) -> None:
+        super().__init__(flow, _RESERVED)
+        self.codes: dict[Value, int] = {None: 0}
+        self.outcomes: Sequence[Value] = ()  # if there are any, the steps give positions among them
+        self.lists: list[tuple[str, str]] = []
+        self.block = _BLOCK
+
+    def literal(self, value: Value) -> str:
+        return ascii(value)
+
+    def lines(self) -> str:
+        *steps, last = self.flow.prediction_steps
+        lines = [line for step in steps for line in self._step(step)]
+        if isinstance(last, FirstMatch):
+            self.outcomes = last.column(last.results[0])
+            lines += self._first_match(last, "position")
+        elif isinstance(last, TopK):
+            self.outcomes = [label.value for label in last.labels if isinstance(label, Constant)]
+            values = (self.expression(value) for value in last.values)
+            lines.append(f"position = np.argmax({array(values, 'np.broadcast_arrays(', ')', ' ' * 8)}, axis=0)")
+        elif isinstance(last, Let) and isinstance(last.value, Apply) and last.value.type is not Type.NUMBER:
+            condition, *labels = last.value.operands
+            self.outcomes = [label.value for label in labels[::-1] if isinstance(label, Constant)]
+            lines.append(f"position = ({self.expression(condition)}).view(np.uint8)")
+        else:
+            lines += [*self._step(last), f"predictions[block] = {self.expression(self.flow.prediction)}"]
+        lines += ['outcomes.take(position, out=predictions[block], mode="clip")'] * bool(self.outcomes)
+        return "\n".join((" " * 8 + line).rstrip() for line in lines)
+
+    def _step(self, step: Step) -> Iterator[str]:
+        if isinstance(step, Let):
+            value = self.expression(step.value)
+            yield f"{self.declare(step.result)} = {value}"
+        elif isinstance(step, FirstMatch):
+            yield from self._first_match(step, "position")
+            needed = {name for later in self.flow.prediction_steps for name in later.needs}
+            for result in (result for result in step.results if result.name in needed):
+                yield f"{self.declare(result)} = np.array({step.column(result)}).take(position)"
+        elif isinstance(step, Total):
+            yield from self._total(step)
+
+    def _first_match(self, match: FirstMatch, result: str) -> Iterator[str]:
+        if not match.rules.rules:
+            yield f"{result} = np.zeros(count, np.uint8)"
+            return
+        self.uses.add("first_match")
+        masks = self.namespace.fresh(f"{match.rules.name} rules")
+        yield from ("", f"def {masks}():")
+        yield from (f"    yield {self._rule(rule.tests)}  # {comment(rule.id)}" for rule in match.rules.rules)
+        yield from ("", f"{result} = _first_match(np, {masks}(), np.zeros(count, np.{_counter(len(match.table))}))")
+
+    def _total(self, total: Total) -> Iterator[str]:
+        precision = "int32" if total.counts else "float32" if total.single else "float64"
+        yield f"totals = np.repeat(np.array({list(total.start)}, np.{precision})[:, None], count, axis=1)"
+        self.names |= {result.name: f"totals[{slot}]" for slot, result in enumerate(total.results)}
+        if total.counts:
+            for term in total.terms:
+                rule = term.rules.rules[0]
+                yield f"totals[{total.first_slot(term)}] += {self._rule(rule.tests)}  # {comment(rule.id)}"
+            return
+        tests = {id(test): test for term in total.terms for rule in term.rules.rules for test in rule.tests}
+        masks: dict[str, int] = {}
+        number = {key: masks.setdefault(self._mask(test), len(masks)) for key, test in tests.items()}
+        for term in total.terms:
+            rules = (
+                (shared, *[number[id(test)] for test in rule.tests[shared:]])
+                for shared, rule in shared_counts(term.rules)
+            )
+            entry = (total.first_slot(term), tuple(rules), tuple(zip(*term.table, strict=True)))
+            self.lists.append((ascii(entry), comment(term.rules.name)))
+        self.block = min(_TOTAL_BLOCK, _MOST_BITS // (len(masks) + 1))
+        yield from ("", "def tests():", *([f"    yield {mask}" for mask in masks] or ["    return ()"]), "")
+        yield "totals = _add_lists(np, tests(), totals)"
+
+    def _rule(self, tests: Sequence[Test]) -> str:
+        masks = list(map(self._mask, tests))
+        if sum(map(len, masks)) + 3 * len(masks) < _LONGEST_CONDITION - 10:
+            return " & ".join(masks)
+        return f"(\n{self.margin}    " + f"\n{self.margin}    & ".join(masks) + f"\n{self.margin})"
+
+    def _mask(self, test: Test) -> str:
+        x = self.names[test.feature]
         if isinstance(test, Range):
             if opposite := opposite_comparison(test, repr):
                 return f"~({x} {opposite})"
             holds = " & ".join(f"({x} {comparison})" for comparison in comparisons(test, repr))
+            return f"({holds} | np.isnan({x}))" if test.or_missing else holds
+        members: list[Value] = list(test.members) if isinstance(test, Members) else []
+        with_missing = isinstance(test, Missing) or test.negated != test.or_missing
+        if self.flow.tested[test.feature].kind is Kind.CATEGORY:
+            self.uses.add("among")
+            for member in members:
+                self.codes.setdefault(member, len(self.codes))
+            holds = f"among({x}, {[*members, *[None] * with_missing]!a})"
         else:
-            holds = call("isin", _tuple(test.members))
-            if test.negated:
-                return f"~{holds}" if test.or_missing else f"~({holds} | {call('isnan')})"
-        return f"({holds} | {call('isnan')})" if test.or_missing else holds
+            parts = [f"np.isin({x}, {members})"] * isinstance(test, Members) + [f"np.isnan({x})"] * with_missing
+            holds = f"({' | '.join(parts)})" if parts[1:] else parts[0]
+        return "~" * test.negated + holds
 
 
-def _input(feature: Feature, spelling: _Spelling) -> dict[str, Any]:
-    is_text = feature.kind is Kind.CATEGORY
-    spans = [*feature.missing_ranges, *([] if is_text else [(float(m), float(m)) for m in feature.missing_members])]
+def _counter(count: int) -> str:
+    return "uint8" if count <= 256 else "uint16"
+
+
+def _input(feature: Feature, writer: Writer) -> dict[str, Any]:
+    reader = _READERS[feature.kind]
+    spans = [*feature.missing_ranges, *((member, member) for member in feature.missing_members)]
+    also_missing = tuple(feature.missing_members if reader == "text" else spans)
     return {
-        "variable": spelling.variable[feature.name],
+        "variable": writer.names[feature.name],
         "key": ascii(feature.name),
-        "reader": _READERS[feature.kind],
-        "exact_type": {"text": "str", "number": "float"}.get(_READERS[feature.kind]),
-        "also_missing": _tuple(feature.missing_members if is_text else spans)
-        if spans or feature.missing_members
-        else None,
+        "reader": reader,
+        "exact_type": None if also_missing else {"text": "str", "number": "float"}.get(reader),
+        "more": f", {also_missing!a}" if also_missing else "",
     }
-
-
-def _sum(program: Program, total: Sum, spelling: _Spelling) -> dict[str, Any]:
-    # An array of C floats rounds each addition; plain locals are faster where doubles will do.
-    totals = [f"totals[{slot}]" if total.float32 else f"total_{slot + 1}" for slot in range(len(total.start))]
-    tests = {id(test): test for rule in program.rules for test in rule.tests}
-    masks: dict[str, int] = {}
-    number = {key: masks.setdefault(spelling.mask(test), len(masks)) for key, test in tests.items()}
-    return {
-        "total": total,
-        "card": program.card,
-        "reason_count": REASONS,
-        "totals": totals,
-        "start": addends(total, total.start),
-        "exp_limit": EXP_LIMIT,
-        "lists": [_list(program, total, rule_list, totals, number, spelling) for rule_list in program.lists],
-        "masks": list(masks),
-        "block": min(_SUM_BLOCK, _MOST_BITS // (len(masks) + 1)),
-    }
-
-
-def _list(
-    program: Program, total: Sum, rule_list: RuleList, totals: list[str], number: dict[int, int], spelling: _Spelling
-) -> dict[str, Any]:
-    chain, first = factor(rule_list), rule_list.slot or 0
-    added = [addends(total, rule.outcome) for rule in rule_list.all_rules]
-    if program.card:
-        leaves = [f"bands.append({_tuple([band.points, band.loss, band.reason])})" for band in bands(rule_list)]
-    else:
-        leaves = [
-            "\n".join([f"{totals[slot]} += {addend!r}" for slot, addend in enumerate(own, first) if addend]) or "pass"
-            for own in added
-        ]
-    leaf = dict(zip(map(id, rule_list.all_rules), leaves, strict=True))
-    steps = branch_steps(chain, lambda tests, _: " and ".join(map(spelling.row_test, tests)), lambda r: leaf[id(r)])
-    rules = ((shared, *[number[id(t)] for t in rule.tests[shared:]]) for shared, rule in shared_counts(rule_list))
-    return {
-        "name": comment(rule_list.name),
-        "lines": _lines(steps, flat=longest_chain(chain) > _LONGEST_ELIF_CHAIN),
-        "entry": _tuple([first, tuple(rules), tuple(zip(*added, strict=True))]),
-    }
-
-
-def _lines(steps: Iterable[Step], flat: bool) -> str:
-    """A flat list is a loop that its first match leaves. A model has too many lines to pass each through Jinja."""
-    lines = ["    while True:"] * flat
-    for kind, depth, text in steps:
-        margin = "    " * (depth + 1 + flat)
-        if kind == "leaf":
-            lines.append(margin + (text + "\nbreak" * flat).replace("\n", "\n" + margin))
-        elif kind != "end":
-            lines.append(f"{margin}else:" if kind == "else" else f"{margin}{'if' if flat else kind} {text}:")
-    return "\n".join(lines)
-
-
-def _tuple(values: Iterable[object]) -> str:
-    return ascii(tuple(values))

@@ -1,129 +1,146 @@
 """The R target: vectorised functions in base R."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from rulec.targets.branching import branches
+from rulec.targets.flow import Apply, Constant, Expression, FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
 from rulec.targets.r_spelling import literal, number, spell_test, string, vector
 from rulec.targets.rendering import render
-from rulec.targets.settings import Code
-from rulec.targets.spelling import addends, comment, identifiers, name_words, refuse_nul, rule_comment
-from rulec.targets.steps import branch_steps
-from rulec_runtime.branches import factor
-from rulec_runtime.cards import REASONS, bands
-from rulec_runtime.interpreter import EXP_LIMIT
-from rulec_runtime.ir import Feature, Kind, Members, Outcome, Program, RuleList, Sum, Test, Vote, has_probabilities
-from rulec_runtime.text import plain_text, value_text
+from rulec.targets.settings import CodeOptions
+from rulec.targets.spelling import Writer, comment, name_words, rule_comment
+from rulec_runtime.ir import Feature, Kind, Members, Test
+from rulec_runtime.outputs import Type
 
 _MOST_COMPILED_RULES = 100  # R byte-compiles a function on its first calls, in time that grows faster than its size
-_LARGEST_INTEGER = 2**31 - 1
+_LONGEST_CONDITION = 80
+_READERS = {Kind.CATEGORY: "text", Kind.BOOLEAN: "boolean"}
+_RESERVED = ("df", "details", "n", "rule", "hit", "position", "required", "steps", "result", "ranked")
 
 
 def function_suffix(name: str) -> str:
     return "_".join(name_words(name, "R"))
 
 
-def generate(program: Program, code: Code) -> str:
-    refuse_nul(program, "R")
-    spelling, combine, classes = _Spelling(program), program.combine, program.target.classes
-    context: dict[str, Any] = {
-        "suffix": function_suffix(code.name),
-        "inputs": [_input(feature, spelling) for feature in program.inputs],
-        "required": vector(string(feature.name) for feature in program.inputs),
-        "classes": vector(_outcomes(classes, classes)) if classes else None,
-        "class_names": vector(string(plain_text(label)) for label in classes),
-        "has_probabilities": has_probabilities(program),
-        "needs_utf8": any(own.kind is Kind.CATEGORY or not own.name.isascii() for own in program.inputs),
-        "card": program.card,
-        "quoted": len(program.rules) + len(program.lists) > _MOST_COMPILED_RULES,
-    }
-    if isinstance(combine, Sum):
-        context |= _sum(program, combine, spelling)
-    else:
-        rules = program.lists[0].all_rules
-        ties: tuple[Outcome, ...] = combine.ties if isinstance(combine, Vote) else ()
-        outcomes = _outcomes([rule.outcome for rule in rules], classes)
-        context["candidates"] = vector(_outcomes([*ties, rules[-1].outcome], classes))
-        context["rules"] = [
-            {
-                "comment": rule_comment(rule),
-                "tests": [spelling.test(test) for test in rule.tests],
-                "ballot": ties.index(rule.outcome) + 1 if ties else None,
-                "answer": [outcome, string(rule.id), literal(rule.reason)],
-                "probabilities": vector(map(number, rule.probabilities or ())),
-                "readable": value_text(rule.probabilities or rule.outcome) if rule.probabilities or not classes else "",
-            }
-            for rule, outcome in zip(rules, outcomes, strict=True)
-        ]
-    return render("r/model.R.j2", program, **context)
+def generate(flow: Flow, options: CodeOptions) -> str:
+    writer = _Writer(flow, _RESERVED)
+    first = flow.prediction_steps
+    predicting = writer.lines(first)
+    explaining = writer.lines(step for step in flow.steps if step not in first)
+    in_order = sorted(flow.outputs.items(), key=lambda item: item[0].part == "probabilities")
+    return render(
+        "r.R.j2",
+        flow=flow,
+        uses=writer.uses,
+        suffix=function_suffix(options.name),
+        inputs=list(map(writer.input, flow.inputs)),
+        required=vector(string(feature.name) for feature in flow.inputs),
+        needs_utf8=any(feature.kind is Kind.CATEGORY or not feature.name.isascii() for feature in flow.inputs),
+        quoted=sum(len(match.table) for match in flow.matches()) > _MOST_COMPILED_RULES,
+        predicting=predicting,
+        explaining=explaining,
+        prediction=writer.expression(flow.prediction),
+        outputs=[(string(output.title), writer.column(value)) for output, value in in_order],
+    )
 
 
-class _Spelling:
-    def __init__(self, program: Program) -> None:
-        self.variable = identifiers((feature.name for feature in program.inputs), prefix="x_")
-
-    def test(self, test: Test, rows: str = "") -> str:
-        x = self.variable[test.feature] + rows
-        members = vector(map(literal, test.members)) if isinstance(test, Members) else ""
-        return spell_test(test, x, f"is.na({x})", members, never_na=False)
-
-
-def _outcomes(outcomes: Sequence[Outcome], classes: Sequence[Outcome]) -> list[str]:
-    fit = bool(classes) and all(type(label) is int and abs(label) <= _LARGEST_INTEGER for label in classes)
-    return [literal(outcome) + "L" * fit for outcome in outcomes]
-
-
-def _input(feature: Feature, spelling: _Spelling) -> dict[str, Any]:
-    return {
-        "variable": spelling.variable[feature.name],
-        "key": string(feature.name),
-        "reader": {Kind.CATEGORY: "text", Kind.BOOLEAN: "boolean"}.get(feature.kind, "number"),
-        "missing_ranges": [
-            (number(low), number(high), value_text((low, high))) for low, high in feature.missing_ranges
-        ],
-        "missing_members": vector(map(literal, feature.missing_members)) if feature.missing_members else None,
+class _Writer(Writer):
+    operators = {  # noqa: RUF012
+        "if": "ifelse({}, {}, {})",
+        "negative": "-{}",
+        "number": "as.double({})",
+        "abs": "abs({})",
+        "min": "pmin({}, {})",
+        "max": "pmax({}, {})",
+        "exp": "exp({})",
     }
 
+    def literal(self, value: Value) -> str:
+        return literal(value) + "L" * (Constant(value).type is Type.WHOLE)
 
-def _sum(program: Program, total: Sum, spelling: _Spelling) -> dict[str, Any]:
-    return {
-        "total": total,
-        "start": vector(map(number, addends(total, total.start))),
-        "bias": vector(map(number, total.bias)),
-        "divisor": number(total.divisor),
-        "scale": number(total.scale),
-        "slope": number(-total.slope),
-        "calibration": list(map(number, total.calibration)),
-        "cutoff": number(total.cutoff.value) if total.cutoff else None,
-        "exp_limit": number(EXP_LIMIT),
-        "lists": [_bands(own, spelling) if program.card else _list(own, total, spelling) for own in program.lists],
-        "reason_count": REASONS,
-    }
+    def applied(self, expression: Apply) -> str:
+        condition, *choices = expression.operands
+        if expression.operator != "if" or not all(isinstance(choice, Constant) for choice in choices):
+            return super().applied(expression)
+        # ifelse is slow, and gives no type to zero rows.
+        return f"{vector(map(self.expression, choices[::-1]))}[1L + ({self.expression(condition)})]"
 
+    def column(self, value: Expression) -> str:
+        return f"rep({self.expression(value)}, n)" if isinstance(value, Constant) else self.expression(value)
 
-def _list(rule_list: RuleList, total: Sum, spelling: _Spelling) -> dict[str, Any]:
-    position = {rule.id: index + 1 for index, rule in enumerate(rule_list.all_rules)}
-    leaves = [addends(total, rule.outcome) for rule in rule_list.all_rules]
-    first = (rule_list.slot or 0) + 1
-    return {
-        "name": comment(rule_list.name),
-        "steps": branch_steps(
-            factor(rule_list),
-            lambda tests, depth: " & ".join(spelling.test(test, f"[rows_{depth}]") for test in tests),
-            lambda rule: f"{position[rule.id]}L",
-        ),
-        "slots": f"{first}:{first + len(leaves[0]) - 1}",
-        "addends": vector(number(value) for leaf in leaves for value in leaf),
-    }
+    def lines(self, steps: Iterable[Step]) -> str:
+        return "\n".join(f"    {line}".rstrip() for step in steps for line in self._step(step))
 
+    def input(self, feature: Feature) -> dict[str, Any]:
+        return {
+            "variable": self.names[feature.name],
+            "key": string(feature.name),
+            "reader": _READERS.get(feature.kind, "number"),
+            "missing_ranges": [(number(low), number(high)) for low, high in feature.missing_ranges],
+            "missing_members": feature.missing_members and vector(map(literal, feature.missing_members)),
+        }
 
-def _bands(rule_list: RuleList, spelling: _Spelling) -> dict[str, Any]:
-    scored = bands(rule_list)
-    return {
-        "name": comment(rule_list.name),
-        "rules": [
-            {"comment": rule_comment(rule), "tests": map(spelling.test, rule.tests)} for rule in rule_list.all_rules
-        ],
-        "points": vector(f"{band.points}L" for band in scored),
-        "losses": vector(f"{band.loss}L" for band in scored),
-        "reasons": vector(literal(band.reason if band.loss else None) for band in scored),
-    }
+    def _step(self, step: Step) -> Iterator[str]:
+        if isinstance(step, Let):
+            value = self.expression(step.value)
+            yield f"{self.declare(step.result)} <- {value}"
+        elif isinstance(step, FirstMatch):
+            yield from self._first_match(step)
+        elif isinstance(step, Total):
+            yield from self._total(step)
+        else:
+            yield from self._largest(step)
+
+    def _first_match(self, match: FirstMatch) -> Iterator[str]:
+        yield f"rule <- integer(n)  # in the list {comment(match.rules.name)}"
+        for position, rule in enumerate(match.rules.all_rules, 1):
+            yield f"# {rule_comment(rule)}"
+            yield f"rule[which({self._condition(rule.tests, '', 'rule == 0L')})] <- {position}L"
+        yield from (f"{self.declare(result)} <- {self._looked_up(match, result)}" for result in match.results)
+        yield ""
+
+    def _total(self, total: Total) -> Iterator[str]:
+        for result, start in zip(total.results, total.start, strict=True):
+            yield f"{self.declare(result)} <- rep({self.literal(start)}, n)"
+        yield from ["rule <- integer(n)"] * (not total.counts)
+        for term in total.terms:
+            if total.counts:
+                name, rule = self.names[term.results[0].name], term.rules.rules[0]
+                yield f"# {rule_comment(rule)}"
+                yield f"hit <- which({self._condition(rule.tests)})"
+                yield f"{name}[hit] <- {name}[hit] + 1L"
+                continue
+            yield from self._split_rows(term)
+            for result in term.results:
+                added = f"{self.names[result.name]} + {self._looked_up(term, result)}"
+                yield f"{self.names[result.name]} <- {f'in_single({added})' if total.single else added}"
+        self.uses |= {"single"} if total.single else set()
+        yield ""
+
+    def _split_rows(self, match: FirstMatch) -> Iterator[str]:
+        """The rows are split among the branches, so that a row costs only the tests on its way."""
+        yield f"rows_0 <- seq_len(n)  # {comment(match.rules.name)}"
+        for depth, _, tests, position in branches(match):
+            rows, deeper = f"rows_{depth}", f"rows_{depth + 1}"
+            if tests:
+                yield f"hit <- {self._condition(tests, f'[{rows}]')}"
+                yield f"hit <- hit & !is.na(hit); {deeper} <- {rows}[hit]; {rows} <- {rows}[!hit]"
+            if position is not None:
+                yield f"rule[{deeper if tests else rows}] <- {position + 1}L"
+
+    def _largest(self, step: TopK) -> Iterator[str]:
+        self.uses.add("largest")
+        values, labels = (vector(map(self.column, items), function="cbind") for items in (step.values, step.labels))
+        yield f"ranked <- largest(\n      {values},\n      {labels},\n      {len(step.results)}\n    )"
+        yield from (f"{self.declare(result)} <- ranked[[{place}]]" for place, result in enumerate(step.results, 1))
+
+    def _looked_up(self, match: FirstMatch, result: Variable) -> str:
+        return f"{vector(self.literals(match.column(result)))}[rule]"
+
+    def _condition(self, tests: Sequence[Test], rows: str = "", *first: str) -> str:
+        parts = list(first)
+        for test in tests:
+            x = self.names[test.feature] + rows
+            members = vector(map(literal, test.members)) if isinstance(test, Members) else ""
+            parts.append(spell_test(test, x, f"is.na({x})", members, never_na=False))
+        return (" & " if sum(map(len, parts)) < _LONGEST_CONDITION else " &\n      ").join(parts)

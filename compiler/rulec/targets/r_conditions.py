@@ -6,14 +6,14 @@ import io
 from rulec.language.printer import fingerprint
 from rulec.tables.writing import spreadsheet_safe
 from rulec.targets.r_spelling import literal, number, spell_test, string, vector
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import refuse_nul
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Label, Members, Program, Test
 from rulec_runtime.text import format_condition, plain_text
 
 
-def generate(program: Program, code: Code) -> str:
+def generate(program: Program, code: CodeOptions) -> str:
     if program.combine is not None:
         raise RulecError("r-conditions holds a first-match list, not a vote, a sum or a card; use the r target")
     refuse_nul(program, "R")

@@ -1,17 +1,32 @@
 """Literals and tests in R, for both R targets. The source is ASCII, so it reads alike in every locale."""
 
+import math
 from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
 
-from rulec.targets.spelling import comparisons, is_short_exact_decimal
+from rulec.targets.spelling import comparisons, is_short_exact_decimal, packed
 from rulec_runtime.ir import Members, Missing, Test
 from rulec_runtime.text import number_text
 
-_MEMBERS_PER_LINE = 50  # R's console cuts lines at 4,096 bytes
-
 
 def number(value: float) -> str:
-    """R reads about one decimal in 10,000 one ulp off, so a value that needs rounding is written in hex."""
-    return number_text(value) if is_short_exact_decimal(value) else value.hex()
+    """R reads about one decimal in 10,000 one ulp off, so those that it might are written in hexadecimal."""
+    return number_text(value) if _is_read_exactly(value) else value.hex()
+
+
+def _is_read_exactly(value: float) -> bool:
+    """R divides the digits by a power of ten in extended precision, and then rounds again.
+
+    If both are exact, that goes wrong only for a decimal that lies almost halfway between two doubles.
+    """
+    if is_short_exact_decimal(value):
+        return True
+    _, digits, exponent = Decimal(repr(value)).as_tuple()
+    if len(digits) > 15 or not -22 <= int(exponent) <= 0:
+        return False
+    gap = abs(value) - math.nextafter(abs(value), 0)
+    return abs(Fraction(repr(value)) - Fraction(value)) < 0.499 * gap
 
 
 def string(text: str, quote: str = '"') -> str:
@@ -33,10 +48,9 @@ def literal(value: object) -> str:
     return number(value) if isinstance(value, float) else str(value)
 
 
-def vector(literals: Iterable[str], wrap: bool = True) -> str:
-    items = list(literals)
-    lines = (", ".join(items[at : at + _MEMBERS_PER_LINE]) for at in range(0, len(items), _MEMBERS_PER_LINE))
-    return "c(" + (",\n      " if wrap else ", ").join(lines) + ")"
+def vector(literals: Iterable[str], wrap: bool = True, function: str = "c") -> str:
+    """R's console cuts lines at 4,096 bytes."""
+    return f"{function}(" + ("\n        " if wrap else " ").join(packed(literals))[:-1] + ")"
 
 
 def spell_test(test: Test, x: str, missing: str, members: str, never_na: bool) -> str:

@@ -11,10 +11,12 @@ from rulec.base import progress
 from rulec.base.options import only_options, require_choice
 from rulec.language.parser import as_program, validated
 from rulec.targets import c, javascript, pmml, python, r, r_conditions
+from rulec.targets.flow import Flow
 from rulec.targets.java import generator as java
 from rulec.targets.java.spelling import checked_package, class_name
-from rulec.targets.settings import Code
-from rulec.targets.spelling import name_words
+from rulec.targets.lowering import lower
+from rulec.targets.settings import CodeOptions
+from rulec.targets.spelling import name_words, refuse_nul
 from rulec.targets.sql import generator as sql
 from rulec.targets.sql.dialects import DIALECTS
 from rulec_runtime.errors import RulecError
@@ -23,22 +25,33 @@ from rulec_runtime.ir import Program, Vote
 
 @dataclass(frozen=True)
 class Language:
-    generate: Callable[[Program, Code], str]
+    generate: Callable[[Program, CodeOptions], str]
     extension: str
     shapes: tuple[str, ...] = ("list", "vote", "sum", "card")
     by_default: bool = True  # whether `build` writes it, and `verify` runs it, unless `--to` names others
+
+
+def _lowered(write: Callable[[Flow, CodeOptions], str], without_nul: str = "") -> Callable[[Program, CodeOptions], str]:
+    """`without_nul` is the name of a language whose text cannot hold the NUL character."""
+
+    def generate(program: Program, options: CodeOptions) -> str:
+        if without_nul:
+            refuse_nul(program, without_nul)
+        return write(lower(program), options)
+
+    return generate
 
 
 _IGNORED_FORMS = ("select", "view", "case")  # by other languages, so that one command can write SQL and them
 _DEFAULT_DIALECTS = ("sqlite", "duckdb", "postgres", "mysql", "spark")
 
 TARGETS = {
-    "python": Language(python.generate, ".py"),
-    "java": Language(java.generate, ".java"),
-    "r": Language(r.generate, ".R"),
+    "python": Language(_lowered(python.generate), ".py"),
+    "java": Language(_lowered(java.generate), ".java"),
+    "r": Language(_lowered(r.generate, without_nul="R"), ".R"),
     "r-conditions": Language(r_conditions.generate, ".conditions.csv", ("list",)),
-    "c": Language(c.generate, ".c", by_default=False),
-    "javascript": Language(javascript.generate, ".mjs", by_default=False),
+    "c": Language(_lowered(c.generate, without_nul="C"), ".c", by_default=False),
+    "javascript": Language(_lowered(javascript.generate), ".mjs", by_default=False),
     "pmml": Language(pmml.generate, ".pmml", ("list", "card"), by_default=False),
     **{
         name: Language(partial(sql.generate, dialect), f".{name}.sql", by_default=name in _DEFAULT_DIALECTS)
@@ -54,13 +67,13 @@ def compile(program: Program | str | PathLike[str], target: str, **options: Any)
     `rulec compile`.
     """
     program = as_program(program) if isinstance(program, str | PathLike) else program
-    code = only_options(Code, options, "compile")
+    code = only_options(CodeOptions, options, "compile")
     source = generate(program, target, code)
     require_fresh(program, code.allow_stale)
     return source
 
 
-def generate(program: Program, target: str, code: Code) -> str:
+def generate(program: Program, target: str, code: CodeOptions) -> str:
     require_choice("the target", target, TARGETS)
     if target not in DIALECTS and code.form not in _IGNORED_FORMS:
         raise RulecError(f"the form {code.form} is for SQL, not for {target}")
@@ -86,23 +99,23 @@ def shape_of(program: Program) -> str:
     return "card" if program.card else "vote" if isinstance(program.combine, Vote) else "sum"
 
 
-def file_name(target: str, code: Code) -> str:
+def file_name(target: str, code: CodeOptions) -> str:
     stem = class_name(code.name) if target == "java" else file_stem(code)
     return stem + TARGETS[target].extension
 
 
-def check_names(code: Code) -> None:
+def check_names(code: CodeOptions) -> None:
     """Refuse, before any slow work, a name or package from which not every target's file can be made."""
     file_stem(code)
     class_name(code.name)
     checked_package(code.package)
 
 
-def file_stem(code: Code) -> str:
+def file_stem(code: CodeOptions) -> str:
     return "_".join(name_words(code.name, "a file name"))
 
 
-def generate_each(program: Program, targets: Iterable[str], code: Code) -> tuple[dict[str, str], dict[str, str]]:
+def generate_each(program: Program, targets: Iterable[str], code: CodeOptions) -> tuple[dict[str, str], dict[str, str]]:
     """By target: the source of those that can express the program, and why the others cannot."""
     program, sources, refusals = validated(program), {}, {}
     for target in targets:

@@ -1,4 +1,4 @@
-"""Rendering the Jinja templates."""
+"""Rendering the Jinja templates, which only lay out text."""
 
 from functools import cache
 from importlib.resources import files
@@ -6,14 +6,9 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from rulec.language.printer import fingerprint
-from rulec_runtime.ir import Program, Sum, Vote
 
-
-def render(template: str, program: Program, **context: Any) -> str:
-    shape = "sum" if isinstance(program.combine, Sum) else "vote" if isinstance(program.combine, Vote) else "list"
-    stamp = cache(lambda: fingerprint(program))  # it prints the whole program, and only headers need it
-    return _environment().get_template(template).render(context, shape=shape, fingerprint=stamp)
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
 
 
 @cache

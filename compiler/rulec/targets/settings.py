@@ -9,7 +9,7 @@ FORMS = ("select", "view", "case", "self-check", "dbt", "dbt-test")
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeOptions:
     name: str = option("model", "Names the files, the Java class, the R functions and the SQL view or dbt model.")
     table: str = option("data", "SQL: the table to score; may be schema.table.")
     form: str = option(

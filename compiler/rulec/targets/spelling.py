@@ -1,20 +1,109 @@
-"""What the targets spell alike: comments, local names and comparisons."""
+"""What the languages write alike: names, comments, comparisons and expressions."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
-
-import numpy as np
+from typing import ClassVar
 
 from rulec.language.printer import rule_text
+from rulec.targets.flow import Apply, Constant, Expression, Flow, Value, Variable
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Link, Members, Program, Range, Rule, Sum, every_rule
+from rulec_runtime.ir import Members, Program, Range, Rule, every_rule
 
-_EXP_ULPS = 16
 _UNSAFE_IN_COMMENT = re.compile(r"""[^A-Za-z0-9 _.,:<>=(){}"`+-]|(?<=\{)\{""")
 _COMMENT_WIDTH = 400
+_LINE_WIDTH = 108
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_BINDING = {"if": 0, "<": 1, ">": 1, ">=": 1, "+": 2, "-": 2, "*": 3, "/": 3, "negative": 3}
+_TIGHTEST = 4
+
+
+class Namespace:
+    """Gives distinct ASCII identifiers. The real names reach the code only as strings."""
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._taken = set(reserved)
+
+    def fresh(self, wish: str) -> str:
+        unaccented = unicodedata.normalize("NFKD", wish).encode("ascii", "ignore").decode()
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", unaccented).strip("_")[:60] or "column"
+        stem = f"x_{stem}" if stem[0].isdigit() else stem
+        identifier, count = stem, 1
+        while identifier in self._taken:
+            count += 1
+            identifier = f"{stem}_{count}"
+        self._taken.add(identifier)
+        return identifier
+
+
+def identifiers(names: Iterable[str], reserved: Collection[str] = ()) -> dict[str, str]:
+    """An identifier for each name. A name that is one already keeps itself."""
+    names, namespace = list(names), Namespace(reserved)
+    in_order = sorted(names, key=lambda name: Namespace().fresh(name) != name)
+    chosen = {name: namespace.fresh(name) for name in in_order}
+    return {name: chosen[name] for name in names}
+
+
+class Writer(ABC):
+    """Writes the expressions of a flow in one language. `names` says how each variable is read there."""
+
+    margin = " " * 8  # of a line that goes on from the one before
+    operators: ClassVar[Mapping[str, str]]
+    """A format for each of: if, negative, number (from a whole number), abs, min, max and exp.
+
+    The operators + - * / < > >= stand between their operands, unless they have a format too.
+    """
+
+    def __init__(self, flow: Flow, reserved: Iterable[str] = ()) -> None:
+        self.flow = flow
+        self.namespace = Namespace(reserved)
+        self.names = {feature.name: self.namespace.fresh(f"x_{feature.name}") for feature in flow.inputs}
+        self.uses: set[str] = set()  # the operators and helpers that were written
+
+    @abstractmethod
+    def literal(self, value: Value) -> str: ...
+
+    def literals(self, values: Iterable[Value]) -> list[str]:
+        return list(map(self.literal, values))
+
+    def declare(self, variable: Variable) -> str:
+        """Only its own steps name a variable that no test does, so its name is none of the language's keywords."""
+        prefix = "x_" if variable.name in self.flow.tested else ""
+        self.names[variable.name] = self.namespace.fresh(prefix + variable.name)
+        return self.names[variable.name]
+
+    def expression(self, expression: Expression, within: int = 0) -> str:
+        """In brackets, if it binds less tightly than the place that it stands `within`."""
+        if isinstance(expression, Variable):
+            return self.names[expression.name]
+        if isinstance(expression, Constant):
+            text = self.literal(expression.value)
+            return f"({text})" if within > _BINDING["+"] and text.startswith("-") else text
+        text = self.applied(expression)
+        return f"({text})" if self._binding(expression.operator) < within else text
+
+    def applied(self, expression: Apply) -> str:
+        operator, operands = expression.operator, expression.operands
+        self.uses.add(operator)
+        binding = self._binding(operator)
+        if form := self.format_of(operator):
+            within = 0 if binding == _TIGHTEST else binding + 1
+            return form.format(*(self.expression(operand, within) for operand in operands))
+        first, *others = operands
+        parts = [self.expression(first, binding), *(self.expression(operand, binding + 1) for operand in others)]
+        if len(parts) > 2 and sum(map(len, parts)) + 3 * len(parts) > _LINE_WIDTH - 20:
+            return "(" + f"\n{self.margin}{operator} ".join(parts) + ")"
+        return f" {operator} ".join(parts)
+
+    def format_of(self, operator: str) -> str | None:
+        return self.operators.get(operator)
+
+    def _binding(self, operator: str) -> int:
+        """A format that ends with a bracket or a keyword is closed in itself."""
+        is_closed = (self.format_of(operator) or "").endswith((")", "END"))
+        return _TIGHTEST if is_closed else _BINDING.get(operator, _TIGHTEST)
 
 
 def comment(text: str) -> str:
@@ -27,20 +116,23 @@ def rule_comment(rule: Rule) -> str:
     return comment(rule_text(rule))
 
 
-def identifiers(names: Iterable[str], prefix: str = "", reserved: Collection[str] = ()) -> dict[str, str]:
-    """A distinct ASCII identifier for each name. The real names reach the code only as strings."""
-    names = list(names)
-    stems = {name: prefix + _stem(name, needs_letter=not prefix) for name in names}
-    chosen: dict[str, str] = {}
-    taken = set(reserved)
-    for name in sorted(names, key=lambda name: stems[name] != prefix + name):  # a name that is fine keeps itself
-        identifier, count = stems[name], 1
-        while identifier in taken:
-            count += 1
-            identifier = f"{stems[name]}_{count}"
-        taken.add(identifier)
-        chosen[name] = identifier
-    return {name: chosen[name] for name in names}
+def packed(items: Iterable[str]) -> list[str]:
+    """The items of an array, several to a line, each with a comma after it."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < _LINE_WIDTH:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{item},")
+    return lines
+
+
+def array(items: Iterable[str], opening: str, closing: str, margin: str, unit: str = "    ") -> str:
+    """On one line if it is short. `margin` is that of the line on which it starts."""
+    lines = packed(items)
+    if len(lines) < 2 and sum(map(len, lines)) < _LINE_WIDTH - 36:
+        return opening + "".join(lines)[:-1] + closing
+    return opening + "".join(f"\n{margin}{unit}{line}" for line in lines)[:-1] + f"\n{margin}{closing}"
 
 
 def name_words(name: str, language: str) -> list[str]:
@@ -70,21 +162,6 @@ def is_short_exact_decimal(value: float) -> bool:
     return abs(value) < 1e15 and len(Decimal(value).as_tuple().digits) <= 15 and Decimal(repr(value)) == value
 
 
-def addends(total: Sum, numbers: object) -> list[float]:
-    """A sum's start or a rule's outcome, in the precision in which it is added."""
-    assert isinstance(numbers, tuple)
-    return [float(np.float32(number)) for number in numbers] if total.float32 else list(numbers)
-
-
-def exp_ulps(program: Program) -> float:
-    """How far a value that passes through `exp` may differ; for a probability, in units in the last place of 1."""
-    total = program.combine
-    if not isinstance(total, Sum) or total.link not in (Link.LOGISTIC, Link.SOFTMAX, Link.EXP):
-        return 0
-    steepest = abs(total.calibration[0]) / 4 if total.calibration else 1
-    return _EXP_ULPS * max(steepest, 1)
-
-
 def refuse_nul(program: Program, language: str) -> None:
     for text in every_text(program):
         if "\0" in text:
@@ -108,9 +185,3 @@ def _values(program: Program) -> Iterator[object]:
 def _bounds(test: Range) -> list[tuple[str, float]]:
     sides = ((">", test.lower), ("<", test.upper))
     return [(operator + "=" * bound.closed, bound.value) for operator, bound in sides if bound]
-
-
-def _stem(name: str, needs_letter: bool) -> str:
-    unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    stem = re.sub(r"[^A-Za-z0-9]+", "_", unaccented).strip("_")[:60] or "column"
-    return f"x_{stem}" if needs_letter and stem[0].isdigit() else stem

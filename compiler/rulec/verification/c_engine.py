@@ -9,11 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rulec.targets.c import prediction_type
+from rulec.targets.c import output_type
 from rulec.verification import c_harness
 from rulec.verification.exchange import execute, program_path
-from rulec.verification.jobs import CodeFailed, Job, Outputs, card_outputs
-from rulec_runtime.ir import Kind, Program, Sum, has_probabilities
+from rulec.verification.jobs import CodeFailed, Job, Outputs
+from rulec_runtime.ir import Kind, Program
+from rulec_runtime.outputs import outputs_of
 
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fno-diagnostics-show-caret")
 _LEVELS = ("-O0", "-O3")
@@ -52,14 +53,7 @@ def row_fields(program: Program) -> c_harness.Fields:
 
 
 def answer_fields(program: Program) -> c_harness.Fields:
-    combine, fields = program.combine, [("prediction", prediction_type(program))]
-    if combine is None:
-        fields += [("rule_id", _TEXT), ("reason", _TEXT)]
-    if has_probabilities(program):
-        fields += [(f"probability_{place + 1}", "double") for place in range(len(program.target.classes))]
-    if isinstance(combine, Sum):
-        fields += [(f"score_{place + 1}", "double") for place in range(len(combine.start))]
-    return fields + [(name, "long" if name == "points" else _TEXT) for name in card_outputs(program)]
+    return [(output.name, output_type(output)) for output in outputs_of(program)]
 
 
 def _prefix(source: str) -> str:

@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from rulec.targets.settings import Code
-from rulec_runtime.cards import REASONS
+from rulec.targets.settings import CodeOptions
 from rulec_runtime.ir import Program
 
 Row = Mapping[str, Any]
 
 Outputs = dict[str, list[Any]]
-"""A value per row for `prediction`, `rule_id`, `reason`, `probability_1` ... and `score_1` ...
+"""A value per row for each of `outputs_of` a program, by its name.
 
-A card also has `points`, and `reason_1` to `reason_4`.
 A further way to the same output follows a slash, as in `prediction/batch`.
 """
 
@@ -23,7 +21,7 @@ class Job:
     program: Program
     source: str
     rows: Sequence[Row]
-    code: Code = field(default_factory=Code)
+    code: CodeOptions = field(default_factory=CodeOptions)
 
 
 class Engine(Protocol):
@@ -59,7 +57,3 @@ def by_output(answers: Sequence[Mapping[str, Any]]) -> Outputs:
     columns = {name: [answer.get(name) for answer in answers] for name in (answers[0] if answers else ())}
     shares, scores = columns.pop("probabilities", []), columns.pop("scores", [])
     return columns | numbered("probability", shares) | numbered("score", scores)
-
-
-def card_outputs(program: Program) -> list[str]:
-    return ["points", *(f"reason_{place + 1}" for place in range(REASONS))] if program.card else []

@@ -4,10 +4,7 @@ import platform
 from collections.abc import Sequence
 from typing import Any
 
-from rulec.verification.jobs import CodeFailed, Job, Outputs, numbered
-from rulec_runtime.cards import REASONS
-
-_CARD_OUTPUTS = ["points", *(f"reason_{place + 1}" for place in range(REASONS))]
+from rulec.verification.jobs import CodeFailed, Job, Outputs, by_output
 
 
 class PythonEngine:
@@ -27,14 +24,9 @@ def _run(job: Job) -> Outputs:
     explained = [module["explain"](row) for row in job.rows]
     columns = {feature.name: [row[feature.name] for row in job.rows] for feature in job.program.inputs}
     classes = job.program.target.classes
-    shares = [[own["probabilities"][label] for label in classes] if own["probabilities"] else None for own in explained]
-    return {
-        "prediction": [module["predict"](row) for row in job.rows],
-        "prediction/explain": [own["prediction"] for own in explained],
+    for answer in explained:
+        answer["probabilities"] = answer["probabilities"] and [answer["probabilities"][label] for label in classes]
+    return by_output(explained) | {
+        "prediction/predict": [module["predict"](row) for row in job.rows],
         "prediction/batch": module["predict_batch"](columns or {"row": list(job.rows)}).tolist(),
-        "rule_id": [own["rule_id"] for own in explained],
-        "reason": [own["reason"] for own in explained],
-        **numbered("probability", shares),
-        **numbered("score", [own.get("scores") for own in explained]),
-        **{name: [own.get(name) for own in explained] for name in _CARD_OUTPUTS if job.program.card},
     }

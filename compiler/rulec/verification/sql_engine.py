@@ -79,7 +79,7 @@ class SqlEngine:
 
 
 def _outputs(job: Job, columns: dict[str, list[Any]]) -> Outputs:
-    wanted = output_names(job.program, job.code).by_output
+    wanted = {output.name: name for output, name in output_names(job.program, job.code).columns.items()}
     if absent := [name for name in wanted.values() if name not in columns]:
         raise CodeFailed(f"the query gives no column {absent[0]}; pass the --prefix that it was compiled with")
     return {output: columns[name] for output, name in wanted.items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from rulec.base import progress
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.verification.comparison import Mismatch, expected_outputs, find_mismatches, require_outputs
 from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs, Row
@@ -49,7 +49,7 @@ class Verdict:
 
 
 def verify_sources(
-    program: Program, sources: Mapping[str, str], rows: Sequence[Row], code: Code, dsn: str | None = None
+    program: Program, sources: Mapping[str, str], rows: Sequence[Row], code: CodeOptions, dsn: str | None = None
 ) -> list[Verdict]:
     """Check source code, given by target, on exactly these rows."""
     with progress.stage("working out the expected answers"):

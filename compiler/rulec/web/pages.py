@@ -10,7 +10,7 @@ from rulec.api.growing import Study
 from rulec.language.printer import dumps
 from rulec.learners.tree.session import Session
 from rulec.targets.registry import TARGETS, file_name, generate
-from rulec.targets.settings import Code
+from rulec.targets.settings import CodeOptions
 from rulec.web.forms import form_fields, in_page_words, read_settings
 from rulec.web.workbench import Workbench
 from rulec_runtime.errors import RulecError
@@ -103,4 +103,4 @@ def _file(study: Study, what: str) -> tuple[str, str]:
         return "model.rules", dumps(study.program())
     if what not in TARGETS:
         abort(404)
-    return file_name(what, Code()), generate(study.program(), what, Code())
+    return file_name(what, CodeOptions()), generate(study.program(), what, CodeOptions())

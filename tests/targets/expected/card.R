@@ -2,10 +2,10 @@
 # Rules fingerprint: sha256:33f59d864dc58281
 #
 # predict_model(df) gives a vector of predictions, and explain_model(df) a data frame with the details.
-# NA and NaN are missing. A test on a missing value is false unless it says otherwise.
-# Numbers that R could misread as decimals are written in hexadecimal.
+# NA and NaN are missing. A test on a missing value is false unless it says otherwise, as which() takes NA as false.
+# The rare number that R would misread as a decimal is written in hexadecimal.
 
-predict_model <- function(df) explain_model(df, details = FALSE)$prediction
+predict_model <- function(df) explain_model(df, details = FALSE)
 
 explain_model <- local({
   # Text that is not marked with an encoding is taken as UTF-8 where it is valid, whatever the locale.
@@ -17,6 +17,7 @@ explain_model <- local({
 
   read_number <- function(x, name) {
     if (!is.numeric(x) && !is.logical(x) && !all(is.na(x))) stop("column '", name, "' must hold numbers")
+    if (inherits(x, "integer64")) loadNamespace("bit64")  # without it, the bits are taken for those of a double
     as.double(x)
   }
 
@@ -25,11 +26,16 @@ explain_model <- local({
     if (is.factor(x)) as_utf8(levels(x))[x] else as_utf8(as.character(x))
   }
 
-  required <- c("age", "income", "housing", "late_payments", "utilisation", "enquiries")
-  classes <- c("good", "bad")
-  class_names <- c("good", "bad")
+  # For each row, the labels of its k largest values. Of equal values, the earlier is first.
+  largest <- function(values, labels, k) {
+    lapply(seq_len(k), function(place) {
+      best <- cbind(seq_len(nrow(values)), max.col(values, ties.method = "first"))
+      values[best] <<- -Inf
+      unname(labels[best])
+    })
+  }
 
-  bounded_exp <- function(power) exp(pmin(pmax(power, -700), 700))
+  required <- c("age", "income", "housing", "late_payments", "utilisation", "enquiries")
 
   function(df, details = TRUE) {
     df <- as.data.frame(df, optional = TRUE, stringsAsFactors = FALSE)
@@ -43,94 +49,99 @@ explain_model <- local({
     x_utilisation <- read_number(df[[position[5]]], "utilisation")
     x_enquiries <- read_number(df[[position[6]]], "enquiries")
 
-    # In each list, the first band that matches counts. Its loss is how far it falls short of the list's best band.
-    points <- rep(560L, n)
-    losses <- matrix(0L, n, 6)
-    reasons <- matrix(NA_character_, n, 6)
-
-    band <- integer(n)  # age
+    rule <- integer(n)  # in the list age
     # r1: if age <= 25 then -20
-    band[which(band == 0L & x_age <= 25)] <- 1L
+    rule[which(rule == 0L & x_age <= 25)] <- 1L
     # r2: if age > 40 then 10
-    band[which(band == 0L & x_age > 40)] <- 2L
+    rule[which(rule == 0L & x_age > 40)] <- 2L
     # default: else 0
-    band[which(band == 0L)] <- 3L
-    points <- points + c(-20L, 10L, 0L)[band]
-    losses[, 1] <- c(30L, 0L, 10L)[band]
-    reasons[, 1] <- c("Short credit history", NA_character_, "age is over 25 and at most 40, or missing")[band]
+    rule[which(rule == 0L)] <- 3L
+    age_points <- c(-20L, 10L, 0L)[rule]
+    age_reason <- c("Short credit history", NA_character_, "age is over 25 and at most 40, or missing")[rule]
 
-    band <- integer(n)  # income
+    rule <- integer(n)  # in the list income
     # r1: if (income <= 1200 or missing) then -35
-    band[which(band == 0L & (x_income <= 1200 | is.na(x_income)))] <- 1L
+    rule[which(rule == 0L & (x_income <= 1200 | is.na(x_income)))] <- 1L
     # r2: if income <= 2500 then -10
-    band[which(band == 0L & x_income <= 2500)] <- 2L
+    rule[which(rule == 0L & x_income <= 2500)] <- 2L
     # default: else 0
-    band[which(band == 0L)] <- 3L
-    points <- points + c(-35L, -10L, 0L)[band]
-    losses[, 2] <- c(35L, 10L, 0L)[band]
-    reasons[, 2] <- c("Low or unknown income", "income is over 1200 and at most 2500", NA_character_)[band]
+    rule[which(rule == 0L)] <- 3L
+    income_points <- c(-35L, -10L, 0L)[rule]
+    income_reason <- c("Low or unknown income", "income is over 1200 and at most 2500", NA_character_)[rule]
 
-    band <- integer(n)  # housing
+    rule <- integer(n)  # in the list housing
     # r1: if housing in {"rent"} then -15
-    band[which(band == 0L & x_housing %in% c("rent"))] <- 1L
+    rule[which(rule == 0L & x_housing %in% c("rent"))] <- 1L
     # r2: if housing in {"own"} then 5
-    band[which(band == 0L & x_housing %in% c("own"))] <- 2L
+    rule[which(rule == 0L & x_housing %in% c("own"))] <- 2L
     # default: else 0
-    band[which(band == 0L)] <- 3L
-    points <- points + c(-15L, 5L, 0L)[band]
-    losses[, 3] <- c(20L, 0L, 5L)[band]
-    reasons[, 3] <- c("housing is rent", NA_character_, "housing is none of rent, own, or missing")[band]
+    rule[which(rule == 0L)] <- 3L
+    housing_points <- c(-15L, 5L, 0L)[rule]
+    housing_reason <- c("housing is rent", NA_character_, "housing is none of rent, own, or missing")[rule]
 
-    band <- integer(n)  # late_payments
+    rule <- integer(n)  # in the list late_payments
     # r1: if late_payments > 2 then -60
-    band[which(band == 0L & x_late_payments > 2)] <- 1L
+    rule[which(rule == 0L & x_late_payments > 2)] <- 1L
     # r2: if late_payments > 0 then -25
-    band[which(band == 0L & x_late_payments > 0)] <- 2L
+    rule[which(rule == 0L & x_late_payments > 0)] <- 2L
     # default: else 0
-    band[which(band == 0L)] <- 3L
-    points <- points + c(-60L, -25L, 0L)[band]
-    losses[, 4] <- c(60L, 25L, 0L)[band]
-    reasons[, 4] <- c("late_payments is over 2", "late_payments is over 0 and at most 2", NA_character_)[band]
+    rule[which(rule == 0L)] <- 3L
+    late_payments_points <- c(-60L, -25L, 0L)[rule]
+    late_payments_reason <- c("late_payments is over 2", "late_payments is over 0 and at most 2", NA_character_)[rule]
 
-    band <- integer(n)  # utilisation
+    rule <- integer(n)  # in the list utilisation
     # r1: if utilisation > 0.9 then -30
-    band[which(band == 0L & x_utilisation > 0x1.ccccccccccccdp-1)] <- 1L
+    rule[which(rule == 0L & x_utilisation > 0.9)] <- 1L
     # r2: if utilisation > 0.45 then -12
-    band[which(band == 0L & x_utilisation > 0x1.ccccccccccccdp-2)] <- 2L
+    rule[which(rule == 0L & x_utilisation > 0.45)] <- 2L
     # default: else 0
-    band[which(band == 0L)] <- 3L
-    points <- points + c(-30L, -12L, 0L)[band]
-    losses[, 5] <- c(30L, 12L, 0L)[band]
-    reasons[, 5] <- c("utilisation is over 0.9", "utilisation is over 0.45 and at most 0.9", NA_character_)[band]
+    rule[which(rule == 0L)] <- 3L
+    utilisation_points <- c(-30L, -12L, 0L)[rule]
+    utilisation_reason <- c("utilisation is over 0.9", "utilisation is over 0.45 and at most 0.9", NA_character_)[rule]
 
-    band <- integer(n)  # enquiries
+    rule <- integer(n)  # in the list enquiries
     # r1: if enquiries > 5 then -18
-    band[which(band == 0L & x_enquiries > 5)] <- 1L
+    rule[which(rule == 0L & x_enquiries > 5)] <- 1L
     # r2: if enquiries > 1 then -6
-    band[which(band == 0L & x_enquiries > 1)] <- 2L
+    rule[which(rule == 0L & x_enquiries > 1)] <- 2L
     # default: else 0
-    band[which(band == 0L)] <- 3L
-    points <- points + c(-18L, -6L, 0L)[band]
-    losses[, 6] <- c(18L, 6L, 0L)[band]
-    reasons[, 6] <- c("enquiries is over 5", "enquiries is over 1 and at most 5", NA_character_)[band]
+    rule[which(rule == 0L)] <- 3L
+    enquiries_points <- c(-18L, -6L, 0L)[rule]
+    enquiries_reason <- c("enquiries is over 5", "enquiries is over 1 and at most 5", NA_character_)[rule]
 
-    totals <- matrix(as.double(points), n, 1)
-    scores <- totals * -0x1.1be9bff2e94bfp-5 + rep(c(0x1.0e1e4781512dap+4), each = n)
-    linked <- 1 / (1 + bounded_exp(-1 * scores))
-    prediction <- classes[1L + (scores[, 1] > -0x1.77fb5c12597b0p+0)]
-    probabilities <- cbind(1 - linked, linked)
-    result <- data.frame(prediction = prediction, stringsAsFactors = FALSE)
-    if (details) for (k in seq_len(ncol(scores))) result[[paste0("score_", k)]] <- scores[, k]
-    if (details) {
-      result$points <- points
-      for (k in 1:4) {
-        worst <- cbind(seq_len(n), max.col(losses, ties.method = "first"))
-        result[[paste0("reason_", k)]] <- reasons[worst]
-        losses[worst] <- 0L
-        reasons[worst] <- NA
-      }
-    }
-    if (details) for (k in seq_along(classes)) result[[paste0("probability_", class_names[k])]] <- probabilities[, k]
+    points <- (560L
+        + age_points
+        + income_points
+        + housing_points
+        + late_payments_points
+        + utilisation_points
+        + enquiries_points)
+    prediction <- c("good", "bad")[1L + (points < 530L)]
+    if (!details) return(prediction)
+
+    score_1 <- as.double(points) * (-0x1.1be9bff2e94bfp-5) + 0x1.0e1e4781512dap+4
+    probability_bad <- 1 / (1 + exp(pmin(pmax(-score_1, -700), 700)))
+    probability_good <- 1 - probability_bad
+    ranked <- largest(
+      cbind(10L - age_points, 0L - income_points, 5L - housing_points, 0L - late_payments_points,
+        0L - utilisation_points, 0L - enquiries_points),
+      cbind(age_reason, income_reason, housing_reason, late_payments_reason, utilisation_reason, enquiries_reason),
+      4
+    )
+    reason_1 <- ranked[[1]]
+    reason_2 <- ranked[[2]]
+    reason_3 <- ranked[[3]]
+    reason_4 <- ranked[[4]]
+    result <- data.frame(row.names = seq_len(n))
+    result[["prediction"]] <- prediction
+    result[["score_1"]] <- score_1
+    result[["points"]] <- points
+    result[["reason_1"]] <- reason_1
+    result[["reason_2"]] <- reason_2
+    result[["reason_3"]] <- reason_3
+    result[["reason_4"]] <- reason_4
+    result[["probability_good"]] <- probability_good
+    result[["probability_bad"]] <- probability_bad
     result
   }
 })

@@ -30,12 +30,16 @@ typedef struct {
     double enquiries;
 } model_row;
 
+// Probabilities are in the order of model_classes. A reason is NULL where there is none.
 typedef struct {
     const char *prediction;
-    double probabilities[2];  // in the order of model_classes
+    double probabilities[2];
     double scores[1];
     long points;
-    const char *reason_1, *reason_2, *reason_3, *reason_4;  // the largest loss first; NULL where there are fewer
+    const char *reason_1;
+    const char *reason_2;
+    const char *reason_3;
+    const char *reason_4;
 } model_answer;
 
 extern const char *const model_classes[2];
@@ -57,8 +61,9 @@ void model_explain_batch(const model_row *rows, size_t count, model_answer *answ
 #include <float.h>
 #include <string.h>
 
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2
-#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math, and not for the x87 unit."
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2 \
+    || (defined(__GCC_IEC_559) && __GCC_IEC_559 == 0)
+#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math or its parts, and not for x87."
 #endif
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -103,12 +108,6 @@ static values read_values(const model_row *row) {
     return x;
 }
 
-// A band's loss is how far it falls short of the best band of its list.
-typedef struct {
-    long points, loss;
-    const char *reason;
-} band;
-
 static int list_age(const values *x) {
     // r1: if age <= 25 then -20
     if (x->age <= 25.0) return 0;
@@ -118,10 +117,13 @@ static int list_age(const values *x) {
     return 2;
 }
 
-static const band BANDS_list_age[] = {
-    {-20, 30, "Short credit history"},
-    {10, 0, NULL},
-    {0, 10, "age is over 25 and at most 40, or missing"},
+static const struct {
+    long points;
+    const char *reason;
+} RULES_age[] = {
+    {-20, "Short credit history"},
+    {10, NULL},
+    {0, "age is over 25 and at most 40, or missing"},
 };
 
 static int list_income(const values *x) {
@@ -133,10 +135,13 @@ static int list_income(const values *x) {
     return 2;
 }
 
-static const band BANDS_list_income[] = {
-    {-35, 35, "Low or unknown income"},
-    {-10, 10, "income is over 1200 and at most 2500"},
-    {0, 0, NULL},
+static const struct {
+    long points;
+    const char *reason;
+} RULES_income[] = {
+    {-35, "Low or unknown income"},
+    {-10, "income is over 1200 and at most 2500"},
+    {0, NULL},
 };
 
 static int list_housing(const values *x) {
@@ -148,10 +153,13 @@ static int list_housing(const values *x) {
     return 2;
 }
 
-static const band BANDS_list_housing[] = {
-    {-15, 20, "housing is rent"},
-    {5, 0, NULL},
-    {0, 5, "housing is none of rent, own, or missing"},
+static const struct {
+    long points;
+    const char *reason;
+} RULES_housing[] = {
+    {-15, "housing is rent"},
+    {5, NULL},
+    {0, "housing is none of rent, own, or missing"},
 };
 
 static int list_late_payments(const values *x) {
@@ -163,10 +171,13 @@ static int list_late_payments(const values *x) {
     return 2;
 }
 
-static const band BANDS_list_late_payments[] = {
-    {-60, 60, "late_payments is over 2"},
-    {-25, 25, "late_payments is over 0 and at most 2"},
-    {0, 0, NULL},
+static const struct {
+    long points;
+    const char *reason;
+} RULES_late_payments[] = {
+    {-60, "late_payments is over 2"},
+    {-25, "late_payments is over 0 and at most 2"},
+    {0, NULL},
 };
 
 static int list_utilisation(const values *x) {
@@ -178,10 +189,13 @@ static int list_utilisation(const values *x) {
     return 2;
 }
 
-static const band BANDS_list_utilisation[] = {
-    {-30, 30, "utilisation is over 0.9"},
-    {-12, 12, "utilisation is over 0.45 and at most 0.9"},
-    {0, 0, NULL},
+static const struct {
+    long points;
+    const char *reason;
+} RULES_utilisation[] = {
+    {-30, "utilisation is over 0.9"},
+    {-12, "utilisation is over 0.45 and at most 0.9"},
+    {0, NULL},
 };
 
 static int list_enquiries(const values *x) {
@@ -193,64 +207,99 @@ static int list_enquiries(const values *x) {
     return 2;
 }
 
-static const band BANDS_list_enquiries[] = {
-    {-18, 18, "enquiries is over 5"},
-    {-6, 6, "enquiries is over 1 and at most 5"},
-    {0, 0, NULL},
+static const struct {
+    long points;
+    const char *reason;
+} RULES_enquiries[] = {
+    {-18, "enquiries is over 5"},
+    {-6, "enquiries is over 1 and at most 5"},
+    {0, NULL},
 };
 
-static double bounded_exp(double power) {
-    return exp(power < -700.0 ? -700.0 : power > 700.0 ? 700.0 : power);
+// Being volatile, the product is rounded by itself, and never fused with an addition.
+static double product(double a, double b) {
+    const volatile double rounded = a * b;
+    return rounded;
 }
 
-// Sets the scores, and what follows from them.
-static void conclude(const double *totals, model_answer *answer) {
-    static const double BIAS[] = {16.882392411370212};
-    double *scores = answer->scores;
-    for (size_t k = 0; k < COUNT(answer->scores); k++) {
-        // Being volatile, this is rounded by itself, and never fused with an addition.
-        const volatile double scaled = totals[k] * -0.03465735902799726;
-        scores[k] = scaled + BIAS[k];
+static double smaller(double a, double b) { return a < b ? a : b; }
+
+static double larger(double a, double b) { return a > b ? a : b; }
+
+// The position of the first largest value, which is then struck out.
+static size_t take_largest(double *numbers, size_t count) {
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++) {
+        if (numbers[i] > numbers[best]) best = i;
     }
-    answer->prediction = model_classes[scores[0] > -1.4686791939543404 ? 1 : 0];
-    answer->probabilities[1] = 1.0 / (1.0 + bounded_exp(-scores[0]));
-    answer->probabilities[0] = 1.0 - answer->probabilities[1];
+    numbers[best] = -HUGE_VAL;
+    return best;
 }
 
 const char *model_predict(const model_row *row) {
-    return model_explain(row).prediction;
-}
-
-// Gives the reason of the largest loss that is left, and clears that loss. Of equal losses, the earlier is taken.
-static const char *take_reason(band *reached, size_t count) {
-    band *worst = reached;
-    for (size_t i = 1; i < count; i++) {
-        if (reached[i].loss > worst->loss) worst = &reached[i];
-    }
-    if (worst->loss == 0) return NULL;
-    worst->loss = 0;
-    return worst->reason;
+    const values x = read_values(row);
+    const int age_rule = list_age(&x);
+    const int income_rule = list_income(&x);
+    const int housing_rule = list_housing(&x);
+    const int late_payments_rule = list_late_payments(&x);
+    const int utilisation_rule = list_utilisation(&x);
+    const int enquiries_rule = list_enquiries(&x);
+    const long points = (560
+        + RULES_age[age_rule].points
+        + RULES_income[income_rule].points
+        + RULES_housing[housing_rule].points
+        + RULES_late_payments[late_payments_rule].points
+        + RULES_utilisation[utilisation_rule].points
+        + RULES_enquiries[enquiries_rule].points);
+    const char *prediction = points < 530 ? "bad" : "good";
+    return prediction;
 }
 
 model_answer model_explain(const model_row *row) {
     const values x = read_values(row);
-    band reached[] = {
-        BANDS_list_age[list_age(&x)],
-        BANDS_list_income[list_income(&x)],
-        BANDS_list_housing[list_housing(&x)],
-        BANDS_list_late_payments[list_late_payments(&x)],
-        BANDS_list_utilisation[list_utilisation(&x)],
-        BANDS_list_enquiries[list_enquiries(&x)],
+    const int age_rule = list_age(&x);
+    const int income_rule = list_income(&x);
+    const int housing_rule = list_housing(&x);
+    const int late_payments_rule = list_late_payments(&x);
+    const int utilisation_rule = list_utilisation(&x);
+    const int enquiries_rule = list_enquiries(&x);
+    const long points = (560
+        + RULES_age[age_rule].points
+        + RULES_income[income_rule].points
+        + RULES_housing[housing_rule].points
+        + RULES_late_payments[late_payments_rule].points
+        + RULES_utilisation[utilisation_rule].points
+        + RULES_enquiries[enquiries_rule].points);
+    const char *prediction = points < 530 ? "bad" : "good";
+    const double score_1 = product((double) points, -0.03465735902799726) + 16.882392411370212;
+    const double probability_bad = 1.0 / (1.0 + exp(smaller(larger(-score_1, -700.0), 700.0)));
+    const double probability_good = 1.0 - probability_bad;
+    double points_lost[] = {
+        (double) (10 - RULES_age[age_rule].points), (double) (0 - RULES_income[income_rule].points),
+        (double) (5 - RULES_housing[housing_rule].points),
+        (double) (0 - RULES_late_payments[late_payments_rule].points),
+        (double) (0 - RULES_utilisation[utilisation_rule].points),
+        (double) (0 - RULES_enquiries[enquiries_rule].points)
     };
+    const char *labels[] = {
+        RULES_age[age_rule].reason, RULES_income[income_rule].reason, RULES_housing[housing_rule].reason,
+        RULES_late_payments[late_payments_rule].reason, RULES_utilisation[utilisation_rule].reason,
+        RULES_enquiries[enquiries_rule].reason
+    };
+    const char *reason_1 = labels[take_largest(points_lost, COUNT(points_lost))];
+    const char *reason_2 = labels[take_largest(points_lost, COUNT(points_lost))];
+    const char *reason_3 = labels[take_largest(points_lost, COUNT(points_lost))];
+    const char *reason_4 = labels[take_largest(points_lost, COUNT(points_lost))];
     model_answer answer;
-    answer.points = 560;
-    for (size_t i = 0; i < COUNT(reached); i++) answer.points += reached[i].points;
-    answer.reason_1 = take_reason(reached, COUNT(reached));
-    answer.reason_2 = take_reason(reached, COUNT(reached));
-    answer.reason_3 = take_reason(reached, COUNT(reached));
-    answer.reason_4 = take_reason(reached, COUNT(reached));
-    const double total = (double) answer.points;
-    conclude(&total, &answer);
+    answer.prediction = prediction;
+    answer.probabilities[0] = probability_good;
+    answer.probabilities[1] = probability_bad;
+    answer.scores[0] = score_1;
+    answer.points = points;
+    answer.reason_1 = reason_1;
+    answer.reason_2 = reason_2;
+    answer.reason_3 = reason_3;
+    answer.reason_4 = reason_4;
     return answer;
 }
 

@@ -9,12 +9,30 @@ import java.util.Map;
 
 /**
  * Scores a row, or a batch of columns. Null and NaN are missing, and a test on a missing value is false unless it
- * says otherwise. The class is safe to use from many threads, each with a {@link Row} of its own.
+ * says otherwise. The class is safe to use from many threads, and scoring leaves a {@link Row} as it was.
  */
 public final class Model {
     public static final String FINGERPRINT = "sha256:33f59d864dc58281";
     public static final List<String> CLASSES = Collections.unmodifiableList(Arrays.asList("good", "bad"));
 
+    static final int[] AGE_POINTS_1 = {-20, 10, 0};
+    static final String[] AGE_REASON_1 = {
+        "Short credit history", null, "age is over 25 and at most 40, or missing"
+    };
+    static final int[] INCOME_POINTS_1 = {-35, -10, 0};
+    static final String[] INCOME_REASON_1 = {"Low or unknown income", "income is over 1200 and at most 2500", null};
+    static final int[] HOUSING_POINTS_1 = {-15, 5, 0};
+    static final String[] HOUSING_REASON_1 = {"housing is rent", null, "housing is none of rent, own, or missing"};
+    static final int[] LATE_PAYMENTS_POINTS_1 = {-60, -25, 0};
+    static final String[] LATE_PAYMENTS_REASON_1 = {
+        "late_payments is over 2", "late_payments is over 0 and at most 2", null
+    };
+    static final int[] UTILISATION_POINTS_1 = {-30, -12, 0};
+    static final String[] UTILISATION_REASON_1 = {
+        "utilisation is over 0.9", "utilisation is over 0.45 and at most 0.9", null
+    };
+    static final int[] ENQUIRIES_POINTS_1 = {-18, -6, 0};
+    static final String[] ENQUIRIES_REASON_1 = {"enquiries is over 5", "enquiries is over 1 and at most 5", null};
 
     private Model() {}
 
@@ -28,71 +46,90 @@ public final class Model {
         return explain(Row.of(row));
     }
 
-    private static final double[] START = new double[] {560.0};
-    private static final double[] BIAS = new double[] {16.882392411370212};
-
-    /** The prediction from the sum of all lists. Allocates nothing. */
+    /** The prediction. Allocates nothing. */
     public static String predict(Row row) {
-        for (int i = 0; i < START.length; i++) {
-            row.$totals[i] = START[i];
-        }
-        Arrays.fill(row.$losses, 0);
-        Arrays.fill(row.$reasons, null);
-        add1(row);
-        return fromTotals(row);
+        int age_rule = firstMatch1(row);
+        int age_points = AGE_POINTS_1[age_rule];
+        int income_rule = firstMatch2(row);
+        int income_points = INCOME_POINTS_1[income_rule];
+        int housing_rule = firstMatch3(row);
+        int housing_points = HOUSING_POINTS_1[housing_rule];
+        int late_payments_rule = firstMatch4(row);
+        int late_payments_points = LATE_PAYMENTS_POINTS_1[late_payments_rule];
+        int utilisation_rule = firstMatch5(row);
+        int utilisation_points = UTILISATION_POINTS_1[utilisation_rule];
+        int enquiries_rule = firstMatch6(row);
+        int enquiries_points = ENQUIRIES_POINTS_1[enquiries_rule];
+        int points = (560
+                + age_points
+                + income_points
+                + housing_points
+                + late_payments_points
+                + utilisation_points
+                + enquiries_points);
+        String prediction = points < 530 ? "bad" : "good";
+        return prediction;
     }
 
-    private static String fromTotals(Row row) {
-        double[] scores = row.$scores;
-        for (int i = 0; i < scores.length; i++) {
-            scores[i] = row.$totals[i] / 1.0 * -0.03465735902799726 + BIAS[i];
-        }
-        return CLASSES.get(scores[0] > -1.4686791939543404 ? 1 : 0);
-    }
-
-    /** The prediction, with its points and the reasons for the points that the row lost. */
+    /** The prediction, with all that stands behind it. */
     public static Explanation explain(Row row) {
-        String prediction = predict(row);
-        double[] scores = row.$scores.clone();
-        double[] shares = {1.0 - link(scores, 0), link(scores, 0)};
-        return new Explanation(prediction, null, null, shares, scores, (int) row.$totals[0], row.$reasons);
-    }
-
-    private static double link(double[] scores, int i) {
-        return 1.0 / (1.0 + exp(-1.0 * scores[i]));
-    }
-
-    private static double exp(double power) {
-        return Math.exp(Math.min(Math.max(power, -700.0), 700.0));
-    }
-
-    /** Gives a band's points, and ranks its reason by how far they fall short of the best band of its list. */
-    static int band(Row row, int points, int lost, String reason) {
-        for (int i = row.$losses.length - 1; i >= 0 && lost > row.$losses[i]; i--) {
-            if (i + 1 < row.$losses.length) {
-                row.$losses[i + 1] = row.$losses[i];
-                row.$reasons[i + 1] = row.$reasons[i];
-            }
-            row.$losses[i] = lost;
-            row.$reasons[i] = reason;
-        }
-        return points;
+        int age_rule = firstMatch1(row);
+        int age_points = AGE_POINTS_1[age_rule];
+        String age_reason = AGE_REASON_1[age_rule];
+        int income_rule = firstMatch2(row);
+        int income_points = INCOME_POINTS_1[income_rule];
+        String income_reason = INCOME_REASON_1[income_rule];
+        int housing_rule = firstMatch3(row);
+        int housing_points = HOUSING_POINTS_1[housing_rule];
+        String housing_reason = HOUSING_REASON_1[housing_rule];
+        int late_payments_rule = firstMatch4(row);
+        int late_payments_points = LATE_PAYMENTS_POINTS_1[late_payments_rule];
+        String late_payments_reason = LATE_PAYMENTS_REASON_1[late_payments_rule];
+        int utilisation_rule = firstMatch5(row);
+        int utilisation_points = UTILISATION_POINTS_1[utilisation_rule];
+        String utilisation_reason = UTILISATION_REASON_1[utilisation_rule];
+        int enquiries_rule = firstMatch6(row);
+        int enquiries_points = ENQUIRIES_POINTS_1[enquiries_rule];
+        String enquiries_reason = ENQUIRIES_REASON_1[enquiries_rule];
+        int points = (560
+                + age_points
+                + income_points
+                + housing_points
+                + late_payments_points
+                + utilisation_points
+                + enquiries_points);
+        String prediction = points < 530 ? "bad" : "good";
+        double score_1 = (double) points * (-0.03465735902799726) + 16.882392411370212;
+        double probability_bad = 1.0 / (1.0 + Math.exp(Math.min(Math.max(-score_1, -700.0), 700.0)));
+        double probability_good = 1.0 - probability_bad;
+        double[] points_lost = {
+            10 - age_points, 0 - income_points, 5 - housing_points, 0 - late_payments_points, 0 - utilisation_points,
+            0 - enquiries_points
+        };
+        String[] points_lost_labels = {
+            age_reason, income_reason, housing_reason, late_payments_reason, utilisation_reason, enquiries_reason
+        };
+        String reason_1 = points_lost_labels[takeLargest(points_lost)];
+        String reason_2 = points_lost_labels[takeLargest(points_lost)];
+        String reason_3 = points_lost_labels[takeLargest(points_lost)];
+        String reason_4 = points_lost_labels[takeLargest(points_lost)];
+        return new Explanation(prediction, null, null, new double[] {probability_good, probability_bad}, new double[]
+                {score_1}, points, reason_1, reason_2, reason_3, reason_4);
     }
 
     /**
      * The predictions for many rows, given as an array for each column name: double[] for numbers and integer
      * categories, String[] for text, and Boolean[] for true or false.
      */
-    public static String[] predictBatch(Map<String, ?> columns) {
-        Row row = new Row();
-        row.$source = columns;
-        row.$columns = new Object[6];
-        gather1(row);
-        int count = rowCount(row.$columns);
+    public static String[] predictBatch(Map<String, ?> source) {
+        Object[] columns = new Object[6];
+        gather1(source, columns);
+        int count = rowCount(columns);
         String[] predictions = new String[count];
-        for (row.$at = 0; row.$at < count; row.$at++) {
-            fill1(row);
-            predictions[row.$at] = predict(row);
+        Row row = new Row();
+        for (int at = 0; at < count; at++) {
+            fill1(columns, at, row);
+            predictions[at] = predict(row);
         }
         return predictions;
     }
@@ -114,40 +151,85 @@ public final class Model {
         return columns.get(name);
     }
 
-    static void add1(Row row) {
-        row.$totals[0] += (
-            row.age <= 25.0 ? band(row, -20, 30, "Short credit history") :
-            row.age > 40.0 ? band(row, 10, 0, "age is over 40") :
-            band(row, 0, 10, "age is over 25 and at most 40, or missing"));
-        row.$totals[0] += (
-            !(row.income > 1200.0) ? band(row, -35, 35, "Low or unknown income") :
-            row.income <= 2500.0 ? band(row, -10, 10, "income is over 1200 and at most 2500") :
-            band(row, 0, 0, "income is over 2500"));
-        row.$totals[0] += (
-            "rent".equals(row.housing) ? band(row, -15, 20, "housing is rent") :
-            "own".equals(row.housing) ? band(row, 5, 0, "housing is own") :
-            band(row, 0, 5, "housing is none of rent, own, or missing"));
-        row.$totals[0] += (
-            row.late_payments > 2.0 ? band(row, -60, 60, "late_payments is over 2") :
-            row.late_payments > 0.0 ? band(row, -25, 25, "late_payments is over 0 and at most 2") :
-            band(row, 0, 0, "late_payments is at most 0, or missing"));
-        row.$totals[0] += (
-            row.utilisation > 0.9 ? band(row, -30, 30, "utilisation is over 0.9") :
-            row.utilisation > 0.45 ? band(row, -12, 12, "utilisation is over 0.45 and at most 0.9") :
-            band(row, 0, 0, "utilisation is at most 0.45, or missing"));
-        row.$totals[0] += (
-            row.enquiries > 5.0 ? band(row, -18, 18, "enquiries is over 5") :
-            row.enquiries > 1.0 ? band(row, -6, 6, "enquiries is over 1 and at most 5") :
-            band(row, 0, 0, "enquiries is at most 1, or missing"));
+    static int firstMatch1(Row row) {
+        // r1: if age <= 25 then -20
+        if (row.age <= 25.0) {
+            return 0;
+        }
+        // r2: if age > 40 then 10
+        if (row.age > 40.0) {
+            return 1;
+        }
+        return 2;
     }
 
-    static void read1(Row row) {
-        row.age = asDouble(row.$source, "age");
-        row.income = asDouble(row.$source, "income");
-        row.housing = asString(row.$source, "housing");
-        row.late_payments = asDouble(row.$source, "late_payments");
-        row.utilisation = asDouble(row.$source, "utilisation");
-        row.enquiries = asDouble(row.$source, "enquiries");
+    static int firstMatch2(Row row) {
+        // r1: if (income <= 1200 or missing) then -35
+        if ((row.income <= 1200.0 || Double.isNaN(row.income))) {
+            return 0;
+        }
+        // r2: if income <= 2500 then -10
+        if (row.income <= 2500.0) {
+            return 1;
+        }
+        return 2;
+    }
+
+    static int firstMatch3(Row row) {
+        // r1: if housing in {"rent"} then -15
+        if ("rent".equals(row.housing)) {
+            return 0;
+        }
+        // r2: if housing in {"own"} then 5
+        if ("own".equals(row.housing)) {
+            return 1;
+        }
+        return 2;
+    }
+
+    static int firstMatch4(Row row) {
+        // r1: if late_payments > 2 then -60
+        if (row.late_payments > 2.0) {
+            return 0;
+        }
+        // r2: if late_payments > 0 then -25
+        if (row.late_payments > 0.0) {
+            return 1;
+        }
+        return 2;
+    }
+
+    static int firstMatch5(Row row) {
+        // r1: if utilisation > 0.9 then -30
+        if (row.utilisation > 0.9) {
+            return 0;
+        }
+        // r2: if utilisation > 0.45 then -12
+        if (row.utilisation > 0.45) {
+            return 1;
+        }
+        return 2;
+    }
+
+    static int firstMatch6(Row row) {
+        // r1: if enquiries > 5 then -18
+        if (row.enquiries > 5.0) {
+            return 0;
+        }
+        // r2: if enquiries > 1 then -6
+        if (row.enquiries > 1.0) {
+            return 1;
+        }
+        return 2;
+    }
+
+    static void read1(Map<String, ?> values, Row row) {
+        row.age = asDouble(values, "age");
+        row.income = asDouble(values, "income");
+        row.housing = asString(values, "housing");
+        row.late_payments = asDouble(values, "late_payments");
+        row.utilisation = asDouble(values, "utilisation");
+        row.enquiries = asDouble(values, "enquiries");
     }
 
     static void clear1(Row row) {
@@ -159,22 +241,22 @@ public final class Model {
         row.enquiries = Double.NaN;
     }
 
-    static void gather1(Row row) {
-        row.$columns[0] = column(row.$source, "age", double[].class);
-        row.$columns[1] = column(row.$source, "income", double[].class);
-        row.$columns[2] = column(row.$source, "housing", String[].class);
-        row.$columns[3] = column(row.$source, "late_payments", double[].class);
-        row.$columns[4] = column(row.$source, "utilisation", double[].class);
-        row.$columns[5] = column(row.$source, "enquiries", double[].class);
+    static void gather1(Map<String, ?> source, Object[] columns) {
+        columns[0] = column(source, "age", double[].class);
+        columns[1] = column(source, "income", double[].class);
+        columns[2] = column(source, "housing", String[].class);
+        columns[3] = column(source, "late_payments", double[].class);
+        columns[4] = column(source, "utilisation", double[].class);
+        columns[5] = column(source, "enquiries", double[].class);
     }
 
-    static void fill1(Row row) {
-        row.age = ((double[]) row.$columns[0])[row.$at];
-        row.income = ((double[]) row.$columns[1])[row.$at];
-        row.housing = ((String[]) row.$columns[2])[row.$at];
-        row.late_payments = ((double[]) row.$columns[3])[row.$at];
-        row.utilisation = ((double[]) row.$columns[4])[row.$at];
-        row.enquiries = ((double[]) row.$columns[5])[row.$at];
+    static void fill1(Object[] columns, int at, Row row) {
+        row.age = ((double[]) columns[0])[at];
+        row.income = ((double[]) columns[1])[at];
+        row.housing = ((String[]) columns[2])[at];
+        row.late_payments = ((double[]) columns[3])[at];
+        row.utilisation = ((double[]) columns[4])[at];
+        row.enquiries = ((double[]) columns[5])[at];
     }
 
     /** One row's values, to fill and score again and again. A new row has every value missing. */
@@ -186,15 +268,6 @@ public final class Model {
         public double utilisation;
         public double enquiries;
 
-        // Working space. No column's field has a dollar sign in its name.
-        Map<String, ?> $source;
-        Object[] $columns;
-        int $at;
-        final double[] $totals = new double[1];
-        final double[] $scores = new double[1];
-        final int[] $losses = new int[4];
-        final String[] $reasons = new String[4];
-
         public Row() {
             clear();
         }
@@ -202,9 +275,7 @@ public final class Model {
         /** Reads the columns that the rules test. One that is absent is an error, not a missing value. */
         public static Row of(Map<String, ?> values) {
             Row row = new Row();
-            row.$source = values;
-            read1(row);
-            row.$source = null;
+            read1(values, row);
             return row;
         }
 
@@ -229,16 +300,16 @@ public final class Model {
         public final String reason_4;
 
         Explanation(String prediction, String ruleId, String reason, double[] shares, double[] scores,
-                int points, String[] reasons) {
+                int points, String reason_1, String reason_2, String reason_3, String reason_4) {
             this.prediction = prediction;
             this.ruleId = ruleId;
             this.reason = reason;
             this.scores = scores;
             this.points = points;
-            this.reason_1 = reasons[0];
-            this.reason_2 = reasons[1];
-            this.reason_3 = reasons[2];
-            this.reason_4 = reasons[3];
+            this.reason_1 = reason_1;
+            this.reason_2 = reason_2;
+            this.reason_3 = reason_3;
+            this.reason_4 = reason_4;
             Map<String, Double> byClass = new LinkedHashMap<>();
             for (int i = 0; shares != null && i < shares.length; i++) {
                 byClass.put(CLASSES.get(i), shares[i]);
@@ -282,5 +353,15 @@ public final class Model {
 
     private static IllegalArgumentException wrongType(String name, String wanted, Object value) {
         return new IllegalArgumentException("column '" + name + "' must hold " + wanted + "; found " + value);
+    }
+
+    /** The position of the first largest value, which is then struck out. */
+    private static int takeLargest(double[] values) {
+        int best = 0;
+        for (int i = 1; i < values.length; i++) {
+            best = values[i] > values[best] ? i : best;
+        }
+        values[best] = Double.NEGATIVE_INFINITY;
+        return best;
     }
 }

@@ -16,12 +16,14 @@
  */
 
 /**
+ * Probabilities are in the order of CLASSES.
+ *
  * @typedef {object} Answer
  * @property {string} prediction
- * @property {number[]} probabilities In the order of CLASSES.
- * @property {number[]} scores The raw scores.
+ * @property {number[]} probabilities
+ * @property {number[]} scores
  * @property {number} points
- * @property {string | null} reason_1 Where the row lost the most points.
+ * @property {string | null} reason_1
  * @property {string | null} reason_2
  * @property {string | null} reason_3
  * @property {string | null} reason_4
@@ -30,100 +32,75 @@
 export const FINGERPRINT = "sha256:33f59d864dc58281";
 export const CLASSES = Object.freeze(["good", "bad"]);
 
-const BASE_POINTS = 560;
-
-// A band's loss is how far it falls short of the best band of its list.
-const LISTS = [
-  {
-    decide: list_age,
-    bands: [
-      { points: -20, loss: 30, reason: "Short credit history" },
-      { points: 10, loss: 0, reason: null },
-      { points: 0, loss: 10, reason: "age is over 25 and at most 40, or missing" },
-    ],
-  },
-  {
-    decide: list_income,
-    bands: [
-      { points: -35, loss: 35, reason: "Low or unknown income" },
-      { points: -10, loss: 10, reason: "income is over 1200 and at most 2500" },
-      { points: 0, loss: 0, reason: null },
-    ],
-  },
-  {
-    decide: list_housing,
-    bands: [
-      { points: -15, loss: 20, reason: "housing is rent" },
-      { points: 5, loss: 0, reason: null },
-      { points: 0, loss: 5, reason: "housing is none of rent, own, or missing" },
-    ],
-  },
-  {
-    decide: list_late_payments,
-    bands: [
-      { points: -60, loss: 60, reason: "late_payments is over 2" },
-      { points: -25, loss: 25, reason: "late_payments is over 0 and at most 2" },
-      { points: 0, loss: 0, reason: null },
-    ],
-  },
-  {
-    decide: list_utilisation,
-    bands: [
-      { points: -30, loss: 30, reason: "utilisation is over 0.9" },
-      { points: -12, loss: 12, reason: "utilisation is over 0.45 and at most 0.9" },
-      { points: 0, loss: 0, reason: null },
-    ],
-  },
-  {
-    decide: list_enquiries,
-    bands: [
-      { points: -18, loss: 18, reason: "enquiries is over 5" },
-      { points: -6, loss: 6, reason: "enquiries is over 1 and at most 5" },
-      { points: 0, loss: 0, reason: null },
-    ],
-  },
-];
+/**
+ * @param {Row} row
+ * @returns {Answer["prediction"]}
+ */
+export function predict(row) {
+  const x = read(row);
+  const age_rule = RULES_age[list_age(x)];
+  const income_rule = RULES_income[list_income(x)];
+  const housing_rule = RULES_housing[list_housing(x)];
+  const late_payments_rule = RULES_late_payments[list_late_payments(x)];
+  const utilisation_rule = RULES_utilisation[list_utilisation(x)];
+  const enquiries_rule = RULES_enquiries[list_enquiries(x)];
+  const points = (560
+    + age_rule.points
+    + income_rule.points
+    + housing_rule.points
+    + late_payments_rule.points
+    + utilisation_rule.points
+    + enquiries_rule.points);
+  const prediction = points < 530 ? "bad" : "good";
+  return prediction;
+}
 
 /**
- * The prediction, with the row's points and the lists on which it lost the most. Of equal losses, the earlier is first.
+ * The prediction, with all that stands behind it.
  * @param {Row} row
  * @returns {Answer}
  */
 export function explain(row) {
   const x = read(row);
-  const reached = LISTS.map(({ decide, bands }) => bands[decide(x)]);
-  const points = reached.reduce((sum, band) => sum + band.points, BASE_POINTS);
-  const reasons = reached.sort((a, b) => b.loss - a.loss).map((band) => band.reason);
+  const age_rule = RULES_age[list_age(x)];
+  const income_rule = RULES_income[list_income(x)];
+  const housing_rule = RULES_housing[list_housing(x)];
+  const late_payments_rule = RULES_late_payments[list_late_payments(x)];
+  const utilisation_rule = RULES_utilisation[list_utilisation(x)];
+  const enquiries_rule = RULES_enquiries[list_enquiries(x)];
+  const points = (560
+    + age_rule.points
+    + income_rule.points
+    + housing_rule.points
+    + late_payments_rule.points
+    + utilisation_rule.points
+    + enquiries_rule.points);
+  const prediction = points < 530 ? "bad" : "good";
+  const score_1 = points * (-0.03465735902799726) + 16.882392411370212;
+  const probability_bad = 1 / (1 + Math.exp(Math.min(Math.max(-score_1, -700), 700)));
+  const probability_good = 1 - probability_bad;
+  const points_lost = [
+    10 - age_rule.points, 0 - income_rule.points, 5 - housing_rule.points, 0 - late_payments_rule.points,
+    0 - utilisation_rule.points, 0 - enquiries_rule.points
+  ];
+  const labels = [
+    age_rule.reason, income_rule.reason, housing_rule.reason, late_payments_rule.reason, utilisation_rule.reason,
+    enquiries_rule.reason
+  ];
+  const reason_1 = labels[takeLargest(points_lost)];
+  const reason_2 = labels[takeLargest(points_lost)];
+  const reason_3 = labels[takeLargest(points_lost)];
+  const reason_4 = labels[takeLargest(points_lost)];
   return {
-    ...fromTotals([points]),
+    prediction,
+    probabilities: [probability_good, probability_bad],
+    scores: [score_1],
     points,
-    reason_1: reasons[0] ?? null,
-    reason_2: reasons[1] ?? null,
-    reason_3: reasons[2] ?? null,
-    reason_4: reasons[3] ?? null,
+    reason_1,
+    reason_2,
+    reason_3,
+    reason_4,
   };
-}
-
-/**
- * @param {Row} row
- * @returns {string}
- */
-export function predict(row) {
-  return explain(row).prediction;
-}
-
-/** @param {number[]} totals */
-function fromTotals(totals) {
-  const bias = [16.882392411370212];
-  const scores = totals.map((total, k) => total * -0.03465735902799726 + bias[k]);
-  const linked = scores.map((score) => 1 / (1 + boundedExp(-score)));
-  const prediction = CLASSES[scores[0] > -1.4686791939543404 ? 1 : 0];
-  return { prediction, probabilities: [1 - linked[0], linked[0]], scores };
-}
-
-/** @param {number} power */
-function boundedExp(power) {
-  return Math.exp(Math.min(Math.max(power, -700), 700));
 }
 
 /** @param {Values} x */
@@ -136,6 +113,12 @@ function list_age(x) {
   return 2;
 }
 
+const RULES_age = [
+  { points: -20, reason: "Short credit history" },
+  { points: 10, reason: null },
+  { points: 0, reason: "age is over 25 and at most 40, or missing" },
+];
+
 /** @param {Values} x */
 function list_income(x) {
   // r1: if (income <= 1200 or missing) then -35
@@ -145,6 +128,12 @@ function list_income(x) {
   // default: else 0
   return 2;
 }
+
+const RULES_income = [
+  { points: -35, reason: "Low or unknown income" },
+  { points: -10, reason: "income is over 1200 and at most 2500" },
+  { points: 0, reason: null },
+];
 
 /** @param {Values} x */
 function list_housing(x) {
@@ -156,6 +145,12 @@ function list_housing(x) {
   return 2;
 }
 
+const RULES_housing = [
+  { points: -15, reason: "housing is rent" },
+  { points: 5, reason: null },
+  { points: 0, reason: "housing is none of rent, own, or missing" },
+];
+
 /** @param {Values} x */
 function list_late_payments(x) {
   // r1: if late_payments > 2 then -60
@@ -165,6 +160,12 @@ function list_late_payments(x) {
   // default: else 0
   return 2;
 }
+
+const RULES_late_payments = [
+  { points: -60, reason: "late_payments is over 2" },
+  { points: -25, reason: "late_payments is over 0 and at most 2" },
+  { points: 0, reason: null },
+];
 
 /** @param {Values} x */
 function list_utilisation(x) {
@@ -176,6 +177,12 @@ function list_utilisation(x) {
   return 2;
 }
 
+const RULES_utilisation = [
+  { points: -30, reason: "utilisation is over 0.9" },
+  { points: -12, reason: "utilisation is over 0.45 and at most 0.9" },
+  { points: 0, reason: null },
+];
+
 /** @param {Values} x */
 function list_enquiries(x) {
   // r1: if enquiries > 5 then -18
@@ -184,6 +191,22 @@ function list_enquiries(x) {
   if (x.enquiries > 1) return 1;
   // default: else 0
   return 2;
+}
+
+const RULES_enquiries = [
+  { points: -18, reason: "enquiries is over 5" },
+  { points: -6, reason: "enquiries is over 1 and at most 5" },
+  { points: 0, reason: null },
+];
+
+/**
+ * The position of the first largest value, which is then struck out.
+ * @param {number[]} values
+ */
+function takeLargest(values) {
+  const position = values.indexOf(Math.max(...values));
+  values[position] = -Infinity;
+  return position;
 }
 
 /** @typedef {ReturnType<typeof read>} Values */

@@ -2,10 +2,10 @@
 # Rules fingerprint: sha256:9f6844c6743243a6
 #
 # predict_model(df) gives a vector of predictions, and explain_model(df) a data frame with the details.
-# NA and NaN are missing. A test on a missing value is false unless it says otherwise.
-# Numbers that R could misread as decimals are written in hexadecimal.
+# NA and NaN are missing. A test on a missing value is false unless it says otherwise, as which() takes NA as false.
+# The rare number that R would misread as a decimal is written in hexadecimal.
 
-predict_model <- function(df) explain_model(df, details = FALSE)$prediction
+predict_model <- function(df) explain_model(df, details = FALSE)
 
 explain_model <- local({
   # Text that is not marked with an encoding is taken as UTF-8 where it is valid, whatever the locale.
@@ -17,6 +17,7 @@ explain_model <- local({
 
   read_number <- function(x, name) {
     if (!is.numeric(x) && !is.logical(x) && !all(is.na(x))) stop("column '", name, "' must hold numbers")
+    if (inherits(x, "integer64")) loadNamespace("bit64")  # without it, the bits are taken for those of a double
     as.double(x)
   }
 
@@ -26,17 +27,6 @@ explain_model <- local({
   }
 
   required <- c("age", "income", "housing")
-  classes <- c("good", "bad")
-  class_names <- c("good", "bad")
-
-  # One entry per rule: prediction, id, reason, class probabilities.
-  answers <- list(
-    list("bad", "young_renter", "Young, and does not own", c(0x1.6666666666666p-2, 0x1.4cccccccccccdp-1)),  # 0.35, 0.65
-    list("bad", "low_income", "Low or unknown income", c(0x1.ae147ae147ae1p-2, 0x1.28f5c28f5c28fp-1)),  # 0.42, 0.58
-    list("good", "settled", NA_character_, c(0x1.f141205bc01a3p-1, 0x1.d7dbf487fcb92p-6)),  # 0.9712, 0.0288
-    list("good", "default", NA_character_, c(0x1.c28f5c28f5c29p-1, 0x1.eb851eb851eb8p-4))  # 0.88, 0.12
-  )
-  part <- function(position) unlist(lapply(answers, `[[`, position))
 
   function(df, details = TRUE) {
     df <- as.data.frame(df, optional = TRUE, stringsAsFactors = FALSE)
@@ -47,8 +37,7 @@ explain_model <- local({
     x_income <- read_number(df[[position[2]]], "income")
     x_housing <- read_text(df[[position[3]]], "housing")
 
-    # The first rule that matches decides. which() takes NA as false.
-    rule <- integer(n)
+    rule <- integer(n)  # in the list main
     # young_renter: if age <= 25.5 and housing in {"rent", "other"} then "bad"
     rule[which(rule == 0L & x_age <= 25.5 & x_housing %in% c("rent", "other"))] <- 1L
     # low_income: if (income <= 1200 or missing) then "bad"
@@ -56,15 +45,21 @@ explain_model <- local({
     # settled: if age > 40 and housing not in {"rent"} then "good"
     rule[which(rule == 0L & x_age > 40 & !is.na(x_housing) & !(x_housing %in% c("rent")))] <- 3L
     # default: else "good"
-    rule[rule == 0L] <- 4L
+    rule[which(rule == 0L)] <- 4L
+    prediction <- c("bad", "bad", "good", "good")[rule]
+    rule_id <- c("young_renter", "low_income", "settled", "default")[rule]
+    reason <- c("Young, and does not own", "Low or unknown income", NA_character_, NA_character_)[rule]
+    probability_good <- c(0.35, 0.42, 0.9712, 0.88)[rule]
+    probability_bad <- c(0.65, 0.58, 0.0288, 0.12)[rule]
 
-    result <- data.frame(prediction = part(1)[rule], stringsAsFactors = FALSE)
-    if (details) {
-      result$rule_id <- part(2)[rule]
-      result$reason <- part(3)[rule]
-      probabilities <- matrix(part(4), ncol = length(classes), byrow = TRUE)[rule, , drop = FALSE]
-    }
-    if (details) for (k in seq_along(classes)) result[[paste0("probability_", class_names[k])]] <- probabilities[, k]
+    if (!details) return(prediction)
+
+    result <- data.frame(row.names = seq_len(n))
+    result[["prediction"]] <- prediction
+    result[["rule_id"]] <- rule_id
+    result[["reason"]] <- reason
+    result[["probability_good"]] <- probability_good
+    result[["probability_bad"]] <- probability_bad
     result
   }
 })

@@ -27,11 +27,12 @@ typedef struct {
     const char *housing;
 } model_row;
 
+// Probabilities are in the order of model_classes. A reason is NULL where there is none.
 typedef struct {
     const char *prediction;
     const char *rule_id;
-    const char *reason;  // NULL if the rule gives none
-    double probabilities[2];  // in the order of model_classes
+    const char *reason;
+    double probabilities[2];
 } model_answer;
 
 extern const char *const model_classes[2];
@@ -53,8 +54,9 @@ void model_explain_batch(const model_row *rows, size_t count, model_answer *answ
 #include <float.h>
 #include <string.h>
 
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2
-#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math, and not for the x87 unit."
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2 \
+    || (defined(__GCC_IEC_559) && __GCC_IEC_559 == 0)
+#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math or its parts, and not for x87."
 #endif
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -93,14 +95,7 @@ static values read_values(const model_row *row) {
     return x;
 }
 
-static const model_answer ANSWERS[] = {
-    {"bad", "young_renter", "Young, and does not own", {0.35, 0.65}},
-    {"bad", "low_income", "Low or unknown income", {0.42, 0.58}},
-    {"good", "settled", NULL, {0.9712, 0.0288}},
-    {"good", "default", NULL, {0.88, 0.12}},
-};
-
-static int first_match(const values *x) {
+static int list_main(const values *x) {
     // young_renter: if age <= 25.5 and housing in {"rent", "other"} then "bad"
     if (x->age <= 25.5 &&
         (x->housing == LEVEL_housing_rent || x->housing == LEVEL_housing_other)) return 0;
@@ -112,13 +107,35 @@ static int first_match(const values *x) {
     return 3;
 }
 
-model_answer model_explain(const model_row *row) {
-    const values x = read_values(row);
-    return ANSWERS[first_match(&x)];
-}
+static const struct {
+    const char *prediction;
+    const char *rule_id;
+    const char *reason;
+    double probability_good;
+    double probability_bad;
+} RULES_main[] = {
+    {"bad", "young_renter", "Young, and does not own", 0.35, 0.65},
+    {"bad", "low_income", "Low or unknown income", 0.42, 0.58},
+    {"good", "settled", NULL, 0.9712, 0.0288},
+    {"good", "default", NULL, 0.88, 0.12},
+};
 
 const char *model_predict(const model_row *row) {
-    return model_explain(row).prediction;
+    const values x = read_values(row);
+    const int main_rule = list_main(&x);
+    return RULES_main[main_rule].prediction;
+}
+
+model_answer model_explain(const model_row *row) {
+    const values x = read_values(row);
+    const int main_rule = list_main(&x);
+    model_answer answer;
+    answer.prediction = RULES_main[main_rule].prediction;
+    answer.rule_id = RULES_main[main_rule].rule_id;
+    answer.reason = RULES_main[main_rule].reason;
+    answer.probabilities[0] = RULES_main[main_rule].probability_good;
+    answer.probabilities[1] = RULES_main[main_rule].probability_bad;
+    return answer;
 }
 
 void model_predict_batch(const model_row *rows, size_t count, const char **predictions) {

@@ -9,16 +9,17 @@ import java.util.Map;
 
 /**
  * Scores a row, or a batch of columns. Null and NaN are missing, and a test on a missing value is false unless it
- * says otherwise. The class is safe to use from many threads, each with a {@link Row} of its own.
+ * says otherwise. The class is safe to use from many threads, and scoring leaves a {@link Row} as it was.
  */
 public final class Model {
     public static final String FINGERPRINT = "sha256:9f6844c6743243a6";
     public static final List<String> CLASSES = Collections.unmodifiableList(Arrays.asList("good", "bad"));
 
-    static final Explanation RULE_1 = new Explanation("bad", "young_renter", "Young, and does not own", new double[] {0.35, 0.65}, null);
-    static final Explanation RULE_2 = new Explanation("bad", "low_income", "Low or unknown income", new double[] {0.42, 0.58}, null);
-    static final Explanation RULE_3 = new Explanation("good", "settled", null, new double[] {0.9712, 0.0288}, null);
-    static final Explanation RULE_4 = new Explanation("good", "default", null, new double[] {0.88, 0.12}, null);
+    static final String[] PREDICTION_1 = {"bad", "bad", "good", "good"};
+    static final String[] RULE_ID_1 = {"young_renter", "low_income", "settled", "default"};
+    static final String[] REASON_1 = {"Young, and does not own", "Low or unknown income", null, null};
+    static final double[] PROBABILITY_GOOD_1 = {0.35, 0.42, 0.9712, 0.88};
+    static final double[] PROBABILITY_BAD_1 = {0.65, 0.58, 0.0288, 0.12};
 
     private Model() {}
 
@@ -32,30 +33,46 @@ public final class Model {
         return explain(Row.of(row));
     }
 
-    /** The prediction of the first rule that matches. Allocates nothing. */
+    /** The prediction. Allocates nothing. */
     public static String predict(Row row) {
-        return firstMatch1(row).prediction;
+        int main_rule = firstMatch1(row);
+        String prediction = PREDICTION_1[main_rule];
+        return prediction;
     }
 
-    /** The first rule that matches. Allocates nothing. */
+    /** The prediction, with all that stands behind it. */
     public static Explanation explain(Row row) {
-        return firstMatch1(row);
+        return EXPLANATIONS[firstMatch1(row)];
+    }
+
+    private static final Explanation[] EXPLANATIONS = new Explanation[4];
+
+    static {
+        Arrays.setAll(EXPLANATIONS, main_rule -> explanation(main_rule));
+    }
+
+    private static Explanation explanation(int main_rule) {
+        String prediction = PREDICTION_1[main_rule];
+        String rule_id = RULE_ID_1[main_rule];
+        String reason = REASON_1[main_rule];
+        double probability_good = PROBABILITY_GOOD_1[main_rule];
+        double probability_bad = PROBABILITY_BAD_1[main_rule];
+        return new Explanation(prediction, rule_id, reason, new double[] {probability_good, probability_bad}, null);
     }
 
     /**
      * The predictions for many rows, given as an array for each column name: double[] for numbers and integer
      * categories, String[] for text, and Boolean[] for true or false.
      */
-    public static String[] predictBatch(Map<String, ?> columns) {
-        Row row = new Row();
-        row.$source = columns;
-        row.$columns = new Object[3];
-        gather1(row);
-        int count = rowCount(row.$columns);
+    public static String[] predictBatch(Map<String, ?> source) {
+        Object[] columns = new Object[3];
+        gather1(source, columns);
+        int count = rowCount(columns);
         String[] predictions = new String[count];
-        for (row.$at = 0; row.$at < count; row.$at++) {
-            fill1(row);
-            predictions[row.$at] = predict(row);
+        Row row = new Row();
+        for (int at = 0; at < count; at++) {
+            fill1(columns, at, row);
+            predictions[at] = predict(row);
         }
         return predictions;
     }
@@ -77,26 +94,26 @@ public final class Model {
         return columns.get(name);
     }
 
-    static Explanation firstMatch1(Row row) {
+    static int firstMatch1(Row row) {
         // young_renter: if age <= 25.5 and housing in {"rent", "other"} then "bad"
         if (row.age <= 25.5 && ("rent".equals(row.housing) || "other".equals(row.housing))) {
-            return RULE_1;
+            return 0;
         }
         // low_income: if (income <= 1200 or missing) then "bad"
         if ((row.income <= 1200.0 || Double.isNaN(row.income))) {
-            return RULE_2;
+            return 1;
         }
         // settled: if age > 40 and housing not in {"rent"} then "good"
         if (row.age > 40.0 && row.housing != null && !"rent".equals(row.housing)) {
-            return RULE_3;
+            return 2;
         }
-        return RULE_4;
+        return 3;
     }
 
-    static void read1(Row row) {
-        row.age = asDouble(row.$source, "age");
-        row.income = asDouble(row.$source, "income");
-        row.housing = asString(row.$source, "housing");
+    static void read1(Map<String, ?> values, Row row) {
+        row.age = asDouble(values, "age");
+        row.income = asDouble(values, "income");
+        row.housing = asString(values, "housing");
     }
 
     static void clear1(Row row) {
@@ -105,16 +122,16 @@ public final class Model {
         row.housing = null;
     }
 
-    static void gather1(Row row) {
-        row.$columns[0] = column(row.$source, "age", double[].class);
-        row.$columns[1] = column(row.$source, "income", double[].class);
-        row.$columns[2] = column(row.$source, "housing", String[].class);
+    static void gather1(Map<String, ?> source, Object[] columns) {
+        columns[0] = column(source, "age", double[].class);
+        columns[1] = column(source, "income", double[].class);
+        columns[2] = column(source, "housing", String[].class);
     }
 
-    static void fill1(Row row) {
-        row.age = ((double[]) row.$columns[0])[row.$at];
-        row.income = ((double[]) row.$columns[1])[row.$at];
-        row.housing = ((String[]) row.$columns[2])[row.$at];
+    static void fill1(Object[] columns, int at, Row row) {
+        row.age = ((double[]) columns[0])[at];
+        row.income = ((double[]) columns[1])[at];
+        row.housing = ((String[]) columns[2])[at];
     }
 
     /** One row's values, to fill and score again and again. A new row has every value missing. */
@@ -123,11 +140,6 @@ public final class Model {
         public double income;
         public String housing;
 
-        // Working space. No column's field has a dollar sign in its name.
-        Map<String, ?> $source;
-        Object[] $columns;
-        int $at;
-
         public Row() {
             clear();
         }
@@ -135,9 +147,7 @@ public final class Model {
         /** Reads the columns that the rules test. One that is absent is an error, not a missing value. */
         public static Row of(Map<String, ?> values) {
             Row row = new Row();
-            row.$source = values;
-            read1(row);
-            row.$source = null;
+            read1(values, row);
             return row;
         }
 

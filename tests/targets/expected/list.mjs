@@ -13,45 +13,46 @@
  */
 
 /**
+ * Probabilities are in the order of CLASSES.
+ *
  * @typedef {object} Answer
  * @property {string} prediction
- * @property {string} rule_id The rule that decided.
+ * @property {string} rule_id
  * @property {string | null} reason
- * @property {number[]} probabilities In the order of CLASSES.
+ * @property {number[]} probabilities
  */
 
 export const FINGERPRINT = "sha256:9f6844c6743243a6";
 export const CLASSES = Object.freeze(["good", "bad"]);
 
-/** @type {Answer[]} */
-const ANSWERS = [
-  { prediction: "bad", rule_id: "young_renter", reason: "Young, and does not own", probabilities: [0.35, 0.65] },
-  { prediction: "bad", rule_id: "low_income", reason: "Low or unknown income", probabilities: [0.42, 0.58] },
-  { prediction: "good", rule_id: "settled", reason: null, probabilities: [0.9712, 0.0288] },
-  { prediction: "good", rule_id: "default", reason: null, probabilities: [0.88, 0.12] },
-];
-
 /**
- * The prediction of the first rule that matches.
  * @param {Row} row
- * @returns {string}
+ * @returns {Answer["prediction"]}
  */
 export function predict(row) {
-  return ANSWERS[firstMatch(read(row))].prediction;
+  const x = read(row);
+  const main_rule = RULES_main[list_main(x)];
+  return main_rule.prediction;
 }
 
 /**
- * The prediction, with the rule behind it.
+ * The prediction, with all that stands behind it.
  * @param {Row} row
  * @returns {Answer}
  */
 export function explain(row) {
-  const answer = ANSWERS[firstMatch(read(row))];
-  return { ...answer, probabilities: [...answer.probabilities] };
+  const x = read(row);
+  const main_rule = RULES_main[list_main(x)];
+  return {
+    prediction: main_rule.prediction,
+    rule_id: main_rule.rule_id,
+    reason: main_rule.reason,
+    probabilities: [main_rule.probability_good, main_rule.probability_bad],
+  };
 }
 
 /** @param {Values} x */
-function firstMatch(x) {
+function list_main(x) {
   // young_renter: if age <= 25.5 and housing in {"rent", "other"} then "bad"
   if (x.age <= 25.5 && (x.housing === "rent" || x.housing === "other")) return 0;
   // low_income: if (income <= 1200 or missing) then "bad"
@@ -61,6 +62,13 @@ function firstMatch(x) {
   // default: else "good"
   return 3;
 }
+
+const RULES_main = [
+  { prediction: "bad", rule_id: "young_renter", reason: "Young, and does not own", probability_good: 0.35, probability_bad: 0.65 },
+  { prediction: "bad", rule_id: "low_income", reason: "Low or unknown income", probability_good: 0.42, probability_bad: 0.58 },
+  { prediction: "good", rule_id: "settled", reason: null, probability_good: 0.9712, probability_bad: 0.0288 },
+  { prediction: "good", rule_id: "default", reason: null, probability_good: 0.88, probability_bad: 0.12 },
+];
 
 /** @typedef {ReturnType<typeof read>} Values */
 

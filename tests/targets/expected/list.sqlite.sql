@@ -31,9 +31,9 @@ LEFT JOIN rulec_answers ON rulec_answers.`rulec_rule` =
         WHEN t.`age` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`age`)
         WHEN lower(trim(t.`age`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
         WHEN lower(trim(t.`age`)) IN ('-inf', '-infinity') THEN -9e999 END AS `age`,
-      CAST(t.`housing` AS TEXT) COLLATE BINARY AS `housing`,
       CASE WHEN t.`income` = CAST(t.`income` AS NUMERIC) THEN CAST(t.`income` AS REAL)
         WHEN t.`income` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`income`)
         WHEN lower(trim(t.`income`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`
+        WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`,
+      CAST(t.`housing` AS TEXT) COLLATE BINARY AS `housing`
   ) AS v)

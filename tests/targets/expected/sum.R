@@ -2,10 +2,10 @@
 # Rules fingerprint: sha256:db74a54333cfda41
 #
 # predict_model(df) gives a vector of predictions, and explain_model(df) a data frame with the details.
-# NA and NaN are missing. A test on a missing value is false unless it says otherwise.
-# Numbers that R could misread as decimals are written in hexadecimal.
+# NA and NaN are missing. A test on a missing value is false unless it says otherwise, as which() takes NA as false.
+# The rare number that R would misread as a decimal is written in hexadecimal.
 
-predict_model <- function(df) explain_model(df, details = FALSE)$prediction
+predict_model <- function(df) explain_model(df, details = FALSE)
 
 explain_model <- local({
   # Text that is not marked with an encoding is taken as UTF-8 where it is valid, whatever the locale.
@@ -17,6 +17,7 @@ explain_model <- local({
 
   read_number <- function(x, name) {
     if (!is.numeric(x) && !is.logical(x) && !all(is.na(x))) stop("column '", name, "' must hold numbers")
+    if (inherits(x, "integer64")) loadNamespace("bit64")  # without it, the bits are taken for those of a double
     as.double(x)
   }
 
@@ -26,16 +27,6 @@ explain_model <- local({
   }
 
   required <- c("age", "income", "housing")
-  classes <- c("good", "bad")
-  class_names <- c("good", "bad")
-
-  add <- function(totals, slots, leaf, addends) {
-    sums <- totals[, slots] + matrix(addends, ncol = length(slots), byrow = TRUE)[leaf, ]
-    totals[, slots] <- sums
-    totals
-  }
-
-  bounded_exp <- function(power) exp(pmin(pmax(power, -700), 700))
 
   function(df, details = TRUE) {
     df <- as.data.frame(df, optional = TRUE, stringsAsFactors = FALSE)
@@ -46,36 +37,35 @@ explain_model <- local({
     x_income <- read_number(df[[position[2]]], "income")
     x_housing <- read_text(df[[position[3]]], "housing")
 
-    # Each list splits the rows among its rules, so that a row costs only the tests on its way.
-    start <- c(-1.25)
-    totals <- matrix(rep(start, each = n), n, length(start))
-    leaf <- integer(n)
+    total_1 <- rep(-1.25, n)
+    rule <- integer(n)
     rows_0 <- seq_len(n)  # tree1
     hit <- x_age[rows_0] <= 25.5
     hit <- hit & !is.na(hit); rows_1 <- rows_0[hit]; rows_0 <- rows_0[!hit]
     hit <- x_housing[rows_1] %in% c("rent")
     hit <- hit & !is.na(hit); rows_2 <- rows_1[hit]; rows_1 <- rows_1[!hit]
-    leaf[rows_2] <- 1L
-    rows_2 <- rows_1
-    leaf[rows_2] <- 2L
-    rows_1 <- rows_0
-    leaf[rows_1] <- 3L
-    totals <- add(totals, 1:1, leaf, c(0x1.ccccccccccccdp-1, 0x1.3333333333333p-2, -0x1.999999999999ap-3))
+    rule[rows_2] <- 1L
+    rule[rows_1] <- 2L
+    rule[rows_0] <- 3L
+    total_1 <- total_1 + c(0.9, 0.3, -0.2)[rule]
     rows_0 <- seq_len(n)  # tree2
     hit <- (x_income[rows_0] <= 1200 | is.na(x_income[rows_0]))
     hit <- hit & !is.na(hit); rows_1 <- rows_0[hit]; rows_0 <- rows_0[!hit]
-    leaf[rows_1] <- 1L
-    rows_1 <- rows_0
-    leaf[rows_1] <- 2L
-    totals <- add(totals, 1:1, leaf, c(0x1.6666666666666p-1, -0x1.999999999999ap-4))
+    rule[rows_1] <- 1L
+    rule[rows_0] <- 2L
+    total_1 <- total_1 + c(0.7, -0.1)[rule]
 
-    scores <- totals
-    linked <- 1 / (1 + bounded_exp(-1 * scores))
-    prediction <- classes[1L + (scores[, 1] > 0)]
-    probabilities <- cbind(1 - linked, linked)
-    result <- data.frame(prediction = prediction, stringsAsFactors = FALSE)
-    if (details) for (k in seq_len(ncol(scores))) result[[paste0("score_", k)]] <- scores[, k]
-    if (details) for (k in seq_along(classes)) result[[paste0("probability_", class_names[k])]] <- probabilities[, k]
+    score_1 <- total_1
+    prediction <- c("good", "bad")[1L + (score_1 > 0)]
+    if (!details) return(prediction)
+
+    probability_bad <- 1 / (1 + exp(pmin(pmax(-score_1, -700), 700)))
+    probability_good <- 1 - probability_bad
+    result <- data.frame(row.names = seq_len(n))
+    result[["prediction"]] <- prediction
+    result[["score_1"]] <- score_1
+    result[["probability_good"]] <- probability_good
+    result[["probability_bad"]] <- probability_bad
     result
   }
 })

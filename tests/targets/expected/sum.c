@@ -27,9 +27,10 @@ typedef struct {
     const char *housing;
 } model_row;
 
+// Probabilities are in the order of model_classes. A reason is NULL where there is none.
 typedef struct {
     const char *prediction;
-    double probabilities[2];  // in the order of model_classes
+    double probabilities[2];
     double scores[1];
 } model_answer;
 
@@ -53,8 +54,9 @@ void model_explain_batch(const model_row *rows, size_t count, model_answer *answ
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2
-#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math, and not for the x87 unit."
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2 \
+    || (defined(__GCC_IEC_559) && __GCC_IEC_559 == 0)
+#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math or its parts, and not for x87."
 #endif
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -132,35 +134,40 @@ static const summand LISTS[] = {
 
 static const addend START[] = {-1.25};
 
-static double bounded_exp(double power) {
-    return exp(power < -700.0 ? -700.0 : power > 700.0 ? 700.0 : power);
+static void add_up(const values *x, addend *totals) {
+    for (size_t k = 0; k < COUNT(START); k++) totals[k] = START[k];
+    for (const summand *list = LISTS; list < LISTS + COUNT(LISTS); list++) {
+        const addend *addends = list->addends + list->decide(x) * list->width;
+        for (int k = 0; k < list->width; k++) totals[list->first + k] += addends[k];
+    }
 }
 
-// Sets the scores, and what follows from them.
-static void conclude(const double *totals, model_answer *answer) {
-    double *scores = answer->scores;
-    for (size_t k = 0; k < COUNT(answer->scores); k++) {
-        scores[k] = totals[k];
-    }
-    answer->prediction = model_classes[scores[0] > 0.0 ? 1 : 0];
-    answer->probabilities[1] = 1.0 / (1.0 + bounded_exp(-scores[0]));
-    answer->probabilities[0] = 1.0 - answer->probabilities[1];
-}
+static double smaller(double a, double b) { return a < b ? a : b; }
+
+static double larger(double a, double b) { return a > b ? a : b; }
 
 const char *model_predict(const model_row *row) {
-    return model_explain(row).prediction;
+    const values x = read_values(row);
+    addend totals[COUNT(START)];
+    add_up(&x, totals);
+    const double score_1 = totals[0];
+    const char *prediction = score_1 > 0.0 ? "bad" : "good";
+    return prediction;
 }
 
 model_answer model_explain(const model_row *row) {
     const values x = read_values(row);
     addend totals[COUNT(START)];
-    for (size_t k = 0; k < COUNT(START); k++) totals[k] = START[k];
-    for (const summand *list = LISTS; list < LISTS + COUNT(LISTS); list++) {
-        const addend *addends = list->addends + list->decide(&x) * list->width;
-        for (int k = 0; k < list->width; k++) totals[list->first + k] += addends[k];
-    }
+    add_up(&x, totals);
+    const double score_1 = totals[0];
+    const char *prediction = score_1 > 0.0 ? "bad" : "good";
+    const double probability_bad = 1.0 / (1.0 + exp(smaller(larger(-score_1, -700.0), 700.0)));
+    const double probability_good = 1.0 - probability_bad;
     model_answer answer;
-    conclude(totals, &answer);
+    answer.prediction = prediction;
+    answer.probabilities[0] = probability_good;
+    answer.probabilities[1] = probability_bad;
+    answer.scores[0] = score_1;
     return answer;
 }
 
@@ -178,16 +185,13 @@ typedef struct {
 // ENDS has a count, and then that many bins after which the result of the test changes.
 static const double EDGES_age[] = {25.5};
 static const uint16_t ENDS_age[] = {1, 0};
-static const double EDGES_income[] = {1200.0};
-static const uint16_t ENDS_income[] = {3, 0, 1, 2};
-static const double EDGES_housing[] = {-5e-324, 0.0};
+static const double EDGES_income[] = {1200.0, HUGE_VAL};
+static const uint16_t ENDS_income[] = {3, 0, 1, 3};
+static const double EDGES_housing[] = {-1.0, 0.0};
 static const uint16_t ENDS_housing[] = {2, 0, 1};
 
 // The tests of each rule, list after list. Test 0 always holds.
-static const uint16_t RULES[][2] = {
-    {1, 3}, {1, 0},
-    {2, 0},
-};
+static const uint16_t RULES[][2] = {{1, 3}, {1, 0}, {2, 0}};
 
 // Finds the rows that pass each test on one column.
 static void test_column(const double *column, size_t count, const double *edges, size_t edge_count,
@@ -258,6 +262,27 @@ static void total_block(const model_row *rows, size_t count, addend totals[][COU
     }
 }
 
+static const char *prediction_from(const model_row *row, const addend *totals) {
+    (void) row;
+    const double score_1 = totals[0];
+    const char *prediction = score_1 > 0.0 ? "bad" : "good";
+    return prediction;
+}
+
+static model_answer answer_from(const model_row *row, const addend *totals) {
+    (void) row;
+    const double score_1 = totals[0];
+    const char *prediction = score_1 > 0.0 ? "bad" : "good";
+    const double probability_bad = 1.0 / (1.0 + exp(smaller(larger(-score_1, -700.0), 700.0)));
+    const double probability_good = 1.0 - probability_bad;
+    model_answer answer;
+    answer.prediction = prediction;
+    answer.probabilities[0] = probability_good;
+    answer.probabilities[1] = probability_bad;
+    answer.scores[0] = score_1;
+    return answer;
+}
+
 // Writes to whichever of the two outputs is not NULL.
 static void score_rows(const model_row *rows, size_t count, const char **predictions, model_answer *answers) {
     addend totals[BLOCK][COUNT(START)];
@@ -265,11 +290,12 @@ static void score_rows(const model_row *rows, size_t count, const char **predict
         const size_t size = count - start < BLOCK ? count - start : (size_t) BLOCK;
         if (size >= FEWEST_IN_BLOCK) total_block(rows + start, size, totals);
         for (size_t i = 0; i < size; i++) {
-            model_answer answer;
-            if (size >= FEWEST_IN_BLOCK) conclude(totals[i], &answer);
-            else answer = model_explain(&rows[start + i]);
-            if (predictions != NULL) predictions[start + i] = answer.prediction;
-            if (answers != NULL) answers[start + i] = answer;
+            if (size < FEWEST_IN_BLOCK) {
+                const values x = read_values(&rows[start + i]);
+                add_up(&x, totals[i]);
+            }
+            if (predictions != NULL) predictions[start + i] = prediction_from(&rows[start + i], totals[i]);
+            if (answers != NULL) answers[start + i] = answer_from(&rows[start + i], totals[i]);
         }
     }
 }

@@ -9,7 +9,7 @@ import java.util.Map;
 
 /**
  * Scores a row, or a batch of columns. Null and NaN are missing, and a test on a missing value is false unless it
- * says otherwise. The class is safe to use from many threads, each with a {@link Row} of its own.
+ * says otherwise. The class is safe to use from many threads, and scoring leaves a {@link Row} as it was.
  */
 public final class Model {
     public static final String FINGERPRINT = "sha256:db74a54333cfda41";
@@ -28,55 +28,40 @@ public final class Model {
         return explain(Row.of(row));
     }
 
-    private static final double[] START = new double[] {-1.25};
-
-    /** The prediction from the sum of all lists. Allocates nothing. */
+    /** The prediction. Allocates nothing. */
     public static String predict(Row row) {
-        for (int i = 0; i < START.length; i++) {
-            row.$totals[i] = START[i];
-        }
-        add1(row);
-        return fromTotals(row);
+        double total_1 = -1.25;
+        total_1 = add1(row, total_1);
+        double score_1 = total_1;
+        String prediction = score_1 > 0.0 ? "bad" : "good";
+        return prediction;
     }
 
-    private static String fromTotals(Row row) {
-        double[] scores = row.$scores;
-        for (int i = 0; i < scores.length; i++) {
-            scores[i] = row.$totals[i] / 1.0 * 1.0;
-        }
-        return CLASSES.get(scores[0] > 0.0 ? 1 : 0);
-    }
-
-    /** The prediction, with its raw scores and class probabilities. */
+    /** The prediction, with all that stands behind it. */
     public static Explanation explain(Row row) {
-        String prediction = predict(row);
-        double[] scores = row.$scores.clone();
-        double[] shares = {1.0 - link(scores, 0), link(scores, 0)};
-        return new Explanation(prediction, null, null, shares, scores);
-    }
-
-    private static double link(double[] scores, int i) {
-        return 1.0 / (1.0 + exp(-1.0 * scores[i]));
-    }
-
-    private static double exp(double power) {
-        return Math.exp(Math.min(Math.max(power, -700.0), 700.0));
+        double total_1 = -1.25;
+        total_1 = add1(row, total_1);
+        double score_1 = total_1;
+        String prediction = score_1 > 0.0 ? "bad" : "good";
+        double probability_bad = 1.0 / (1.0 + Math.exp(Math.min(Math.max(-score_1, -700.0), 700.0)));
+        double probability_good = 1.0 - probability_bad;
+        return new Explanation(prediction, null, null, new double[] {probability_good, probability_bad}, new double[]
+                {score_1});
     }
 
     /**
      * The predictions for many rows, given as an array for each column name: double[] for numbers and integer
      * categories, String[] for text, and Boolean[] for true or false.
      */
-    public static String[] predictBatch(Map<String, ?> columns) {
-        Row row = new Row();
-        row.$source = columns;
-        row.$columns = new Object[3];
-        gather1(row);
-        int count = rowCount(row.$columns);
+    public static String[] predictBatch(Map<String, ?> source) {
+        Object[] columns = new Object[3];
+        gather1(source, columns);
+        int count = rowCount(columns);
         String[] predictions = new String[count];
-        for (row.$at = 0; row.$at < count; row.$at++) {
-            fill1(row);
-            predictions[row.$at] = predict(row);
+        Row row = new Row();
+        for (int at = 0; at < count; at++) {
+            fill1(columns, at, row);
+            predictions[at] = predict(row);
         }
         return predictions;
     }
@@ -98,21 +83,22 @@ public final class Model {
         return columns.get(name);
     }
 
-    static void add1(Row row) {
-        row.$totals[0] += (
+    static double add1(Row row, double total_1) {
+        total_1 += (
             row.age <= 25.5 ? (
                 "rent".equals(row.housing) ? 0.9 :
                 0.3) :
             -0.2);
-        row.$totals[0] += (
+        total_1 += (
             !(row.income > 1200.0) ? 0.7 :
             -0.1);
+        return total_1;
     }
 
-    static void read1(Row row) {
-        row.age = asDouble(row.$source, "age");
-        row.income = asDouble(row.$source, "income");
-        row.housing = asString(row.$source, "housing");
+    static void read1(Map<String, ?> values, Row row) {
+        row.age = asDouble(values, "age");
+        row.income = asDouble(values, "income");
+        row.housing = asString(values, "housing");
     }
 
     static void clear1(Row row) {
@@ -121,16 +107,16 @@ public final class Model {
         row.housing = null;
     }
 
-    static void gather1(Row row) {
-        row.$columns[0] = column(row.$source, "age", double[].class);
-        row.$columns[1] = column(row.$source, "income", double[].class);
-        row.$columns[2] = column(row.$source, "housing", String[].class);
+    static void gather1(Map<String, ?> source, Object[] columns) {
+        columns[0] = column(source, "age", double[].class);
+        columns[1] = column(source, "income", double[].class);
+        columns[2] = column(source, "housing", String[].class);
     }
 
-    static void fill1(Row row) {
-        row.age = ((double[]) row.$columns[0])[row.$at];
-        row.income = ((double[]) row.$columns[1])[row.$at];
-        row.housing = ((String[]) row.$columns[2])[row.$at];
+    static void fill1(Object[] columns, int at, Row row) {
+        row.age = ((double[]) columns[0])[at];
+        row.income = ((double[]) columns[1])[at];
+        row.housing = ((String[]) columns[2])[at];
     }
 
     /** One row's values, to fill and score again and again. A new row has every value missing. */
@@ -139,13 +125,6 @@ public final class Model {
         public double income;
         public String housing;
 
-        // Working space. No column's field has a dollar sign in its name.
-        Map<String, ?> $source;
-        Object[] $columns;
-        int $at;
-        final double[] $totals = new double[1];
-        final double[] $scores = new double[1];
-
         public Row() {
             clear();
         }
@@ -153,9 +132,7 @@ public final class Model {
         /** Reads the columns that the rules test. One that is absent is an error, not a missing value. */
         public static Row of(Map<String, ?> values) {
             Row row = new Row();
-            row.$source = values;
-            read1(row);
-            row.$source = null;
+            read1(values, row);
             return row;
         }
 

@@ -13,62 +13,63 @@
  */
 
 /**
+ * Probabilities are in the order of CLASSES.
+ *
  * @typedef {object} Answer
  * @property {string} prediction
- * @property {number[]} probabilities In the order of CLASSES.
- * @property {number[]} scores The raw scores.
+ * @property {number[]} probabilities
+ * @property {number[]} scores
  */
 
 export const FINGERPRINT = "sha256:db74a54333cfda41";
 export const CLASSES = Object.freeze(["good", "bad"]);
 
-// The rule that decides a list adds `width` of the addends to the totals, from the one numbered `first` on.
-const LISTS = [
-  {
-    decide: list_tree1, first: 0, width: 1,
-    addends: [0.9, 0.3, -0.2],
-  },
-  {
-    decide: list_tree2, first: 0, width: 1,
-    addends: [0.7, -0.1],
-  },
-];
+/**
+ * @param {Row} row
+ * @returns {Answer["prediction"]}
+ */
+export function predict(row) {
+  const x = read(row);
+  const totals = addUp(x);
+  const score_1 = totals[0];
+  const prediction = score_1 > 0 ? "bad" : "good";
+  return prediction;
+}
 
 /**
- * The prediction from the sum of all lists, with the figures behind it.
+ * The prediction, with all that stands behind it.
  * @param {Row} row
  * @returns {Answer}
  */
 export function explain(row) {
   const x = read(row);
+  const totals = addUp(x);
+  const score_1 = totals[0];
+  const prediction = score_1 > 0 ? "bad" : "good";
+  const probability_bad = 1 / (1 + Math.exp(Math.min(Math.max(-score_1, -700), 700)));
+  const probability_good = 1 - probability_bad;
+  return {
+    prediction,
+    probabilities: [probability_good, probability_bad],
+    scores: [score_1],
+  };
+}
+
+/** @param {Values} x */
+function addUp(x) {
   const totals = [-1.25];
   for (const { decide, first, width, addends } of LISTS) {
     const rule = decide(x);
     for (let k = 0; k < width; k++) totals[first + k] += addends[rule * width + k];
   }
-  return fromTotals(totals);
+  return totals;
 }
 
-/**
- * @param {Row} row
- * @returns {string}
- */
-export function predict(row) {
-  return explain(row).prediction;
-}
-
-/** @param {number[]} totals */
-function fromTotals(totals) {
-  const scores = totals;
-  const linked = scores.map((score) => 1 / (1 + boundedExp(-score)));
-  const prediction = CLASSES[scores[0] > 0 ? 1 : 0];
-  return { prediction, probabilities: [1 - linked[0], linked[0]], scores };
-}
-
-/** @param {number} power */
-function boundedExp(power) {
-  return Math.exp(Math.min(Math.max(power, -700), 700));
-}
+// The rule that decides a list adds `width` of the addends to the totals, from the one numbered `first` on.
+const LISTS = [
+  { decide: list_tree1, first: 0, width: 1, addends: [0.9, 0.3, -0.2] },
+  { decide: list_tree2, first: 0, width: 1, addends: [0.7, -0.1] },
+];
 
 /** @param {Values} x */
 function list_tree1(x) {

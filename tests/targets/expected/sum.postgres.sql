@@ -7,31 +7,23 @@ SELECT
   unnest(ARRAY[-1.25::float8
   + -- tree1
     CASE WHEN t."age"::float8 <= 25.5::float8 THEN
-      CASE WHEN t."housing"::text COLLATE "C" IN ('rent') THEN
-        0.9::float8
-      ELSE
-        0.3::float8
-      END
-    ELSE
-      -0.2::float8
-    END
+      CASE WHEN t."housing"::text COLLATE "C" IN ('rent') THEN 0.9::float8
+      ELSE 0.3::float8 END
+    ELSE -0.2::float8 END
   + -- tree2
-    CASE WHEN (t."income"::float8 <= 1200::float8 OR t."income"::float8 IS NULL OR t."income"::float8 = 'NaN'::float8) THEN
-      0.7::float8
-    ELSE
-      -0.1::float8
-    END]) AS "rulec_total_1_1"
+    CASE WHEN (t."income"::float8 <= 1200::float8 OR t."income"::float8 IS NULL OR t."income"::float8 = 'NaN'::float8) THEN 0.7::float8
+    ELSE -0.1::float8 END]) AS "rulec_total_1"
 FROM "data" AS t
 ),
 rulec_stage_2 AS (
 SELECT
   t.*,
-  unnest(ARRAY[t."rulec_total_1_1"]) AS "rulec_score_1"
+  unnest(ARRAY[t."rulec_total_1"]) AS "rulec_score_1"
 FROM rulec_stage_1 AS t
 )
 SELECT
   t.*,
   CASE WHEN t."rulec_score_1" > 0::float8 THEN 'bad' ELSE 'good' END AS "prediction",
-  1::float8 - 1::float8 / (1::float8 + EXP(LEAST(GREATEST(-1::float8 * t."rulec_score_1", -700::float8), 700::float8))) AS "probability_good",
-  1::float8 / (1::float8 + EXP(LEAST(GREATEST(-1::float8 * t."rulec_score_1", -700::float8), 700::float8))) AS "probability_bad"
+  1::float8 - (1::float8 / (1::float8 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700::float8), 700::float8)))) AS "probability_good",
+  (1::float8 / (1::float8 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700::float8), 700::float8)))) AS "probability_bad"
 FROM rulec_stage_2 AS t

@@ -7,31 +7,23 @@ SELECT
   (SELECT -1.25
   + -- tree1
     CASE WHEN v.`age` <= 25.5 THEN
-      CASE WHEN v.`housing` IN ('rent') THEN
-        9.0000000000000002e-01
-      ELSE
-        2.9999999999999999e-01
-      END
-    ELSE
-      -2.0000000000000001e-01
-    END
+      CASE WHEN v.`housing` IN ('rent') THEN 9.0000000000000002e-01
+      ELSE 2.9999999999999999e-01 END
+    ELSE -2.0000000000000001e-01 END
   + -- tree2
-    CASE WHEN (v.`income` <= 1200.0 OR v.`income` IS NULL) THEN
-      6.9999999999999996e-01
-    ELSE
-      -1.0000000000000001e-01
-    END
+    CASE WHEN (v.`income` <= 1200.0 OR v.`income` IS NULL) THEN 6.9999999999999996e-01
+    ELSE -1.0000000000000001e-01 END
   FROM (SELECT
       CASE WHEN t.`age` = CAST(t.`age` AS NUMERIC) THEN CAST(t.`age` AS REAL)
         WHEN t.`age` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`age`)
         WHEN lower(trim(t.`age`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
         WHEN lower(trim(t.`age`)) IN ('-inf', '-infinity') THEN -9e999 END AS `age`,
-      CAST(t.`housing` AS TEXT) COLLATE BINARY AS `housing`,
       CASE WHEN t.`income` = CAST(t.`income` AS NUMERIC) THEN CAST(t.`income` AS REAL)
         WHEN t.`income` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`income`)
         WHEN lower(trim(t.`income`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`
-  ) AS v) AS `rulec_total_1_1`
+        WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`,
+      CAST(t.`housing` AS TEXT) COLLATE BINARY AS `housing`
+  ) AS v) AS `rulec_total_1`
 FROM `data` AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
 UNION ALL SELECT DISTINCT t.*, NULL
@@ -40,7 +32,7 @@ FROM `data` AS t WHERE 0
 rulec_stage_2 AS (
 SELECT
   t.*,
-  t.`rulec_total_1_1` AS `rulec_score_1`
+  t.`rulec_total_1` AS `rulec_score_1`
 FROM rulec_stage_1 AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
 UNION ALL SELECT DISTINCT t.*, NULL, NULL
@@ -49,6 +41,6 @@ FROM `data` AS t WHERE 0
 SELECT
   t.*,
   CASE WHEN t.`rulec_score_1` > 0.0 THEN 'bad' ELSE 'good' END AS `prediction`,
-  1.0 - 1.0 / (1.0 + EXP(min(max(-1.0 * t.`rulec_score_1`, -700.0), 700.0))) AS `probability_good`,
-  1.0 / (1.0 + EXP(min(max(-1.0 * t.`rulec_score_1`, -700.0), 700.0))) AS `probability_bad`
+  1.0 - (1.0 / (1.0 + EXP(min(max(-t.`rulec_score_1`, -700.0), 700.0)))) AS `probability_good`,
+  (1.0 / (1.0 + EXP(min(max(-t.`rulec_score_1`, -700.0), 700.0)))) AS `probability_bad`
 FROM rulec_stage_2 AS t

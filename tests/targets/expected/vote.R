@@ -2,10 +2,10 @@
 # Rules fingerprint: sha256:0c653f89b7799fde
 #
 # predict_model(df) gives a vector of predictions, and explain_model(df) a data frame with the details.
-# NA and NaN are missing. A test on a missing value is false unless it says otherwise.
-# Numbers that R could misread as decimals are written in hexadecimal.
+# NA and NaN are missing. A test on a missing value is false unless it says otherwise, as which() takes NA as false.
+# The rare number that R would misread as a decimal is written in hexadecimal.
 
-predict_model <- function(df) explain_model(df, details = FALSE)$prediction
+predict_model <- function(df) explain_model(df, details = FALSE)
 
 explain_model <- local({
   # Text that is not marked with an encoding is taken as UTF-8 where it is valid, whatever the locale.
@@ -17,6 +17,7 @@ explain_model <- local({
 
   read_number <- function(x, name) {
     if (!is.numeric(x) && !is.logical(x) && !all(is.na(x))) stop("column '", name, "' must hold numbers")
+    if (inherits(x, "integer64")) loadNamespace("bit64")  # without it, the bits are taken for those of a double
     as.double(x)
   }
 
@@ -25,8 +26,16 @@ explain_model <- local({
     if (is.factor(x)) as_utf8(levels(x))[x] else as_utf8(as.character(x))
   }
 
+  # For each row, the labels of its k largest values. Of equal values, the earlier is first.
+  largest <- function(values, labels, k) {
+    lapply(seq_len(k), function(place) {
+      best <- cbind(seq_len(nrow(values)), max.col(values, ties.method = "first"))
+      values[best] <<- -Inf
+      unname(labels[best])
+    })
+  }
+
   required <- c("age", "income", "housing")
-  classes <- c("good", "bad")
 
   function(df, details = TRUE) {
     df <- as.data.frame(df, optional = TRUE, stringsAsFactors = FALSE)
@@ -37,22 +46,28 @@ explain_model <- local({
     x_income <- read_number(df[[position[2]]], "income")
     x_housing <- read_text(df[[position[3]]], "housing")
 
-    # The classes, the one that wins a tie first, and then the default.
-    candidates <- c("bad", "good", "good")
-    votes <- matrix(0L, n, length(classes))
+    votes_for_bad <- rep(0L, n)
+    votes_for_good <- rep(0L, n)
     # r1: if age <= 25.5 and housing in {"rent"} then "bad"
     hit <- which(x_age <= 25.5 & x_housing %in% c("rent"))
-    votes[hit, 1] <- votes[hit, 1] + 1L
+    votes_for_bad[hit] <- votes_for_bad[hit] + 1L
     # r2: if income > 2500 then "good"
     hit <- which(x_income > 2500)
-    votes[hit, 2] <- votes[hit, 2] + 1L
+    votes_for_good[hit] <- votes_for_good[hit] + 1L
     # r3: if income is missing then "bad"
     hit <- which(is.na(x_income))
-    votes[hit, 1] <- votes[hit, 1] + 1L
+    votes_for_bad[hit] <- votes_for_bad[hit] + 1L
 
-    winner <- max.col(votes, ties.method = "first")
-    winner[rowSums(votes) == 0] <- length(candidates)
-    result <- data.frame(prediction = candidates[winner], stringsAsFactors = FALSE)
+    ranked <- largest(
+      cbind(rep(0L, n), votes_for_bad, votes_for_good),
+      cbind(rep("good", n), rep("bad", n), rep("good", n)),
+      1
+    )
+    prediction <- ranked[[1]]
+    if (!details) return(prediction)
+
+    result <- data.frame(row.names = seq_len(n))
+    result[["prediction"]] <- prediction
     result
   }
 })

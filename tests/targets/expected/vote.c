@@ -27,6 +27,7 @@ typedef struct {
     const char *housing;
 } model_row;
 
+// Probabilities are in the order of model_classes. A reason is NULL where there is none.
 typedef struct {
     const char *prediction;
 } model_answer;
@@ -50,8 +51,9 @@ void model_explain_batch(const model_row *rows, size_t count, model_answer *answ
 #include <float.h>
 #include <string.h>
 
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2
-#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math, and not for the x87 unit."
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || FLT_EVAL_METHOD == 2 \
+    || (defined(__GCC_IEC_559) && __GCC_IEC_559 == 0)
+#error "The answers are exact only in IEEE 754 arithmetic: compile without -ffast-math or its parts, and not for x87."
 #endif
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -89,31 +91,49 @@ static values read_values(const model_row *row) {
     return x;
 }
 
-// The classes, the one that wins a tie first.
-static const char *const CANDIDATES[] = {"bad", "good"};
+typedef long addend;
 
-static void cast_votes(const values *x, int *votes) {
+static const addend START[] = {0, 0};
+
+static void add_up(const values *x, addend *totals) {
+    for (size_t k = 0; k < COUNT(START); k++) totals[k] = START[k];
     // r1: if age <= 25.5 and housing in {"rent"} then "bad"
-    if (x->age <= 25.5 && x->housing == LEVEL_housing_rent) votes[0]++;
+    if (x->age <= 25.5 && x->housing == LEVEL_housing_rent) totals[0]++;
     // r2: if income > 2500 then "good"
-    if (x->income > 2500.0) votes[1]++;
+    if (x->income > 2500.0) totals[1]++;
     // r3: if income is missing then "bad"
-    if (isnan(x->income)) votes[0]++;
+    if (isnan(x->income)) totals[0]++;
+}
+
+// The position of the first largest value, which is then struck out.
+static size_t take_largest(double *numbers, size_t count) {
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++) {
+        if (numbers[i] > numbers[best]) best = i;
+    }
+    numbers[best] = -HUGE_VAL;
+    return best;
 }
 
 const char *model_predict(const model_row *row) {
     const values x = read_values(row);
-    int votes[COUNT(CANDIDATES)] = {0};
-    cast_votes(&x, votes);
-    size_t best = 0;
-    for (size_t k = 1; k < COUNT(votes); k++) {
-        if (votes[k] > votes[best]) best = k;
-    }
-    return votes[best] == 0 ? "good" : CANDIDATES[best];
+    addend totals[COUNT(START)];
+    add_up(&x, totals);
+    double votes[] = {(double) 0, (double) totals[0], (double) totals[1]};
+    const char *labels[] = {"good", "bad", "good"};
+    const char *prediction = labels[take_largest(votes, COUNT(votes))];
+    return prediction;
 }
 
 model_answer model_explain(const model_row *row) {
-    const model_answer answer = {model_predict(row)};
+    const values x = read_values(row);
+    addend totals[COUNT(START)];
+    add_up(&x, totals);
+    double votes[] = {(double) 0, (double) totals[0], (double) totals[1]};
+    const char *labels[] = {"good", "bad", "good"};
+    const char *prediction = labels[take_largest(votes, COUNT(votes))];
+    model_answer answer;
+    answer.prediction = prediction;
     return answer;
 }
 

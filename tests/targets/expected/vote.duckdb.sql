@@ -4,25 +4,26 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
-  0
-  + (
+  (
     -- r1: if age <= 25.5 and housing in {"rent"} then "bad"
-    CASE WHEN t."age"::DOUBLE <= 25.5e0 AND t."housing"::VARCHAR COLLATE "binary" IN ('rent') THEN 1 ELSE 0 END
+    CASE WHEN t."age"::DOUBLE <= 25.5e0
+      AND t."housing"::VARCHAR COLLATE "binary" IN ('rent')
+      AND (isfinite(t."age"::DOUBLE) OR isinf(t."age"::DOUBLE)) THEN 1 ELSE 0 END +
     -- r3: if income is missing then "bad"
-    + CASE WHEN (t."income"::DOUBLE IS NULL OR t."income"::DOUBLE = 'NaN'::DOUBLE) THEN 1 ELSE 0 END
-  ) AS "rulec_votes_2",
-  0
-  + (
+    CASE WHEN (t."income"::DOUBLE IS NULL OR NOT (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE))) THEN 1 ELSE 0 END
+  ) AS "rulec_votes_for_bad",
+  (
     -- r2: if income > 2500 then "good"
-    CASE WHEN t."income"::DOUBLE > 2500e0 AND t."income"::DOUBLE <> 'NaN'::DOUBLE THEN 1 ELSE 0 END
-  ) AS "rulec_votes_1"
+    CASE WHEN t."income"::DOUBLE > 2500e0
+      AND (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE)) THEN 1 ELSE 0 END
+  ) AS "rulec_votes_for_good"
 FROM "data" AS t
 )
 SELECT
-  t.* EXCLUDE ("rulec_votes_2", "rulec_votes_1"),
-  CASE GREATEST(t."rulec_votes_2", t."rulec_votes_1")
+  t.* EXCLUDE ("rulec_votes_for_bad", "rulec_votes_for_good"),
+  CASE GREATEST(0, t."rulec_votes_for_bad", t."rulec_votes_for_good")
     WHEN 0 THEN 'good'
-    WHEN t."rulec_votes_2" THEN 'bad'
-    WHEN t."rulec_votes_1" THEN 'good'
+    WHEN t."rulec_votes_for_bad" THEN 'bad'
+    WHEN t."rulec_votes_for_good" THEN 'good'
   END AS "prediction"
 FROM rulec_stage_1 AS t

@@ -9,7 +9,7 @@ import java.util.Map;
 
 /**
  * Scores a row, or a batch of columns. Null and NaN are missing, and a test on a missing value is false unless it
- * says otherwise. The class is safe to use from many threads, each with a {@link Row} of its own.
+ * says otherwise. The class is safe to use from many threads, and scoring leaves a {@link Row} as it was.
  */
 public final class Model {
     public static final String FINGERPRINT = "sha256:0c653f89b7799fde";
@@ -28,42 +28,57 @@ public final class Model {
         return explain(Row.of(row));
     }
 
-    /** The classes, the one that wins a tie first. */
-    private static final String[] CANDIDATES = {"bad", "good"};
-
-    /** The class for which most of the matching rules vote. Allocates nothing. */
+    /** The prediction. Allocates nothing. */
     public static String predict(Row row) {
-        int[] votes = row.$votes;
-        Arrays.fill(votes, 0);
-        vote1(row);
-        int best = 0;
-        for (int i = 1; i < votes.length; i++) {
-            if (votes[i] > votes[best]) {
-                best = i;
-            }
+        int votes_for_bad = 0;
+        votes_for_bad = add1(row, votes_for_bad);
+        int votes_for_good = 0;
+        votes_for_good = add2(row, votes_for_good);
+        double votes = 0;
+        String prediction = "good";
+        if (votes_for_bad > votes) {
+            votes = votes_for_bad;
+            prediction = "bad";
         }
-        return votes[best] == 0 ? "good" : CANDIDATES[best];
+        if (votes_for_good > votes) {
+            votes = votes_for_good;
+            prediction = "good";
+        }
+        return prediction;
     }
 
-    /** The prediction. A vote has no single deciding rule. */
+    /** The prediction, with all that stands behind it. */
     public static Explanation explain(Row row) {
-        return new Explanation(predict(row), null, null, null, null);
+        int votes_for_bad = 0;
+        votes_for_bad = add1(row, votes_for_bad);
+        int votes_for_good = 0;
+        votes_for_good = add2(row, votes_for_good);
+        double votes = 0;
+        String prediction = "good";
+        if (votes_for_bad > votes) {
+            votes = votes_for_bad;
+            prediction = "bad";
+        }
+        if (votes_for_good > votes) {
+            votes = votes_for_good;
+            prediction = "good";
+        }
+        return new Explanation(prediction, null, null, null, null);
     }
 
     /**
      * The predictions for many rows, given as an array for each column name: double[] for numbers and integer
      * categories, String[] for text, and Boolean[] for true or false.
      */
-    public static String[] predictBatch(Map<String, ?> columns) {
-        Row row = new Row();
-        row.$source = columns;
-        row.$columns = new Object[3];
-        gather1(row);
-        int count = rowCount(row.$columns);
+    public static String[] predictBatch(Map<String, ?> source) {
+        Object[] columns = new Object[3];
+        gather1(source, columns);
+        int count = rowCount(columns);
         String[] predictions = new String[count];
-        for (row.$at = 0; row.$at < count; row.$at++) {
-            fill1(row);
-            predictions[row.$at] = predict(row);
+        Row row = new Row();
+        for (int at = 0; at < count; at++) {
+            fill1(columns, at, row);
+            predictions[at] = predict(row);
         }
         return predictions;
     }
@@ -85,25 +100,30 @@ public final class Model {
         return columns.get(name);
     }
 
-    static void vote1(Row row) {
+    static int add1(Row row, int votes_for_bad) {
         // r1: if age <= 25.5 and housing in {"rent"} then "bad"
         if (row.age <= 25.5 && "rent".equals(row.housing)) {
-            row.$votes[0]++;
-        }
-        // r2: if income > 2500 then "good"
-        if (row.income > 2500.0) {
-            row.$votes[1]++;
+            votes_for_bad++;
         }
         // r3: if income is missing then "bad"
         if (Double.isNaN(row.income)) {
-            row.$votes[0]++;
+            votes_for_bad++;
         }
+        return votes_for_bad;
     }
 
-    static void read1(Row row) {
-        row.age = asDouble(row.$source, "age");
-        row.income = asDouble(row.$source, "income");
-        row.housing = asString(row.$source, "housing");
+    static int add2(Row row, int votes_for_good) {
+        // r2: if income > 2500 then "good"
+        if (row.income > 2500.0) {
+            votes_for_good++;
+        }
+        return votes_for_good;
+    }
+
+    static void read1(Map<String, ?> values, Row row) {
+        row.age = asDouble(values, "age");
+        row.income = asDouble(values, "income");
+        row.housing = asString(values, "housing");
     }
 
     static void clear1(Row row) {
@@ -112,16 +132,16 @@ public final class Model {
         row.housing = null;
     }
 
-    static void gather1(Row row) {
-        row.$columns[0] = column(row.$source, "age", double[].class);
-        row.$columns[1] = column(row.$source, "income", double[].class);
-        row.$columns[2] = column(row.$source, "housing", String[].class);
+    static void gather1(Map<String, ?> source, Object[] columns) {
+        columns[0] = column(source, "age", double[].class);
+        columns[1] = column(source, "income", double[].class);
+        columns[2] = column(source, "housing", String[].class);
     }
 
-    static void fill1(Row row) {
-        row.age = ((double[]) row.$columns[0])[row.$at];
-        row.income = ((double[]) row.$columns[1])[row.$at];
-        row.housing = ((String[]) row.$columns[2])[row.$at];
+    static void fill1(Object[] columns, int at, Row row) {
+        row.age = ((double[]) columns[0])[at];
+        row.income = ((double[]) columns[1])[at];
+        row.housing = ((String[]) columns[2])[at];
     }
 
     /** One row's values, to fill and score again and again. A new row has every value missing. */
@@ -130,12 +150,6 @@ public final class Model {
         public double income;
         public String housing;
 
-        // Working space. No column's field has a dollar sign in its name.
-        Map<String, ?> $source;
-        Object[] $columns;
-        int $at;
-        final int[] $votes = new int[CLASSES.size()];
-
         public Row() {
             clear();
         }
@@ -143,9 +157,7 @@ public final class Model {
         /** Reads the columns that the rules test. One that is absent is an error, not a missing value. */
         public static Row of(Map<String, ?> values) {
             Row row = new Row();
-            row.$source = values;
-            read1(row);
-            row.$source = null;
+            read1(values, row);
             return row;
         }
 

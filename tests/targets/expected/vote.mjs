@@ -13,6 +13,8 @@
  */
 
 /**
+ * Probabilities are in the order of CLASSES.
+ *
  * @typedef {object} Answer
  * @property {string} prediction
  */
@@ -20,34 +22,55 @@
 export const FINGERPRINT = "sha256:0c653f89b7799fde";
 export const CLASSES = Object.freeze(["good", "bad"]);
 
-// The classes, the one that wins a tie first.
-const CANDIDATES = ["bad", "good"];
-
 /**
- * The class for which most of the matching rules vote.
  * @param {Row} row
- * @returns {string}
+ * @returns {Answer["prediction"]}
  */
 export function predict(row) {
   const x = read(row);
-  const votes = CANDIDATES.map(() => 0);
-  // r1: if age <= 25.5 and housing in {"rent"} then "bad"
-  if (x.age <= 25.5 && x.housing === "rent") votes[0]++;
-  // r2: if income > 2500 then "good"
-  if (x.income > 2500) votes[1]++;
-  // r3: if income is missing then "bad"
-  if (Number.isNaN(x.income)) votes[0]++;
-  const most = Math.max(...votes);
-  return most === 0 ? "good" : CANDIDATES[votes.indexOf(most)];
+  const totals = addUp(x);
+  const votes = [0, totals[0], totals[1]];
+  const labels = ["good", "bad", "good"];
+  const prediction = labels[takeLargest(votes)];
+  return prediction;
 }
 
 /**
- * The prediction. A vote has no single deciding rule.
+ * The prediction, with all that stands behind it.
  * @param {Row} row
  * @returns {Answer}
  */
 export function explain(row) {
-  return { prediction: predict(row) };
+  const x = read(row);
+  const totals = addUp(x);
+  const votes = [0, totals[0], totals[1]];
+  const labels = ["good", "bad", "good"];
+  const prediction = labels[takeLargest(votes)];
+  return {
+    prediction,
+  };
+}
+
+/** @param {Values} x */
+function addUp(x) {
+  const totals = [0, 0];
+  // r1: if age <= 25.5 and housing in {"rent"} then "bad"
+  if (x.age <= 25.5 && x.housing === "rent") totals[0]++;
+  // r2: if income > 2500 then "good"
+  if (x.income > 2500) totals[1]++;
+  // r3: if income is missing then "bad"
+  if (Number.isNaN(x.income)) totals[0]++;
+  return totals;
+}
+
+/**
+ * The position of the first largest value, which is then struck out.
+ * @param {number[]} values
+ */
+function takeLargest(values) {
+  const position = values.indexOf(Math.max(...values));
+  values[position] = -Infinity;
+  return position;
 }
 
 /** @typedef {ReturnType<typeof read>} Values */

@@ -4,25 +4,23 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
-  unnest(ARRAY[0
-  + (
+  unnest(ARRAY[(
     -- r1: if age <= 25.5 and housing in {"rent"} then "bad"
-    CASE WHEN t."age"::float8 <= 25.5::float8 AND t."housing"::text COLLATE "C" IN ('rent') THEN 1 ELSE 0 END
+    CASE WHEN t."age"::float8 <= 25.5::float8 AND t."housing"::text COLLATE "C" IN ('rent') THEN 1 ELSE 0 END +
     -- r3: if income is missing then "bad"
-    + CASE WHEN (t."income"::float8 IS NULL OR t."income"::float8 = 'NaN'::float8) THEN 1 ELSE 0 END
-  )]) AS "rulec_votes_2",
-  0
-  + (
+    CASE WHEN (t."income"::float8 IS NULL OR t."income"::float8 = 'NaN'::float8) THEN 1 ELSE 0 END
+  )]) AS "rulec_votes_for_bad",
+  (
     -- r2: if income > 2500 then "good"
     CASE WHEN t."income"::float8 > 2500::float8 AND t."income"::float8 <> 'NaN'::float8 THEN 1 ELSE 0 END
-  ) AS "rulec_votes_1"
+  ) AS "rulec_votes_for_good"
 FROM "data" AS t
 )
 SELECT
   t.*,
-  CASE GREATEST(t."rulec_votes_2", t."rulec_votes_1")
+  CASE GREATEST(0, t."rulec_votes_for_bad", t."rulec_votes_for_good")
     WHEN 0 THEN 'good'
-    WHEN t."rulec_votes_2" THEN 'bad'
-    WHEN t."rulec_votes_1" THEN 'good'
+    WHEN t."rulec_votes_for_bad" THEN 'bad'
+    WHEN t."rulec_votes_for_good" THEN 'good'
   END AS "prediction"
 FROM rulec_stage_1 AS t

@@ -4,26 +4,24 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
-  (SELECT 0
-  + (
+  (SELECT (
     -- r1: if age <= 25.5 and housing in {"rent"} then "bad"
-    CASE WHEN v.`age` <= 25.5 AND v.`housing` IN ('rent') THEN 1 ELSE 0 END
+    CASE WHEN v.`age` <= 25.5 AND v.`housing` IN ('rent') THEN 1 ELSE 0 END +
     -- r3: if income is missing then "bad"
-    + CASE WHEN (v.`income` IS NULL) THEN 1 ELSE 0 END
+    CASE WHEN (v.`income` IS NULL) THEN 1 ELSE 0 END
   )
   FROM (SELECT
       CASE WHEN t.`age` = CAST(t.`age` AS NUMERIC) THEN CAST(t.`age` AS REAL)
         WHEN t.`age` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`age`)
         WHEN lower(trim(t.`age`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
         WHEN lower(trim(t.`age`)) IN ('-inf', '-infinity') THEN -9e999 END AS `age`,
-      CAST(t.`housing` AS TEXT) COLLATE BINARY AS `housing`,
       CASE WHEN t.`income` = CAST(t.`income` AS NUMERIC) THEN CAST(t.`income` AS REAL)
         WHEN t.`income` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`income`)
         WHEN lower(trim(t.`income`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`
-  ) AS v) AS `rulec_votes_2`,
-  (SELECT 0
-  + (
+        WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`,
+      CAST(t.`housing` AS TEXT) COLLATE BINARY AS `housing`
+  ) AS v) AS `rulec_votes_for_bad`,
+  (SELECT (
     -- r2: if income > 2500 then "good"
     CASE WHEN v.`income` > 2500.0 THEN 1 ELSE 0 END
   )
@@ -32,7 +30,7 @@ SELECT
         WHEN t.`income` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`income`)
         WHEN lower(trim(t.`income`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
         WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`
-  ) AS v) AS `rulec_votes_1`
+  ) AS v) AS `rulec_votes_for_good`
 FROM `data` AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
 UNION ALL SELECT DISTINCT t.*, NULL, NULL
@@ -40,9 +38,9 @@ FROM `data` AS t WHERE 0
 )
 SELECT
   t.*,
-  CASE max(t.`rulec_votes_2`, t.`rulec_votes_1`)
+  CASE max(0, t.`rulec_votes_for_bad`, t.`rulec_votes_for_good`)
     WHEN 0 THEN 'good'
-    WHEN t.`rulec_votes_2` THEN 'bad'
-    WHEN t.`rulec_votes_1` THEN 'good'
+    WHEN t.`rulec_votes_for_bad` THEN 'bad'
+    WHEN t.`rulec_votes_for_good` THEN 'good'
   END AS `prediction`
 FROM rulec_stage_1 AS t

@@ -6,38 +6,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.targets.java.layout import Layout, statement
+from rulec.targets.batches import batched_total, plan_for
+from rulec.targets.flow import Flow
+from rulec.targets.java.layout import Layout
 from rulec.targets.java.spelling import Spelling, field_type, string
-from rulec_runtime.ir import Feature, Kind, Program, Sum
-from rulec_runtime.plan import UNNAMED, plan_of, tally_of
+from rulec_runtime.ir import Feature, Kind
+from rulec_runtime.plan import UNNAMED
 
 _LEAST_RULES = 200  # below this, the tables and their code would be most of the class
-_LONGEST_LIST = 255  # a rule's position must fit a byte
 _MOST_NUMBERS = 1_000_000  # in all tables, whose text is passed piece by piece in one static initialiser
-_STATEMENT_BYTES = 70
+_AT_A_ROW = {"columns": "Object[]", "at": "int", "row": "Row"}
 
 
-def batch_context(program: Program, class_name: str, spelling: Spelling, layout: Layout) -> dict[str, Any]:
-    inputs = list(enumerate(program.inputs))
+def batch_context(flow: Flow, class_name: str, spelling: Spelling, layout: Layout) -> dict[str, Any]:
+    inputs = list(enumerate(flow.inputs))
     columns = (
-        f"row.$columns[{place}] = column(row.$source, {string(own.name)}, {field_type(own)}[].class)"
-        for place, own in inputs
+        f"columns[{place}] = column(source, {string(feature.name)}, {field_type(feature)}[].class)"
+        for place, feature in inputs
     )
-    sieve = _sieve(program, spelling, layout)
+    sieve = _sieve(flow, spelling, layout)
+    fillings = (_filling(place, feature, spelling) for place, feature in inputs)
     return {
-        "gather": _procedure(layout, "gather", columns),
-        "fill": None if sieve else _procedure(layout, "fill", (_filling(*own, spelling) for own in inputs)),
+        "gather": layout.statements("gather", columns, {"source": "Map<String, ?>", "columns": "Object[]"}),
+        "fill": None if sieve else layout.statements("fill", fillings, _AT_A_ROW),
         "sieve": sieve and sieve | {"name": "Batches" if class_name == "Batch" else "Batch"},
     }
 
 
-def _sieve(program: Program, spelling: Spelling, layout: Layout) -> dict[str, Any] | None:
-    if not isinstance(program.combine, Sum) or program.card or len(program.rules) < _LEAST_RULES:
+def _sieve(flow: Flow, spelling: Spelling, layout: Layout) -> dict[str, Any] | None:
+    total = batched_total(flow)
+    if total is None or sum(len(term.rules.rules) for term in total.terms) < _LEAST_RULES:
         return None
-    if (longest := max(len(own.rules) for own in program.lists)) > _LONGEST_LIST:
+    if len(total.needs) < len(flow.inputs) or any(step.needs & total.needs for step in flow.prediction_steps[1:]):
         return None
-    plan, tally = plan_of(program), tally_of(program)
-    encoded = [bool(field_type(own) != "double" or own.missing_ranges or own.missing_members) for own in program.inputs]
+    plan = plan_for(flow, total)
+    added = [(total.results.index(result), term.column(result)) for term in total.terms for result in term.results]
+    encoded = [
+        bool(field_type(column) != "double" or column.missing_ranges or column.missing_members)
+        for column in flow.inputs
+    ]
     tables: dict[str, dict[str, NDArray[Any]]] = {
         "By input: whether its values are first turned into plain numbers, and its thresholds.": {
             "ENCODED": np.array(encoded),
@@ -57,25 +64,30 @@ def _sieve(program: Program, spelling: Spelling, layout: Layout) -> dict[str, An
             "RULE_STARTS": plan.rule_starts,
         },
         "By list: the scores that it adds to, and where its rules' addends for each begin.": {
-            "TERM_SCORES": tally.totals,
-            "TERM_OFFSETS": tally.offsets,
-            "TERM_STARTS": tally.term_starts,
-            "ADDENDS": tally.table,
+            "TERM_SCORES": np.array([slot for slot, _ in added]),
+            "TERM_OFFSETS": np.cumsum([0, *(len(addends) for _, addends in added[:-1])]),
+            "TERM_STARTS": np.cumsum([0, *(len(term.results) for term in total.terms)]),
+            "ADDENDS": np.concatenate([np.array(addends, float) for _, addends in added]),
+            "START": np.array(total.start),
         },
     }
     if sum(len(table) for group in tables.values() for table in group.values()) > _MOST_NUMBERS:
         return None
     encodings = [
         text
-        for place, own in enumerate(program.inputs)
+        for place, feature in enumerate(flow.inputs)
         if encoded[place]
-        for text in (_filling(place, own, spelling), _encoding(place, own, plan.levels[place], spelling, layout))
+        for text in (
+            _filling(place, feature, spelling),
+            _encoding(place, feature, plan.levels[place], spelling, layout),
+        )
     ]
     return {
-        "tables": [(about, [_table(*own, spelling) for own in group.items()]) for about, group in tables.items()],
-        "encode": encodings and _procedure(layout, "encode", encodings),
+        "tables": [(about, [_table(*named, spelling) for named in group.items()]) for about, group in tables.items()],
+        "encode": encodings and layout.statements("encode", encodings, _AT_A_ROW | {"numbers": "double[][]"}),
         "most_nodes": int(np.diff(plan.node_starts).max()),
-        "digits": longest.bit_length(),
+        "digits": int(np.diff(plan.rule_starts).max()).bit_length(),
+        "precision": "float" if total.single else "double",
     }
 
 
@@ -86,11 +98,11 @@ def _table(name: str, values: NDArray[Any], spelling: Spelling) -> str:
 
 
 def _filling(place: int, feature: Feature, spelling: Spelling) -> str:
-    return f"row.{spelling.field[feature.name]} = (({field_type(feature)}[]) row.$columns[{place}])[row.$at]"
+    return f"row.{spelling.field[feature.name]} = (({field_type(feature)}[]) columns[{place}])[at]"
 
 
 def _encoding(place: int, feature: Feature, levels: Iterable[str], spelling: Spelling, layout: Layout) -> str:
-    value = spelling.value(feature)
+    value = spelling.names[feature.name]
     if feature.kind is Kind.BOOLEAN:
         value = f"{value} == null ? Double.NaN : {value} ? 1.0 : 0.0"
     elif feature.kind is Kind.CATEGORY:
@@ -98,8 +110,4 @@ def _encoding(place: int, feature: Feature, levels: Iterable[str], spelling: Spe
         texts = spelling.texts(list(levels))
         name = layout.constant("Map<String, Double>", "LEVELS", f"numbered({texts})", 130 + len(texts) // 500)
         value = f"{name}.getOrDefault({value}, {UNNAMED})"
-    return f"row.$numbers[{place}][row.$at % 64] = {value}"
-
-
-def _procedure(layout: Layout, stem: str, statements: Iterable[str]) -> str:
-    return layout.procedure(stem, (([statement(text)], _STATEMENT_BYTES) for text in statements))
+    return f"numbers[{place}][at % 64] = {value}"

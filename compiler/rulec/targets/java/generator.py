@@ -1,90 +1,115 @@
-"""From a program to the members of the Java class."""
+"""From a flow to the members of the Java class."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from rulec.targets.flow import FirstMatch, Flow, Let, Step, TopK, Total, Variable, names_in
 from rulec.targets.java.batches import batch_context
-from rulec.targets.java.layout import METHOD_BYTES, JavaMethod, Layout, Line, statement
-from rulec.targets.java.spelling import Spelling, bytecode_size, checked_package, class_name, field_type, single, string
+from rulec.targets.java.layout import METHOD_BYTES, Block, JavaMethod, Layout, Line, Parameters, statement
+from rulec.targets.java.spelling import (
+    JAVA_TYPES,
+    Spelling,
+    bytecode_size,
+    checked_package,
+    class_name,
+    field_type,
+    single,
+    string,
+)
 from rulec.targets.rendering import render
-from rulec.targets.settings import Code
-from rulec.targets.spelling import addends, comment, rule_comment
+from rulec.targets.settings import CodeOptions
+from rulec.targets.spelling import array, comment, identifiers, rule_comment
 from rulec_runtime.branches import Chain, factor
-from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.errors import RulecError
-from rulec_runtime.interpreter import EXP_LIMIT
-from rulec_runtime.ir import Feature, Outcome, Program, Rule, RuleList, Sum, Vote
+from rulec_runtime.ir import Feature, Rule
 
 _MOST_CLASSES = 250
 _MOST_FEATURES = 10_000
-_LARGEST_INT = 2**31 - 1
+_MOST_COMPUTED = 120  # that one step tests: each is a parameter, and a method has room for 127 doubles
 _MOST_INLINE_RULES = 128  # javac recurses on each arm of a conditional expression
 _LEAF_BYTES = 6
-_BAND_BYTES = 17
 _STATEMENT_BYTES = 20
 _BOXED = {"int": "Integer", "long": "Long", "boolean": "Boolean", "double": "Double", "String": "String"}
+_IN_EVERY_EXPLANATION = ("prediction", "rule_id", "reason", "probabilities", "scores")
 
 Leaf = Callable[[Rule], str]
 
 
-def generate(program: Program, code: Code) -> str:
+def generate(flow: Flow, options: CodeOptions) -> str:
     for count, limit, what in (
-        (len(program.target.classes), _MOST_CLASSES, "classes"),
-        (len(program.features), _MOST_FEATURES, "features"),
+        (len(flow.classes), _MOST_CLASSES, "classes"),
+        (len(flow.declared), _MOST_FEATURES, "features"),
+        (
+            max((len(match.needs - {column.name for column in flow.inputs}) for match in flow.matches()), default=0),
+            _MOST_COMPUTED,
+            "derived values in one list",
+        ),
     ):
         if count > limit:
             raise RulecError(f"the Java target takes at most {limit:,} {what}; these rules declare {count:,}")
-    name, package = class_name(code.name), checked_package(code.package)
-    return render("java/Model.java.j2", program, name=name, package=package, **_Generator(program).context(name))
-
-
-def outcome_type(program: Program) -> str:
-    classes = program.target.classes
-    if not classes:
-        return "double"
-    if isinstance(classes[0], str | bool):
-        return "String" if isinstance(classes[0], str) else "boolean"
-    return "int" if all(abs(int(label)) <= _LARGEST_INT for label in classes) else "long"
+    name = class_name(options.name)
+    context = _Generator(flow).context(name)
+    return render("java/Model.java.j2", flow=flow, name=name, package=checked_package(options.package), **context)
 
 
 class _Generator:
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
         self._layout = Layout()
-        self._spelling = Spelling(program, self._layout)
-        self._type = outcome_type(program)
-        self._leaf_bytes = _BAND_BYTES if program.card else _LEAF_BYTES
+        self._spelling = Spelling(flow, self._layout)
+        self._precision = "float" if flow.total and flow.total.single else "double"
+        self._picks: dict[FirstMatch, tuple[str, str]] = {}  # the variable that holds the position, and the call
+        self._lookups: dict[Variable, str] = {}
+        self._additions: list[str] = []
+        self._declared: dict[str, str] = {}
+        for step in flow.steps:
+            self._prepare(step)
 
     def context(self, name: str) -> dict[str, Any]:
-        program, combine, layout = self._program, self._program.combine, self._layout
-        if isinstance(combine, Sum):
-            context = self._sum(combine)
-        elif isinstance(combine, Vote):
-            context = self._vote(program.lists[0], combine)
-        else:
-            chain = factor(program.lists[0], nesting=0)
-            context = {"entry": self._branches(chain, "Explanation", "firstMatch", self._explanation, commented=True)}
-        fields = list(map(self._field, program.features))
-        tested = {feature.name for feature in program.inputs}
-        reads = [
-            field["read"] for field, feature in zip(fields, program.features, strict=True) if feature.name in tested
-        ]
-        self._spelling.uses.update(map(field_type, program.inputs))
-        return context | {
-            "card": program.card,
-            "reason_count": REASONS,
-            "inputs": program.inputs,
-            "uses": self._spelling.uses,
-            "type": self._type,
-            "boxed": _BOXED[self._type],
-            "classes": ", ".join(map(self._literal, program.target.classes)),
+        flow, layout, spelling = self._flow, self._layout, self._spelling
+        label_type = JAVA_TYPES[flow.prediction.type]
+        fields = list(map(self._field, flow.declared))
+        reads = [self._field(feature)["read"] for feature in flow.inputs]
+        spelling.uses.update(map(field_type, flow.inputs))
+        extras = {output: value for output, value in flow.outputs.items() if output.part not in _IN_EVERY_EXPLANATION}
+        extra_names = identifiers((output.name for output in extras), [*_IN_EVERY_EXPLANATION, "ruleId", "shares"])
+        context = {
+            "inputs": flow.inputs,
+            "uses": spelling.uses,
+            "type": label_type,
+            "boxed": _BOXED[label_type],
+            "precision": self._precision,
+            "classes": ", ".join(self._classes(label_type)),
             "fields": fields,
-            "read": layout.procedure("read", (([statement(text)], _STATEMENT_BYTES) for text in reads)),
-            "clear": layout.procedure("clear", (([statement(field["clear"])], _STATEMENT_BYTES) for field in fields)),
-            **batch_context(program, name, self._spelling, layout),
+            "predicting": self._lines(flow.prediction_steps, [flow.prediction]),
+            "prediction": spelling.expression(flow.prediction),
+            "explaining": self._lines(flow.steps, flow.outputs.values())[bool(flow.only_match) :],
+            "explanation": [*map(self._part, _IN_EVERY_EXPLANATION), *map(spelling.expression, extras.values())],
+            "extras": [(JAVA_TYPES[output.type], extra_names[output.name]) for output in extras],
+            "only_match": None,
+            "read": layout.statements("read", reads, {"values": "Map<String, ?>", "row": "Row"}),
+            "clear": layout.statements("clear", (field["clear"] for field in fields), {"row": "Row"}),
             "layout": layout,
+            **batch_context(flow, name, spelling, layout),
         }
+        if match := flow.only_match:
+            position, call = self._picks[match]
+            context["only_match"] = {"position": position, "call": call, "count": len(match.table)}
+        if context["sieve"] and flow.total:
+            spelling.names |= {result.name: f"totals[{slot}][i]" for slot, result in enumerate(flow.total.results)}
+            context["from_totals"] = self._lines(flow.prediction_steps[1:], [flow.prediction])
+        return context
+
+    def _classes(self, label_type: str) -> Iterator[str]:
+        for text in self._spelling.literals(self._flow.classes):
+            yield text.removesuffix("L") + "L" if label_type == "long" else text
+
+    def _part(self, part: str) -> str:
+        values = list(map(self._spelling.expression, self._flow.grouped(part)))
+        if values and part in ("probabilities", "scores"):
+            return f"new double[] {{{', '.join(values)}}}"
+        return values[0] if values else "null"
 
     def _field(self, feature: Feature) -> dict[str, Any]:
         name, java_type = self._spelling.field[feature.name], field_type(feature)
@@ -98,81 +123,128 @@ class _Generator:
             "comment": comment(feature.name) if feature.name != name else None,
             "missing": missing,
             "also_missing": " || ".join(also_missing),
-            "read": f"row.{name} = as{java_type.capitalize()}(row.$source, {string(feature.name)})",
+            "read": f"row.{name} = as{java_type.capitalize()}(values, {string(feature.name)})",
             "clear": f"row.{name} = {missing}",
         }
 
-    def _literal(self, value: Outcome) -> str:
-        if isinstance(value, str):
-            return string(value)
-        return repr(value).lower() + ("L" if self._type == "long" else "")
+    def _prepare(self, step: Step) -> None:
+        """Name a step's results, and write the methods and tables that it needs."""
+        spelling = self._spelling
+        for result in step.results:
+            spelling.declare(result)
+        if isinstance(step, FirstMatch):
+            position = spelling.namespace.fresh(f"{step.rules.name} rule")
+            call = self._returns(step, factor(step.rules, nesting=0), "int", "firstMatch", self._position_in(step))
+            self._picks[step] = position, call
+            for result in step.results:
+                table = spelling.table(spelling.names[result.name].upper(), step.column(result), result.type)
+                self._lookups[result] = table.format(position)
+        elif isinstance(step, Total):
+            self._additions = list(self._total(step))
+        elif isinstance(step, TopK):
+            self._declared |= {key: spelling.namespace.fresh(key) for key in (step.name, f"{step.name} labels")}
 
-    def _explanation(self, rule: Rule) -> str:
-        shares = self._spelling.numbers(rule.probabilities) if rule.probabilities else "null"
-        value = (
-            f"new Explanation({self._literal(rule.outcome)}, {string(rule.id)}, {string(rule.reason)}, {shares}, null)"
-        )
-        return self._layout.constant("Explanation", "RULE", value, 8 * min(len(rule.probabilities or ()), 16) + 10)
+    def _lines(self, steps: Iterable[Step], outputs: Iterable[Any]) -> list[str]:
+        spelling, steps = self._spelling, list(steps)
+        wanted = {*names_in(outputs), *(name for step in steps for name in step.needs)}
+        lines = []
+        for step in steps:
+            if isinstance(step, Let):
+                lines.append(self._declaration(step.result, spelling.expression(step.value)))
+            elif isinstance(step, FirstMatch):
+                lines.append("int {} = {};".format(*self._picks[step]))
+                lines += [self._declaration(one, self._lookups[one]) for one in step.results if one.name in wanted]
+            else:
+                lines += self._additions if isinstance(step, Total) else self._largest(step)
+        return lines
 
-    def _vote(self, voters: RuleList, vote: Vote) -> dict[str, Any]:
-        def block(rule: Rule) -> tuple[list[Line], int]:
-            lines = [
-                Line("comment", 0, [rule_comment(rule)]),
-                Line("open", 0, [self._spelling.test(test) for test in rule.tests]),
-                statement(f"row.$votes[{vote.ties.index(rule.outcome)}]++", 1),
-                Line("close", 0, []),
-            ]
-            return lines, bytecode_size(rule.tests) + _STATEMENT_BYTES
+    def _declaration(self, variable: Variable, value: str) -> str:
+        return f"{JAVA_TYPES[variable.type]} {self._spelling.names[variable.name]} = {value};"
 
-        return {
-            "entry": self._layout.procedure("vote", map(block, voters.rules)),
-            "ties": ", ".join(map(self._literal, vote.ties)),
-            "default": self._literal(voters.default.outcome),
-        }
+    def _largest(self, step: TopK) -> Iterator[str]:
+        spelling = self._spelling
+        values, labels = (list(map(spelling.expression, items)) for items in (step.values, step.labels))
+        best, named = self._declared[step.name], self._declared[f"{step.name} labels"]
+        if len(step.results) == 1:  # without an array, since the prediction allocates nothing
+            result = spelling.names[step.results[0].name]
+            yield f"double {best} = {values[0]};"
+            yield self._declaration(step.results[0], labels[0])
+            for value, label in zip(values[1:], labels[1:], strict=True):
+                yield from (f"if ({value} > {best}) {{", f"    {best} = {value};", f"    {result} = {label};", "}")
+            return
+        spelling.uses.add("largest")
+        yield f"double[] {best} = {array(values, '{', '}', ' ' * 8)};"
+        yield f"{JAVA_TYPES[step.results[0].type]}[] {named} = {array(labels, '{', '}', ' ' * 8)};"
+        yield from (self._declaration(result, f"{named}[takeLargest({best})]") for result in step.results)
 
-    def _sum(self, total: Sum) -> dict[str, Any]:
-        precision = "float" if total.float32 else "double"
-        additions = (self._addition(own, total) for own in self._program.lists)
-        return {
-            "entry": self._layout.procedure("add", additions),
-            "total": total,
-            "precision": precision,
-            "start": self._spelling.numbers(addends(total, total.start)),
-            "bias": self._spelling.numbers(total.bias),
-            "exp_limit": EXP_LIMIT,
-        }
+    def _total(self, total: Total) -> Iterator[str]:
+        spelling = self._spelling
+        literal = single if total.single else repr
+        if any(len(term.results) > 1 for term in total.terms):
+            yield from self._total_in_array(total)
+            return
+        java_type = "int" if total.counts else self._precision
+        for result, start in zip(total.results, total.start, strict=True):
+            name = spelling.names[result.name]
+            terms = [term for term in total.terms if term.results[0] == result]
+            blocks = (
+                self._ballot(term, name)
+                if total.counts
+                else self._addition(term, self._value_in(term, literal), java_type, f"{name} += ", "")
+                for term in terms
+            )
+            parameters = {**self._parameters(terms), name: java_type}
+            yield f"{java_type} {name} = {literal(start)};"
+            yield from [self._layout.procedure("add", blocks, parameters, changed=name) + ";"] if terms else []
 
-    def _addition(self, rule_list: RuleList, total: Sum) -> tuple[list[Line], int]:
+    def _total_in_array(self, total: Total) -> Iterator[str]:
+        """A method can give back only one number, so lists that add to several have an array for each thread."""
+        layout, spelling, array_type = self._layout, self._spelling, f"{self._precision}[]"
+        spelling.uses.add("addAll")
+
+        def block(term: FirstMatch) -> Block:
+            if len(term.results) == 1:
+                leaf = self._value_in(term, single if total.single else repr)
+                return self._addition(term, leaf, self._precision, f"totals[{total.first_slot(term)}] += ", "")
+            table: list[Any] = [value for row in term.table for value in row]
+            addends = layout.constant("double[]", "ADDENDS", spelling.numbers(table, listed=False), len(table) // 20)
+            return self._addition(term, self._position_in(term), "int", f"addAll(totals, {addends}, ", ")")
+
+        room = f"ThreadLocal.withInitial(() -> new {self._precision}[{len(total.start)}])"
+        start = layout.constant("double[]", "START", spelling.numbers(total.start), 130)
+        yield f"{array_type} totals = {layout.constant(f'ThreadLocal<{array_type}>', 'TOTALS', room, 10)}.get();"
+        yield from ("java.util.Arrays.fill(totals, 0);", f"addAll(totals, {start}, 0);")
+        parameters = {**self._parameters(total.terms), "totals": array_type}
+        yield layout.procedure("add", map(block, total.terms), parameters) + ";"
+        spelling.names |= {result.name: f"totals[{slot}]" for slot, result in enumerate(total.results)}
+
+    def _parameters(self, matches: Iterable[FirstMatch]) -> Parameters:
+        """The row, and the values of earlier steps that these lists test."""
+        needed = {name for match in matches for name in match.needs} - {column.name for column in self._flow.inputs}
+        return {"row": "Row"} | {self._spelling.names[name]: "double" for name in self._flow.tested if name in needed}
+
+    def _position_in(self, match: FirstMatch) -> Leaf:
+        return lambda rule: str(match.positions[id(rule)])
+
+    def _value_in(self, match: FirstMatch, literal: Callable[[Any], str]) -> Leaf:
+        return lambda rule: literal(match.table[match.positions[id(rule)]][0])
+
+    def _ballot(self, term: FirstMatch, count: str) -> Block:
+        rule = term.rules.rules[0]
+        lines = [
+            Line("comment", 0, [rule_comment(rule)]),
+            Line("open", 0, list(map(self._spelling.test, rule.tests))),
+            statement(f"{count}++", 1),
+            Line("close", 0, []),
+        ]
+        return lines, bytecode_size(rule.tests) + _STATEMENT_BYTES
+
+    def _addition(self, term: FirstMatch, leaf: Leaf, returns: str, before: str, after: str) -> Block:
         """A small list is written in place, since a call for each tree costs a third of the time."""
-        leaf, returns, before, after = self._leaves(rule_list, total)
-        chain = factor(rule_list)
-        if len(rule_list.rules) <= _MOST_INLINE_RULES and (size := self._choice_size(chain)) <= METHOD_BYTES // 2:
+        chain = factor(term.rules)
+        if len(term.rules.rules) <= _MOST_INLINE_RULES and (size := _choice_size(chain)) <= METHOD_BYTES // 2:
             return list(self._choice(chain, leaf, 0, before, f"{after};")), size + _STATEMENT_BYTES
-        return [statement(before + self._branches(chain, returns, "list", leaf) + after)], _STATEMENT_BYTES
-
-    def _leaves(self, rule_list: RuleList, total: Sum) -> tuple[Leaf, str, str, str]:
-        """What each rule gives, its type, and the code before and after it that adds it to the totals."""
-        if self._program.card:
-            calls = {
-                rule.id: f"band(row, {band.points}, {band.loss}, {string(band.reason)})"
-                for rule, band in zip(rule_list.all_rules, bands(rule_list), strict=True)
-            }
-            return lambda rule: calls[rule.id], "int", "row.$totals[0] += ", ""
-        if rule_list.slot is not None or len(total.start) == 1:
-            returns, literal = ("float", single) if total.float32 else ("double", repr)
-            addition = f"row.$totals[{rule_list.slot or 0}] += "
-            return lambda rule: literal(addends(total, rule.outcome)[0]), returns, addition, ""
-        # A list that adds to every score gives its rule's position in a table of addends.
-        table = [number for rule in rule_list.all_rules for number in addends(total, rule.outcome)]
-        numbers = self._spelling.numbers(table, listed=False)
-        name = self._layout.constant("double[]", "ADDENDS", numbers, len(table) // 20)
-        self._spelling.uses.add("addAll")
-        position = {rule.id: index for index, rule in enumerate(rule_list.all_rules)}
-        return lambda rule: str(position[rule.id]), "int", f"addAll(row.$totals, {name}, ", ")"
-
-    def _choice_size(self, node: Chain | Rule) -> int:
-        arms = node.arms if isinstance(node, Chain) else ()
-        return self._leaf_bytes + sum(bytecode_size(arm.tests) + self._choice_size(arm.then) for arm in arms)
+        return [statement(before + self._returns(term, chain, returns, "list", leaf) + after)], _STATEMENT_BYTES
 
     def _choice(self, node: Chain | Rule, leaf: Leaf, depth: int, before: str, after: str) -> Iterator[Line]:
         """One conditional expression, with a line for each arm."""
@@ -181,26 +253,26 @@ class _Generator:
             return
         yield Line("text", depth, [before + "("])
         for arm in node.arms:
-            yield from self._choice(
-                arm.then, leaf, depth + 1, " && ".join(map(self._spelling.test, arm.tests)) + " ? ", " :"
-            )
+            condition = " && ".join(map(self._spelling.test, arm.tests))
+            yield from self._choice(arm.then, leaf, depth + 1, f"{condition} ? ", " :")
         yield Line("text", depth + 1, [f"{leaf(node.otherwise)}){after}"])
 
-    def _branches(self, chain: Chain, returns: str, stem: str, leaf: Leaf, commented: bool = False) -> str:
+    def _returns(self, match: FirstMatch, chain: Chain, returns: str, stem: str, leaf: Leaf) -> str:
         """Early returns. What does not fit a method is left to another one. Gives the call that starts it."""
-        first = self._layout.method(returns, stem)
+        parameters = self._parameters([match])
+        first = self._layout.method(returns, stem, parameters)
         waiting = deque([(first, chain)])
 
         def fill(method: JavaMethod, node: Chain | Rule, depth: int) -> None:
             arms, last = (node.arms, node.otherwise) if isinstance(node, Chain) else ((), node)
             for position, arm in enumerate(arms):
-                size = bytecode_size(arm.tests) + self._leaf_bytes
+                size = bytecode_size(arm.tests) + _LEAF_BYTES
                 if not method.has_room(size):
-                    rest = self._layout.method(returns, stem)
+                    rest = self._layout.method(returns, stem, parameters)
                     waiting.append((rest, Chain(arms[position:], last)))
                     method.add("statement", depth, f"return {rest.call}")
                     return
-                if commented and isinstance(arm.then, Rule):
+                if match.is_commented and isinstance(arm.then, Rule):
                     method.add("comment", depth, rule_comment(arm.then))
                 method.add("open", depth, *map(self._spelling.test, arm.tests), size=size)
                 fill(method, arm.then, depth + 1)
@@ -210,3 +282,8 @@ class _Generator:
         while waiting:
             fill(*waiting.popleft(), 0)
         return first.call
+
+
+def _choice_size(node: Chain | Rule) -> int:
+    arms = node.arms if isinstance(node, Chain) else ()
+    return _LEAF_BYTES + sum(bytecode_size(arm.tests) + _choice_size(arm.then) for arm in arms)

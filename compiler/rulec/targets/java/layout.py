@@ -4,14 +4,14 @@ The JIT leaves a method of over 8,000 bytes of bytecode uncompiled, and a class 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 METHOD_BYTES = 7_000
 _CONSTANT_BYTES = 3_000  # per class: these share the static initialiser with the template's own constants
 _METHODS_PER_CLASS = 20
-_CALL_BYTES = 4
+_STATEMENT_BYTES = 70
 _LONGEST_CONDITION = 80
 _LINES = {"comment": "// {}", "statement": "{};", "text": "{}", "close": "}}"}
 
@@ -28,10 +28,16 @@ class Line(NamedTuple):
         return f"{margin}if ({joint.join(self.parts)}) {{"
 
 
+Block = tuple[list[Line], int]
+"""Lines, and the size of their bytecode."""
+
+Parameters = Mapping[str, str]
+"""The type of each parameter, by its name, which is also that of the caller's variable."""
+
+
 @dataclass
 class JavaMethod:
-    returns: str
-    name: str
+    heading: str
     call: str
     lines: list[Line] = field(default_factory=list)
     size: int = 0
@@ -67,25 +73,40 @@ class Layout:
         self.constants[owner].append(f"{java_type} {name} = {value}")
         return _qualified(owner, name)
 
-    def method(self, returns: str, stem: str) -> JavaMethod:
-        """Declare an empty static method that takes the row."""
-        group, self._method_count = self._method_count // _METHODS_PER_CLASS, self._method_count + 1
+    def method(self, returns: str, stem: str, parameters: Parameters) -> JavaMethod:
+        """Declare an empty static method."""
+        group = self._method_count // _METHODS_PER_CLASS
+        self._method_count += 1
         owner, name = f"Rules{group}" if group else "", f"{stem}{self._number(stem)}"
-        method = JavaMethod(returns, name, _qualified(owner, name) + "(row)")
+        declared = ", ".join(f"{java_type} {parameter}" for parameter, java_type in parameters.items())
+        method = JavaMethod(f"{returns} {name}({declared})", f"{_qualified(owner, name)}({', '.join(parameters)})")
         self.methods[owner].append(method)
         return method
 
-    def procedure(self, stem: str, blocks: Iterable[tuple[list[Line], int]]) -> str:
-        """Run blocks of lines, each given with its size, in as many methods as they need. Gives the call."""
-        methods = [self.method("void", stem)]
+    def procedure(self, stem: str, blocks: Iterable[Block], parameters: Parameters, changed: str | None = None) -> str:
+        """Run blocks of lines in as many methods as they need, and give the statement that does so.
+
+        The lines may change the parameter that is named `changed`, which the methods then give back.
+        """
+        returns = parameters[changed] if changed else "void"
+        methods = [self.method(returns, stem, parameters)]
         for lines, size in blocks:
             if not methods[-1].has_room(size):
-                methods.append(self.method("void", stem))
+                methods.append(self.method(returns, stem, parameters))
             methods[-1].lines += lines
             methods[-1].size += size
-        if len(methods) == 1:
-            return methods[0].call
-        return self.procedure(stem, (([statement(method.call)], _CALL_BYTES) for method in methods))
+        for method in methods if changed else ():
+            method.lines.append(statement(f"return {changed}"))
+        calls = [f"{changed} = {method.call}" if changed else method.call for method in methods]
+        if len(calls) == 1:
+            return calls[0]
+        return self.procedure(
+            stem, (([statement(call)], 8 + 2 * len(parameters)) for call in calls), parameters, changed
+        )
+
+    def statements(self, stem: str, statements: Iterable[str], parameters: Parameters) -> str:
+        """A procedure of short statements."""
+        return self.procedure(stem, (([statement(text)], _STATEMENT_BYTES) for text in statements), parameters)
 
     def _number(self, stem: str) -> int:
         self._uses[stem] += 1

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
+from rulec.targets.flow import Flow, Value
 from rulec.targets.java.layout import Layout
-from rulec.targets.spelling import comparisons, identifiers, name_words, opposite_comparison
+from rulec.targets.spelling import Writer, array, comparisons, identifiers, name_words, opposite_comparison
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Program, Range, Sum, Test
+from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Range, Test
+from rulec_runtime.outputs import Type, type_of
+
+JAVA_TYPES = {Type.NUMBER: "double", Type.WHOLE: "int", Type.LARGE: "long", Type.TEXT: "String", Type.TRUTH: "boolean"}
 
 _KEYWORDS = frozenset(
     """abstract assert boolean break byte case catch char class const continue default do double else enum extends
@@ -19,12 +23,13 @@ _KEYWORDS = frozenset(
 )
 _CLASSES_IN_USE = re.compile(
     r"Arrays|Boolean|Collections|Double|Explanation|HashSet|IllegalArgumentException|Integer|LinkedHashMap|List|Long"
-    r"|Map|Math|Number|Object|Override|Pattern|Row|Set|String|(Constants|Rules)\d+"
+    r"|Map|Math|Number|Object|Override|Pattern|Row|Set|String|ThreadLocal|(Constants|Rules)\d+"
 )
 _NEEDS_ESCAPE = re.compile(r'[^ -~]|["\\]')
 _ESCAPES = {"\n": "\\n", "\r": "\\r", '"': '\\"', "\\": "\\\\"}
 _MOST_INLINE_MEMBERS = 2
 _MOST_LISTED_VALUES = 16  # a longer array costs too much bytecode, and is read from text when the class loads
+_LONGEST_TABLE = 200  # that is listed, since a reader looks things up in it
 _PACKED_CHARACTERS = 5_000  # per string constant, which holds at most 65,535 bytes
 _COMPARISON_BYTES = 13
 
@@ -66,17 +71,50 @@ def _packed(text: str) -> str:
     return ", ".join(string(text[at : at + _PACKED_CHARACTERS]) for at in range(0, len(text), _PACKED_CHARACTERS))
 
 
-class Spelling:
-    """Spells tests over a `Row` named `row`, declares the constants that they need, and notes their helpers."""
+class Spelling(Writer):
+    """Writes values and tests over a `Row` named `row`, and declares the constants that they need."""
 
-    def __init__(self, program: Program, layout: Layout) -> None:
-        self.field = identifiers((feature.name for feature in program.features), reserved=_KEYWORDS)
-        self._features = {feature.name: feature for feature in program.features}
-        self._terse = isinstance(program.combine, Sum)
+    margin = " " * 16
+    operators = {  # noqa: RUF012
+        "if": "{} ? {} : {}",
+        "negative": "-{}",
+        "number": "(double) {}",
+        "abs": "Math.abs({})",
+        "min": "Math.min({}, {})",
+        "max": "Math.max({}, {})",
+        "exp": "Math.exp({})",
+    }
+
+    def __init__(self, flow: Flow, layout: Layout) -> None:
+        super().__init__(flow, ["row", "totals", "i"])
+        self.field = identifiers((feature.name for feature in flow.declared), reserved=_KEYWORDS)
+        # A column with further values that mean missing is read through a method that maps them.
+        self.names = {
+            column.name: f"row.{self.field[column.name]}"
+            + "OrMissing()" * bool(column.missing_ranges or column.missing_members)
+            for column in flow.inputs
+        }
         self._layout = layout
         self._sets: dict[tuple[Kind, tuple[Label, ...]], str] = {}
         self._tests: dict[int, str] = {}  # by identity: a whole model repeats a few tests, which are slow to hash
-        self.uses: set[str] = set()
+
+    def literal(self, value: Value) -> str:
+        if value is None or isinstance(value, str):
+            return string(value)
+        return repr(value).lower() + "L" * (type_of([value]) is Type.LARGE)
+
+    def table(self, stem: str, values: Sequence[Value], value_type: Type) -> str:
+        """Declare a constant array. Gives the expression for its item at the position {}."""
+        java_type = JAVA_TYPES[value_type]
+        if len(values) <= _LONGEST_TABLE:
+            items = array(self.literals(values), "{", "}", "    ")
+            return self._layout.constant(f"{java_type}[]", stem, items, 8 * len(values)) + "[{}]"
+        if value_type is Type.TEXT:
+            texts = self.texts(values)  # type: ignore[arg-type]
+            return self._layout.constant("String[]", stem, texts, len(texts) // 500) + "[{}]"
+        numbers = self.numbers([float(value) for value in values])  # type: ignore[arg-type]
+        item = self._layout.constant("double[]", stem, numbers, len(numbers) // 500) + "[{}]"
+        return {Type.NUMBER: item, Type.TRUTH: f"{item} != 0"}.get(value_type, f"({java_type}) {item}")
 
     def numbers(self, values: Sequence[float], listed: bool = True) -> str:
         """An expression of type double[]."""
@@ -86,19 +124,15 @@ class Spelling:
         self.uses.add("numbers")
         return f"numbers({_packed(text.replace('inf', 'Infinity'))})"
 
-    def texts(self, texts: Sequence[str]) -> str:
+    def texts(self, texts: Sequence[str | None]) -> str:
         """The arguments for a parameter of type `String...`."""
         if len(texts) <= _MOST_LISTED_VALUES:
             return ", ".join(map(string, texts))
         self.uses.add("texts")
-        used = set("".join(texts))
-        separator = next(char for code in count(ord("|")) if (char := chr(code)) not in used)
-        return f"texts({string(separator)}, {_packed(separator.join(texts))})"
-
-    def value(self, feature: Feature) -> str:
-        """A feature with further values that mean missing is read through a method that maps them."""
-        has_more = feature.missing_ranges or feature.missing_members
-        return f"row.{self.field[feature.name]}" + ("OrMissing()" if has_more else "")
+        used = set("".join(filter(None, texts)))
+        separator, null = islice((char for code in count(ord("|")) if (char := chr(code)) not in used), 2)
+        joined = separator.join(null if text is None else text for text in texts)
+        return f"texts({string(separator)}, {string(null)}, {_packed(joined)})"
 
     def test(self, test: Test) -> str:
         if id(test) not in self._tests:
@@ -106,8 +140,8 @@ class Spelling:
         return self._tests[id(test)]
 
     def _test(self, test: Test) -> str:
-        feature = self._features[test.feature]
-        x = self.value(feature)
+        feature = self.flow.tested[test.feature]
+        x = self.names[test.feature]
         is_double = feature.kind in (Kind.NUMBER, Kind.INTEGER)
         missing, present = (
             (f"Double.isNaN({x})", f"!Double.isNaN({x})") if is_double else (f"{x} == null", f"{x} != null")
@@ -118,7 +152,7 @@ class Spelling:
             holds = self.among(x, feature.kind, test.members)
             if test.negated:
                 return f"!{holds}" if test.or_missing else f"{present} && !{holds}"
-        elif self._terse and (opposite := opposite_comparison(test, repr)):
+        elif self.flow.total and (opposite := opposite_comparison(test, repr)):
             return f"!({x} {opposite})"
         else:
             holds = " && ".join(f"{x} {comparison}" for comparison in comparisons(test, repr))

@@ -2,7 +2,8 @@
 
 import re
 
-from rulec.targets.settings import Code
+from rulec.targets.flow import Flow
+from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import name_words
 from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import OutputNames, name_parts
@@ -15,15 +16,20 @@ _HOLE = "\0"  # no name or text of a program holds it
 _JINJA = re.compile(r"\{(?=[{%#\r\0])|\r")  # Jinja also makes a line feed of a carriage return
 
 
-def model_name(code: Code) -> str:
+def model_name(code: CodeOptions) -> str:
     return "_".join(name_words(code.name, "dbt"))
 
 
-def model(program: Program, dialect: Dialect, names: OutputNames, code: Code) -> str:
-    return _as_text(select(program, dialect, names, _HOLE, code.keep)).replace(_HOLE, _relation(code))
+def model(flow: Flow, dialect: Dialect, names: OutputNames, code: CodeOptions) -> str:
+    statement = select(flow, dialect, names, _HOLE, code.keep)
+    if dialect.dbt_needs_ascii and (found := re.search(r"[^\0-\x7f]", statement)):
+        raise RulecError(
+            f"dbt's adapter for {dialect.title} may damage {found[0]!r} in a column's name; rename the column"
+        )
+    return _as_text(statement).replace(_HOLE, _relation(code))
 
 
-def test(program: Program, dialect: Dialect, names: OutputNames, code: Code) -> str:
+def test(program: Program, flow: Flow, dialect: Dialect, names: OutputNames, code: CodeOptions) -> str:
     """The model's code is taken from dbt's graph, so the test fails if someone edits the model."""
     swaps = [(_relation(code), WITNESSES)]
     if code.keep:  # the expected answers must be passed through too
@@ -31,11 +37,11 @@ def test(program: Program, dialect: Dialect, names: OutputNames, code: Code) -> 
         wider = ", ".join(kept_columns([*code.keep, *witness_columns(program, names)], names, dialect))
         swaps.append((f"SELECT\n  {_as_text(passed)},", f"SELECT\n  {_as_text(wider)},"))
     swapped = "".join(f" | replace({old!a}, {new!a})" for old, new in swaps)
-    scoring = render_sql("dbt_scoring", program, dialect, model=model_name(code), swapped=swapped).rstrip()
-    return _as_text(self_check(program, dialect, names, _HOLE, code.keep or ())).replace(_HOLE, scoring)
+    scoring = render_sql("dbt_scoring", dialect, model=model_name(code), swapped=swapped).rstrip()
+    return _as_text(self_check(program, flow, dialect, names, _HOLE, code.keep or ())).replace(_HOLE, scoring)
 
 
-def _relation(code: Code) -> str:
+def _relation(code: CodeOptions) -> str:
     parts = name_parts(code.table)
     if len(parts) > 2 or not all(re.fullmatch(r"[\w .-]+", part) for part in parts):
         raise RulecError(f"for dbt, the table is the name of a model or seed, or source.table; found {code.table!r}")

@@ -1,7 +1,7 @@
 """What can be special to an engine. The generator reads these fields, and knows no engine by name."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from rulec_runtime.branches import MAX_NESTING
@@ -45,7 +45,16 @@ class Nan:
     literal: str
     test: str
     negated: str
-    is_largest: bool  # if not, it fails every bound
+    order: Literal["largest", "none", "unsure"]  # it passes every lower bound, no bound, or any test at all
+
+
+@dataclass(frozen=True)
+class Sorting:
+    """How rows of a value, a place and a label become an array, the largest value first and then the earliest place."""
+
+    row: str
+    array: str  # round the rows
+    item: str  # the label in an array at a place, from 1
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,7 @@ class Dialect:
     text: Callable[[str], str]  # text to return
     double: str
     varchar: str
+    read_flag: str = ""  # for a number that the table may hold as a boolean, if `read` would refuse that
     boolean: str = "BOOLEAN"
     booleans: tuple[str, str] = ("FALSE", "TRUE")
     nan: Nan | None = None
@@ -75,12 +85,13 @@ class Dialect:
     single: str = "REAL"
     rounding: Literal["native", "cast", "loop"] | None = "native"  # how a sum is rounded to float32 at each step
     ballots: tuple[str, str] = ("0", "1")  # what a rule of a vote adds to its count
-    greatest: str = "GREATEST"
-    least: str = "LEAST"
+    operators: Mapping[str, str] = field(default_factory=dict)  # those that it spells otherwise than `Spelling` does
+    sorting: Sorting | None = None  # without it, a value's place is found by counting the larger ones
+    one_if: str = "CASE WHEN {} THEN 1 ELSE 0 END"
 
     # The plan
     decision: Cascade | Lateral | Join = Cascade()  # where a list works out its rule; it must add no column to *
-    stages: Cascade | Lateral = Cascade()  # where a vote, a sum or a card works out its values
+    stages: Cascade | Lateral = Cascade()  # where any other flow works out its values
     array: tuple[str, str] | None = None  # stands round constants to take the one at {}; otherwise a CASE does
     constants: Literal["values", "derived", "union", "structs"] = "derived"  # the macro that lays out such a table
     sealed_score: str = "{}"  # stands round a sum's score, to keep a filter on it from being moved into the stages
@@ -93,6 +104,9 @@ class Dialect:
     nesting: int = MAX_NESTING
     most_stages: int = 1_000
     most_tests: int | None = None  # in the expression for one list
+    most_words: int | None = None  # names and constants in one expression
     most_characters: int | None = None
     most_view_characters: int | None = None  # where a view is held to less
+    freezes_views: bool = False  # whether * in a view keeps the places that the columns had when it was made
+    dbt_needs_ascii: bool = False
     size_limit: str = "takes about {:,} unless its limit is raised"  # ends the warning about a longer statement

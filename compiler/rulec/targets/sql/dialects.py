@@ -4,7 +4,7 @@ import re
 import sys
 
 from rulec.targets.sql import literals
-from rulec.targets.sql.dialect import Cascade, Dialect, Join, Lateral, Nan
+from rulec.targets.sql.dialect import Cascade, Dialect, Join, Lateral, Nan, Sorting
 from rulec_runtime.ir import Kind
 
 # Any cell of SQLite's may hold text, and a cast makes 0 of a word. A bad JSON path is the one way to raise an error.
@@ -16,6 +16,9 @@ _SQLITE_BOOLEAN = """CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL)
         WHEN lower(trim({0})) IN ('true', 't', 'yes', 'y') THEN 1
         WHEN lower(trim({0})) IN ('false', 'f', 'no', 'n') THEN 0 END"""
 
+# A cast makes 0 of 'NA', and 1 of '1,200'. Here the first is missing, and the second overflows, which is an error.
+_MYSQL_NUMBER = """IF(CHARSET({0}) = 'binary' OR {0} REGEXP '^ *[-+]?[0-9]*[.]?[0-9]+[.]?([eE][-+]?[0-9]+)? *$',
+        CAST({0} AS DOUBLE), EXP(IF({0} REGEXP '[0-9]', 999 + LENGTH('text that is not a number'), NULL)))"""
 # A cast makes 0 of 'Y', and 1 of the 'N' of an ENUM. The words alternate, so those for true have the odd places.
 _MYSQL_BOOLEAN = """IF(CHARSET({0}) = 'binary', CAST({0} AS SIGNED),
         NULLIF(FIND_IN_SET(TRIM(CONVERT({0} USING utf8mb4)), 'true,false,t,f,yes,no,y,n,1,0,1.0,0.0'), 0) MOD 2)"""
@@ -29,7 +32,7 @@ def _reading(number: str, text: str, boolean: str) -> dict[Kind, str]:
 
 
 def _largest_nan(literal: str) -> Nan:
-    return Nan(literal, f"{{}} = {literal}", f"{{}} <> {literal}", is_largest=True)
+    return Nan(literal, f"{{}} = {literal}", f"{{}} <> {literal}", "largest")
 
 
 def _longer(name: str, most: int) -> str | None:
@@ -69,8 +72,8 @@ DIALECTS = {
         booleans=("0", "1"),
         infinities=("-9e999", "9e999"),
         rounding="loop",
-        greatest="max",
-        least="min",
+        operators={"min": "min({}, {})", "max": "max({}, {})"},
+        one_if="({})",
         decision=Join(),
         stages=Cascade(
             fence="-- Adds no row. It has this stage worked out once, and still lets a filter reach the table.\n"
@@ -92,8 +95,10 @@ DIALECTS = {
         text=literals.standard_string,
         double="DOUBLE",
         varchar="VARCHAR",
-        nan=_largest_nan("'NaN'::DOUBLE"),
+        # It settles tests, even isnan, from a Parquet file's least and greatest values, which often leave NaN out.
+        nan=Nan("'NaN'::DOUBLE", "NOT (isfinite({0}) OR isinf({0}))", "(isfinite({0}) OR isinf({0}))", "unsure"),
         infinities=("'-Infinity'::DOUBLE", "'Infinity'::DOUBLE"),
+        sorting=Sorting("(-({}), {}, {})", "list_sort([{}])", "{}[{}][3]"),
         decision=Cascade(exclude="EXCLUDE"),
         stages=Cascade(exclude="EXCLUDE"),
         array=("[", "][{}]"),
@@ -118,6 +123,11 @@ DIALECTS = {
         decision=Join(Lateral("LEFT JOIN LATERAL (SELECT", ") AS {} ON TRUE")),
         stages=Cascade(fenced="unnest(ARRAY[{}])"),
         array=("(ARRAY[", "])[{}]"),
+        sorting=Sorting(
+            "({}, {}, {})",
+            "ARRAY(SELECT label FROM (VALUES{}) AS v (value, place, label) ORDER BY value DESC, place)",
+            "{}[{}]",
+        ),
     ),
     "mysql": Dialect(
         title="MySQL and MariaDB",
@@ -125,7 +135,7 @@ DIALECTS = {
         quote=literals.between("`"),
         name_flaw=_mysql_name_flaw,
         names_ignore_case=True,
-        read=_reading("CAST({} AS DOUBLE)", "CAST(CONVERT({} USING utf8mb4) AS BINARY)", _MYSQL_BOOLEAN),
+        read=_reading(_MYSQL_NUMBER, "CAST(CONVERT({} USING utf8mb4) AS BINARY)", _MYSQL_BOOLEAN),
         number=literals.with_exponent,
         member=literals.bytes_string,
         text=lambda text: f"_utf8mb4 {literals.bytes_string(text)}",
@@ -134,6 +144,7 @@ DIALECTS = {
         boolean="SIGNED",
         single="FLOAT",
         rounding="cast",
+        one_if="({})",
         decision=Join(),
         stages=Cascade(fence="HAVING TRUE -- has this stage worked out once, and still lets a filter reach the table"),
         constants="union",
@@ -159,6 +170,9 @@ DIALECTS = {
         ballots=("0e0", "1e0"),  # it would flatten a bracketed sum of integers into one chain, too deep for its stack
         decision=Lateral("LATERAL VIEW inline(array(struct(", "))) {}"),
         array=("element_at(array(", "), {})"),
+        sorting=Sorting(
+            "struct(-({}) AS value, {} AS place, {} AS label)", "array_sort(array({}))", "element_at({}, {}).label"
+        ),
     ),
     "trino": Dialect(
         title="Trino",
@@ -172,8 +186,9 @@ DIALECTS = {
         text=literals.standard_string,
         double="DOUBLE",
         varchar="VARCHAR",
-        nan=Nan("nan()", "is_nan({})", "NOT is_nan({})", is_largest=False),
+        nan=Nan("nan()", "is_nan({})", "NOT is_nan({})", "none"),
         infinities=("CAST('-Infinity' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)"),
+        sorting=Sorting("ROW(-({}), {}, {})", "array_sort(ARRAY[{}])", "{}[{}][3]"),
         decision=_TRINO_LATERAL,
         stages=_TRINO_LATERAL,
         sealed_list="IF({0} IS NULL, nan(), {0})",  # a column that is used twice is not inlined
@@ -215,12 +230,18 @@ DIALECTS = {
         double="FLOAT64",
         varchar="STRING",
         boolean="BOOL",
-        nan=Nan("CAST('NaN' AS FLOAT64)", "IS_NAN({})", "NOT IS_NAN({})", is_largest=False),
+        nan=Nan("CAST('NaN' AS FLOAT64)", "IS_NAN({})", "NOT IS_NAN({})", "none"),
         infinities=("CAST('-Infinity' AS FLOAT64)", "CAST('Infinity' AS FLOAT64)"),
         rounding=None,
         decision=Cascade(exclude="EXCEPT"),
         stages=Cascade(exclude="EXCEPT"),
         constants="structs",
+        read_flag="CAST(REPLACE(REPLACE(CAST({} AS STRING), 'true', '1'), 'false', '0') AS FLOAT64)",
+        sorting=Sorting(
+            "STRUCT({} AS value, {} AS place, {} AS label)",
+            "ARRAY(SELECT AS STRUCT label FROM UNNEST([{}]) ORDER BY value DESC, place)",
+            "{}[ORDINAL({})].label",
+        ),
         most_characters=1_000_000,
         most_view_characters=256_000,
         size_limit="takes about {:,} in this form",
@@ -249,5 +270,8 @@ DIALECTS = {
         decision=_SQLSERVER_LATERAL,
         stages=_SQLSERVER_LATERAL,
         nesting=7,  # it nests CASE 10 deep, and a test may hold one
+        most_words=65_535,
+        freezes_views=True,
+        dbt_needs_ascii=True,
     ),
 }

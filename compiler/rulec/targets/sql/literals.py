@@ -71,9 +71,16 @@ def backslash_string(text: str) -> str:
 
 
 def national_string(text: str) -> str:
-    """SQL Server drops a backslash before a line break, and its sqlcmd replaces $(name) and obeys a line of GO."""
-    pieces = re.split(r"([\x00-\x1f]|\$(?=\()|\{(?=[{%#]))", text)
-    spelled = [f"NCHAR({ord(own)})" if place % 2 else "N" + _quoted(own) for place, own in enumerate(pieces) if own]
+    """SQL Server drops a backslash before a line break, and its sqlcmd replaces $(name) and obeys a line of GO.
+
+    The result is ASCII, since dbt's adapter passes a model on as text of the database's code page.
+    """
+    spelled = []
+    for place, piece in enumerate(re.split(r"([^ -~]|\$(?=\()|\{(?=[{%#]))", text)):
+        if place % 2:
+            spelled += [f"NCHAR({unit})" for unit in memoryview(piece.encode("utf-16")[2:]).cast("H")]
+        elif piece:
+            spelled.append("N" + _quoted(piece))
     if len(spelled) < 2:
         return spelled[0] if spelled else "N''"
     whole = "CAST(N'' AS NVARCHAR(MAX))"  # or the result is cut at 4,000 characters

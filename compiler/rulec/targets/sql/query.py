@@ -1,54 +1,220 @@
-"""A query as stages, each of which adds working columns to the row, and then its outputs."""
+"""A flow as a query: stages, each of which adds working columns to the row, and then the outputs.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+A value gets a working column if several steps use it. Any other is written in the place where it is used.
+"""
 
-from rulec.targets.sql.dialect import Cascade, Dialect, Lateral
-from rulec.targets.sql.names import quoted
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-_MOST_ARGUMENTS = 100  # the functions of SQLite and Trino take 127
+from rulec.targets.flow import Constant, Expression, FirstMatch, Flow, Let, TopK, Total, Value, Variable, names_in
+from rulec.targets.spelling import Namespace, comment
+from rulec.targets.sql import layouts
+from rulec.targets.sql.dialect import Cascade, Dialect, Join
+from rulec.targets.sql.names import OutputNames, quoted
+from rulec.targets.sql.spelling import Spelling
+from rulec_runtime.errors import RulecError
+from rulec_runtime.outputs import Type
 
-Item = TypeVar("Item")
+_TERMS_PER_STAGE = 250  # engines parse a + b + c recursively; the weakest gives up near 500 terms
+_ROUNDED_TERMS_PER_STAGE = 100  # where rounding each addition nests deeper, or loops over the terms
+_MOST_SHARED_TESTS = 1_500
+_MOST_INLINE_VALUES = 3  # of which the largest is sought; some engines work that out again for each of them
 
 
-@dataclass(frozen=True)
-class Selected:
-    """`layout` names the template's macro that lays out `parts`. `reads` is what `Spelling.reads` gives for them."""
-
+class Selected(NamedTuple):
     name: str
-    layout: str
-    parts: Any
-    reads: dict[str, str] = field(default_factory=dict)
+    sql: str
 
 
-@dataclass
 class Query:
-    """`answers` holds, for a `Join`, the outputs of each rule after its number."""
+    """`answers` holds, where the dialect joins them, the outputs of each rule after its number."""
 
-    stages: list[list[Selected]] = field(default_factory=list)
-    outputs: list[Selected] = field(default_factory=list)
-    answers: list[list[str]] = field(default_factory=list)
+    def __init__(self, flow: Flow, dialect: Dialect, names: OutputNames) -> None:
+        self.staging = dialect.decision if flow.only_match else dialect.stages
+        self.stages: list[list[Selected]] = []
+        self.answers: list[list[str]] = []
+        self._flow, self._dialect, self._names = flow, dialect, names
+        self._spelling = Spelling(flow, dialect, "t.")
+        self._namespace = Namespace(name.removeprefix(names.working) for name in names.scores)
+        self._stage = dict.fromkeys(self._spelling.features, 0)  # by variable, the number of stages that it needs
+        self._fixed = {
+            value.name: names.columns[output]
+            for output, value in flow.outputs.items()
+            if output.part == "scores" and isinstance(value, Variable)
+        }
+        self._uses = self._count_uses()
+        if flow.only_match:
+            self._decide(flow.only_match)
+        for step in () if flow.only_match else flow.steps:
+            if isinstance(step, Let):
+                self._let(step)
+            elif isinstance(step, FirstMatch):
+                self._first_match(step)
+            elif isinstance(step, Total):
+                self._total(step)
+            else:
+                self._largest(step)
+        self.outputs = [
+            Selected(name, self._output(flow.outputs[output]))
+            for output, name in names.columns.items()
+            if name not in names.scores
+        ]
 
+    def reference(self, name: str) -> str:
+        """A working column of an earlier stage. In a cascade it has become a column of `t`."""
+        return "t." * isinstance(self.staging, Cascade) + quoted(name, self._dialect)
 
-def reference(name: str, dialect: Dialect, staging: Cascade | Lateral | None = None) -> str:
-    """A working column of an earlier stage. In a cascade it has become a column of `t`."""
-    return "t." * isinstance(staging or dialect.stages, Cascade) + quoted(name, dialect)
+    def _count_uses(self) -> Counter[str]:
+        """A value that is tested, or compared with others, is used many times."""
+        uses = Counter([*self._flow.tested, *self._fixed] * 2)
+        for step in self._flow.steps:
+            if isinstance(step, Let):
+                uses.update(names_in([step.value]))
+            elif isinstance(step, TopK):
+                is_sorted = len(step.results) > 1 and self._dialect.sorting
+                uses.update([*names_in(step.values)] * (1 if is_sorted else 2))
+                uses.update([*names_in(step.labels)] * (1 if is_sorted else len(step.results)))
+        return uses
 
+    def _output(self, value: Expression) -> str:
+        if value == Constant(None):
+            return f"CAST(NULL AS {self._dialect.varchar})"
+        return self._spelling.expression(value)
 
-def choice(name: str, key: str, values: Sequence[str], dialect: Dialect) -> Selected:
-    """The value whose place, from 1, the key gives."""
-    if dialect.array:
-        return Selected(name, "array", (dialect.array[0], values, dialect.array[1].format(key)))
-    return Selected(name, "lookup", (key, list(enumerate(values, start=1))))
+    def _column(self, wish: str, sql: str, after: int, name: str | None = None) -> str:
+        """Add a working column to the stage that follows so many, and give the way to read it."""
+        name = name or self._names.working + self._namespace.fresh(wish.lower()[:32])
+        self.stages += [[] for _ in range(after + 1 - len(self.stages))]
+        self.stages[after].append(Selected(name, sql))
+        return self.reference(name)
 
+    def _after(self, names: Iterable[str]) -> int:
+        return max((self._stage[name] for name in names), default=0)
 
-def extreme(function: str, values: list[str]) -> str:
-    """The greatest or the least of any number of values."""
-    while len(values) > 1:
-        values = [f"{function}({', '.join(own)})" if own[1:] else own[0] for own in chunks(values, _MOST_ARGUMENTS)]
-    return values[0]
+    def _set(self, variable: Variable, sql: str, after: int) -> None:
+        self._spelling.names[variable.name] = sql
+        self._stage[variable.name] = after
 
+    def _give(self, variable: Variable, sql: str, after: int) -> None:
+        """`sql` must be able to stand as an operand."""
+        if self._uses[variable.name] > 1:
+            self._set(variable, self._column(variable.name, sql, after), after + 1)
+        else:
+            self._set(variable, sql, after)
 
-def chunks(items: list[Item], size: int) -> list[list[Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+    def _let(self, step: Let) -> None:
+        result, after = step.result, self._after(step.needs)
+        sql = self._spelling.with_reads(self._spelling.expression(step.value), step.needs)
+        if result.name in self._fixed:
+            sql = self._dialect.sealed_score.format(sql) if self._flow.total else sql
+        if self._uses[result.name] > 1:
+            self._set(result, self._column(result.name, sql, after, self._fixed.get(result.name)), after + 1)
+        else:
+            is_bare = not self._uses[result.name] or sql == self._spelling.expression(step.value, 4)
+            self._set(result, sql if is_bare else f"({sql})", after)
+
+    def _decide(self, match: FirstMatch) -> None:
+        """The one CASE finds the number of the rule, and each output follows from that."""
+        given = [self._flow.outputs[output] for output in self._names.columns]
+        columns = {result: self._spelling.literals(match.column(result)) for result in match.results if result in given}
+        if not match.rules.rules:
+            for result, values in columns.items():
+                self._set(result, values[0], 0)
+            return
+        numbers = list(map(str, range(1, len(match.table) + 1)))
+        key = self._column("rule", layouts.first_match(match, numbers, self._spelling), 0)
+        for (result, values), name in zip(columns.items(), self._names.columns.values(), strict=True):
+            if isinstance(self.staging, Join):
+                self._set(result, f"rulec_answers.{quoted(name, self._dialect)}", 1)
+            else:
+                self._set(result, layouts.item(key, values, self._dialect), 1)
+        self.answers = list(map(list, zip(numbers, *columns.values(), strict=True)))
+
+    def _first_match(self, match: FirstMatch) -> None:
+        """The CASE gives the first result itself, if that tells the others. Otherwise it gives the rule's number."""
+        spelling, after, first = self._spelling, self._after(match.needs), match.results[0]
+        by_first = {row[0]: row for row in match.table}
+        is_telling = first.type is Type.WHOLE and all(by_first[row[0]] == row for row in match.table)
+        keys: Sequence[Value] = match.column(first) if is_telling else range(1, len(match.table) + 1)
+        case = layouts.first_match(match, spelling.literals(keys), spelling)
+        key = self._column(first.name if is_telling else f"{match.rules.name} rule", case, after)
+        for result in match.results:
+            pairs = dict(zip(spelling.literals(keys), spelling.literals(match.column(result)), strict=True))
+            pairs = {number: value for number, value in pairs.items() if value != "NULL"}
+            if is_telling and result == first:
+                self._set(result, key, after + 1)
+            elif pairs:
+                self._give(result, layouts.switch(key, pairs.items()), after + 1)
+            else:
+                self._set(result, self._output(Constant(None)), 0)
+
+    def _total(self, total: Total) -> None:
+        dialect, spelling, after = self._dialect, self._spelling, self._after(total.needs)
+        if total.single and not dialect.rounding:
+            raise RulecError(
+                f"{dialect.title} has no single precision, so it cannot add up a float32 sum exactly; "
+                "learn rules from the model, or delete 'float32' from the file and accept scores that differ slightly"
+            )
+        if dialect.shares_tests and not total.counts and total.needs:
+            uses = Counter(test for term in total.terms for rule in term.rules.rules for test in rule.tests)
+            common = [test for test, _ in uses.most_common(_MOST_SHARED_TESTS)]
+            spelling.shared = {
+                test: self._column(f"test_{number}", spelling.alone(test), after)
+                for number, test in enumerate(common, 1)
+            }
+            after += 1
+        for result, start in zip(total.results, total.start, strict=True):
+            terms = [term for term in total.terms if result in term.results]
+            if total.counts:
+                count = spelling.with_reads(
+                    layouts.count(terms, spelling), (name for one in terms for name in one.needs)
+                )
+                self._set(result, self._column(result.name, count, after), after + 1)
+            else:
+                self._add_up(result, start, terms, total.single, after)
+        spelling.shared = {}
+
+    def _add_up(self, result: Variable, start: float, terms: list[FirstMatch], single: bool, after: int) -> None:
+        dialect, spelling = self._dialect, self._spelling
+        size = _ROUNDED_TERMS_PER_STAGE if single and dialect.rounding != "native" else _TERMS_PER_STAGE
+        so_far, stage = spelling.number(start), after + dialect.column_per_list
+        for group in layouts.groups(terms, size, dialect):
+            trees = [(comment(term.rules.name), layouts.tree(term, result, spelling)) for term in group]
+            if dialect.column_per_list:
+                columns = [self._column(f"{result.name} {title}", tree.strip(), after) for title, tree in trees]
+                trees = [
+                    (title, "    " + dialect.sealed_list.format(column))
+                    for (title, _), column in zip(trees, columns, strict=True)
+                ]
+            added = layouts.added(so_far, trees, dialect, single)
+            so_far = self._column(
+                result.name, spelling.with_reads(added, (name for term in group for name in term.needs)), stage
+            )
+            stage += 1
+        self._set(result, so_far, stage if terms else 0)
+
+    def _largest(self, step: TopK) -> None:
+        spelling, after = self._spelling, self._after(step.needs)
+        values = [spelling.expression(value, 2) for value in step.values]
+        labels = list(map(spelling.expression, step.labels))
+        if len(step.results) == 1:
+            largest = layouts.greatest(values, self._dialect)
+            if len(values) > _MOST_INLINE_VALUES:
+                largest, after = self._column(f"most {step.name}", largest, after), after + 1
+            self._give(step.results[0], layouts.switch(largest, zip(values, labels, strict=True)), after)
+        elif sorting := self._dialect.sorting:
+            after = self._after(step.needs)
+            ranked = self._column(f"by {step.name}", layouts.ranked(values, labels, sorting), after)
+            for place, result in enumerate(step.results, 1):
+                self._give(result, sorting.item.format(ranked, place), after + 1)
+        else:
+            # Counting, for each value, the larger ones takes one stage. Picking the largest again and again would be
+            # shorter, but a planner that moves a filter through those stages copies each test thousands of times.
+            before = self._after(names_in(step.values))
+            places = [
+                self._column(f"place_{at + 1}", layouts.place(values, at, self._dialect), before)
+                for at in range(len(values))
+            ]
+            for place, result in enumerate(step.results, 1):
+                self._give(result, layouts.switch(str(place), zip(places, labels, strict=True)), max(after, before + 1))

@@ -3,16 +3,16 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from rulec.analysis.witnesses import find_witnesses
-from rulec.targets.spelling import exp_ulps
+from rulec.targets.flow import Flow, Value
 from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.spelling import Spelling
 from rulec.targets.sql.statement import render_sql
-from rulec_runtime.interpreter import interpret
-from rulec_runtime.ir import Kind, Program, Sum
+from rulec_runtime.interpreter import exp_ulps, interpret
+from rulec_runtime.ir import Kind, Program
+from rulec_runtime.outputs import Output, Type
 
 WITNESSES = "rulec_witnesses"
 """The table that the checked statement must read."""
@@ -23,19 +23,22 @@ _MOST_ROW_RULES = 5_000_000  # rows x rules: a few seconds for the interpreter
 _MOST_CHARACTERS = 900_000  # of the whole query, so that any warehouse takes it
 
 
-def self_check(program: Program, dialect: Dialect, names: OutputNames, scoring: str, keep: Sequence[str] = ()) -> str:
+def self_check(
+    program: Program, flow: Flow, dialect: Dialect, names: OutputNames, scoring: str, keep: Sequence[str] = ()
+) -> str:
     """`scoring` is a SELECT from `WITNESSES` that passes its columns through. Those in `keep` are there, as NULL."""
-    spelling, outputs = Spelling(program, dialect, "t."), names.by_output
+    spelling, outputs = Spelling(flow, dialect, "t."), names.columns
     unread = [name for name in dict.fromkeys(keep) if name not in spelling.features]
     rows = [row for row in find_witnesses(program).rows if all(_is_held(value, dialect) for value in row.values())]
     count = min(len(rows), _MOST_ROWS, max(_MOST_ROW_RULES // (len(program.rules) + 1), _FEWEST_ROWS))
     # A list's most telling rows come first, while those of a sum come list by list.
-    chosen = [rows[place * len(rows) // count] for place in range(count)] if isinstance(program.combine, Sum) else rows
-    table, room, answers = list[list[str]](), _MOST_CHARACTERS - len(scoring), dict[str, Any]()
+    chosen = [rows[place * len(rows) // count] for place in range(count)] if len(program.lists) > 1 else rows
+    table: list[list[str]] = []
+    room = _MOST_CHARACTERS - len(scoring)
     for row in chosen[:count] or [dict.fromkeys(spelling.features)]:
-        answers = _answers(program, row)
+        answer = interpret(program, row)
         cells = [_cell(row[own.name], own.kind, spelling) for own in program.inputs]
-        cells += [_cell(answers[output], Kind.CATEGORY, spelling) for output in outputs]
+        cells += [_cell(answer.value(output), Kind.CATEGORY, spelling) for output in outputs]
         cells += [_cell(None, Kind.NUMBER, spelling)] * len(unread)
         room -= sum(map(len, cells)) + 2 * len(cells) + 30
         if room < 0 and len(table) >= _FEWEST_ROWS:
@@ -50,7 +53,6 @@ def self_check(program: Program, dialect: Dialect, names: OutputNames, scoring: 
     }
     return render_sql(
         "self_check",
-        program,
         dialect,
         witnesses=WITNESSES,
         columns=[*columns, *unread],
@@ -58,22 +60,14 @@ def self_check(program: Program, dialect: Dialect, names: OutputNames, scoring: 
         derived=len(rows),
         scoring=scoring,
         shown=[[f"t.{quoted(name, dialect)}" for name in given], *pairs.values()],
-        agreements=[_agreement(program, output, answers[output], *pairs[output], dialect) for output in outputs],
+        agreements=[_agreement(program, output, *pairs[output], dialect) for output in outputs],
     )
 
 
 def witness_columns(program: Program, names: OutputNames) -> list[str]:
     """The row's number, the inputs, and what each output should be."""
-    expected = [f"{names.working}expected_{name.removeprefix(names.working)}" for name in names.by_output.values()]
+    expected = [f"{names.working}expected_{name.removeprefix(names.working)}" for name in names.columns.values()]
     return [f"{names.working}witness", *(feature.name for feature in program.inputs), *expected]
-
-
-def _answers(program: Program, row: dict[str, Any]) -> dict[str, Any]:
-    answer = interpret(program, row)
-    answers = {name: getattr(answer, name) for name in ("prediction", "rule_id", "reason", "points")}
-    for stem, own in (("probability", answer.probabilities), ("score", answer.scores), ("reason", answer.card_reasons)):
-        answers |= {f"{stem}_{place + 1}": value for place, value in enumerate(own or ())}
-    return answers
 
 
 def _is_held(value: object, dialect: Dialect) -> bool:
@@ -84,7 +78,7 @@ def _is_held(value: object, dialect: Dialect) -> bool:
     return bool(dialect.nan if math.isnan(value) else dialect.infinities)
 
 
-def _cell(value: object, kind: Kind, spelling: Spelling) -> str:
+def _cell(value: Value, kind: Kind, spelling: Spelling) -> str:
     dialect = spelling.dialect
     if value is None:
         types = {Kind.CATEGORY: dialect.varchar, Kind.BOOLEAN: dialect.boolean}
@@ -94,19 +88,18 @@ def _cell(value: object, kind: Kind, spelling: Spelling) -> str:
     if isinstance(value, float) and dialect.infinities and math.isinf(value):
         return dialect.infinities[value > 0]
     if isinstance(value, int | float) and kind is not Kind.CATEGORY:
-        return spelling.outcome(bool(value) if kind is Kind.BOOLEAN else float(value))
-    return spelling.outcome(value)
+        return spelling.literal(bool(value) if kind is Kind.BOOLEAN else float(value))
+    return spelling.literal(value)
 
 
-def _agreement(program: Program, output: str, example: object, found: str, wanted: str, dialect: Dialect) -> str:
+def _agreement(program: Program, output: Output, found: str, wanted: str, dialect: Dialect) -> str:
     """True if the output is as expected; false or NULL if it is not."""
-    if example is None or isinstance(example, str):
-        exactly = " = ".join(dialect.read[Kind.CATEGORY].format(own) for own in (found, wanted))
-        return f"({exactly} OR {found} IS NULL AND {wanted} IS NULL)" if output.startswith("reason") else exactly
-    ulps = exp_ulps(program)
-    if not (ulps and isinstance(example, float)) or output.startswith("score"):
+    if output.type is Type.TEXT:
+        exactly = " = ".join(dialect.read[Kind.CATEGORY].format(side) for side in (found, wanted))
+        return f"({exactly} OR {found} IS NULL AND {wanted} IS NULL)" if "reason" in output.name else exactly
+    if not (ulps := exp_ulps(program, output)):
         return f"{found} = {wanted}"
     near = dialect.number(ulps * sys.float_info.epsilon)
-    if output == "prediction":
+    if output.name == "prediction":
         return f"ABS({found} / {wanted} - 1) <= {near}"
     return f"ABS({found} - {wanted}) <= {near}"

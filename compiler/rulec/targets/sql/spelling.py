@@ -1,41 +1,63 @@
-"""Values and tests in SQL. A test gives NULL or false where it fails, and nothing ever negates one."""
+"""Values, tests and expressions in SQL. A test gives NULL or false where it fails, and nothing ever negates one."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from rulec.targets.spelling import comparisons, identifiers
-from rulec.targets.sql.dialect import Dialect
+from rulec.targets.flow import Flow, Value
+from rulec.targets.spelling import Writer, comparisons, identifiers
+from rulec.targets.sql.dialect import Dialect, Nan
 from rulec.targets.sql.names import quoted
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Program, Range, Rule, Test
+from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Range, Test
 
-_MOST_PREPARED_TESTS = 1_500
+_LONGEST_CONDITION = 80
 
 
-class Spelling:
-    """Spells tests on the columns of the table that has the given qualifier, such as `t.`."""
+class Spelling(Writer):
+    """Reads the inputs from the table that has the given qualifier, such as `t.`."""
 
-    def __init__(self, program: Program, dialect: Dialect, qualifier: str) -> None:
+    margin = "    "
+    operators = {  # noqa: RUF012
+        "if": "CASE WHEN {} THEN {} ELSE {} END",
+        "negative": "-{}",
+        "abs": "ABS({})",
+        "min": "LEAST({}, {})",
+        "max": "GREATEST({}, {})",
+        "exp": "EXP({})",
+    }
+
+    def __init__(self, flow: Flow, dialect: Dialect, qualifier: str) -> None:
+        super().__init__(flow)
         self.dialect = dialect
-        self.features = {feature.name: feature for feature in program.inputs}
+        self.features = {feature.name: feature for feature in flow.inputs}
+        flags = _possible_flags(flow) if dialect.read_flag else set()
         self._reads = {
-            own.name: dialect.read[own.kind].format(qualifier + quoted(own.name, dialect)) for own in program.inputs
+            name: (dialect.read_flag if name in flags else dialect.read[feature.kind]).format(
+                qualifier + quoted(name, dialect)
+            )
+            for name, feature in self.features.items()
         }
         aliases = identifiers(map(str.lower, self.features), reserved=("true", "false"))  # no subquery can give those
         self._aliases = {name: dialect.quote(aliases[name.lower()]) for name in self.features}
-        self._values = {feature.name: self._value(feature) for feature in program.inputs}
+        self.names = {feature.name: self._value(feature) for feature in flow.inputs}
+        self.shared: dict[Test, str] = {}  # tests that an earlier stage has worked out
 
-    def reads(self, rules: Iterable[Rule]) -> dict[str, str]:
-        """By name, the columns of the subquery `v` that an expression over these rules needs, if the dialect has it."""
-        tested = (test.feature for rule in rules for test in rule.tests) if self.dialect.reads_once else ()
-        return {self._aliases[name]: self._reads[name] for name in tested}
+    def format_of(self, operator: str) -> str | None:
+        if operator == "number":
+            return f"CAST({{}} AS {self.dialect.double})"
+        return self.dialect.operators.get(operator) or self.operators.get(operator)
+
+    def with_reads(self, expression: str, names: Iterable[str]) -> str:
+        """With the subquery `v` that holds these inputs, if the dialect has it."""
+        wanted = set(names) if self.dialect.reads_once else set()
+        reads = [f"      {read} AS {self._aliases[name]}" for name, read in self._reads.items() if name in wanted]
+        return f"(SELECT {expression}\n  FROM (SELECT\n" + ",\n".join(reads) + "\n  ) AS v)" if reads else expression
 
     def number(self, value: float) -> str:
         if 0 < abs(value) < self.dialect.smallest:
             raise RulecError(f"{self.dialect.title} cannot hold {value!r}, which is too near to 0; write 0 instead")
         return self.dialect.number(value)
 
-    def outcome(self, value: object) -> str:
+    def literal(self, value: Value) -> str:
         if value is None:
             return "NULL"
         if isinstance(value, bool):
@@ -44,14 +66,27 @@ class Spelling:
             return self.dialect.text(value)
         return self.number(value) if isinstance(value, float) else str(value)
 
-    def condition(self, tests: Sequence[Test]) -> list[str]:
-        """The parts of a conjunction. The guards against NaN come last, where few rows reach them."""
-        spelled = [self._test(test) for test in tests]
-        return [holds for holds, _ in spelled] + list(dict.fromkeys(guard for _, guard in spelled if guard))
+    def condition(self, tests: Sequence[Test], wraps: bool = True) -> str:
+        """The guards against NaN come last, where few rows reach them."""
+        parts = [self.shared[test] for test in tests if test in self.shared] if self.shared else []
+        spelled = [self._test(test) for test in tests if not self.shared or test not in self.shared]
+        parts += [holds for holds, _ in spelled] + list(dict.fromkeys(guard for _, guard in spelled if guard))
+        return ("\n      AND " if wraps and sum(map(len, parts)) >= _LONGEST_CONDITION else " AND ").join(parts)
+
+    def alone(self, test: Test) -> str:
+        """A bound is one comparison once an infinity stands in for missing, and the engine shares that work."""
+        nan, infinities = self._nan(test), self.dialect.infinities
+        if not isinstance(test, Range) or (test.lower and test.upper) or not (nan and infinities):
+            return self.condition([test], wraps=False)
+        x, stand_in = self.names[test.feature], infinities[bool(test.lower) == test.or_missing]
+        return f"CASE WHEN {nan.negated.format(x)} THEN {x} ELSE {stand_in} END {comparisons(test, self.number)[0]}"
+
+    def _nan(self, test: Test) -> Nan | None:
+        feature = self.features.get(test.feature)
+        return self.dialect.nan if feature and feature.kind in (Kind.NUMBER, Kind.INTEGER) else None
 
     def _test(self, test: Test) -> tuple[str, str | None]:
-        x, kind = self._values[test.feature], self.features[test.feature].kind
-        nan = self.dialect.nan if kind in (Kind.NUMBER, Kind.INTEGER) else None
+        x, kind, nan = self.names[test.feature], self.flow.tested[test.feature].kind, self._nan(test)
         missing = f"{x} IS NULL" + (f" OR {nan.test.format(x)}" if nan else "")
         not_nan = nan.negated.format(x) if nan else None
         if isinstance(test, Missing):
@@ -60,10 +95,11 @@ class Spelling:
             holds, passes_nan = self._among(x, kind, test.members, test.negated), test.negated
         else:
             holds = " AND ".join(f"{x} {comparison}" for comparison in comparisons(test, self.number))
-            passes_nan = test.upper is None and (nan is None or nan.is_largest)
+            passes_nan = test.upper is None and (nan is None or nan.order == "largest")
+        is_unsure = nan is not None and nan.order == "unsure"
         if test.or_missing:
-            return f"({holds} OR {f'{x} IS NULL' if passes_nan else missing})", None
-        return holds, not_nan if passes_nan else None
+            return f"({holds} OR {f'{x} IS NULL' if passes_nan and not is_unsure else missing})", None
+        return holds, not_nan if passes_nan or is_unsure else None
 
     def _among(self, x: str, kind: Kind, members: tuple[Label, ...], negated: bool = False) -> str:
         if not members:
@@ -81,26 +117,14 @@ class Spelling:
         return f"CASE WHEN {' OR '.join(missing)} THEN NULL ELSE {x} END" if missing else x
 
 
-class PreparedSpelling(Spelling):
-    """For a sum, whose trees repeat their tests: each common test is worked out once, as a working column."""
-
-    def __init__(self, program: Program, dialect: Dialect, qualifier: str, working: str) -> None:
-        super().__init__(program, dialect, qualifier)
-        uses = Counter(test for rule in program.rules for test in rule.tests)
-        common = [test for test, _ in uses.most_common(_MOST_PREPARED_TESTS)]
-        names = {test: f"{working}test_{number + 1}" for number, test in enumerate(common)}
-        self.prepared = {name: self._without_guards(test) for test, name in names.items()}
-        self._references = {test: qualifier + quoted(name, dialect) for test, name in names.items()}
-
-    def condition(self, tests: Sequence[Test]) -> list[str]:
-        others = super().condition([test for test in tests if test not in self._references])
-        return [self._references[test] for test in tests if test in self._references] + others
-
-    def _without_guards(self, test: Test) -> str:
-        """A bound is one comparison once an infinity stands in for missing, and the engine shares that work."""
-        nan, infinities = self.dialect.nan, self.dialect.infinities
-        if not isinstance(test, Range) or (test.lower and test.upper) or not (nan and infinities):
-            return " AND ".join(super().condition([test]))
-        stand_in = infinities[bool(test.lower) == test.or_missing]
-        x = f"COALESCE(NULLIF({self._values[test.feature]}, {nan.literal}), {stand_in})"
-        return f"{x} {comparisons(test, self.number)[0]}"
+def _possible_flags(flow: Flow) -> set[str]:
+    """The numbers that are only ever compared with 0, 1 or a half, so that a table may hold them as booleans."""
+    flags = {feature.name for feature in flow.inputs if feature.kind in (Kind.NUMBER, Kind.INTEGER)}
+    for test in (test for match in flow.matches() for rule in match.rules.rules for test in rule.tests):
+        if test.feature in flags and not isinstance(test, Missing):
+            values = (
+                test.members if isinstance(test, Members) else [end.value for end in (test.lower, test.upper) if end]
+            )
+            if any(min(abs(float(value) - usual) for usual in (0, 0.5, 1)) > 1e-6 for value in values):
+                flags.remove(test.feature)
+    return flags

@@ -1,0 +1,182 @@
+"""The lowered form: a program as a few kinds of step over named values. It is all that a language has to write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from rulec_runtime.ir import Feature, Label, RuleList
+from rulec_runtime.outputs import Output, Type, type_of
+
+Value = Label | float | None
+"""None is missing text."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Its name is distinct within the flow, and is any text. `role` says what it is among the results of its step."""
+
+    name: str
+    type: Type
+    role: str = ""
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: Value
+
+    @property
+    def type(self) -> Type:
+        return type_of([self.value])
+
+
+@dataclass(frozen=True)
+class Apply:
+    """`+` takes any number of operands, and adds from the left. `Writer.operators` lists the operators."""
+
+    operator: str
+    operands: tuple[Expression, ...]
+    type: Type
+
+
+Expression = Variable | Constant | Apply
+
+
+@dataclass(frozen=True, eq=False)
+class Let:
+    result: Variable
+    value: Expression
+
+    @property
+    def results(self) -> tuple[Variable, ...]:
+        return (self.result,)
+
+    @property
+    def needs(self) -> set[str]:
+        return set(names_in([self.value]))
+
+
+@dataclass(frozen=True, eq=False)
+class FirstMatch:
+    """The first rule that holds picks a row of a constant table, with a value for each of the results.
+
+    Of a rule, only the tests count. The rest of it serves as a comment, if the step `is_commented`.
+    """
+
+    rules: RuleList
+    results: tuple[Variable, ...]
+    table: Sequence[tuple[Value, ...]]
+    is_commented: bool = True
+
+    @cached_property
+    def needs(self) -> set[str]:
+        return {test.feature for rule in self.rules.rules for test in rule.tests}
+
+    @cached_property
+    def positions(self) -> dict[int, int]:
+        """By the identity of each rule, since rules are slow to hash."""
+        return {id(rule): position for position, rule in enumerate(self.rules.all_rules)}
+
+    def column(self, result: Variable) -> list[Value]:
+        place = self.results.index(result)
+        return [row[place] for row in self.table]
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """Each result begins at its `start`. The terms then add their rows to their results, in order.
+
+    A term's results are one of the total's, or all of them. With `single`, each addition rounds to single precision,
+    and the numbers are already rounded so. A flow has at most one total.
+    """
+
+    results: tuple[Variable, ...]
+    start: tuple[float, ...]
+    terms: tuple[FirstMatch, ...]
+    single: bool = False
+
+    @property
+    def counts(self) -> bool:
+        """Whether each term is one rule that adds 1 where it holds."""
+        return self.results[0].type is Type.WHOLE
+
+    @cached_property
+    def needs(self) -> set[str]:
+        return {name for term in self.terms for name in term.needs}
+
+    def first_slot(self, term: FirstMatch) -> int:
+        return self.results.index(term.results[0])
+
+
+@dataclass(frozen=True, eq=False)
+class TopK:
+    """The results are the labels of the largest values, the largest first. Of equal values, the earlier is first."""
+
+    name: str
+    results: tuple[Variable, ...]
+    values: tuple[Expression, ...]
+    labels: tuple[Expression, ...]
+
+    @property
+    def needs(self) -> set[str]:
+        return set(names_in([*self.values, *self.labels]))
+
+
+Step = Let | FirstMatch | Total | TopK
+
+
+@dataclass(frozen=True)
+class Flow:
+    """`declared` has all of the file's columns, and `inputs` those that the steps need.
+
+    `tested` has all that a test may name: the inputs, and numbers that earlier steps give.
+    """
+
+    fingerprint: str
+    declared: tuple[Feature, ...]
+    inputs: tuple[Feature, ...]
+    tested: Mapping[str, Feature]
+    classes: tuple[Label, ...]
+    steps: tuple[Step, ...]
+    outputs: Mapping[Output, Expression]
+
+    @property
+    def prediction(self) -> Expression:
+        return next(iter(self.outputs.values()))
+
+    @cached_property
+    def prediction_steps(self) -> list[Step]:
+        """The steps without which there is no prediction."""
+        wanted, steps = set(names_in([self.prediction])), []
+        for step in reversed(self.steps):
+            if any(result.name in wanted for result in step.results):
+                steps.append(step)
+                wanted |= step.needs
+        return steps[::-1]
+
+    @property
+    def total(self) -> Total | None:
+        return next((step for step in self.steps if isinstance(step, Total)), None)
+
+    @property
+    def only_match(self) -> FirstMatch | None:
+        """The one step of a flow whose outputs are all constants of a rule."""
+        return self.steps[0] if len(self.steps) == 1 and isinstance(self.steps[0], FirstMatch) else None
+
+    def matches(self) -> Iterator[FirstMatch]:
+        """Those that are steps, and those that are terms."""
+        for step in self.steps:
+            yield from [step] if isinstance(step, FirstMatch) else step.terms if isinstance(step, Total) else ()
+
+    def grouped(self, part: str) -> list[Expression]:
+        return [value for output, value in self.outputs.items() if output.part == part]
+
+
+def names_in(expressions: Iterable[Expression]) -> Iterator[str]:
+    """Once for each time that a variable is used."""
+    for expression in expressions:
+        if isinstance(expression, Variable):
+            yield expression.name
+        elif isinstance(expression, Apply):
+            yield from names_in(expression.operands)
