@@ -36,7 +36,8 @@ def each_of(targets, heavy=()):
 
 
 every_target = each_of(TARGETS)
-every_dialect = each_of(DIALECTS)
+WITH_SESSIONS = [name for name in DIALECTS if name != "bigquery"]  # its evaluator runs queries, and keeps no table
+every_dialect = each_of(WITH_SESSIONS)
 
 
 class Engines(ExitStack):

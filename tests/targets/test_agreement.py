@@ -13,7 +13,7 @@ from tests.engines import each_of, every_target
 from tests.strategies import AWKWARD_TEXTS, any_texts, examples, programs, with_rows
 
 COUNT = 60
-EVERY = {"spark": 4, "trino": 4, "c": 10}  # these take a good part of a second for each program
+EVERY = {"spark": 4, "trino": 4, "bigquery": 4, "c": 10}  # these take a good part of a second for each program
 
 
 XML_TEXTS = st.sampled_from(AWKWARD_TEXTS) | st.text(st.characters(exclude_categories=["C"]), max_size=6)
@@ -31,7 +31,15 @@ def _cases(shape, awkward, xml):
     return [(program, rows + find_witnesses(program).rows) for program, rows in found]
 
 
+@cache
+def card_cases(xml):
+    found = examples(with_rows(programs("card", texts=XML_TEXTS if xml else any_texts)), COUNT // 2)
+    return [(program, rows + find_witnesses(program).rows) for program, rows in found]
+
+
 def share_for(target, found):
+    if target in DIALECTS and not DIALECTS[target].rounding:  # which refuses single precision
+        found = [case for case in found if not getattr(case[0].combine, "float32", False)]
     return found[:: -EVERY.get(target, 1)]
 
 
@@ -43,7 +51,7 @@ def accepted_by(target, found):
             rulec.compile(program, target)
             accepted.append((program, rows))
         except rulec.RulecError as refusal:
-            assert any(repr(feature.name) in str(refusal) for feature in program.inputs)
+            assert any(repr(feature.name) in str(refusal) for feature in program.inputs) or "float32" in str(refusal)
             assert target in (*DIALECTS, "pmml")
     assert len(accepted) >= len(found) // 3
     return accepted
@@ -66,7 +74,8 @@ def test_votes_and_sums(engines, target, shape):
 
 @each_taking("card")
 def test_cards(engines, target):
-    engines.assert_agree(target, share_for(target, accepted_by(target, cases("card", True, target == "pmml"))))
+    """Every card must compile, so the names are plain, and only the categories and reasons are awkward."""
+    engines.assert_agree(target, share_for(target, card_cases(target == "pmml")))
 
 
 @pytest.mark.heavy
@@ -79,7 +88,11 @@ def test_more_programs_in_c(engines, target, shape, every):
 @every_target
 @pytest.mark.heavy
 def test_any_text_works_or_is_refused_by_name(engines, target):
-    others = cases("vote", True)[::4] + cases("sum", True)[::4] if "sum" in TARGETS[target].shapes else []
+    others = (
+        [case for shape in ("vote", "sum", "card") for case in cases(shape, True)[::4]]
+        if "sum" in TARGETS[target].shapes
+        else []
+    )
     accepted = accepted_by(target, cases("list", True, target == "pmml") + others)
     assert len(accepted) > COUNT // 2
     engines.assert_agree(target, share_for(target, accepted))

@@ -77,7 +77,16 @@ def test_names_that_are_keywords_or_macros_and_trigraphs(engines, target):
     engines.assert_agree(target, [(program, [dict.fromkeys(names, 2.0) | {"c": text} for text in ("a???/", "a")])])
 
 
-@pytest.mark.parametrize("flag", ["-ffast-math", "-ffinite-math-only"])
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "-ffast-math",
+        "-ffinite-math-only",
+        "-funsafe-math-optimizations",
+        "-freciprocal-math",
+        "-fsingle-precision-constant",
+    ],
+)
 def test_arithmetic_that_would_change_answers_stops_the_compiler(engines, target, flag):
     assert engines[target].version
     source = rulec.compile(rulec.parse(CREDIT), target)

@@ -13,9 +13,10 @@ import pytest
 import rulec
 from rulec.analysis.staleness import with_measured
 from rulec.language.printer import fingerprint
+from rulec.targets.r_spelling import number as r_number
 from rulec.targets.registry import TARGETS
 from tests.engines import each_of
-from tests.samples import CREDIT, rules
+from tests.samples import CARD, CREDIT, rules
 
 PROGRAM = rulec.parse(CREDIT)
 
@@ -35,9 +36,9 @@ def test_the_same_bytes_in_every_process_with_the_fingerprint():
 
 
 def test_a_hex_threshold_has_its_decimal_beside_it():
-    lines = rulec.compile(rulec.parse(rules('r1: if x <= 2.45 then "a"')), "r").splitlines()
-    place = next(number for number, line in enumerate(lines) if (2.45).hex() in line)
-    assert "x <= 2.45" in lines[place - 1]
+    lines = rulec.compile(rulec.parse(rules('r1: if x <= 56.175732 then "a"')), "r").splitlines()
+    place = next(number for number, line in enumerate(lines) if (56.175732).hex() in line)
+    assert "x <= 56.175732" in lines[place - 1]
 
 
 def test_a_file_compiles_and_its_comments_keep_every_letter(tmp_path):
@@ -161,4 +162,36 @@ def test_compiling_warns_once_of_stale_statistics(cli, tmp_path):
 
 def test_r_carries_only_the_helpers_that_it_uses():
     source = rulec.compile(rulec.parse(rules('r1: if x > 1 then "a"')), "r")
-    assert re.findall(r"(\w+) <- function", source) == ["predict_model", "read_number", "part"]
+    assert re.findall(r"(\w+) <- function", source) == ["predict_model", "read_number"]
+
+
+@each_of(["r"])
+def test_r_reads_every_decimal_that_we_write_exactly(engines, target, tmp_path):
+    assert engines[target].version
+    draw = np.random.default_rng(0)
+    values = [round(value, digits) for digits in (2, 4, 6, 9) for value in draw.lognormal(0, 4, 15_000).tolist()]
+    spelled = list(map(r_number, values))
+    assert sum("0x" in text for text in spelled) < len(values) / 100
+    (tmp_path / "n.txt").write_text("\n".join(spelled))
+    script = 'cat(sprintf("%a", vapply(as.list(parse("n.txt", keep.source = FALSE)), eval, 0)))'
+    printed = subprocess.check_output(["Rscript", "-e", script], cwd=tmp_path, text=True)
+    assert list(map(float.fromhex, printed.split())) == values
+
+
+@each_of(["r"])
+def test_r_reads_64_bit_integers_before_their_package_is_loaded(engines, target, tmp_path):
+    assert engines[target].version
+    save = 'saveRDS(data.frame(x = bit64::as.integer64(c(5, 5000, NA))), "t.rds")'
+    if subprocess.run(["Rscript", "-e", save], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("R's bit64 is not installed")
+    program = rulec.parse(rules('high: if x > 100 then "a"', 'none: if x is missing then "a"'))
+    (tmp_path / "use.R").write_text(rulec.compile(program, "r") + 'cat(explain_model(readRDS("t.rds"))$rule_id)')
+    assert subprocess.check_output(["Rscript", "use.R"], cwd=tmp_path, text=True) == "default high none"
+
+
+def test_java_has_no_working_space_in_a_row():
+    source = rulec.compile(rulec.parse(CARD), "java")
+    assert not re.search(
+        r"row\.\w+(\[.*\])? [-+]?= ", source[source.index("predict(Row") : source.index("predictBatch")]
+    )
+    assert "$" not in source

@@ -17,7 +17,8 @@ NUMBERS = tuple(Feature(f"x{n}", Kind.NUMBER) for n in range(3))
 FEATURES = (*NUMBERS, Feature("c", Kind.CATEGORY), Feature("k", Kind.INTEGER))
 CLASSES = Target("y", ("a", "b"))
 SLOW = [target for target in TARGETS if target not in ("python", "javascript", "sqlite")]
-LARGE = [target for target in TARGETS if target != "trino"]  # which refuses a list of over 400 tests
+# Trino refuses a list of over 400 tests, and ZetaSQL says nothing of BigQuery's limits.
+LARGE = [target for target in TARGETS if target not in ("trino", "bigquery")]
 every_target = each_of(LARGE, heavy=SLOW)
 every_summing_target = each_of((name for name in LARGE if "sum" in TARGETS[name].shapes), heavy=SLOW)
 

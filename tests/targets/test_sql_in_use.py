@@ -3,11 +3,14 @@
 import sqlite3
 from dataclasses import replace
 
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rulec
 from rulec.targets.sql.dialects import DIALECTS
-from rulec_runtime.ir import Link, Program, Rule, RuleList, Sum, Target, Vote
+from rulec_runtime.ir import Feature, Kind, Link, Program, Rule, RuleList, Sum, Target, Vote
 from tests.engines import each_of, every_dialect
 from tests.samples import CARD, CREDIT, rules
 from tests.targets.sql_sessions import create, session
@@ -251,3 +254,36 @@ def test_deployed_code_that_keeps_a_column_asks_for_the_flag():
     code = rulec.compile(program, "sqlite", keep=["id"])
     assert "pass the --keep" in str(rulec.verify(program, ["sqlite"], code=code))
     assert rulec.verify(program, ["sqlite"], code=code, keep=["id"]).ok
+
+
+@pytest.mark.parametrize("test", ["x is missing", "x is not missing", "x > 0", "x <= 5", "(x > 5 or missing)"])
+@pytest.mark.parametrize("shape", ["list", "sum"])
+def test_duckdb_finds_nan_that_a_parquet_files_statistics_leave_out(tmp_path, test, shape):
+    values = [1.0, 2.0, float("nan"), 3.0]
+    pq.write_table(pa.table({"x": pa.array(values)}), tmp_path / "x.parquet")
+    program = rulec.parse(rules(f"r1: if {test} then 1", "default: else 0", target="target t number"))
+    if shape == "sum":
+        added = [replace(rule, outcome=(rule.outcome,)) for rule in program.lists[0].all_rules]
+        program = replace(program, lists=(RuleList("t", (added[0],), added[1]),), combine=Sum((0.0,)))
+    with duckdb.connect() as connection:
+        connection.read_parquet(str(tmp_path / "x.parquet")).create_view("data")
+        found = connection.sql(rulec.compile(program, "duckdb")).df()["prediction"]
+    assert found.tolist() == program.predict({"x": values}).tolist()
+
+
+@each_of(["mysql"])
+def test_mysql_takes_a_word_among_numbers_as_missing_and_refuses_a_number_that_it_would_cut_short(execute, target):
+    program = rulec.parse(rules('none: if x is missing then "a"', 'low: if x <= 1 then "a"'))
+    create(execute, target, "n INTEGER, x VARCHAR(9)", "1, 'NA'", "2, ''", "3, ' 0.5'", "4, '1e3'", "5, '-2.'")
+    source = rulec.compile(program, target, table="s.loans")
+    assert [row[-1] for row in sorted(execute(source)[1])] == ["none", "none", "low", "default", "low"]
+    execute("INSERT INTO s.loans VALUES (6, '1,200')")
+    with pytest.raises(Exception, match="not a number"):
+        execute(source)
+
+
+@each_of(["bigquery"])
+def test_bigquery_reads_a_boolean_column_that_the_rules_take_for_a_number(engines, target):
+    source = rulec.compile(rulec.parse(rules('r1: if x > 0.5 then "a"')), target)
+    _, found = engines[target].query("data", [Feature("x", Kind.BOOLEAN)], [[True], [False], [None]], source)
+    assert sorted(row[1] for row in found) == ["a", "b", "b"]

@@ -13,12 +13,11 @@ from rulec.targets.sql.names import output_names
 from rulec.targets.sql.self_check import WITNESSES
 from rulec.targets.sql.statement import select
 from tests.analysis.exhaustive import answers, mutants
-from tests.engines import each_of
+from tests.engines import WITH_SESSIONS, each_of
 from tests.samples import CARD, CREDIT
 from tests.strategies import any_texts, examples, programs
 from tests.targets.sql_sessions import session
 
-every_dialect = each_of(DIALECTS)
 SLOW = ("spark", "trino")
 
 
@@ -32,7 +31,7 @@ def scoring(program, target):
     return select(lower(program), DIALECTS[target], output_names(program, CodeOptions()), WITNESSES, None)
 
 
-@each_of(DIALECTS, heavy=["postgres", "mysql"])
+@each_of(WITH_SESSIONS, heavy=["postgres", "mysql"])
 @pytest.mark.parametrize("shape", ["list", "vote", "sum", "card"])
 def test_it_returns_nothing(execute, target, shape):
     found = examples(programs(shape, texts=any_texts), 12)
@@ -41,7 +40,7 @@ def test_it_returns_nothing(execute, target, shape):
         assert execute(source)[1] == [], source[:6000]
 
 
-@each_of(DIALECTS, heavy=["duckdb"])
+@each_of(WITH_SESSIONS, heavy=["duckdb"])
 def test_it_catches_the_mutations_that_the_verifier_catches(execute, target):
     program = rulec.parse(CREDIT)
     source, rows = rulec.compile(program, target, form="self-check"), find_witnesses(program).rows

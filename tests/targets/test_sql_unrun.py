@@ -1,4 +1,7 @@
-"""Snowflake, BigQuery and SQL Server, which cannot be run here. That sqlglot parses a text does not prove it right."""
+"""Snowflake and SQL Server, which cannot be run here, and BigQuery's limits.
+
+That sqlglot parses a text does not prove it right.
+"""
 
 import re
 from dataclasses import replace
@@ -16,7 +19,7 @@ from tests.strategies import AWKWARD_TEXTS, examples, programs
 from tests.targets.test_sql_in_use import SHAPES
 
 READERS = {"snowflake": "snowflake", "bigquery": "bigquery", "sqlserver": "tsql"}
-every_unrun = pytest.mark.parametrize("target", READERS)
+every_unrun = pytest.mark.parametrize("target", ["snowflake", "sqlserver"])
 
 
 def parsed(program, target, **options):
@@ -47,7 +50,7 @@ def test_every_form_parses(target, shape):
         if DIALECTS[target].smallest and re.search(r"e-3\d\d", rulec.dumps(program)):
             continue
         for form in ["select", "view", *["case"] * (shape == "list")]:
-            parsed(program, target, form=form, table="bank.loans")
+            parsed(program, target, form=form, table="bank.loans", keep=["id"] if form == "view" else None)
     parsed(SHAPES[shape], target, form="self-check")
 
 
@@ -113,3 +116,22 @@ def test_what_an_engine_cannot_hold_is_refused_by_name():
         rulec.compile(rulec.parse(rules('r1: if x > 5e-324 then "a"')), "sqlserver")
     with pytest.raises(rulec.RulecError, match=r"'a\.b', which holds '\.'"):
         rulec.compile(rulec.parse(rules('r1: if `a.b` > 1 then "a"', features="feature `a.b` number")), "bigquery")
+
+
+def test_a_sqlserver_view_names_its_columns_and_its_text_is_ascii():
+    program = rulec.parse(rules('r1: if c in {"Zürich 😀"} then "a"'))
+    with pytest.raises(rulec.RulecError, match="--keep"):
+        rulec.compile(program, "sqlserver", form="view")
+    source = rulec.compile(program, "sqlserver", form="dbt")
+    assert source.isascii()
+    assert "N'Z', NCHAR(252), N'rich ', NCHAR(55357), NCHAR(56832)" in source
+    with pytest.raises(rulec.RulecError, match="may damage 'é'"):
+        rulec.compile(program, "sqlserver", form="dbt", keep=["é"])
+
+
+def test_sqlserver_brackets_negative_factors_and_refuses_too_many_constants():
+    assert "* (-0.0346" in rulec.compile(SHAPES["card"], "sqlserver")
+    members = ", ".join(map(str, range(66_000)))
+    program = rulec.parse(rules(f'r1: if k in {{{members}}} then "a"', features="feature k integer category"))
+    with pytest.raises(rulec.RulecError, match="65,535 names and constants"):
+        rulec.compile(program, "sqlserver")

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import pytest
 
@@ -36,8 +37,8 @@ def test_deployed_code_passes_and_one_changed_operator_fails(cli, engines, credi
 @pytest.mark.parametrize(
     ("right", "wrong", "said"),
     [
-        ("reason_4: reasons[3] ?? null,", "", "the code does not give reason_4"),
-        ("b.loss - a.loss", "a.loss - b.loss", "reason_1 is"),
+        ("    reason_4: null,", "", "the code does not give reason_4"),
+        ("Math.max(...values)", "Math.min(...values)", "reason_1 is"),
         ("    points,", "    points: points + 1,", "points is"),
     ],
 )
@@ -114,3 +115,37 @@ def test_a_running_spark_is_borrowed_and_left_running(cli, credit, engines, targ
     session = engines[target].session
     assert cli("verify", credit, "--to", target).status == 0
     assert session.sql("SELECT 7").collect()[0][0] == 7
+
+
+MISTAKES = {
+    "card": [
+        ("age <= 25", "age < 25"),
+        ("income <= 1200 or missing)", "income <= 1200)"),
+        ('{"own"}', '{"Own"}'),
+        ("then -12", "then -13"),
+        ("base 560", "base 561"),
+        ("odds 50", "odds 50.0001"),
+        ("below 530", "below 540"),
+        ("Low or unknown income", "Low income"),
+    ],
+    "sum": [
+        ("r2: if age <= 25.5", "r2: if age < 25.5"),
+        ("income <= 1200 or missing)", "income <= 1200)"),
+        ("else -0.1", "else -0.1000000000000005"),
+        ("start -1.25", "start -1.25\n  precision float32"),
+        ("link logistic", "link logistic 1.000001"),
+        ("cutoff > 0", "cutoff > 0.4"),
+    ],
+}
+
+
+@each_of(["python", "javascript", "sqlite", "duckdb", "java", "c", "r"], heavy=["java", "c", "r"])
+@pytest.mark.parametrize("shape", MISTAKES)
+def test_each_mistake_that_is_planted_in_a_card_or_a_sum_is_caught(engines, target, shape):
+    assert engines[target].version
+    text = (Path(__file__).parents[1] / f"targets/expected/{shape}.rules").read_text()
+    program = rulec.parse(text)
+    assert rulec.verify(program, [target], code=rulec.compile(program, target)).ok
+    for right, wrong in MISTAKES[shape]:
+        planted = rulec.compile(rulec.parse(text.replace(right, wrong)), target)
+        assert "DIFFERS" in str(rulec.verify(program, [target], code=planted)), wrong

@@ -13,6 +13,7 @@ from rulec_runtime.ir import Feature, Kind, Members, Missing, Range, Test
 from rulec_runtime.outputs import Type
 
 _LONGEST_ELIF_CHAIN = 50  # each elif nests in Python's syntax tree, whose depth is limited
+_MOST_COMPARED_IN_TURN = 4
 _LONGEST_CONDITION = 100
 _BLOCK = 131_072
 _TOTAL_BLOCK = 16_384  # rows at a time in a total, if a bit for each row and test stays within _MOST_BITS
@@ -113,6 +114,13 @@ class _RowWriter(Writer):
 
     def _largest(self, step: TopK) -> Iterator[str]:
         values, labels = self.namespace.fresh(step.name), self.namespace.fresh("labels")
+        if len(step.results) == 1 and len(step.values) <= _MOST_COMPARED_IN_TURN:
+            result = self.declare(step.results[0])
+            for place, pair in enumerate(zip(step.values, step.labels, strict=True)):
+                value, label = map(self.expression, pair)
+                yield from [f"if {value} > {values}:"] * bool(place)
+                yield f"{'    ' * bool(place)}{values}, {result} = {value}, {label}"
+            return
         yield f"{values} = {array(map(self.expression, step.values), '[', ']', '    ')}"
         yield f"{labels} = {array(map(self.expression, step.labels), '[', ']', '    ')}"
         results = ", ".join(map(self.declare, step.results))
@@ -143,6 +151,8 @@ class _RowWriter(Writer):
             if id(test) not in self._tests:
                 self._tests[id(test)] = self._test(test)
         parts = [self._tests[id(test)] for test in tests]
+        if len(parts) == 1 and parts[0].startswith("("):
+            return f"{keyword} {parts[0][1:-1]}:"
         if sum(map(len, parts)) + 5 * len(parts) < _LONGEST_CONDITION:
             return f"{keyword} {' and '.join(parts)}:"
         return f"{keyword} (\n{margin}    " + f"\n{margin}    and ".join(parts) + f"\n{margin}):"

@@ -64,55 +64,93 @@ FROM "data" AS t
 rulec_stage_2 AS (
 SELECT
   t.*,
-  (560
-    + t."rulec_age_points"
-    + t."rulec_income_points"
-    + t."rulec_housing_points"
-    + t."rulec_late_payments_points"
-    + t."rulec_utilisation_points"
-    + t."rulec_enquiries_points") AS "rulec_points",
-  list_sort([
-    (-(10 - t."rulec_age_points"), 1, CASE t."rulec_age_points"
+  CASE rulec_age_points
     WHEN -20 THEN 'Short credit history'
     WHEN 0 THEN 'age is over 25 and at most 40, or missing'
-  END),
-    (-(0 - t."rulec_income_points"), 2, CASE t."rulec_income_points"
+  END AS "rulec_age_reason",
+  CASE rulec_income_points
     WHEN -35 THEN 'Low or unknown income'
     WHEN -10 THEN 'income is over 1200 and at most 2500'
-  END),
-    (-(5 - t."rulec_housing_points"), 3, CASE t."rulec_housing_points"
+  END AS "rulec_income_reason",
+  CASE rulec_housing_points
     WHEN -15 THEN 'housing is rent'
     WHEN 0 THEN 'housing is none of rent, own, or missing'
-  END),
-    (-(0 - t."rulec_late_payments_points"), 4, CASE t."rulec_late_payments_points"
+  END AS "rulec_housing_reason",
+  CASE rulec_late_payments_points
     WHEN -60 THEN 'late_payments is over 2'
     WHEN -25 THEN 'late_payments is over 0 and at most 2'
-  END),
-    (-(0 - t."rulec_utilisation_points"), 5, CASE t."rulec_utilisation_points"
+  END AS "rulec_late_payments_reason",
+  CASE rulec_utilisation_points
     WHEN -30 THEN 'utilisation is over 0.9'
     WHEN -12 THEN 'utilisation is over 0.45 and at most 0.9'
-  END),
-    (-(0 - t."rulec_enquiries_points"), 6, CASE t."rulec_enquiries_points"
+  END AS "rulec_utilisation_reason",
+  CASE rulec_enquiries_points
     WHEN -18 THEN 'enquiries is over 5'
     WHEN -6 THEN 'enquiries is over 1 and at most 5'
-  END)
-  ]) AS "rulec_by_points_lost"
+  END AS "rulec_enquiries_reason",
+  (560
+    + rulec_age_points
+    + rulec_income_points
+    + rulec_housing_points
+    + rulec_late_payments_points
+    + rulec_utilisation_points
+    + rulec_enquiries_points) AS "rulec_points",
+  10 - rulec_age_points AS "rulec_value_1",
+  0 - rulec_income_points AS "rulec_value_2",
+  5 - rulec_housing_points AS "rulec_value_3",
+  0 - rulec_late_payments_points AS "rulec_value_4",
+  0 - rulec_utilisation_points AS "rulec_value_5",
+  0 - rulec_enquiries_points AS "rulec_value_6"
 FROM rulec_stage_1 AS t
 ),
 rulec_stage_3 AS (
 SELECT
   t.*,
-  CAST(t."rulec_points" AS DOUBLE) * (-0.03465735902799726e0) + 16.882392411370212e0 AS "rulec_score_1"
+  CAST(rulec_points AS DOUBLE) * (-0.03465735902799726e0) + 16.882392411370212e0 AS "rulec_score_1",
+  1 + (rulec_value_2 > rulec_value_1)::INTEGER + (rulec_value_3 > rulec_value_1)::INTEGER
+    + (rulec_value_4 > rulec_value_1)::INTEGER + (rulec_value_5 > rulec_value_1)::INTEGER
+    + (rulec_value_6 > rulec_value_1)::INTEGER AS "rulec_place_1",
+  1 + (rulec_value_1 >= rulec_value_2)::INTEGER + (rulec_value_3 > rulec_value_2)::INTEGER
+    + (rulec_value_4 > rulec_value_2)::INTEGER + (rulec_value_5 > rulec_value_2)::INTEGER
+    + (rulec_value_6 > rulec_value_2)::INTEGER AS "rulec_place_2",
+  1 + (rulec_value_1 >= rulec_value_3)::INTEGER + (rulec_value_2 >= rulec_value_3)::INTEGER
+    + (rulec_value_4 > rulec_value_3)::INTEGER + (rulec_value_5 > rulec_value_3)::INTEGER
+    + (rulec_value_6 > rulec_value_3)::INTEGER AS "rulec_place_3",
+  1 + (rulec_value_1 >= rulec_value_4)::INTEGER + (rulec_value_2 >= rulec_value_4)::INTEGER
+    + (rulec_value_3 >= rulec_value_4)::INTEGER + (rulec_value_5 > rulec_value_4)::INTEGER
+    + (rulec_value_6 > rulec_value_4)::INTEGER AS "rulec_place_4",
+  1 + (rulec_value_1 >= rulec_value_5)::INTEGER + (rulec_value_2 >= rulec_value_5)::INTEGER
+    + (rulec_value_3 >= rulec_value_5)::INTEGER + (rulec_value_4 >= rulec_value_5)::INTEGER
+    + (rulec_value_6 > rulec_value_5)::INTEGER AS "rulec_place_5",
+  1 + (rulec_value_1 >= rulec_value_6)::INTEGER + (rulec_value_2 >= rulec_value_6)::INTEGER
+    + (rulec_value_3 >= rulec_value_6)::INTEGER + (rulec_value_4 >= rulec_value_6)::INTEGER
+    + (rulec_value_5 >= rulec_value_6)::INTEGER AS "rulec_place_6"
 FROM rulec_stage_2 AS t
 )
 SELECT
-  t.* EXCLUDE ("rulec_age_points", "rulec_income_points", "rulec_housing_points", "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_points", "rulec_by_points_lost"),
-  CASE WHEN t."rulec_points" < 530 THEN 'bad' ELSE 'good' END AS "prediction",
-  1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700e0), 700e0)))) AS "probability_good",
-  (1e0 / (1e0 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700e0), 700e0)))) AS "probability_bad",
-  t."rulec_points" AS "points",
-  t."rulec_by_points_lost"[1][3] AS "reason_1",
-  t."rulec_by_points_lost"[2][3] AS "reason_2",
-  t."rulec_by_points_lost"[3][3] AS "reason_3",
-  t."rulec_by_points_lost"[4][3] AS "reason_4"
+  t.* EXCLUDE ("rulec_age_points", "rulec_income_points", "rulec_housing_points", "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_age_reason", "rulec_income_reason", "rulec_housing_reason", "rulec_late_payments_reason", "rulec_utilisation_reason", "rulec_enquiries_reason", "rulec_points", "rulec_value_1", "rulec_value_2", "rulec_value_3", "rulec_value_4", "rulec_value_5", "rulec_value_6", "rulec_place_1", "rulec_place_2", "rulec_place_3", "rulec_place_4", "rulec_place_5", "rulec_place_6"),
+  CASE WHEN rulec_points < 530 THEN 'bad' ELSE 'good' END AS "prediction",
+  1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_good",
+  (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_bad",
+  rulec_points AS "points",
+  CASE 1
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
+  END AS "reason_1",
+  CASE 2
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
+  END AS "reason_2",
+  CASE 3
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
+  END AS "reason_3",
+  CASE 4
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
+  END AS "reason_4"
 FROM rulec_stage_3 AS t

@@ -113,8 +113,16 @@ public final class Model {
         String reason_2 = points_lost_labels[takeLargest(points_lost)];
         String reason_3 = points_lost_labels[takeLargest(points_lost)];
         String reason_4 = points_lost_labels[takeLargest(points_lost)];
-        return new Explanation(prediction, null, null, new double[] {probability_good, probability_bad}, new double[]
-                {score_1}, points, reason_1, reason_2, reason_3, reason_4);
+        return new Explanation(prediction,
+                null,
+                null,
+                new double[] {probability_good, probability_bad},
+                new double[] {score_1},
+                points,
+                reason_1,
+                reason_2,
+                reason_3,
+                reason_4);
     }
 
     /**

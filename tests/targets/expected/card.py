@@ -12,10 +12,10 @@ CLASSES = ('good', 'bad')
 
 def predict(row):
     """The prediction for one row, which is a mapping from column name to value."""
-    return explain(row, details=False)
+    return explain(row, False)
 
 
-def explain(row, *, details=True):
+def explain(row, details=True):
     """The prediction for one row, with all that stands behind it."""
     x_age = cell if type(cell := row['age']) is float else _number(cell, 'age')
     x_income = cell if type(cell := row['income']) is float else _number(cell, 'income')
@@ -29,7 +29,7 @@ def explain(row, *, details=True):
         age_points, age_reason = 10, None
     else:
         age_points, age_reason = 0, 'age is over 25 and at most 40, or missing'
-    if (x_income <= 1200.0 or isnan(x_income)):
+    if x_income <= 1200.0 or isnan(x_income):
         income_points, income_reason = -35, 'Low or unknown income'
     elif x_income <= 2500.0:
         income_points, income_reason = -10, 'income is over 1200 and at most 2500'

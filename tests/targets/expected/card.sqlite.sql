@@ -93,73 +93,43 @@ FROM `data` AS t WHERE 0
 rulec_stage_2 AS (
 SELECT
   t.*,
-  CASE t.`rulec_age_points`
+  CASE rulec_age_points
     WHEN -20 THEN 'Short credit history'
     WHEN 0 THEN 'age is over 25 and at most 40, or missing'
   END AS `rulec_age_reason`,
-  CASE t.`rulec_income_points`
+  CASE rulec_income_points
     WHEN -35 THEN 'Low or unknown income'
     WHEN -10 THEN 'income is over 1200 and at most 2500'
   END AS `rulec_income_reason`,
-  CASE t.`rulec_housing_points`
+  CASE rulec_housing_points
     WHEN -15 THEN 'housing is rent'
     WHEN 0 THEN 'housing is none of rent, own, or missing'
   END AS `rulec_housing_reason`,
-  CASE t.`rulec_late_payments_points`
+  CASE rulec_late_payments_points
     WHEN -60 THEN 'late_payments is over 2'
     WHEN -25 THEN 'late_payments is over 0 and at most 2'
   END AS `rulec_late_payments_reason`,
-  CASE t.`rulec_utilisation_points`
+  CASE rulec_utilisation_points
     WHEN -30 THEN 'utilisation is over 0.9'
     WHEN -12 THEN 'utilisation is over 0.45 and at most 0.9'
   END AS `rulec_utilisation_reason`,
-  CASE t.`rulec_enquiries_points`
+  CASE rulec_enquiries_points
     WHEN -18 THEN 'enquiries is over 5'
     WHEN -6 THEN 'enquiries is over 1 and at most 5'
   END AS `rulec_enquiries_reason`,
   (560
-    + t.`rulec_age_points`
-    + t.`rulec_income_points`
-    + t.`rulec_housing_points`
-    + t.`rulec_late_payments_points`
-    + t.`rulec_utilisation_points`
-    + t.`rulec_enquiries_points`) AS `rulec_points`,
-  1
-    + (0 - t.`rulec_income_points` > 10 - t.`rulec_age_points`)
-    + (5 - t.`rulec_housing_points` > 10 - t.`rulec_age_points`)
-    + (0 - t.`rulec_late_payments_points` > 10 - t.`rulec_age_points`)
-    + (0 - t.`rulec_utilisation_points` > 10 - t.`rulec_age_points`)
-    + (0 - t.`rulec_enquiries_points` > 10 - t.`rulec_age_points`) AS `rulec_place_1`,
-  1
-    + (10 - t.`rulec_age_points` >= 0 - t.`rulec_income_points`)
-    + (5 - t.`rulec_housing_points` > 0 - t.`rulec_income_points`)
-    + (0 - t.`rulec_late_payments_points` > 0 - t.`rulec_income_points`)
-    + (0 - t.`rulec_utilisation_points` > 0 - t.`rulec_income_points`)
-    + (0 - t.`rulec_enquiries_points` > 0 - t.`rulec_income_points`) AS `rulec_place_2`,
-  1
-    + (10 - t.`rulec_age_points` >= 5 - t.`rulec_housing_points`)
-    + (0 - t.`rulec_income_points` >= 5 - t.`rulec_housing_points`)
-    + (0 - t.`rulec_late_payments_points` > 5 - t.`rulec_housing_points`)
-    + (0 - t.`rulec_utilisation_points` > 5 - t.`rulec_housing_points`)
-    + (0 - t.`rulec_enquiries_points` > 5 - t.`rulec_housing_points`) AS `rulec_place_3`,
-  1
-    + (10 - t.`rulec_age_points` >= 0 - t.`rulec_late_payments_points`)
-    + (0 - t.`rulec_income_points` >= 0 - t.`rulec_late_payments_points`)
-    + (5 - t.`rulec_housing_points` >= 0 - t.`rulec_late_payments_points`)
-    + (0 - t.`rulec_utilisation_points` > 0 - t.`rulec_late_payments_points`)
-    + (0 - t.`rulec_enquiries_points` > 0 - t.`rulec_late_payments_points`) AS `rulec_place_4`,
-  1
-    + (10 - t.`rulec_age_points` >= 0 - t.`rulec_utilisation_points`)
-    + (0 - t.`rulec_income_points` >= 0 - t.`rulec_utilisation_points`)
-    + (5 - t.`rulec_housing_points` >= 0 - t.`rulec_utilisation_points`)
-    + (0 - t.`rulec_late_payments_points` >= 0 - t.`rulec_utilisation_points`)
-    + (0 - t.`rulec_enquiries_points` > 0 - t.`rulec_utilisation_points`) AS `rulec_place_5`,
-  1
-    + (10 - t.`rulec_age_points` >= 0 - t.`rulec_enquiries_points`)
-    + (0 - t.`rulec_income_points` >= 0 - t.`rulec_enquiries_points`)
-    + (5 - t.`rulec_housing_points` >= 0 - t.`rulec_enquiries_points`)
-    + (0 - t.`rulec_late_payments_points` >= 0 - t.`rulec_enquiries_points`)
-    + (0 - t.`rulec_utilisation_points` >= 0 - t.`rulec_enquiries_points`) AS `rulec_place_6`
+    + rulec_age_points
+    + rulec_income_points
+    + rulec_housing_points
+    + rulec_late_payments_points
+    + rulec_utilisation_points
+    + rulec_enquiries_points) AS `rulec_points`,
+  10 - rulec_age_points AS `rulec_value_1`,
+  0 - rulec_income_points AS `rulec_value_2`,
+  5 - rulec_housing_points AS `rulec_value_3`,
+  0 - rulec_late_payments_points AS `rulec_value_4`,
+  0 - rulec_utilisation_points AS `rulec_value_5`,
+  0 - rulec_enquiries_points AS `rulec_value_6`
 FROM rulec_stage_1 AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
 UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
@@ -168,48 +138,54 @@ FROM `data` AS t WHERE 0
 rulec_stage_3 AS (
 SELECT
   t.*,
-  CAST(t.`rulec_points` AS REAL) * (-3.4657359027997263e-02) + 1.6882392411370212e+01 AS `rulec_score_1`
+  CAST(rulec_points AS REAL) * (-3.4657359027997263e-02) + 1.6882392411370212e+01 AS `rulec_score_1`,
+  1 + (rulec_value_2 > rulec_value_1) + (rulec_value_3 > rulec_value_1)
+    + (rulec_value_4 > rulec_value_1) + (rulec_value_5 > rulec_value_1)
+    + (rulec_value_6 > rulec_value_1) AS `rulec_place_1`,
+  1 + (rulec_value_1 >= rulec_value_2) + (rulec_value_3 > rulec_value_2)
+    + (rulec_value_4 > rulec_value_2) + (rulec_value_5 > rulec_value_2)
+    + (rulec_value_6 > rulec_value_2) AS `rulec_place_2`,
+  1 + (rulec_value_1 >= rulec_value_3) + (rulec_value_2 >= rulec_value_3)
+    + (rulec_value_4 > rulec_value_3) + (rulec_value_5 > rulec_value_3)
+    + (rulec_value_6 > rulec_value_3) AS `rulec_place_3`,
+  1 + (rulec_value_1 >= rulec_value_4) + (rulec_value_2 >= rulec_value_4)
+    + (rulec_value_3 >= rulec_value_4) + (rulec_value_5 > rulec_value_4)
+    + (rulec_value_6 > rulec_value_4) AS `rulec_place_4`,
+  1 + (rulec_value_1 >= rulec_value_5) + (rulec_value_2 >= rulec_value_5)
+    + (rulec_value_3 >= rulec_value_5) + (rulec_value_4 >= rulec_value_5)
+    + (rulec_value_6 > rulec_value_5) AS `rulec_place_5`,
+  1 + (rulec_value_1 >= rulec_value_6) + (rulec_value_2 >= rulec_value_6)
+    + (rulec_value_3 >= rulec_value_6) + (rulec_value_4 >= rulec_value_6)
+    + (rulec_value_5 >= rulec_value_6) AS `rulec_place_6`
 FROM rulec_stage_2 AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
-UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
 FROM `data` AS t WHERE 0
 )
 SELECT
   t.*,
-  CASE WHEN t.`rulec_points` < 530 THEN 'bad' ELSE 'good' END AS `prediction`,
-  1.0 - (1.0 / (1.0 + EXP(min(max(-t.`rulec_score_1`, -700.0), 700.0)))) AS `probability_good`,
-  (1.0 / (1.0 + EXP(min(max(-t.`rulec_score_1`, -700.0), 700.0)))) AS `probability_bad`,
-  t.`rulec_points` AS `points`,
+  CASE WHEN rulec_points < 530 THEN 'bad' ELSE 'good' END AS `prediction`,
+  1.0 - (1.0 / (1.0 + EXP(min(max(-rulec_score_1, -700.0), 700.0)))) AS `probability_good`,
+  (1.0 / (1.0 + EXP(min(max(-rulec_score_1, -700.0), 700.0)))) AS `probability_bad`,
+  rulec_points AS `points`,
   CASE 1
-    WHEN t.`rulec_place_1` THEN t.`rulec_age_reason`
-    WHEN t.`rulec_place_2` THEN t.`rulec_income_reason`
-    WHEN t.`rulec_place_3` THEN t.`rulec_housing_reason`
-    WHEN t.`rulec_place_4` THEN t.`rulec_late_payments_reason`
-    WHEN t.`rulec_place_5` THEN t.`rulec_utilisation_reason`
-    WHEN t.`rulec_place_6` THEN t.`rulec_enquiries_reason`
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
   END AS `reason_1`,
   CASE 2
-    WHEN t.`rulec_place_1` THEN t.`rulec_age_reason`
-    WHEN t.`rulec_place_2` THEN t.`rulec_income_reason`
-    WHEN t.`rulec_place_3` THEN t.`rulec_housing_reason`
-    WHEN t.`rulec_place_4` THEN t.`rulec_late_payments_reason`
-    WHEN t.`rulec_place_5` THEN t.`rulec_utilisation_reason`
-    WHEN t.`rulec_place_6` THEN t.`rulec_enquiries_reason`
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
   END AS `reason_2`,
   CASE 3
-    WHEN t.`rulec_place_1` THEN t.`rulec_age_reason`
-    WHEN t.`rulec_place_2` THEN t.`rulec_income_reason`
-    WHEN t.`rulec_place_3` THEN t.`rulec_housing_reason`
-    WHEN t.`rulec_place_4` THEN t.`rulec_late_payments_reason`
-    WHEN t.`rulec_place_5` THEN t.`rulec_utilisation_reason`
-    WHEN t.`rulec_place_6` THEN t.`rulec_enquiries_reason`
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
   END AS `reason_3`,
   CASE 4
-    WHEN t.`rulec_place_1` THEN t.`rulec_age_reason`
-    WHEN t.`rulec_place_2` THEN t.`rulec_income_reason`
-    WHEN t.`rulec_place_3` THEN t.`rulec_housing_reason`
-    WHEN t.`rulec_place_4` THEN t.`rulec_late_payments_reason`
-    WHEN t.`rulec_place_5` THEN t.`rulec_utilisation_reason`
-    WHEN t.`rulec_place_6` THEN t.`rulec_enquiries_reason`
+    WHEN rulec_place_1 THEN rulec_age_reason WHEN rulec_place_2 THEN rulec_income_reason
+    WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
+    WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
   END AS `reason_4`
 FROM rulec_stage_3 AS t

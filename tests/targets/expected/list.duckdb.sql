@@ -22,9 +22,9 @@ FROM "data" AS t
 )
 SELECT
   t.* EXCLUDE ("rulec_rule"),
-  ['bad', 'bad', 'good', 'good'][t."rulec_rule"] AS "prediction",
-  ['young_renter', 'low_income', 'settled', 'default'][t."rulec_rule"] AS "rule_id",
-  ['Young, and does not own', 'Low or unknown income', NULL, NULL][t."rulec_rule"] AS "reason",
-  [0.35e0, 0.42e0, 0.9712e0, 0.88e0][t."rulec_rule"] AS "probability_good",
-  [0.65e0, 0.58e0, 0.0288e0, 0.12e0][t."rulec_rule"] AS "probability_bad"
+  ['bad', 'bad', 'good', 'good'][rulec_rule] AS "prediction",
+  ['young_renter', 'low_income', 'settled', 'default'][rulec_rule] AS "rule_id",
+  ['Young, and does not own', 'Low or unknown income', NULL, NULL][rulec_rule] AS "reason",
+  [0.35e0, 0.42e0, 0.9712e0, 0.88e0][rulec_rule] AS "probability_good",
+  [0.65e0, 0.58e0, 0.0288e0, 0.12e0][rulec_rule] AS "probability_bad"
 FROM rulec_stage_1 AS t

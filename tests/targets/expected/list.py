@@ -12,17 +12,17 @@ CLASSES = ('good', 'bad')
 
 def predict(row):
     """The prediction for one row, which is a mapping from column name to value."""
-    return explain(row, details=False)
+    return explain(row, False)
 
 
-def explain(row, *, details=True):
+def explain(row, details=True):
     """The prediction for one row, with all that stands behind it."""
     x_age = cell if type(cell := row['age']) is float else _number(cell, 'age')
     x_income = cell if type(cell := row['income']) is float else _number(cell, 'income')
     x_housing = cell if type(cell := row['housing']) is str else _text(cell, 'housing')
     if x_age <= 25.5 and x_housing in {'rent', 'other'}:
         main_rule = 'bad', 'young_renter', 'Young, and does not own', 0.35, 0.65
-    elif (x_income <= 1200.0 or isnan(x_income)):
+    elif x_income <= 1200.0 or isnan(x_income):
         main_rule = 'bad', 'low_income', 'Low or unknown income', 0.42, 0.58
     elif x_age > 40.0 and x_housing is not None and x_housing not in {'rent'}:
         main_rule = 'good', 'settled', None, 0.9712, 0.0288

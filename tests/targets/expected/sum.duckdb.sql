@@ -12,11 +12,11 @@ FROM "data" AS t
 rulec_stage_2 AS (
 SELECT
   t.*,
-  CASE WHEN t."rulec_test_1" THEN
-      CASE WHEN t."rulec_test_2" THEN 0.9e0
+  CASE WHEN rulec_test_1 THEN
+      CASE WHEN rulec_test_2 THEN 0.9e0
       ELSE 0.3e0 END
     ELSE -0.2e0 END AS "rulec_total_1_tree1",
-  CASE WHEN t."rulec_test_3" THEN 0.7e0
+  CASE WHEN rulec_test_3 THEN 0.7e0
     ELSE -0.1e0 END AS "rulec_total_1_tree2"
 FROM rulec_stage_1 AS t
 ),
@@ -25,20 +25,20 @@ SELECT
   t.*,
   -1.25e0
   + -- tree1
-    t."rulec_total_1_tree1"
+    rulec_total_1_tree1
   + -- tree2
-    t."rulec_total_1_tree2" AS "rulec_total_1"
+    rulec_total_1_tree2 AS "rulec_total_1"
 FROM rulec_stage_2 AS t
 ),
 rulec_stage_4 AS (
 SELECT
   t.*,
-  t."rulec_total_1" AS "rulec_score_1"
+  rulec_total_1 AS "rulec_score_1"
 FROM rulec_stage_3 AS t
 )
 SELECT
   t.* EXCLUDE ("rulec_test_1", "rulec_test_2", "rulec_test_3", "rulec_total_1_tree1", "rulec_total_1_tree2", "rulec_total_1"),
-  CASE WHEN t."rulec_score_1" > 0e0 THEN 'bad' ELSE 'good' END AS "prediction",
-  1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700e0), 700e0)))) AS "probability_good",
-  (1e0 / (1e0 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700e0), 700e0)))) AS "probability_bad"
+  CASE WHEN rulec_score_1 > 0e0 THEN 'bad' ELSE 'good' END AS "prediction",
+  1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_good",
+  (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_bad"
 FROM rulec_stage_4 AS t

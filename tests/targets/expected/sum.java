@@ -45,8 +45,11 @@ public final class Model {
         String prediction = score_1 > 0.0 ? "bad" : "good";
         double probability_bad = 1.0 / (1.0 + Math.exp(Math.min(Math.max(-score_1, -700.0), 700.0)));
         double probability_good = 1.0 - probability_bad;
-        return new Explanation(prediction, null, null, new double[] {probability_good, probability_bad}, new double[]
-                {score_1});
+        return new Explanation(prediction,
+                null,
+                null,
+                new double[] {probability_good, probability_bad},
+                new double[] {score_1});
     }
 
     /**

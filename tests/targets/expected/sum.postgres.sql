@@ -18,12 +18,12 @@ FROM "data" AS t
 rulec_stage_2 AS (
 SELECT
   t.*,
-  unnest(ARRAY[t."rulec_total_1"]) AS "rulec_score_1"
+  unnest(ARRAY[rulec_total_1]) AS "rulec_score_1"
 FROM rulec_stage_1 AS t
 )
 SELECT
   t.*,
-  CASE WHEN t."rulec_score_1" > 0::float8 THEN 'bad' ELSE 'good' END AS "prediction",
-  1::float8 - (1::float8 / (1::float8 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700::float8), 700::float8)))) AS "probability_good",
-  (1::float8 / (1::float8 + EXP(LEAST(GREATEST(-t."rulec_score_1", -700::float8), 700::float8)))) AS "probability_bad"
+  CASE WHEN rulec_score_1 > 0::float8 THEN 'bad' ELSE 'good' END AS "prediction",
+  1::float8 - (1::float8 / (1::float8 + EXP(LEAST(GREATEST(-rulec_score_1, -700::float8), 700::float8)))) AS "probability_good",
+  (1::float8 / (1::float8 + EXP(LEAST(GREATEST(-rulec_score_1, -700::float8), 700::float8)))) AS "probability_bad"
 FROM rulec_stage_2 AS t

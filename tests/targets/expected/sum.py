@@ -12,10 +12,10 @@ CLASSES = ('good', 'bad')
 
 def predict(row):
     """The prediction for one row, which is a mapping from column name to value."""
-    return explain(row, details=False)
+    return explain(row, False)
 
 
-def explain(row, *, details=True):
+def explain(row, details=True):
     """The prediction for one row, with all that stands behind it."""
     x_age = cell if type(cell := row['age']) is float else _number(cell, 'age')
     x_income = cell if type(cell := row['income']) is float else _number(cell, 'income')
@@ -51,8 +51,6 @@ def explain(row, *, details=True):
 
 def predict_batch(columns):
     """The predictions for a data frame or a mapping of columns, as an array. Only this function needs NumPy."""
-    from concurrent.futures import ThreadPoolExecutor
-
     import numpy as np
 
     codes = {None: 0, 'rent': 1}
@@ -85,8 +83,8 @@ def predict_batch(columns):
         position = (score_1 > 0.0).view(np.uint8)
         outcomes.take(position, out=predictions[block], mode="clip")
 
-    with ThreadPoolExecutor(2) as pool:
-        list((map if len(predictions) < 1_000_000 else pool.map)(score, range(0, len(predictions), 16384)))
+    for start in range(0, len(predictions), 16384):
+        score(start)
     return predictions
 
 

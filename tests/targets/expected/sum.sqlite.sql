@@ -32,7 +32,7 @@ FROM `data` AS t WHERE 0
 rulec_stage_2 AS (
 SELECT
   t.*,
-  t.`rulec_total_1` AS `rulec_score_1`
+  rulec_total_1 AS `rulec_score_1`
 FROM rulec_stage_1 AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
 UNION ALL SELECT DISTINCT t.*, NULL, NULL
@@ -40,7 +40,7 @@ FROM `data` AS t WHERE 0
 )
 SELECT
   t.*,
-  CASE WHEN t.`rulec_score_1` > 0.0 THEN 'bad' ELSE 'good' END AS `prediction`,
-  1.0 - (1.0 / (1.0 + EXP(min(max(-t.`rulec_score_1`, -700.0), 700.0)))) AS `probability_good`,
-  (1.0 / (1.0 + EXP(min(max(-t.`rulec_score_1`, -700.0), 700.0)))) AS `probability_bad`
+  CASE WHEN rulec_score_1 > 0.0 THEN 'bad' ELSE 'good' END AS `prediction`,
+  1.0 - (1.0 / (1.0 + EXP(min(max(-rulec_score_1, -700.0), 700.0)))) AS `probability_good`,
+  (1.0 / (1.0 + EXP(min(max(-rulec_score_1, -700.0), 700.0)))) AS `probability_bad`
 FROM rulec_stage_2 AS t

@@ -12,10 +12,10 @@ CLASSES = ('good', 'bad')
 
 def predict(row):
     """The prediction for one row, which is a mapping from column name to value."""
-    return explain(row, details=False)
+    return explain(row, False)
 
 
-def explain(row, *, details=True):
+def explain(row, details=True):
     """The prediction for one row, with all that stands behind it."""
     x_age = cell if type(cell := row['age']) is float else _number(cell, 'age')
     x_income = cell if type(cell := row['income']) is float else _number(cell, 'income')
@@ -31,9 +31,11 @@ def explain(row, *, details=True):
     # r3
     if isnan(x_income):
         votes_for_bad += 1
-    votes = [0, votes_for_bad, votes_for_good]
-    labels = ['good', 'bad', 'good']
-    prediction = labels[votes.index(max(votes))]
+    votes, prediction = 0, 'good'
+    if votes_for_bad > votes:
+        votes, prediction = votes_for_bad, 'bad'
+    if votes_for_good > votes:
+        votes, prediction = votes_for_good, 'good'
     if not details:
         return prediction
     return {

@@ -38,9 +38,9 @@ FROM `data` AS t WHERE 0
 )
 SELECT
   t.*,
-  CASE max(0, t.`rulec_votes_for_bad`, t.`rulec_votes_for_good`)
+  CASE max(0, rulec_votes_for_bad, rulec_votes_for_good)
     WHEN 0 THEN 'good'
-    WHEN t.`rulec_votes_for_bad` THEN 'bad'
-    WHEN t.`rulec_votes_for_good` THEN 'good'
+    WHEN rulec_votes_for_bad THEN 'bad'
+    WHEN rulec_votes_for_good THEN 'good'
   END AS `prediction`
 FROM rulec_stage_1 AS t

@@ -98,7 +98,7 @@ DIALECTS = {
         # It settles tests, even isnan, from a Parquet file's least and greatest values, which often leave NaN out.
         nan=Nan("'NaN'::DOUBLE", "NOT (isfinite({0}) OR isinf({0}))", "(isfinite({0}) OR isinf({0}))", "unsure"),
         infinities=("'-Infinity'::DOUBLE", "'Infinity'::DOUBLE"),
-        sorting=Sorting("(-({}), {}, {})", "list_sort([{}])", "{}[{}][3]"),
+        one_if="({})::INTEGER",  # list_sort would make a card 1.5 to 2.5 times as slow
         decision=Cascade(exclude="EXCLUDE"),
         stages=Cascade(exclude="EXCLUDE"),
         array=("[", "][{}]"),
@@ -123,11 +123,7 @@ DIALECTS = {
         decision=Join(Lateral("LEFT JOIN LATERAL (SELECT", ") AS {} ON TRUE")),
         stages=Cascade(fenced="unnest(ARRAY[{}])"),
         array=("(ARRAY[", "])[{}]"),
-        sorting=Sorting(
-            "({}, {}, {})",
-            "ARRAY(SELECT label FROM (VALUES{}) AS v (value, place, label) ORDER BY value DESC, place)",
-            "{}[{}]",
-        ),
+        one_if="({})::int",  # a subquery that sorts would make a card 2 to 4 times as slow, and end parallel scans
     ),
     "mysql": Dialect(
         title="MySQL and MariaDB",

@@ -11,6 +11,7 @@ from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Members
 
 _SHORT = 90  # characters that stay on one line
+_LINE = 100
 _VOTES_PER_GROUP = 100
 _MOST_ARGUMENTS = 100  # the functions of SQLite and Trino take 127
 _ROUNDED = "rulec_sum * 536870913.0 - (rulec_sum * 536870913.0 - rulec_sum)"
@@ -45,7 +46,8 @@ def switch(key: str, pairs: Iterable[tuple[str, str]]) -> str:
     arms = [f"WHEN {value} THEN {outcome}" for value, outcome in pairs]
     if len(key) + sum(map(len, arms)) < _SHORT:
         return f"CASE {key} {' '.join(arms)} END"
-    return f"CASE {key}\n    " + "\n    ".join(arms) + "\n  END"
+    body = "\n    ".join(arms) if any("'" in arm for arm in arms) else _wrapped(arms)  # a text has a line to itself
+    return f"CASE {key}\n    {body}\n  END"
 
 
 def item(key: str, values: Sequence[str], dialect: Dialect) -> str:
@@ -131,7 +133,7 @@ def place(values: Sequence[str], at: int, dialect: Dialect) -> str:
     ahead = [f"{other} >= {values[at]}" for other in values[:at]] + [
         f"{other} > {values[at]}" for other in values[at + 1 :]
     ]
-    return "\n    + ".join(["1", *map(dialect.one_if.format, ahead)])
+    return _wrapped(["1", *(f"+ {dialect.one_if.format(one)}" for one in ahead)])
 
 
 def _refuse_if_long(match: FirstMatch, nesting: int, dialect: Dialect) -> None:
@@ -153,6 +155,16 @@ def _words(match: FirstMatch, nesting: int) -> int:
     return len(arms) + sum(
         8 + len(test.members) if isinstance(test, Members) else 8 for arm in arms for test in arm.tests
     )
+
+
+def _wrapped(parts: Iterable[str]) -> str:
+    lines: list[str] = []
+    for part in parts:
+        if lines and len(lines[-1]) + len(part) < _LINE:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(part)
+    return "\n    ".join(lines)
 
 
 def _chunks(items: Sequence[str], size: int) -> list[Sequence[str]]:

@@ -3,6 +3,7 @@
 A value gets a working column if several steps use it. Any other is written in the place where it is used.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from rulec.targets.flow import Constant, Expression, FirstMatch, Flow, Let, TopK, Total, Value, Variable, names_in
 from rulec.targets.spelling import Namespace, comment
 from rulec.targets.sql import layouts
-from rulec.targets.sql.dialect import Cascade, Dialect, Join
+from rulec.targets.sql.dialect import Dialect, Join
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.spelling import Spelling
 from rulec_runtime.errors import RulecError
@@ -62,8 +63,8 @@ class Query:
         ]
 
     def reference(self, name: str) -> str:
-        """A working column of an earlier stage. In a cascade it has become a column of `t`."""
-        return "t." * isinstance(self.staging, Cascade) + quoted(name, self._dialect)
+        """A working column of an earlier stage. No column of the table has its prefix, and no keyword has."""
+        return name if re.fullmatch(r"[a-z][a-z0-9_]{,62}", name) else quoted(name, self._dialect)
 
     def _count_uses(self) -> Counter[str]:
         """A value that is tested, or compared with others, is used many times."""
@@ -73,7 +74,7 @@ class Query:
                 uses.update(names_in([step.value]))
             elif isinstance(step, TopK):
                 is_sorted = len(step.results) > 1 and self._dialect.sorting
-                uses.update([*names_in(step.values)] * (1 if is_sorted else 2))
+                uses.update([*names_in(step.values)] * (2 if len(step.results) == 1 else 1))
                 uses.update([*names_in(step.labels)] * (1 if is_sorted else len(step.results)))
         return uses
 
@@ -204,7 +205,6 @@ class Query:
                 largest, after = self._column(f"most {step.name}", largest, after), after + 1
             self._give(step.results[0], layouts.switch(largest, zip(values, labels, strict=True)), after)
         elif sorting := self._dialect.sorting:
-            after = self._after(step.needs)
             ranked = self._column(f"by {step.name}", layouts.ranked(values, labels, sorting), after)
             for place, result in enumerate(step.results, 1):
                 self._give(result, sorting.item.format(ranked, place), after + 1)
@@ -212,9 +212,10 @@ class Query:
             # Counting, for each value, the larger ones takes one stage. Picking the largest again and again would be
             # shorter, but a planner that moves a filter through those stages copies each test thousands of times.
             before = self._after(names_in(step.values))
+            values = [self._column(f"value_{number}", value, before) for number, value in enumerate(values, 1)]
             places = [
-                self._column(f"place_{at + 1}", layouts.place(values, at, self._dialect), before)
+                self._column(f"place_{at + 1}", layouts.place(values, at, self._dialect), before + 1)
                 for at in range(len(values))
             ]
             for place, result in enumerate(step.results, 1):
-                self._give(result, layouts.switch(str(place), zip(places, labels, strict=True)), max(after, before + 1))
+                self._give(result, layouts.switch(str(place), zip(places, labels, strict=True)), max(after, before + 2))
