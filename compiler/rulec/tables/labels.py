@@ -1,5 +1,6 @@
 """The target column."""
 
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -21,6 +22,16 @@ MAX_CLASSES = 1000  # learners hold a matrix of classes by classes
 _MOST_INTEGER_CLASSES = 20
 _FEWEST_IDS = 100
 _ID_SHARE = 0.9
+_CLEARLY_RARE = 0.35  # of the rows
+_EVENT_WORDS = frozenset(
+    "1 true t yes y positive pos bad default defaulted defaulter delinquent charged chargeoff late fraud fraudulent "
+    "churn churned attrited died dead death deceased readmitted malignant sick disease diseased abnormal present "
+    "fail failed failure event spam risky high rejected declined denied".split()
+)
+_OTHER_WORDS = frozenset(
+    "0 false f no n not non negative neg good paid repaid current performing legit legitimate genuine alive survived "
+    "benign healthy normal absent pass passed ham safe low ok approved accepted retained".split()
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,25 @@ def labels_for(target: Target, column: Any) -> Labels:
         column = np.array(known, dtype=object)[column.values] if known else column.values
     codes, distinct = _factorize(column, target.name)
     return Labels(target, (_positions(target, distinct) if target.classes else _numbers(distinct, target.name))[codes])
+
+
+def event_position(labels: Labels) -> int:
+    """The class whose probability is the risk: the rarest or, where neither of two is clearly so, the one so named."""
+    classes = labels.target.classes
+    sizes = np.bincount(labels.values, minlength=len(classes))
+    if len(classes) > 2:
+        sizes = np.where(sizes > 0, sizes, sizes.max() + 1)
+    elif len(classes) == 2 and sizes.min() > _CLEARLY_RARE * sizes.sum():
+        first, second = map(_sounds_like_an_event, classes)
+        if first != second:
+            return int(second > first)
+    return len(sizes) - 1 - int(sizes[::-1].argmin())
+
+
+def _sounds_like_an_event(label: Label) -> int:
+    """1, -1 or 0. A word of the other kind decides, as in "not fraud"."""
+    words = set(re.findall(r"-?\d+|[a-z]+", str(label).lower()))
+    return -1 if words & _OTHER_WORDS else int(bool(words & _EVENT_WORDS))
 
 
 def _factorize(column: Any, name: str) -> tuple[NDArray[np.intp], list[Any]]:

@@ -21,6 +21,7 @@ class Table:
     """Typed columns. It gives them by name as a data frame does, so a program can score it.
 
     `values[f]` is feature f: its numbers or, for the other kinds, positions in `levels[f]`. NaN is missing.
+    A special code stands in `values` as it does in the data.
     `ordered` holds the positions of the categorical features whose levels have a meaningful order.
     """
 
@@ -48,6 +49,17 @@ class Table:
     def codes(self, feature: int) -> NDArray[np.intp]:
         """A categorical feature's positions in its levels, with -1 for missing."""
         return np.fmax(self.values[feature], -1).astype(np.intp)  # type: ignore[no-any-return]
+
+    def code_positions(self, feature: int) -> NDArray[np.intp]:
+        """For each row, the position of its value among the feature's special codes, or -1."""
+        positions = np.full(self.row_count, -1)
+        for position, code in enumerate(self.features[feature].special):
+            positions[self.values[feature] == code.value] = position
+        return positions
+
+    def amounts(self, feature: int) -> NDArray[np.float64]:
+        """A number's values, with NaN for its special codes."""
+        return np.where(self.code_positions(feature) < 0, self.values[feature], np.nan)
 
     def take(self, rows: NDArray[Any]) -> "Table":
         return replace(self, values=np.ascontiguousarray(self.values[:, rows]))
