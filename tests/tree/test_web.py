@@ -10,12 +10,12 @@ import pytest
 import rulec
 from rulec.api.growing import Study
 from rulec.learners.tree.decisions import Settings
-from rulec.learners.tree.options import ASKING, AUC_WEIGHTINGS, CLASS_THRESHOLDS, CRITERIA, OFFERS, OVERFIT_MODES
+from rulec.learners.tree.options import ASK_MODES, AUC_WEIGHTINGS, CLASS_THRESHOLDS, CRITERIA, OFFERS, OVERFIT_MODES
 from rulec.targets.registry import TARGETS
 from rulec.web.forms import form_fields, read_settings
-from rulec.web.workbench import Workbench
 
 pytest.importorskip("flask")
+from rulec.web.pages import Workbench
 from rulec.web.server import create_app, local_server
 
 
@@ -44,7 +44,7 @@ def visitor(iris, tmp_path):
 
 def test_the_form_offers_every_choice_and_keeps_every_setting(visitor):
     page, target = visitor.client.get("/").text, visitor.study.task.target
-    for choice in (*CRITERIA, *AUC_WEIGHTINGS, *CLASS_THRESHOLDS, *OVERFIT_MODES, *ASKING, *OFFERS):
+    for choice in (*CRITERIA, *AUC_WEIGHTINGS, *CLASS_THRESHOLDS, *OVERFIT_MODES, *ASK_MODES, *OFFERS):
         assert f'<option value="{choice}"' in page
     options = {"costs": {("setosa", "virginica"): 2.5}, "class_thresholds": "tuned", "max_depth": None, "cp": 0.01}
     settings = Settings.named(options | {"ask": "classes", "ask_classes": {"setosa": 0.5}}).resolved(target)

@@ -29,7 +29,7 @@ from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program
 
-_ROW_FLAGS = ("holdout", "seed", "test", *(own.name for group in (Data, Reading) for own in fields(group)))
+_ROW_FLAGS = ("holdout", "seed", "test", *(option.name for group in (Data, Reading) for option in fields(group)))
 
 
 @dataclass
@@ -70,7 +70,8 @@ class Study:
     def __init__(
         self, path: Path, flags: Mapping[str, Any], decisions: Path | None = None, output: Path | None = None
     ) -> None:
-        self.title, self._output = path.name, output
+        self.title = path.name
+        self._output = output
         known = decisions.read_bytes() if decisions and decisions.exists() else None
         self._file = DecisionsFile(decisions, known) if decisions else None
         saved = read_decisions(decisions) if decisions and known is not None else None
@@ -79,7 +80,8 @@ class Study:
         given = {name: value for name, value in flags.items() if name in Settings().by_name()}
         settings = Settings.named((saved.settings.by_name() if saved else {}) | given).resolved(self.task.target)
         with_orders(self.task.table, settings.tree.ordered)  # the page cannot mend this option, so refuse it now
-        self._first_settings, self._flags = settings, _as_saved({name: settings.by_name()[name] for name in given})
+        self._first_settings = settings
+        self._flags = _as_saved({name: settings.by_name()[name] for name in given})
         self.session: Session | None = None
         if decisions and saved:
             require_classes(decisions, saved, self.task.target)
@@ -127,12 +129,13 @@ class Study:
     def rows_text(self) -> str:
         """As CSV: each row, whether it was held out, and the rule that decides it."""
         session, target = self.started(), self.task.target
-        program, parts = session.tree.program, list[pd.DataFrame]()
+        program = session.tree.program
+        parts = []
         sides = {"training": (self.task.table, self.task.goal)} | ({"held out": self.held_out} if self.held_out else {})
         for (part, (table, labels)), numbers in zip(sides.items(), self._row_numbers, strict=False):
-            own = {"row": numbers, "part": part, "rule_id": evaluate(program, table).rule_ids}
+            assigned = {"row": numbers, "part": part, "rule_id": evaluate(program, table).rule_ids}
             actual = pd.DataFrame({target.name: np.array(target.classes, object)[labels.values]})
-            parts.append(pd.concat([pd.DataFrame(own), actual, frame_of(table).astype(object)], axis="columns"))
+            parts.append(pd.concat([pd.DataFrame(assigned), actual, frame_of(table).astype(object)], axis="columns"))
         frame = pd.concat(parts).map(lambda cell: spreadsheet_safe(cell) if isinstance(cell, str) else cell)
         return str(frame.rename(columns=spreadsheet_safe).to_csv(index=False, lineterminator="\n"))
 
@@ -175,7 +178,8 @@ class Study:
         self.held_out: HeldOut | None = (test.table, test.labels) if test and test.labels else None
         held = everything.held_out_rows(0 if learning.test else learning.holdout)
         of_test = np.arange(test.table.row_count) if test and learning.test else np.flatnonzero(held)
-        self._request, self._row_numbers = request, (np.flatnonzero(~held) + 1, of_test + 1)
+        self._request = request
+        self._row_numbers = (np.flatnonzero(~held) + 1, of_test + 1)
         self._rows = _as_saved({"holdout": learning.holdout, "seed": learning.seed} | flags)
         del self._rows["target"]
 

@@ -11,7 +11,7 @@ from rulec.api.options import Data, Learning
 from rulec.base.options import option, require_between
 from rulec.cli.arguments import DataFile
 from rulec.cli.terminal import notice
-from rulec.learners.tree.options import Asking, TreeOptions
+from rulec.learners.tree.options import Questions, TreeOptions
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 
@@ -44,7 +44,7 @@ def run(
     data: Data,
     interface: Interface,
     tree: TreeOptions,
-    asking: Asking,
+    questions: Questions,
     growing: Growing,
     reading: Reading,
     output: Annotated[
@@ -57,7 +57,7 @@ def run(
     if not interface.terminal and find_spec("flask") is None:
         raise RulecError("the page needs Flask: pip install 'rulec[web]', or use --terminal")
     # Only the parser knows a flag that is given at its default value from one that is left out.
-    values = vars(data) | vars(tree) | vars(asking) | vars(growing) | vars(reading)
+    values = vars(data) | vars(tree) | vars(questions) | vars(growing) | vars(reading)
     flags = {name: value for name, value in values.items() if context.params.get(name) not in (None, (), [])}
     study = Study(path, flags, interface.decisions, output)
     if study.session:

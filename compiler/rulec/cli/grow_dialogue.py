@@ -78,7 +78,7 @@ def _question_text(session: Session) -> str:
         f"  {place}: {candidate.split}" + ("  (pruned away again: makes a leaf)" if candidate.collapses else "")
         for place, candidate in enumerate(session.candidates, 1)
     ]
-    previews = [(f"finished after {place}", own.preview) for place, own in enumerate(session.candidates, 1)]
+    previews = [(f"finished after {place}", candidate.preview) for place, candidate in enumerate(session.candidates, 1)]
     question = "\n".join([f"How should node {session.node} be split?", *offers])
     parts = [_tree_text(session.tree), question, _figures_text([("so far", session.tree), *previews])]
     return "\n" + "\n\n".join(parts) + "\n"

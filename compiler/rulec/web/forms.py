@@ -52,8 +52,8 @@ def form_fields(settings: Settings, target: Target) -> dict[str, str]:
     """Classes are named by position, in `cost-TRUE-PREDICTED` and `share-CLASS`."""
     named, classes = settings.by_name(), range(len(target.classes))
     fields = {name: _text(named[name]) for name in TITLES}
-    for own, label in enumerate(target.classes):
-        fields[f"share-{own}"] = _text(named["ask_classes"].get(plain_text(label)))
+    for position, label in enumerate(target.classes):
+        fields[f"share-{position}"] = _text(named["ask_classes"].get(plain_text(label)))
     costs = settings.tree.costs
     if len(classes) <= MAX_GRID_CLASSES:
         fields |= {f"cost-{i}-{j}": _text(costs[i][j] if costs else 1) for i in classes for j in classes if i != j}
@@ -90,9 +90,9 @@ def in_page_words(message: str) -> str:
 
 def _shares(form: Mapping[str, str], target: Target) -> dict[Any, float]:
     shares = {}
-    for own, label in enumerate(target.classes):
+    for position, label in enumerate(target.classes):
         name = f"The share of {plain_text(label)}"
-        if (share := _number(form.get(f"share-{own}", ""), name, float)) is not None:
+        if (share := _number(form.get(f"share-{position}", ""), name, float)) is not None:
             require_between(name, share, 0, 1)
             shares[label] = share
     if not shares:

@@ -1,7 +1,9 @@
 """The routes. Every change is a form that is posted and answered by a redirect."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from io import BytesIO
+from secrets import token_hex
 
 from flask import Blueprint, abort, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
@@ -12,10 +14,26 @@ from rulec.learners.tree.session import Session
 from rulec.targets.registry import TARGETS, file_name, generate
 from rulec.targets.settings import CodeOptions
 from rulec.web.forms import form_fields, in_page_words, read_settings
-from rulec.web.workbench import Workbench
 from rulec_runtime.errors import RulecError
 
 _STALE = "That page was out of date, so nothing was {}. This is the present state."
+
+
+@dataclass
+class Workbench:
+    """What the server holds between requests. The browser holds nothing, so a reload loses nothing.
+
+    `revision` names the present state, and every form and download repeats it. `last_form` led to that state.
+    """
+
+    study: Study
+    revision: str = field(default_factory=token_hex)
+    last_form: Mapping[str, str] | None = None
+
+    def changed(self, form: Mapping[str, str]) -> None:
+        self.revision = token_hex()
+        self.last_form = form
+        self.study.keep()
 
 
 def pages(bench: Workbench) -> Blueprint:

@@ -38,7 +38,7 @@ def pair_weights(totals: Floats, importance: Floats) -> Floats:
 def rank(weights: Floats, totals: Floats, shares: Floats) -> Ranking:
     """`totals` and `shares` have a row per leaf."""
     order = np.argsort(shares, axis=0, kind="stable")
-    ranked, positives, negatives = (np.take_along_axis(own, order, 0).T for own in (shares, totals, totals @ weights))
+    ranked, positives, negatives = (np.take_along_axis(part, order, 0).T for part in (shares, totals, totals @ weights))
     positives_from, negatives_before = np.zeros((2, len(weights), len(totals) + 1))
     positives_from[:, :-1] = positives[:, ::-1].cumsum(axis=1)[:, ::-1]
     negatives_before[:, 1:] = negatives.cumsum(axis=1)
@@ -50,18 +50,22 @@ def auc_gains(others: Ranking, lefts: Floats, total: Floats, gains: Floats) -> N
     """How much each cut of a leaf raises the AUC of that leaf together with the `others`."""
     weights, classes = others.pair_weights, len(total)
     mass = total.sum()
-    for own in range(classes):
-        ranked, above, below = others.shares[own], others.positives_from[own], others.negatives_before[own]
+    for label in range(classes):
+        ranked, above, below = others.shares[label], others.positives_from[label], others.negatives_before[label]
         negatives = 0.0
         for other in range(classes):
-            negatives += weights[own, other] * total[other]
-        unsplit = _credit(ranked, above, below, total[own] / mass, total[own], negatives)
+            negatives += weights[label, other] * total[other]
+        unsplit = _credit(ranked, above, below, total[label] / mass, total[label], negatives)
         for cut in range(len(gains)):
             left_mass = left_negatives = 0.0
             for other in range(classes):
                 left_mass += lefts[cut, other]
-                left_negatives += weights[own, other] * lefts[cut, other]
-            left, right, right_negatives = lefts[cut, own], total[own] - lefts[cut, own], negatives - left_negatives
+                left_negatives += weights[label, other] * lefts[cut, other]
+            left, right, right_negatives = (
+                lefts[cut, label],
+                total[label] - lefts[cut, label],
+                negatives - left_negatives,
+            )
             left_share, right_share = left / left_mass, right / (mass - left_mass)
             # While the children were one leaf, the pairs between them were tied; now one child ranks higher.
             between = (left * right_negatives - right * left_negatives) / 2

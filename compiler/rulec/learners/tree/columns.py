@@ -25,7 +25,7 @@ def with_orders(table: Table, declarations: Sequence[str]) -> Table:
     if not declarations:
         return table
     orders = dict(_order(table, declaration) for declaration in declarations)
-    levels = tuple(orders.get(feature, own) for feature, own in enumerate(table.levels))
+    levels = tuple(orders.get(feature, known) for feature, known in enumerate(table.levels))
     return replace(table.with_levels(levels), ordered=table.ordered | orders.keys())
 
 

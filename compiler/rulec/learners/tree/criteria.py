@@ -57,13 +57,13 @@ def _shannon_gains(table: Floats, lefts: Floats, total: Floats, gains: Floats) -
     """The usual criterion has a form with no shares: n H = n log n - the sum of n_j log n_j."""
     mass = total.sum()
     parent = _x_log_x(table, mass)
-    for own in total:
-        parent -= _x_log_x(table, own)
+    for mass_of_class in total:
+        parent -= _x_log_x(table, mass_of_class)
     for cut in range(len(gains)):
         left = within = 0.0
-        for own in range(len(total)):
-            left += lefts[cut, own]
-            within += _x_log_x(table, lefts[cut, own]) + _x_log_x(table, total[own] - lefts[cut, own])
+        for label in range(len(total)):
+            left += lefts[cut, label]
+            within += _x_log_x(table, lefts[cut, label]) + _x_log_x(table, total[label] - lefts[cut, label])
         gains[cut] = (parent + within - (_x_log_x(table, left) + _x_log_x(table, mass - left))) / mass
 
 
@@ -71,14 +71,14 @@ def _shannon_gains(table: Floats, lefts: Floats, total: Floats, gains: Floats) -
 def _entropy_gains(family: int, order: float, degree: float, lefts: Floats, total: Floats, gains: Floats) -> None:
     mass, classes = total.sum(), len(total)
     left_shares, right_shares = np.empty(classes), np.empty(classes)
-    for own in range(classes):
-        left_shares[own] = total[own] / mass
+    for label in range(classes):
+        left_shares[label] = total[label] / mass
     parent = entropy(family, order, degree, left_shares)
     for cut in range(len(gains)):
         left = _mass(lefts, cut, classes)
-        for own in range(classes):
-            left_shares[own] = lefts[cut, own] / left
-            right_shares[own] = (total[own] - lefts[cut, own]) / (mass - left)
+        for label in range(classes):
+            left_shares[label] = lefts[cut, label] / left
+            right_shares[label] = (total[label] - lefts[cut, label]) / (mass - left)
         children = left * entropy(family, order, degree, left_shares)
         children += (mass - left) * entropy(family, order, degree, right_shares)
         gains[cut] = parent - children / mass
@@ -87,8 +87,8 @@ def _entropy_gains(family: int, order: float, degree: float, lefts: Floats, tota
 @kernel
 def _mass(lefts: Floats, cut: int, classes: int) -> float:
     mass = 0.0
-    for own in range(classes):
-        mass += lefts[cut, own]
+    for label in range(classes):
+        mass += lefts[cut, label]
     return mass
 
 

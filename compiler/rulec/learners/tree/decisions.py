@@ -13,7 +13,7 @@ from typing import Any
 from rulec.base.names import class_position, suggestion
 from rulec.base.options import require_choice, require_count
 from rulec.learners.costs import cost_matrix
-from rulec.learners.tree.options import Asking, TreeOptions
+from rulec.learners.tree.options import Questions, TreeOptions
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Target
 from rulec_runtime.text import plain_text
@@ -27,7 +27,7 @@ CHOICE, OWN, FINISH, AUTOMATIC = "choice", "own", "finish", "automatic"
 @dataclass(frozen=True)
 class Settings:
     tree: TreeOptions = TreeOptions()
-    asking: Asking = Asking()
+    questions: Questions = Questions()
     max_rules: int | None = None
     max_conditions: int | None = None
 
@@ -45,24 +45,24 @@ class Settings:
                 raise RulecError(f"a tree session has no option {name!r}{advice}")
 
         def of(group: type) -> dict[str, Any]:
-            return {own.name: given[own.name] for own in fields(group) if own.name in given}
+            return {option.name: given[option.name] for option in fields(group) if option.name in given}
 
         limits = given.get("max_rules"), given.get("max_conditions")
-        return cls(TreeOptions(**of(TreeOptions)), Asking(**of(Asking)), *limits)
+        return cls(TreeOptions(**of(TreeOptions)), Questions(**of(Questions)), *limits)
 
     def by_name(self) -> dict[str, Any]:
         limits = {"max_rules": self.max_rules, "max_conditions": self.max_conditions}
-        return vars(self.tree) | vars(self.asking) | limits
+        return vars(self.tree) | vars(self.questions) | limits
 
     def resolved(self, target: Target) -> "Settings":
         """Checked against the classes, and made of plain values that need no other file."""
         costs = None if self.tree.costs is None else cost_matrix(self.tree.costs, target).tolist()
         shares = {
             plain_text(target.classes[class_position(target, label)]): share
-            for label, share in self.asking.ask_classes.items()
+            for label, share in self.questions.ask_classes.items()
         }
         tree = replace(self.tree, costs=costs, ordered=tuple(self.tree.ordered))
-        return replace(self, tree=tree, asking=replace(self.asking, ask_classes=shares))
+        return replace(self, tree=tree, questions=replace(self.questions, ask_classes=shares))
 
 
 @dataclass(frozen=True)
@@ -113,14 +113,14 @@ class Decisions:
             "rows": self.rows,
             "flags": self.flags,
             **_state(self),
-            "earlier": [_state(own) | {"kept": own.kept} for own in self.earlier],
+            "earlier": [_state(checkpoint) | {"kept": checkpoint.kept} for checkpoint in self.earlier],
         }
         # Options may be NumPy scalars.
         return json.dumps(content, indent=2, ensure_ascii=False, default=lambda scalar: scalar.item()) + "\n"
 
 
-def _state(own: Decisions | Checkpoint) -> dict[str, Any]:
-    return {"options": own.settings.by_name(), "steps": [asdict(step) for step in own.steps]}
+def _state(state: Decisions | Checkpoint) -> dict[str, Any]:
+    return {"options": state.settings.by_name(), "steps": [asdict(step) for step in state.steps]}
 
 
 def read_decisions(path: Path) -> Decisions:
@@ -135,14 +135,14 @@ def read_decisions(path: Path) -> Decisions:
             f"{path} has version {content.get('version')!r}; this rulec reads up to {VERSION}, so upgrade it"
         )
 
-    def state(own: Mapping[str, Any]) -> tuple[Settings, tuple[Decision, ...]]:
+    def state(saved: Mapping[str, Any]) -> tuple[Settings, tuple[Decision, ...]]:
         # Version 1 does not say what is pinned: only the expert's own splits were.
-        steps = tuple(Decision(**{"pinned": step["by"] == OWN} | step) for step in own["steps"])
-        return Settings.named(own["options"]), steps
+        steps = tuple(Decision(**{"pinned": step["by"] == OWN} | step) for step in saved["steps"])
+        return Settings.named(saved["options"]), steps
 
     try:
         target = Target(str(content["target"]), tuple(content["classes"]))
-        earlier = tuple(Checkpoint(*state(own), int(own["kept"])) for own in content.get("earlier", ()))
+        earlier = tuple(Checkpoint(*state(saved), int(saved["kept"])) for saved in content.get("earlier", ()))
         return Decisions(
             target, *state(content), earlier, dict(content.get("rows", {})), dict(content.get("flags", {}))
         )

@@ -42,7 +42,7 @@ class Growth:
     ) -> list[Cut]:
         others = []
         if self.splitter.options.criterion in ("auc-semi-global", "auc-global"):
-            others = [node for own, node in self.tree.nodes.items() if own != number and self.tree.is_leaf(own)]
+            others = [node for other, node in self.tree.nodes.items() if other != number and self.tree.is_leaf(other)]
         max_errors = self._max_errors(number) if within_cp else math.inf
         node, rows = self.tree.nodes[number], self.waiting[number]
         return self.splitter.cuts(node, rows, others, per_column, top, max_errors, min_share)
@@ -62,9 +62,9 @@ class Growth:
         pair = children(number)
         self.tree.nodes.update(zip(pair, self.splitter.children(test, rows, pinned), strict=True))
         if any(map(self._may_grow, pair)):
-            for child, own in zip(pair[::-1], self.splitter.divide(test, rows)[::-1], strict=True):
+            for child, child_rows in zip(pair[::-1], self.splitter.divide(test, rows)[::-1], strict=True):
                 if self._may_grow(child):
-                    self.waiting[child] = own
+                    self.waiting[child] = child_rows
 
     def automatic_steps(self) -> Iterator[tuple[int, Test | None]]:
         """Settle every waiting leaf by the criterion, and tell what became of each."""
@@ -118,9 +118,9 @@ def _descend(weights: Floats, cost_as: Floats, favour: Floats) -> Floats:
     cost, improved = _cost(weights, cost_as, favour), True
     while improved:
         improved = False
-        for own in range(len(favour)):
+        for label in range(len(favour)):
             trial = favour.copy()
-            trial[own] = _best_favour(weights, cost_as, favour, own)
+            trial[label] = _best_favour(weights, cost_as, favour, label)
             if (trial_cost := _cost(weights, cost_as, trial)) < cost * (1 - 1e-12):
                 favour, cost, improved = trial, trial_cost, True
     return favour
@@ -130,16 +130,16 @@ def _cost(weights: Floats, cost_as: Floats, favour: Floats) -> float:
     return float(cost_as[np.arange(len(weights)), (weights * favour).argmax(axis=1)].sum())
 
 
-def _best_favour(weights: Floats, cost_as: Floats, favour: Floats, own: int) -> float:
+def _best_favour(weights: Floats, cost_as: Floats, favour: Floats, label: int) -> float:
     """As a class's favour rises, the leaves turn to it one by one; the best lies between two such turns."""
     claims = weights * favour
-    claims[:, own] = 0
-    open_to_it = np.flatnonzero((weights[:, own] > 0) & claims.any(axis=1))
+    claims[:, label] = 0
+    open_to_it = np.flatnonzero((weights[:, label] > 0) & claims.any(axis=1))
     if not len(open_to_it):
-        return float(favour[own])
+        return float(favour[label])
     rival = claims[open_to_it].argmax(axis=1)
-    turns, turn = np.unique(claims[open_to_it, rival] / weights[open_to_it, own], return_inverse=True)
-    change = np.bincount(turn, cost_as[open_to_it, own] - cost_as[open_to_it, rival])
+    turns, turn = np.unique(claims[open_to_it, rival] / weights[open_to_it, label], return_inverse=True)
+    change = np.bincount(turn, cost_as[open_to_it, label] - cost_as[open_to_it, rival])
     edges = np.concatenate([turns[:1] / 4, turns, turns[-1:] * 4])
     best = np.append(0, change.cumsum()).argmin()
     return float(np.sqrt(edges[best] * edges[best + 1]))

@@ -17,7 +17,7 @@ CRITERIA = ("shannon", *ONE_PARAMETER, *TWO_PARAMETERS, *AUC_CRITERIA, "c45")
 AUC_WEIGHTINGS = ("none", "size", "cost")
 CLASS_THRESHOLDS = ("equal", "theoretical", "tuned")
 OVERFIT_MODES = ("none", "leafcut", "avoid", "prune")
-ASKING = ("always", "close", "classes")
+ASK_MODES = ("always", "close", "classes")
 OFFERS = ("per-attribute", "overall")
 
 DEFAULT_LEAF_SIZE = 5
@@ -76,7 +76,7 @@ class TreeOptions:
 
 
 @dataclass(frozen=True)
-class Asking:
+class Questions:
     """When the expert is asked, and what is offered."""
 
     ask: str = option("always", "When to ask: always, close (see --ask-gap) or classes (see --ask-classes).")
@@ -94,7 +94,7 @@ class Asking:
     max_offer_categories: int | None = option(10, "Offer first the splits that list at most this many categories.")
 
     def __post_init__(self) -> None:
-        require_choice("ask", self.ask, ASKING)
+        require_choice("ask", self.ask, ASK_MODES)
         require_between("ask_gap", self.ask_gap, 0, 1)
         require_choice("offer", self.offer, OFFERS)
         require_between("top_splits", self.top_splits, 2, MAX_TOP_SPLITS)

@@ -82,16 +82,16 @@ def tally(rows: Rows, values: Floats, cases: NodeRows, group_values: Floats, tot
     classes, weights, last = cases.classes, cases.weights, totals.shape[1] - 1
     group, previous, size = 0, values[rows[0]], 0.0
     group_values[0] = previous
-    for own in range(last):
-        totals[0, own] = 0.0
+    for label in range(last):
+        totals[0, label] = 0.0
     for row in rows:
         value = values[row]
         if value != previous and not math.isnan(previous):
             totals[group, last] = size
             group, previous, size = group + 1, value, 0.0
             group_values[group] = value
-            for own in range(last):
-                totals[group, own] = 0.0
+            for label in range(last):
+                totals[group, label] = 0.0
         weight = weights[row] if len(weights) else 1.0
         totals[np.uint64(group), classes[row]] += weight
         size += max(weight, 1.0) if cases.heavy_rows_repeat else 1.0
@@ -137,16 +137,16 @@ def _category_keys(totals: Floats) -> Floats:
     keys, weights, shares = np.zeros(count), np.zeros(count), np.empty((count, classes))
     for group in range(count):
         weights[group] = totals[group, :classes].sum()
-        for own in range(classes):
-            shares[group, own] = totals[group, own] / weights[group]
+        for label in range(classes):
+            shares[group, label] = totals[group, label] / weights[group]
         keys[group] = shares[group, 1]
     if classes == 2:
         return keys
     weight = weights.sum()
-    for own in range(classes):
-        mean = totals[:, own].sum() / weight
+    for label in range(classes):
+        mean = totals[:, label].sum() / weight
         for group in range(count):
-            shares[group, own] -= mean
+            shares[group, label] -= mean
     _project_on_first_component(shares, weights, keys)
     return keys
 
@@ -156,22 +156,22 @@ def _project_on_first_component(centred: Floats, weights: Floats, keys: Floats) 
     """By power iteration, which needs no LAPACK and gives the same sign on every machine."""
     count, classes = centred.shape
     axis = np.empty(classes)
-    for own in range(classes):
-        axis[own] = math.sqrt(own + 2)  # irrational, so that no symmetry in the counts hides the component
+    for label in range(classes):
+        axis[label] = math.sqrt(label + 2)  # irrational, so that no symmetry in the counts hides the component
     for _ in range(_POWER_ITERATIONS):
         length = 0.0
-        for own in range(classes):
-            length = math.hypot(length, axis[own])
+        for label in range(classes):
+            length = math.hypot(length, axis[label])
         if length == 0:
             return
         for group in range(count):
             keys[group] = 0.0
-            for own in range(classes):
-                keys[group] += centred[group, own] * axis[own] / length
-        for own in range(classes):
-            axis[own] = 0.0
+            for label in range(classes):
+                keys[group] += centred[group, label] * axis[label] / length
+        for label in range(classes):
+            axis[label] = 0.0
             for group in range(count):
-                axis[own] += weights[group] * keys[group] * centred[group, own]
+                axis[label] += weights[group] * keys[group] * centred[group, label]
 
 
 @kernel
@@ -179,13 +179,13 @@ def _accumulate(
     totals: Floats, sequence: NDArray[np.intp], class_weights: Floats, running: Floats, masses: Floats
 ) -> None:
     """Running totals along the sequence, and the same weighted by the costs."""
-    for own in range(totals.shape[1]):
+    for label in range(totals.shape[1]):
         total = 0.0
         for place in range(len(sequence)):
-            total += totals[sequence[place], own]
-            running[place, own] = total
-            if own < len(class_weights):
-                masses[place, own] = total * class_weights[own]
+            total += totals[sequence[place], label]
+            running[place, label] = total
+            if label < len(class_weights):
+                masses[place, label] = total * class_weights[label]
 
 
 @kernel
@@ -197,17 +197,17 @@ def _balance(running: Floats, masses: Floats, cut: int, last: int, demands: Dema
     left = right = 0.0
     left_is_ample = right_is_ample = False
     left_class = right_class = 0
-    for own in range(classes):
-        left += masses[cut, own]
-        right += masses[last, own] - masses[cut, own]
-        least = demands.min_share * running[last, own]
-        left_is_ample |= running[cut, own] > least
-        right_is_ample |= running[last, own] - running[cut, own] > least
-        if running[cut, own] * favour[own] > running[cut, left_class] * favour[left_class]:
-            left_class = own
+    for label in range(classes):
+        left += masses[cut, label]
+        right += masses[last, label] - masses[cut, label]
+        least = demands.min_share * running[last, label]
+        left_is_ample |= running[cut, label] > least
+        right_is_ample |= running[last, label] - running[cut, label] > least
+        if running[cut, label] * favour[label] > running[cut, left_class] * favour[left_class]:
+            left_class = label
         leader = (running[last, right_class] - running[cut, right_class]) * favour[right_class]
-        if (running[last, own] - running[cut, own]) * favour[own] > leader:
-            right_class = own
+        if (running[last, label] - running[cut, label]) * favour[label] > leader:
+            right_class = label
     errors = left - masses[cut, left_class] + right - (masses[last, right_class] - masses[cut, right_class])
     if errors >= demands.max_errors or (demands.distinct_classes and left_class == right_class):
         return 0.0

@@ -54,7 +54,10 @@ class Session:
     notes: tuple[str, ...]
 
     def __init__(self, task: Task, held_out: HeldOut | None, decisions: Decisions) -> None:
-        self._task, self._held_out, self._opened, self._earlier = task, held_out, decisions, list(decisions.earlier)
+        self._task = task
+        self._held_out = held_out
+        self._opened = decisions
+        self._earlier = list(decisions.earlier)
         self._adopt(decisions.settings)
         lost = self._replay(decisions.steps)
         is_same = [step.rows for step in self._steps] == [step.rows for step in decisions.steps]
@@ -84,7 +87,9 @@ class Session:
     @property
     def too_deep(self) -> tuple[int, ...]:
         """The leaves of `tree` that hold several classes, and are not asked about as they lie at the greatest depth."""
-        limits = [own for own in (self._settings.tree.max_depth, self._settings.max_conditions) if own is not None]
+        limits = [
+            limit for limit in (self._settings.tree.max_depth, self._settings.max_conditions) if limit is not None
+        ]
         mixed = (node for node in self.tree.nodes if node.is_leaf and max(node.counts) < sum(node.counts))
         return tuple(node.number for node in mixed if limits and node.depth >= min(limits))
 
@@ -101,12 +106,12 @@ class Session:
 
         The split may go below `min_samples_leaf`, and no overfit mode removes it.
         """
-        node, own = self._asked_node(), typed_split(test, self._splitter.table)
-        if isinstance(own, str):
-            own = self._best_test_of(node, own)
-        if not self._divides(node, own):
-            raise RulecError(f"{format_test(own)} sends all the rows of this node the same way")
-        self._settle(node, own, OWN)
+        node = self._asked_node()
+        typed = typed_split(test, self._splitter.table)
+        split = self._best_test_of(node, typed) if isinstance(typed, str) else typed
+        if not self._divides(node, split):
+            raise RulecError(f"{format_test(split)} sends all the rows of this node the same way")
+        self._settle(node, split, OWN)
         self._advance()
 
     def make_leaf(self) -> None:
@@ -125,7 +130,7 @@ class Session:
         settings = Settings.named(before.by_name() | options).resolved(self._task.target)
         if settings == before:
             return
-        steps, regrows = self._steps, replace(settings, asking=before.asking) != before
+        steps, regrows = self._steps, replace(settings, questions=before.questions) != before
         try:
             self._adopt(settings)
             lost = self._replay(_of_expert(steps) if regrows else steps, within_leaf_size=regrows)
@@ -190,9 +195,11 @@ class Session:
 
     def _replay(self, steps: Sequence[Decision], within_leaf_size: bool = False) -> list[Decision]:
         """Grow from the root by these steps. Returns those that do not apply."""
-        splitter, texts = self._splitter, [step.split for step in steps if step.split is not None]
-        tests = readable_splits(texts, splitter.table)
-        self._growth, self._steps, lost = Growth.start(splitter), list[Decision](), []
+        splitter = self._splitter
+        tests = readable_splits([step.split for step in steps if step.split is not None], splitter.table)
+        self._growth = Growth.start(splitter)
+        self._steps: list[Decision] = []
+        lost = []
         for step in steps:
             test = None if step.split is None else tests.get(step.split)
             least = splitter.min_size if within_leaf_size and step.by != OWN else 1
@@ -211,8 +218,8 @@ class Session:
 
     def _advance(self) -> None:
         """Settle the nodes that need no expert, and prepare the next question."""
-        growth, asking, self.notes = self._growth, self._settings.asking, ()
-        per_column = asking.top_splits if asking.offer == "overall" else 1
+        growth, questions, self.notes = self._growth, self._settings.questions, ()
+        per_column = questions.top_splits if questions.offer == "overall" else 1
         while growth.waiting:
             node = growth.next_node()
             cuts = growth.cuts(node, len(self._splitter.table.features) * per_column, per_column, within_cp=True)
@@ -234,25 +241,25 @@ class Session:
 
     def _takeable_first(self, node: int, cuts: Sequence[Cut], per_column: int) -> list[Cut]:
         """A criterion favours slivers and long lists of categories. They are offered only for want of others."""
-        asking, growth = self._settings.asking, self._growth
-        ample = growth.cuts(node, len(cuts), per_column, within_cp=True, min_share=asking.min_offer_share)
+        questions, growth = self._settings.questions, self._growth
+        ample = growth.cuts(node, len(cuts), per_column, within_cp=True, min_share=questions.min_offer_share)
         short: dict[object, Cut] = {}
         long: dict[object, Cut] = {}
         for cut in (*ample, *cuts):
             test, key = growth.test(node, cut), cut.feature if per_column == 1 else cut
-            is_long = isinstance(test, Members) and len(test.members) > (asking.max_offer_categories or np.inf)
+            is_long = isinstance(test, Members) and len(test.members) > (questions.max_offer_categories or np.inf)
             (long if is_long else short).setdefault(key, cut)
-            if len(short) == asking.top_splits:
+            if len(short) == questions.top_splits:
                 break
-        return [*short.values(), *(cut for key, cut in long.items() if key not in short)][: asking.top_splits]
+        return [*short.values(), *(cut for key, cut in long.items() if key not in short)][: questions.top_splits]
 
     def _is_ambiguous(self, node: int, best: Test) -> bool:
-        asking, splitter = self._settings.asking, self._splitter
-        if asking.ask == "close":
-            return min(map(_gap, self._growth.children(node, best))) <= asking.ask_gap + 1e-12
+        questions, splitter = self._settings.questions, self._splitter
+        if questions.ask == "close":
+            return min(map(_gap, self._growth.children(node, best))) <= questions.ask_gap + 1e-12
         shares = self._growth.tree.nodes[node].counts / np.maximum(splitter.root.counts, 1)
-        watched = {class_position(splitter.task.target, label): share for label, share in asking.ask_classes.items()}
-        return asking.ask == "always" or any(shares[own] > share for own, share in watched.items())
+        watched = {class_position(splitter.task.target, label): share for label, share in questions.ask_classes.items()}
+        return questions.ask == "always" or any(shares[label] > share for label, share in watched.items())
 
     def _offer(self, node: int, cuts: Sequence[Cut]) -> None:
         self._offered = [self._growth.test(node, cut) for cut in cuts]
@@ -295,8 +302,8 @@ def _gap(node: Node) -> float:
 
 def _of_expert(steps: Sequence[Decision]) -> list[Decision]:
     """The expert's decisions, and the automatic splits above them, without which they would be about other rows."""
-    own = [step.node for step in steps if step.by in (CHOICE, OWN)]
-    return [step for step in steps if any(is_within(node, step.node) for node in own)]
+    decided = [step.node for step in steps if step.by in (CHOICE, OWN)]
+    return [step for step in steps if any(is_within(node, step.node) for node in decided)]
 
 
 def _lost_words(lost: Sequence[Decision], where: str) -> str:
