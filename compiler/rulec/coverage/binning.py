@@ -9,18 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.coverage.conditions import ABOVE, AMONG, AT_MOST, EMPTY, Conditions, Terms
+from rulec.coverage.levels import FEW_LEVELS
 from rulec.coverage.readable import roundest_between, shortest_decimals
 from rulec.tables.table import Table
 
 UNUSED = -1
 """In an array of features, a place that holds no condition."""
 
-_FEW_LEVELS, _MOST_LEVELS = 16, 200
+_MOST_LEVELS = 200
 _FEWEST_LEVEL_ROWS = 4
 _MOST_MODEL_CUTS = 48
 _CUTS = 40
+_NO_CUTS = np.zeros(0)
 # Prices, in conditions. They buy short sets and round thresholds wherever those do about as well.
 _LEVEL_PRICE = 0.3
+_TELLING_PRICE = 0.05
 _MISSING_PRICE = 0.3
 _DIGIT_PRICE = 0.1
 
@@ -29,17 +32,22 @@ _FINER_CUTS, _MOST_FINER_CUTS = 24, 1200  # in a bin, and in all
 
 @dataclass(frozen=True)
 class Bins:
-    """One feature's bins: between `cuts`, which also serve ordered levels, or one for each of the `listed` levels."""
+    """One feature's bins: between `cuts`, which also serve ordered levels, or one for each of the `listed` levels.
+
+    Naming a level costs `level_price`, unless it is among the `telling` ones, which have proved themselves.
+    """
 
     feature: int
     cuts: NDArray[np.float64] | None = None
     listed: NDArray[np.intp] | None = None
     level_price: float = _LEVEL_PRICE
+    telling: tuple[int, ...] = ()
 
     @cached_property
     def prices(self) -> NDArray[np.float64]:
         if self.listed is not None:
-            return np.append(np.full(len(self.listed) + 1, self.level_price), _MISSING_PRICE)
+            prices = np.where(np.isin(self.listed, self.telling), _TELLING_PRICE, self.level_price)
+            return np.append(prices, [self.level_price, _MISSING_PRICE])
         assert self.cuts is not None
         digits = [len(Decimal(repr(cut)).normalize().as_tuple().digits) for cut in self.cuts.tolist()]
         shared = min(digits, default=1) - 1  # no choice of a date, say, could spare these
@@ -54,20 +62,30 @@ class Bins:
             assert self.cuts is not None
             found = np.searchsorted(self.cuts, values)
         else:
-            found = np.searchsorted(self.listed, values)
-            found[np.append(self.listed, -1)[found] != values] = len(self.listed)
+            bin_of = np.full(self.listed.max(initial=0) + 2, len(self.listed))
+            bin_of[self.listed] = np.arange(len(self.listed))
+            found = bin_of[np.fmin(values, len(bin_of) - 1).astype(np.intp)]
         return np.where(np.isnan(values), self.size - 1, found)
 
 
-def column_bins(table: Table, repeats: NDArray[np.float64], feature: int, model_cuts: NDArray[np.float64]) -> Bins:
-    """Each row counts `repeats` times. `model_cuts` are a model's thresholds on this feature, most important first."""
+def column_bins(
+    table: Table,
+    repeats: NDArray[np.float64],
+    feature: int,
+    model_cuts: NDArray[np.float64] = _NO_CUTS,
+    telling: tuple[int, ...] = (),
+) -> Bins:
+    """Each row counts `repeats` times. `model_cuts` are a model's thresholds on this feature, most important first.
+
+    The `telling` levels of a category get bins however rare they are.
+    """
     present = ~np.isnan(table.values[feature])
     values, which = np.unique(table.values[feature, present], return_inverse=True)
     counts = np.bincount(which, repeats[present])
     if feature in table.ordered and len(values) <= _MOST_LEVELS:
         return Bins(feature, cuts=values[:-1])
     if table.is_categorical[feature]:
-        return _level_bins(feature, values.astype(np.intp), counts)
+        return _level_bins(feature, values.astype(np.intp), counts, telling)
     first = last = np.arange(max(len(values) - 1, 0))
     if len(first) > _CUTS * 1.5:
         first = _run_starts(counts, _CUTS)
@@ -79,13 +97,14 @@ def column_bins(table: Table, repeats: NDArray[np.float64], feature: int, model_
     return Bins(feature, cuts=_one_per_gap(values, _roundest(values, first, last)))
 
 
-def _level_bins(feature: int, levels: NDArray[np.intp], counts: NDArray[Any]) -> Bins:
+def _level_bins(feature: int, levels: NDArray[np.intp], counts: NDArray[Any], telling: tuple[int, ...]) -> Bins:
     """Among many levels some always fit by chance, so there the rare ones are not listed and the others cost more."""
-    if len(levels) <= _FEW_LEVELS:
-        return Bins(feature, listed=levels)
+    if len(levels) <= FEW_LEVELS:
+        return Bins(feature, listed=np.union1d(levels, telling).astype(np.intp))
     commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-    price = _LEVEL_PRICE * (len(commonest) / _FEW_LEVELS) ** 1.5
-    return Bins(feature, listed=np.sort(levels[commonest[counts[commonest] >= _FEWEST_LEVEL_ROWS]]), level_price=price)
+    price = _LEVEL_PRICE * (len(commonest) / FEW_LEVELS) ** 1.5
+    common = np.setdiff1d(levels[commonest[counts[commonest] >= _FEWEST_LEVEL_ROWS]], telling)
+    return Bins(feature, listed=np.append(common, telling).astype(np.intp), level_price=price, telling=telling)
 
 
 def finer_bins(axis: Bins, column: NDArray[np.float64], near: NDArray[np.intp], cut_count: int) -> Bins:

@@ -4,6 +4,7 @@ Each is fitted once for every fold of the rows. The rows that a fold holds out s
 penalty and weigh the blend, so the teacher is calibrated, and it falls back to the base rate where there is no signal.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,12 +46,11 @@ class _Column:
     has_missing: bool = False
 
     @classmethod
-    def of(cls, table: Table, feature: int, weights: Floats, most_levels: int) -> "_Column":
-        values = table.values[feature]
+    def of(cls, values: Floats, feature: int, is_category: bool, weights: Floats, most_levels: int) -> "_Column":
         present = ~np.isnan(values)
         distinct, which = np.unique(values[present], return_inverse=True)
         sizes, has_missing = np.bincount(which, weights[present]), not present.all()
-        if table.is_categorical[feature] or not len(distinct):
+        if is_category or not len(distinct):
             common = np.argsort(-sizes, kind="stable")[:most_levels]
             common = common[sizes[common] >= (_FEWEST_LEVEL_ROWS if len(distinct) > _CUTS / 2 else 0)]
             return cls(feature, levels=np.sort(distinct[common]), has_missing=has_missing)
@@ -89,13 +89,13 @@ class _Column:
         return [np.nan_to_num(((np.clip(values / 2, low, high) - low) / (high - low or 1) - mean) / spread), *missing]
 
 
-def _codes(columns: tuple[_Column, ...], table: Table) -> Codes:
-    return np.array([column.codes(table.values[column.feature]).astype(np.uint8) for column in columns])
+def _codes(columns: tuple[_Column, ...], values: Floats) -> Codes:
+    return np.array([column.codes(values[column.feature]).astype(np.uint8) for column in columns])
 
 
-def _design(columns: tuple[_Column, ...], table: Table) -> NDArray[np.float32]:
-    terms = [term for column in columns for term in column.terms(table.values[column.feature])]
-    return np.array([np.ones(table.row_count), *terms], np.float32)
+def _design(columns: tuple[_Column, ...], values: Floats) -> NDArray[np.float32]:
+    terms = [term for column in columns for term in column.terms(values[column.feature])]
+    return np.array([np.ones(values.shape[1]), *terms], np.float32)
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,10 @@ class _Trees:
 
 @dataclass(frozen=True, eq=False)
 class SmoothTeacher:
-    """Scores have a line per class, or one line for two classes or for a number, which is in units of its `spread`."""
+    """Scores have a line per class, or one line for two classes or for a number, which is in units of its `spread`.
+
+    A category with many levels is also seen as a number, its level's `effects`. Those columns follow the table's.
+    """
 
     features: tuple[Feature, ...]
     levels: Levels
@@ -124,6 +127,7 @@ class SmoothTeacher:
     trees: _Trees
     coefficients: Floats
     spread: float
+    effects: Mapping[int, Floats]
     name: str = "smooth teacher"
 
     @property
@@ -144,8 +148,10 @@ class SmoothTeacher:
         def score(part: slice) -> None:
             for first in range(0, table.row_count, step)[part]:
                 rows = table.take(np.arange(first, min(first + step, table.row_count)))
-                linear = self.coefficients @ _design(self.columns, rows)
-                scores[:, first : first + step] = self.start + linear + self.trees.scores(_codes(self.columns, rows))
+                encoded = [line[np.minimum(rows.codes(at), len(line) - 1)] for at, line in self.effects.items()]
+                values = np.vstack([rows.values[: len(self.features)], *encoded])
+                linear = self.coefficients @ _design(self.columns, values)
+                scores[:, first : first + step] = self.start + linear + self.trees.scores(_codes(self.columns, values))
 
         in_threads(score, -(-table.row_count // step), step * len(self.trees.leaves))
         return _as_answers(scores, self.target, self.spread)
@@ -192,22 +198,41 @@ class _Fit:
 
 
 def train_smooth_teacher(
-    table: Table, labels: Labels, weights: Floats, held: Floats, features: tuple[int, ...], effort: float = 1.0
+    table: Table,
+    labels: Labels,
+    weights: Floats,
+    held: Floats,
+    features: tuple[int, ...],
+    encodings: Mapping[int, tuple[Floats, Floats]],
+    effort: float = 1.0,
 ) -> tuple[SmoothTeacher, Floats]:
     """The teacher, and its answer for each row from the folds that held the row out.
 
     `held` has a line per fold, with the share of each row that it holds out. A weight of 1 is one row's evidence.
+    `encodings` has, for some categories, each level's effect and each row's cross-fitted one.
     """
     most_levels = int(np.clip(_MOST_RIDGE_CELLS / table.row_count / len(features) * 4, 8, _LEVELS))
-    columns = tuple(_Column.of(table, feature, weights, most_levels) for feature in features)
+    values = np.vstack([table.values, *(cross_fitted for _, cross_fitted in encodings.values())])
+    is_category = np.pad(table.is_categorical, (0, len(encodings)))
+    seen = (*features, *range(len(table.features), len(values)))
+    columns = tuple(_Column.of(values[at], at, is_category[at], weights, most_levels) for at in seen)
     fit = _Fit(labels, weights, held)
-    trees, boosted = _boost(fit, columns, _codes(columns, table), effort)
-    coefficients, linear = _ridge(fit, _design(columns, table))
+    trees, boosted = _boost(fit, columns, _codes(columns, values), effort)
+    coefficients, linear = _ridge(fit, _design(columns, values))
     parts = np.array([(scores * held[:, None]).sum(axis=0) for scores in (boosted, linear)])
     blend = _blend(fit, parts, weights)
     trees = _Trees(trees.column, trees.passes, trees.leaves * blend[0])
+    effects = {feature: line for feature, (line, _) in encodings.items()}
     teacher = SmoothTeacher(
-        table.features, table.levels, labels.target, columns, fit.start, trees, coefficients * blend[1], fit.spread
+        table.features,
+        table.levels,
+        labels.target,
+        columns,
+        fit.start,
+        trees,
+        coefficients * blend[1],
+        fit.spread,
+        effects,
     )
     return teacher, _as_answers(fit.start + np.tensordot(blend, parts, 1), labels.target, fit.spread)
 

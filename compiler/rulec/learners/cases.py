@@ -43,13 +43,17 @@ class Cases:
 
     def sample(self, size: int, seed: int) -> "Cases":
         """About `size` cases that stand for all. Heavy cases and those of rare classes are likelier to stay."""
+        return self if len(self) <= size else self.scaled(self.sample_shares(size, seed))
+
+    def sample_shares(self, size: int, seed: int) -> NDArray[np.float64]:
+        """How many times each case counts in the `sample`."""
         if len(self) <= size:
-            return self
+            return np.ones(len(self))
         chance = self.weights / self.weights.sum()
         if self.goal.target.classes:
             chance += self.weights / np.bincount(self.goal.values, self.weights)[self.goal.values] / 4
         chance = np.minimum(chance * size / chance.sum(), 1)
-        return self.scaled((np.random.default_rng(seed).random(len(self)) < chance) / chance)
+        return np.asarray((np.random.default_rng(seed).random(len(self)) < chance) / chance)
 
     def held_out_shares(self, folds: int, seed: int) -> NDArray[np.float64]:
         """For each fold, the share of each case that it holds out.

@@ -1,6 +1,7 @@
 """What the user asks of a rule list or a points card, checked against the task."""
 
 import csv
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,14 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rulec.base.names import class_position, suggestion
 from rulec.language.parser import load, validated
 from rulec.learners.costs import Costs, weighted_costs
 from rulec.learners.operating_point import OperatingPoint
 from rulec.learners.risk_options import RiskOptions
 from rulec.learners.task import Task
+from rulec.tables.labels import event_position
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Program
 from rulec_runtime.text import counted
@@ -43,15 +43,18 @@ class Constraints:
 
 def resolve(task: Task, options: RiskOptions) -> Constraints:
     rows = task.table.row_count if task.weights is None else int(task.cases_per_row @ (task.weights > 0))
-    if options.min_samples_leaf is not None and options.min_samples_leaf > rows:
-        raise RulecError(f"min_samples_leaf is {options.min_samples_leaf:,}, but the table has {counted(rows, 'row')}")
+    min_rows = options.min_samples_leaf
+    if min_rows is not None:
+        min_rows = math.ceil(min_rows * rows - 1e-9) if min_rows < 1 else int(min_rows)
+        if min_rows > rows:
+            raise RulecError(f"min_samples_leaf is {min_rows:,}, but the table has {counted(rows, 'row')}")
     return Constraints(
         features=_allowed_features(task, options.ban),
         directions=_directions(task, options),
         positive=positive_position(task, options.positive_class),
         costs=weighted_costs(options.costs, options.class_weight, task.goal, task.weights),
         point=_operating_point(task, options),
-        min_rows=options.min_samples_leaf,
+        min_rows=min_rows,
         max_total_conditions=options.max_total_conditions,
         start=None if options.start_from is None else given_program(options.start_from, "start_from", task),
         reasons={} if options.reasons is None else _reasons(options.reasons, task),
@@ -59,15 +62,10 @@ def resolve(task: Task, options: RiskOptions) -> Constraints:
 
 
 def positive_position(task: Task, given: Any = None) -> int | None:
-    """The class that is given or else the rarest, by the true labels if there are any. Of equals, the last."""
+    """The class that is given or else the event, by the true labels if there are any."""
     if given is not None:
         return class_position(task.target, given)
-    if not task.target.classes:
-        return None
-    sizes = np.bincount((task.labels or task.goal).values, minlength=len(task.target.classes))
-    if len(sizes) > 2:
-        sizes = np.where(sizes > 0, sizes, sizes.max() + 1)
-    return len(sizes) - 1 - int(sizes[::-1].argmin())
+    return event_position(task.labels or task.goal) if task.target.classes else None
 
 
 def given_program(given: Any, option: str, task: Task) -> Program:
@@ -116,8 +114,9 @@ def _directions(task: Task, options: RiskOptions) -> dict[int, int]:
             if name not in task.table:
                 raise RulecError(f"{word} names {name!r}, which {_absent(name, task)}")
             position = task.table.position[name]
-            if (kind := task.table.features[position].kind) not in (Kind.NUMBER, Kind.BOOLEAN):
-                raise RulecError(f"{word} needs numbers or booleans, but {name!r} is a {kind}, which has no order")
+            kind = task.table.features[position].kind
+            if kind not in (Kind.NUMBER, Kind.BOOLEAN) and position not in task.table.ordered:
+                raise RulecError(f"{word} names {name!r}, a {kind} that has no order; give it one with --ordered")
             directions[position] = sign
     return directions
 

@@ -13,8 +13,8 @@ from rulec_runtime.errors import RulecError
 @dataclass(frozen=True)
 class RiskOptions:
     max_total_conditions: int | None = option(None, "At most this many conditions in all.")
-    min_samples_leaf: int | None = option(None, "Each rule decides at least this many rows.")
-    positive_class: Any = option(None, "The class whose probability is the risk, if not the minority.", typed_as=str)
+    min_samples_leaf: float | None = option(None, "Each rule decides at least this many rows or, below 1, this share.")
+    positive_class: Any = option(None, "The class whose probability is the risk, if not the usual event.", typed_as=str)
     increasing: tuple[str, ...] = option((), "The risk never falls as this column grows. Repeatable.")
     decreasing: tuple[str, ...] = option((), "The risk never rises as this column grows. Repeatable.")
     max_flagged: float | None = option(None, "Flag at most this share of the rows, with the most recall.")
@@ -27,7 +27,9 @@ class RiskOptions:
 
     def __post_init__(self) -> None:
         require_count("max_total_conditions", self.max_total_conditions)
-        require_count("min_samples_leaf", self.min_samples_leaf)
+        leaf = self.min_samples_leaf
+        if leaf is not None and not (isinstance(leaf, Real) and (0 < leaf < 1 or (leaf >= 1 and leaf % 1 == 0))):
+            raise RulecError(f"min_samples_leaf must be a whole number of at least 1, or a share below 1; got {leaf!r}")
         for name in ("increasing", "decreasing", "ban"):
             object.__setattr__(self, name, _column_names(name, getattr(self, name)))
         if both := [name for name in self.increasing if name in self.decreasing]:

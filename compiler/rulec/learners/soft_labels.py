@@ -3,15 +3,18 @@
 Labels are noisy, and a search fits their noise. A teacher's probabilities are smooth, and there can be any number.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import betaincinv
 from threadpoolctl import threadpool_limits
 
 from rulec.base import progress
+from rulec.coverage.levels import FEW_LEVELS, level_effects, telling_levels
 from rulec.ensembles.smooth import train_smooth_teacher
 from rulec.ensembles.teacher import Teacher
 from rulec.learners.cases import Cases
@@ -26,6 +29,7 @@ _MOST_CASES, _MOST_CELLS, _MOST_ANSWERS = 30_000, 3_000_000, 500_000
 _FEWEST_CASES = 2000
 _FEW_CASES = 3000
 _SWAPPED_SHARE = 0.15
+_TAIL = 0.025  # on each side of the interval that a rule's own rows allow
 _TEACHER_ROWS = 200.0  # the labels that the teacher's word on a group of rows is worth, if they are all noise
 
 
@@ -34,11 +38,13 @@ class SoftLabels:
     """`expected` has the teacher's answer for each of the `cases`, made without that case's label.
 
     On a large table, the cases are a weighted sample. The `teacher` of a task that imitates is the user's model.
+    `telling` has, for each feature with many levels, those that stand out on all the rows.
     """
 
     teacher: Teacher
     cases: Cases
     expected: Answers
+    telling: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
     @cached_property
     def noise(self) -> float:
@@ -82,30 +88,58 @@ class SoftLabels:
         prior = sums / sums.sum(axis=1, keepdims=True)
         # Half a row more, spread over the classes, keeps any rate from 0.
         trust = caution * min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 2)
-        counts = counts + trust * prior + 0.5 / counts.shape[1]
-        return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+        drawn = counts + trust * prior + 0.5 / counts.shape[1]
+        return _within_interval(drawn / drawn.sum(axis=1, keepdims=True), counts)
+
+
+def _within_interval(shares: Answers, counts: NDArray[Any]) -> Answers:
+    """Each line of shares, moved towards its counts until all lie in their Clopper-Pearson intervals."""
+    sizes = counts.sum(axis=1, keepdims=True)
+    others = np.maximum(sizes - counts, 0)
+    low = np.nan_to_num(betaincinv(counts, others + 1, _TAIL), nan=0)
+    high = np.nan_to_num(betaincinv(counts + 1, others, 1 - _TAIL), nan=1)
+    excess, gaps = np.clip(shares, low, high) - shares, counts / sizes.clip(1e-300) - shares
+    steps = np.divide(excess, gaps, np.zeros(shares.shape), where=(excess != 0) & (gaps != 0))
+    return np.asarray(shares + steps.max(axis=1, keepdims=True).clip(0, 1) * gaps)
 
 
 def teach(task: Task, cases: Cases, features: tuple[int, ...], effort: float = 1.0) -> SoftLabels:
     """A smooth teacher sees only the given features. It depends on the rows alone, and not on the task's seed."""
     if task.imitates and task.model:
-        cases = _sampled(cases, features)
-        return SoftLabels(task.model, cases, answers_of(task.model, cases.table))
+        sample = cases.sample(_room(cases, features), seed=0)
+        return SoftLabels(task.model, sample, answers_of(task.model, sample.table), _telling(cases, features))
     return smooth_labels(cases, features, effort)
 
 
 def smooth_labels(cases: Cases, features: tuple[int, ...], effort: float = 1.0) -> SoftLabels:
-    cases = _sampled(cases, features)
+    shares = cases.sample_shares(_room(cases, features), seed=0)
+    sample, encodings = cases.scaled(shares), {}
+    for feature in _with_many_levels(cases.table, features) if len(cases.goal.target.classes) <= 2 else ():
+        effects, cross_fitted = level_effects(cases.table.codes(feature), cases.goal, cases.weights, cases.repeats)
+        encodings[feature] = (effects, cross_fitted[shares > 0])
     # On a busy machine BLAS's threads spin for each other, and their number could change the last bits of a sum.
     with progress.stage("training a smooth teacher"), threadpool_limits(1, "blas"):
-        held = cases.held_out_shares(5 if len(cases) < _FEW_CASES and effort >= 1 else 3, seed=0)
-        teacher, expected = train_smooth_teacher(cases.table, cases.goal, cases.weights, held, features, effort)
-    return SoftLabels(teacher, cases, expected)
+        held = sample.held_out_shares(5 if len(sample) < _FEW_CASES and effort >= 1 else 3, seed=0)
+        teacher, expected = train_smooth_teacher(
+            sample.table, sample.goal, sample.weights, held, features, encodings, effort
+        )
+    return SoftLabels(teacher, sample, expected, _telling(cases, features))
 
 
-def _sampled(cases: Cases, features: tuple[int, ...]) -> Cases:
+def _with_many_levels(table: Table, features: tuple[int, ...]) -> list[int]:
+    return [feature for feature in features if len(table.levels[feature]) > FEW_LEVELS]
+
+
+def _telling(cases: Cases, features: tuple[int, ...]) -> dict[int, tuple[int, ...]]:
+    return {
+        feature: tuple(telling_levels(cases.table.codes(feature), cases.goal, cases.repeats).tolist())
+        for feature in _with_many_levels(cases.table, features)
+    }
+
+
+def _room(cases: Cases, features: tuple[int, ...]) -> int:
     room = min(_MOST_CASES, _MOST_CELLS // len(features), _MOST_ANSWERS // max(len(cases.goal.target.classes), 1))
-    return cases.sample(max(room, _FEWEST_CASES), seed=0)
+    return max(room, _FEWEST_CASES)
 
 
 def answers_of(teacher: Teacher, table: Table, hard: bool = False) -> Answers:

@@ -101,7 +101,8 @@ class _Search:
         cases, relevant = self._soft.cases, sorted(self._relevance, key=lambda own: -self._relevance[own])
         features = sorted({*relevant[:_MOST_FEATURES], *self._given.terms.feature.tolist()})
         table = replace(cases.table, ordered=cases.table.ordered.difference(self._given.terms.feature.tolist()))
-        return Binning(cases.table, tuple(column_bins(table, cases.repeats, own, np.zeros(0)) for own in features))
+        axes = (column_bins(table, cases.repeats, at, telling=self._soft.telling.get(at, ())) for at in features)
+        return Binning(cases.table, tuple(axes))
 
     def _with_given_tests(self, binning: Binning) -> Binning:
         axes = (self._able_to_express(axis, self._given) for axis in binning.axes)
@@ -116,7 +117,7 @@ class _Search:
         named = np.flatnonzero((sets != sets[:, -1:]).any(axis=0))
         if self._soft.cases.table.features[axis.feature].kind is Kind.BOOLEAN:
             named = np.arange(len(self._soft.cases.table.levels[axis.feature]))
-        return replace(axis, listed=np.union1d(axis.listed, named))  # type: ignore[arg-type]
+        return replace(axis, listed=np.append(axis.listed, np.setdiff1d(named, axis.listed)))  # type: ignore[arg-type]
 
     def packed_rows(self, packing: Packing) -> PackedRows:
         binning, cases, before = self._binning, self._soft.cases, packing.rows_before(self._binning)

@@ -42,7 +42,7 @@ def learn(task: Task, options: RefineOptions) -> Learned:
         objective=make_objective(constraints.costs),
         features=constraints.features,
         max_conditions=min(task.max_conditions or _USUAL_CONDITIONS, _MOST_CONDITIONS),
-        min_rows=options.min_samples_leaf,
+        min_rows=constraints.min_rows,
         has_model=task.model is not None,
         imitates=task.imitates,
         effort=options.effort,
