@@ -108,17 +108,19 @@ def _allowed_features(task: Task, ban: tuple[str, ...]) -> tuple[int, ...]:
 
 
 def _directions(task: Task, options: RiskOptions) -> dict[int, int]:
-    directions = {}
-    for word, sign, names in (("increasing", 1, options.increasing), ("decreasing", -1, options.decreasing)):
-        for name in names:
-            if name not in task.table:
-                raise RulecError(f"{word} names {name!r}, which {_absent(name, task)}")
-            position = task.table.position[name]
-            kind = task.table.features[position].kind
-            if kind not in (Kind.NUMBER, Kind.BOOLEAN) and position not in task.table.ordered:
-                raise RulecError(f"{word} names {name!r}, a {kind} that has no order; give it one with --ordered")
-            directions[position] = sign
-    return directions
+    rising = {ordered_position(task, name, "increasing"): 1 for name in options.increasing}
+    return rising | {ordered_position(task, name, "decreasing"): -1 for name in options.decreasing}
+
+
+def ordered_position(task: Task, name: str, option: str) -> int:
+    """The position of a column that an option gives a shape to, which only one with an order can have."""
+    if name not in task.table:
+        raise RulecError(f"{option} names {name!r}, which {_absent(name, task)}")
+    position = task.table.position[name]
+    kind = task.table.features[position].kind
+    if kind not in (Kind.NUMBER, Kind.BOOLEAN) and position not in task.table.ordered:
+        raise RulecError(f"{option} names {name!r}, a {kind} that has no order; give it one with --ordered")
+    return position
 
 
 def _operating_point(task: Task, options: RiskOptions) -> OperatingPoint | None:
