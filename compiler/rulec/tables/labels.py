@@ -23,14 +23,14 @@ _MOST_INTEGER_CLASSES = 20
 _FEWEST_IDS = 100
 _ID_SHARE = 0.9
 _CLEARLY_RARE = 0.35  # of the rows
-_EVENT_WORDS = frozenset(
-    "1 true t yes y positive pos bad default defaulted defaulter delinquent charged chargeoff late fraud fraudulent "
-    "churn churned attrited died dead death deceased readmitted malignant sick disease diseased abnormal present "
-    "fail failed failure event spam risky high rejected declined denied".split()
+_EVENT_WORD = re.compile(
+    r"1|true|t|yes|y|pos(itive)?|bad|default(ed|er)?|delinquent|charge(d|off)|late|fraud(ulent)?|churn(ed)?|attrited"
+    r"|died|dead|death|deceased|readmitted|malignant|sick|diseased?|abnormal|present|fail(ed|ure)?|event|spam|risky"
+    r"|high|rejected|declined|denied"
 )
-_OTHER_WORDS = frozenset(
-    "0 false f no n not non negative neg good paid repaid current performing legit legitimate genuine alive survived "
-    "benign healthy normal absent pass passed ham safe low ok approved accepted retained".split()
+_OTHER_WORD = re.compile(
+    r"0|false|f|n|neg(ative)?|good|(re)?paid|current|performing|legit(imate)?|genuine|alive|survived|benign"
+    r"|healthy|normal|absent|pass(ed)?|ham|safe|low|ok|approved|accepted|retained"
 )
 
 
@@ -97,9 +97,12 @@ def event_position(labels: Labels) -> int:
 
 
 def _sounds_like_an_event(label: Label) -> int:
-    """1, -1 or 0. A word of the other kind decides, as in "not fraud"."""
-    words = set(re.findall(r"-?\d+|[a-z]+", str(label).lower()))
-    return -1 if words & _OTHER_WORDS else int(bool(words & _EVENT_WORDS))
+    """1 for "bad" and "not paid", -1 for "good" and "no fraud", and 0 for a name that says neither."""
+    words = re.findall(r"-?\d+|[a-z]+", str(label).lower())
+    negations = [word for word in words if word in ("no", "not", "non")]
+    words = [word for word in words if word not in negations]
+    sense = -1 if any(map(_OTHER_WORD.fullmatch, words)) else int(any(map(_EVENT_WORD.fullmatch, words)))
+    return (-sense or -1) if negations else sense
 
 
 def _factorize(column: Any, name: str) -> tuple[NDArray[np.intp], list[Any]]:
