@@ -1,6 +1,7 @@
-"""`rulec grow` in a process of its own, and headless Chromium to look at it."""
+"""`rulec grow` in a process of its own, and headless Chromium or Firefox to look at it."""
 
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ CHROMIUM, DRIVER = Path("/usr/bin/chromium"), Path("/usr/bin/chromedriver")
 needs_chromium = pytest.mark.skipif(
     not (CHROMIUM.exists() and DRIVER.exists()), reason="needs Debian's chromium and chromium-driver"
 )
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+GECKODRIVER = shutil.which("geckodriver")
+needs_firefox = pytest.mark.skipif(not (FIREFOX and GECKODRIVER), reason="needs Firefox and geckodriver")
 PATIENCE = 120  # seconds; a first run compiles the kernels
 
 _FLAGS = [
@@ -51,6 +55,21 @@ def chromium(downloads):
     options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     return webdriver.Chrome(options, webdriver.ChromeService(str(DRIVER)))
+
+
+def firefox(downloads):
+    os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = FIREFOX
+    for flag in ("--headless", "--width=1440", "--height=1000"):
+        options.add_argument(flag)
+    options.set_preference("browser.download.folderList", 2)  # the folder below
+    options.set_preference("browser.download.dir", str(downloads))
+    return webdriver.Firefox(options, webdriver.FirefoxService(GECKODRIVER))
+
+
+BROWSERS = [pytest.param(chromium, marks=needs_chromium), pytest.param(firefox, marks=needs_firefox)]
+"""For `parametrize`: each opens a browser that saves its downloads in a given folder."""
 
 
 def find(browser, selector):

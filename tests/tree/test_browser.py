@@ -1,16 +1,17 @@
-"""`rulec grow` from end to end, in Chromium."""
+"""`rulec grow` from end to end, in Chromium and Firefox."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import rulec
 
 pytest.importorskip("flask")
 pytest.importorskip("selenium")
+from selenium.common import WebDriverException
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-from tests.browsing import PATIENCE, chromium, fill, find, needs_chromium, served, submit, texts
-
-pytestmark = needs_chromium
+from tests.browsing import BROWSERS, PATIENCE, chromium, fill, find, needs_chromium, served, submit, texts
 
 
 @pytest.fixture
@@ -32,6 +33,7 @@ def download(browser, what, path):
     return path.read_text()
 
 
+@needs_chromium
 @pytest.mark.heavy
 def test_an_expert_grows_the_papers_trees(browser, iris, tmp_path):
     fill(browser, "min_samples_leaf", "10")
@@ -85,3 +87,48 @@ def test_an_expert_grows_the_papers_trees(browser, iris, tmp_path):
     browser.execute_script("addEventListener('submit', event => event.preventDefault())")  # as if the step were slow
     find(browser, "[name=choose]").click()
     WebDriverWait(browser, PATIENCE, poll_frequency=0.05).until(lambda _: find(browser, ".waiting-sign").is_displayed())
+
+
+def value(browser, name):
+    return find(browser, f"[name='{name}']").get_property("value")
+
+
+def top_left(browser, selector):
+    script = "const box = arguments[0].getBoundingClientRect(); return [box.top, box.left]"
+    return browser.execute_script(script, find(browser, selector))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("opened", BROWSERS)
+def test_the_page_shows_the_present_state_on_a_small_screen(opened, tmp_path):
+    codes = np.arange(760) // 40
+    columns = {name: codes + np.random.default_rng(seed).normal(size=760) for seed, name in enumerate("abc")}
+    frame = pd.DataFrame(columns).round(1).assign(illness=[f"illness-with-a-long-name-{code}" for code in codes])
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    with served(tmp_path / "data.csv", "--target", "illness") as address, opened(tmp_path) as browser:
+        browser.set_window_size(1024, 768)
+        browser.get(address + "settings")
+        find(browser, "[name=use_costs]").click()
+        fill(browser, "cost-18-17", "9")  # which scrolls to the far corner
+        top, left = top_left(browser, ".grid")
+        assert top_left(browser, ".costs tr:first-child th:last-child")[0] == pytest.approx(top, abs=2)
+        assert top_left(browser, ".costs tr:last-child th")[1] == pytest.approx(left, abs=2)
+        fill(browser, "max_depth", "2")
+        submit(browser, "#start")
+        assert len({card.rect["y"] for card in browser.find_elements("css selector", ".card")}) == 1
+        assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+        submit(browser, "[href='/settings']")
+        find(browser, "[name=use_costs]").click()
+        fill(browser, "max_depth", "3")
+        submit(browser, "#start")
+        browser.execute_script("history.go(-3)")  # to the form in which the depth was typed as 2
+        waiting = WebDriverWait(browser, 10, poll_frequency=0.05, ignored_exceptions=[WebDriverException])
+        waiting.until(lambda _: value(browser, "max_depth") == "3")
+        assert not find(browser, "[name=use_costs]").is_selected()
+        assert value(browser, "cost-18-17") == "9"
+
+        submit(browser, "#start")
+        submit(browser, "[value=finish]")
+        assert top_left(browser, ".tree")[0] < 400
+        assert texts(browser, ".tree .number")[:3] == ["1", "2", "4"]

@@ -65,6 +65,56 @@ def test_a_preview_is_what_choosing_and_finishing_gives(untidy, options):
     assert session.tree == preview
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"cp": 0.01}, {"max_rules": 5}, {"costs": {(2, 0): 5}, "class_thresholds": "tuned"}]
+)
+def test_no_step_that_is_not_asked_about_departs_from_the_preview(untidy, options):
+    X, y = untidy
+    cabins = [f"c{number}" for number in np.random.default_rng(0).integers(0, 60, len(X))]
+    session = TreeSession(X.assign(cabin=cabins), y, max_depth=3, top_splits=2, **options)
+    while not session.done:
+        preview = session.candidates[1].preview
+        session.choose(1)
+        assert session.program == preview.program
+
+
+def test_asking_at_every_split_reopens_what_was_not_asked_about(iris):
+    session = TreeSession(*iris, ask="close", ask_gap=0)
+    session.finish()
+    session.change(ask="always")
+    assert (session.node, len(session.tree.nodes), session.can_restart) == (1, 1, False)
+
+
+def test_automatic_splits_that_decisions_rest_on_are_named(iris):
+    session = TreeSession(iris[0][25:], iris[1][25:], ask="classes", ask_classes={"setosa": 1})
+    session.change(ask="close", ask_classes={}, ask_gap=1)
+    session.finish()
+    session.change(max_depth=1)
+    session.change(max_depth=3)
+    session.choose(0)
+    session.change(ask="always")
+    assert "rest on 1 automatic split: petal_length <= 1.9 at node 1" in session.notes[0]
+    session.restart()
+    assert session.node == 1
+
+
+def test_a_greater_depth_after_finishing_asks_about_the_new_nodes(untidy):
+    session = TreeSession(*untidy, max_depth=2, overfit="none")
+    session.finish()
+    tests = [node.test for node in session.tree.nodes]
+    for depth in (3, 4):
+        session.change(max_depth=depth)
+        assert (session.node, [node.test for node in session.tree.nodes]) == (4, tests)
+    session.finish()
+    session.change(criterion="tsallis")
+    assert session.done
+
+
+def test_a_leaf_size_may_be_a_share(untidy):
+    by_share, by_count = (rulec.learn(*untidy, method="tree", min_samples_leaf=least) for least in (0.07, 28))
+    assert by_share == by_count != rulec.learn(*untidy, method="tree")
+
+
 def test_figures_are_those_of_the_rules(untidy):
     (X, y), costs = untidy, np.array([[0, 1, 9], [2, 0, 1], [9, 1, 0]])
     preview = TreeSession(X[:300], y[:300], held_out=(X[300:], y[300:]), costs=costs).candidates[1].preview
@@ -128,9 +178,17 @@ def test_own_splits_of_every_kind(untidy, text):
         ("amont <= 3", "did you mean amount"),
         ("count <= 99", "all the rows of this node the same way"),
         ("0 < amount <= 1", "one test with one bound"),
-        ("amount <= 0 and count > 1", "one test"),
         ("amount <= 0 then 0\n  more: if count > 1", "one test"),
-        ("colour <= 3", "test it with 'in'"),
+        ("colour <= 3", "type a test such as: colour in {"),
+        ("amount <= 0 and count > 1", "type amount <= 0 now, and count > 1 at the next node"),
+        ("colour in {red} and size in {S}", "type colour in {red} now, and size in {S} at"),
+        ("colour = red or count > 1", "type colour = red now"),
+        ("amount > 1 => 2", "type only: amount > 1$"),
+        ("1 <= amount", "type amount >= 1$"),
+        ("amount < much", "such as: amount <= -?0"),
+        ("{red, blue}", "type colour in {red, blue}"),
+        ("level <= 1", "level is what the tree predicts.* such as: amount <="),
+        ("level", "level is what the tree predicts"),
         ('colour in {"gren"}', "did you mean 'green'"),
         (" ", "one test"),
         ("colur", "did you mean colour"),
@@ -153,6 +211,10 @@ def test_a_wrong_split_changes_nothing(untidy, text, message):
         ("(net-amount > 0 or missing)", "(`net-amount` > 0 or missing)"),
         ("colour == red", 'colour in {"red"}'),
         ('colour != "red"', 'colour not in {"red"}'),
+        ("colour in {red, 'blue'} or missing", '(colour in {"red", "blue"} or missing)'),
+        ("colour not in [red]", 'colour not in {"red"}'),
+        ("count => 2", "count >= 2"),
+        ("size <= M", 'size in {"S", "M"}'),
         ("flag = true", "flag in {true}"),
     ],
 )

@@ -77,7 +77,7 @@ def test_every_download_is_of_the_finished_rules(visitor, tmp_path, iris):
     visitor.post({"choose": "2"})
     assert "The tree is finished" in visitor.post({"action": "finish"}).text
     program = rulec.parse(visitor.client.get("/download/rules").text)
-    for target in TARGETS:
+    for target in (name for name in TARGETS if "list" in TARGETS[name].shapes):
         assert visitor.client.get(f"/download/{target}").text == rulec.compile(program, target)
     (tmp_path / "d.json").write_bytes(visitor.client.get("/download/decisions").data)
     assert rulec.TreeSession.load(tmp_path / "d.json", iris[0], iris[1].rename("y")).program == program
@@ -115,6 +115,23 @@ def test_settings_keep_the_decisions_and_a_new_start_can_be_undone(visitor):
     assert visitor.client.get("/").text.count('class="waiting"') == 1
     visitor.post({"choose": "0"})
     assert "did not apply under these settings" in visitor.start(max_depth="1").text
+
+
+@pytest.mark.parametrize("class_count", [3, 31])
+def test_what_is_switched_off_keeps_its_values(tmp_path, class_count):
+    X, y = {"x": np.arange(310), "z": np.arange(310) // 2}, np.arange(310) * class_count // 310
+    costs = 1 - np.eye(class_count)
+    costs[1, 2] = 7
+    np.savetxt(tmp_path / "costs.csv", costs, "%g", ",")
+    flags = {"costs": tmp_path / "costs.csv", "class_thresholds": "tuned", "ask": "classes", "ask_classes": ("1=0.3",)}
+    visitor = Visitor(tmp_path, X, y, max_depth=1, **flags)
+    visitor.start()
+    before = visitor.study.settings
+    visitor.post({"ask": "always"}, "/settings")
+    assert visitor.study.settings.tree.costs is None
+    resumed = Visitor(tmp_path, X, y)
+    resumed.post({"use_costs": "on", "ask": "classes"}, "/settings")
+    assert resumed.study.settings == before
 
 
 def test_the_rows_give_the_counts(iris, tmp_path):

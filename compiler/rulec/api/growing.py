@@ -80,7 +80,7 @@ class Study:
         given = {name: value for name, value in flags.items() if name in Settings().by_name()}
         settings = Settings.named((saved.settings.by_name() if saved else {}) | given).resolved(self.task.target)
         with_orders(self.task.table, settings.tree.ordered)  # the page cannot mend this option, so refuse it now
-        self._first_settings = settings
+        self.first_settings = settings
         self._flags = _as_saved({name: settings.by_name()[name] for name in given})
         self.session: Session | None = None
         if decisions and saved:
@@ -89,7 +89,7 @@ class Study:
 
     @property
     def settings(self) -> Settings:
-        return self.session.decisions.settings if self.session else self._first_settings
+        return self.session.decisions.settings if self.session else self.first_settings
 
     def started(self) -> Session:
         if self.session is None:

@@ -30,7 +30,7 @@ class TreeClassifier(ProgramClassifier):
         criterion: str = TreeOptions.criterion,
         *,
         max_depth: int | None = TreeOptions.max_depth,
-        min_samples_leaf: int | None = TreeOptions.min_samples_leaf,
+        min_samples_leaf: float | None = TreeOptions.min_samples_leaf,
         entropy_order: float = TreeOptions.entropy_order,
         entropy_degree: float = TreeOptions.entropy_degree,
         auc_weighting: str = TreeOptions.auc_weighting,

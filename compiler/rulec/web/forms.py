@@ -44,25 +44,35 @@ _SHOWN_WITH = {
     "ask_gap": ("ask", ("close",)),
 }
 _CHOICES = ("criterion", "auc_weighting", "class_thresholds", "overfit", "ask", "offer")
-_COUNTS = ("max_depth", "min_samples_leaf", "max_rules", "max_conditions", "top_splits", "max_offer_categories")
-_NUMBERS = ("entropy_order", "entropy_degree", "cp", "prune_confidence", "ask_gap", "min_offer_share")
+_COUNTS = ("max_depth", "max_rules", "max_conditions", "top_splits", "max_offer_categories")
+_NUMBERS = (
+    "min_samples_leaf",
+    "entropy_order",
+    "entropy_degree",
+    "cp",
+    "prune_confidence",
+    "ask_gap",
+    "min_offer_share",
+)
 
 
 def form_fields(settings: Settings, target: Target) -> dict[str, str]:
-    """Classes are named by position, in `cost-TRUE-PREDICTED` and `share-CLASS`."""
-    named, classes = settings.by_name(), range(len(target.classes))
+    """Those that are in effect. Classes are named by position, in `cost-TRUE-PREDICTED` and `share-CLASS`."""
+    named = settings.by_name()
     fields = {name: _text(named[name]) for name in TITLES}
-    for position, label in enumerate(target.classes):
+    for position, label in enumerate(target.classes if named["ask_classes"] else ()):
         fields[f"share-{position}"] = _text(named["ask_classes"].get(plain_text(label)))
-    costs = settings.tree.costs
-    if len(classes) <= MAX_GRID_CLASSES:
-        fields |= {f"cost-{i}-{j}": _text(costs[i][j] if costs else 1) for i in classes for j in classes if i != j}
-    return fields | ({"use_costs": "on"} if costs else {})
+    if costs := settings.tree.costs:
+        fields |= {f"cost-{i}-{j}": _text(cost) for i, row in enumerate(costs) for j, cost in enumerate(row) if i != j}
+        return fields | {"use_costs": "on"}
+    del fields["class_thresholds"]
+    return fields
 
 
 def read_settings(form: Mapping[str, str], before: Settings, target: Target) -> Settings:
     """What the form does not show stays as it was `before`."""
-    named, classes = before.by_name(), range(len(target.classes))
+    named = before.by_name()
+    classes = range(len(target.classes))
     hidden = {name for name, (choice, values) in _SHOWN_WITH.items() if form.get(choice) not in values}
     shown = TITLES.keys() & form.keys() - hidden
     named |= {name: form[name] or None for name in _CHOICES if name in shown}
@@ -77,7 +87,7 @@ def read_settings(form: Mapping[str, str], before: Settings, target: Target) -> 
         named["auc_weighting"] = "none"
     if "use_costs" not in form:
         named |= {"costs": None, "class_thresholds": None}
-    elif len(classes) <= MAX_GRID_CLASSES:
+    else:
         named["costs"] = [[0 if i == j else _cost(form, i, j, target) for j in classes] for i in classes]
     return Settings.named(named).resolved(target)
 
@@ -102,7 +112,7 @@ def _shares(form: Mapping[str, str], target: Target) -> dict[Any, float]:
 
 def _cost(form: Mapping[str, str], true: int, said: int, target: Target) -> float:
     name = f"The cost of taking {plain_text(target.classes[true])} for {plain_text(target.classes[said])}"
-    cost: float | None = _number(form.get(f"cost-{true}-{said}", ""), name, float)
+    cost: float | None = _number(form.get(f"cost-{true}-{said}", "1"), name, float)
     if cost is None or not 0 <= cost < math.inf:
         raise RulecError(f"{name} must be a finite number of at least 0")
     return cost

@@ -30,12 +30,23 @@ class Growth:
     def copy(self) -> "Growth":
         return Growth(self.splitter, replace(self.tree, nodes=dict(self.tree.nodes)), dict(self.waiting))
 
-    def next_node(self) -> int:
-        """The leftmost waiting leaf or, under the global AUC, the one that holds the best split of all."""
-        leftmost_first = reversed(self.waiting)
+    def after(self, number: int, test: Test | None) -> "Growth":
+        """A copy in which a waiting leaf is settled."""
+        trial = self.copy()
+        trial.settle(number, test)
+        return trial
+
+    def next_node(self, above: float = math.inf) -> int:
+        """The leftmost waiting leaf above a depth or, under the global AUC, the one that holds the best split of all.
+
+        It is 0 if there is none.
+        """
+        leftmost_first = (number for number in reversed(self.waiting) if depth(number) < above)
         if self.splitter.options.criterion != "auc-global":
-            return next(leftmost_first)
-        return max(leftmost_first, key=lambda number: [(cut.score, cut.balance) for cut in self.cuts(number)])
+            return next(leftmost_first, 0)
+        return max(
+            leftmost_first, key=lambda number: [(cut.score, cut.balance) for cut in self.cuts(number)], default=0
+        )
 
     def cuts(
         self, number: int, top: int = 1, per_column: int = 1, within_cp: bool = False, min_share: float = 0.0
@@ -66,15 +77,17 @@ class Growth:
                 if self._may_grow(child):
                     self.waiting[child] = child_rows
 
-    def automatic_steps(self) -> Iterator[tuple[int, Test | None]]:
-        """Settle every waiting leaf by the criterion, and tell what became of each."""
-        while self.waiting:
-            number = self.next_node()
-            best = self.cuts(number)
-            # As in the authors' code, a best split that fails cp ends the branch; the next best is not tried.
-            if best and self.splitter.options.cp and best != self.cuts(number, within_cp=True):
-                best = []
-            test = self.test(number, best[0]) if best else None
+    def automatic_test(self, number: int) -> Test | None:
+        """As in the authors' code, a best split that fails cp ends the branch; the next best is not tried."""
+        best = self.cuts(number)
+        if not best or (self.splitter.options.cp and best != self.cuts(number, within_cp=True)):
+            return None
+        return self.test(number, best[0])
+
+    def automatic_steps(self, above: float = math.inf) -> Iterator[tuple[int, Test | None]]:
+        """Settle every waiting leaf above a depth by the criterion, and tell what became of each."""
+        while number := self.next_node(above):
+            test = self.automatic_test(number)
             self.settle(number, test)
             yield number, test
 
@@ -92,9 +105,7 @@ class Growth:
         return tree
 
     def _may_grow(self, number: int) -> bool:
-        limits = (self.splitter.options.max_depth, self.splitter.task.max_conditions)
-        has_room = all(limit is None or depth(number) < limit for limit in limits)
-        return has_room and self.splitter.can_split(self.tree.nodes[number])
+        return depth(number) < self.splitter.max_depth and self.splitter.can_split(self.tree.nodes[number])
 
     def _max_errors(self, number: int) -> float:
         """The children must make fewer errors than this."""

@@ -28,7 +28,9 @@ MAX_TOP_SPLITS = 20
 class TreeOptions:
     criterion: str = option("shannon", f"How splits are ranked: {', '.join(CRITERIA)}.")
     max_depth: int | None = option(5, "Grow the tree at most this many tests deep.")
-    min_samples_leaf: int | None = option(None, f"At least this many rows in a leaf (default: {DEFAULT_LEAF_SIZE}).")
+    min_samples_leaf: float | None = option(
+        None, f"At least this many rows in a leaf or, below 1, this share of them (default: {DEFAULT_LEAF_SIZE})."
+    )
     entropy_order: float = option(2.0, "The first parameter of a generalised entropy (q, or alpha).")
     entropy_degree: float = option(3.0, "The second parameter of sharma-mittal (r), sharma-taneja and kapur (beta).")
     auc_weighting: str = option("none", "How an AUC criterion weighs the pairs of classes: none, size or cost.")
@@ -44,7 +46,7 @@ class TreeOptions:
     def __post_init__(self) -> None:
         require_choice("criterion", self.criterion, CRITERIA)
         require_count("max_depth", self.max_depth)
-        require_count("min_samples_leaf", self.min_samples_leaf)
+        self._check_leaf_size()
         require_choice("auc_weighting", self.auc_weighting, AUC_WEIGHTINGS)
         require_between("cp", self.cp, 0, 1)
         require_choice("overfit", self.overfit, OVERFIT_MODES)
@@ -54,6 +56,14 @@ class TreeOptions:
             raise RulecError(f"ordered must be a list of texts such as 'size=small,large'; got {self.ordered!r}")
         self._check_entropy()
         self._check_need_of_costs()
+
+    def _check_leaf_size(self) -> None:
+        if (least := self.min_samples_leaf) is None:
+            return
+        if isinstance(least, bool) or not _is_number(least) or least <= 0 or (least > 1 and least % 1):
+            raise RulecError(f"min_samples_leaf must be a whole number of rows, or a share below 1; got {least!r}")
+        if least >= 1:  # a flag gives 10 as 10.0
+            object.__setattr__(self, "min_samples_leaf", int(least))
 
     def _check_entropy(self) -> None:
         name, order, degree = self.criterion, self.entropy_order, self.entropy_degree
@@ -106,6 +116,11 @@ class Questions:
             raise RulecError("ask 'classes' needs ask_classes: at least one class, with a share from 0 to 1")
         if self.ask != "classes" and self.ask_classes:
             raise RulecError(f"ask_classes has no effect while ask is {self.ask!r}; set ask to 'classes'")
+
+    @property
+    def when(self) -> tuple[Any, ...]:
+        """What decides whether a node is asked about."""
+        return self.ask, self.ask_gap, self.ask_classes
 
 
 def _class_shares(given: Any) -> dict[Any, float]:

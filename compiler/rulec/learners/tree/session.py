@@ -1,5 +1,6 @@
 """Growing a tree with an expert. The browser, the terminal and users' own code all drive this one class."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +16,8 @@ from rulec.base.names import class_position
 from rulec.learners.task import Task
 from rulec.learners.tree.decisions import AUTOMATIC, CHOICE, FINISH, OWN, Checkpoint, Decision, Decisions, Settings
 from rulec.learners.tree.growing import Growth
-from rulec.learners.tree.nodes import Node, Tree, is_within
-from rulec.learners.tree.spelling import readable_splits, typed_split
+from rulec.learners.tree.nodes import Node, Tree, depth, is_within
+from rulec.learners.tree.split_text import readable_splits, typed_split
 from rulec.learners.tree.splitting import Cut, Splitter
 from rulec.learners.tree.views import HeldOut, TreeView, view
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -85,13 +86,14 @@ class Session:
         return bool(self._earlier or self._decided())
 
     @property
+    def can_restart(self) -> bool:
+        return bool(self._decided())
+
+    @property
     def too_deep(self) -> tuple[int, ...]:
         """The leaves of `tree` that hold several classes, and are not asked about as they lie at the greatest depth."""
-        limits = [
-            limit for limit in (self._settings.tree.max_depth, self._settings.max_conditions) if limit is not None
-        ]
         mixed = (node for node in self.tree.nodes if node.is_leaf and max(node.counts) < sum(node.counts))
-        return tuple(node.number for node in mixed if limits and node.depth >= min(limits))
+        return tuple(node.number for node in mixed if node.depth >= self._splitter.max_depth)
 
     def choose(self, index: int) -> None:
         """Take `candidates[index]`. No overfit mode removes it later."""
@@ -107,10 +109,13 @@ class Session:
         The split may go below `min_samples_leaf`, and no overfit mode removes it.
         """
         node = self._asked_node()
-        typed = typed_split(test, self._splitter.table)
+        typed = typed_split(test, self._splitter.table, self._task.target.name)
         split = self._best_test_of(node, typed) if isinstance(typed, str) else typed
         if not self._divides(node, split):
-            raise RulecError(f"{format_test(split)} sends all the rows of this node the same way")
+            raise RulecError(
+                f"{format_test(split)} sends all the rows of this node the same way; "
+                f"type another test, or just {split.feature} for that column's best one"
+            )
         self._settle(node, split, OWN)
         self._advance()
 
@@ -125,30 +130,43 @@ class Session:
         self._advance()
 
     def change(self, **options: Any) -> None:
-        """Change some options, and keep every decision that still applies. The rest of the tree is grown anew."""
+        """Change some options, and keep every decision that still applies. The rest of the tree is grown anew.
+
+        What `finish` decided is asked about after all if the questions are changed, or if it lay too deep before.
+        """
         before = self._settings
         settings = Settings.named(before.by_name() | options).resolved(self._task.target)
         if settings == before:
             return
-        steps, regrows = self._steps, replace(settings, questions=before.questions) != before
+        steps = self._steps
+        asks_anew = settings.questions.when != before.questions.when
+        tree_changes = replace(settings, questions=before.questions) != before
+        finished_depth = 0 if asks_anew else self._finished_depth()
+        kept = _of_expert(steps) if tree_changes or asks_anew else steps
         try:
             self._adopt(settings)
-            lost = self._replay(_of_expert(steps) if regrows else steps, within_leaf_size=regrows)
-            if regrows and any(step.by == FINISH for step in steps):
-                self._finish()
+            lost = self._replay(kept, within_leaf_size=tree_changes)
+            unasked = [step for step in self._steps if asks_anew and step.by in (AUTOMATIC, FINISH)]
+            if tree_changes:
+                self._finish(finished_depth)
             self._advance()
         except RulecError:
             self._restore(before, steps)
             raise
         self._remember(before, steps)
-        if words := _lost_words([step for step in lost if step.by != AUTOMATIC], "under these settings"):
+        if unasked and settings.questions.ask == "always":
+            self.notes += (
+                f"Your decisions rest on {counted(len(unasked), 'automatic split')}: {_named(unasked)}. "
+                "To be asked there too, start again.",
+            )
+        if words := _lost_words([step for step in lost if step.by in (CHOICE, OWN)], "under these settings"):
             self._warn(f"The settings were changed.{words} Undo brings everything back.")
 
     def restart(self) -> None:
         """Drop all decisions, and keep the options."""
-        if self._decided():
-            steps = self._steps
-            self._restore(self._settings, ())
+        steps = self._steps
+        self._restore(self._settings, ())
+        if self._steps != steps:
             self._remember(self._settings, steps)
 
     def undo(self) -> None:
@@ -211,33 +229,69 @@ class Session:
                 lost.append(step)
         return lost
 
-    def _finish(self) -> None:
+    def _finished_depth(self) -> float:
+        """The depth above which the expert has left every open node to `finish`."""
+        places = [place for place, step in enumerate(self._steps) if step.by == FINISH]
+        if not places:
+            return 0
+        asked_since = [step.node for step in self._steps[places[-1] :] if step.by in (CHOICE, OWN)]
+        return min([self._splitter.max_depth, *map(depth, [*asked_since, *self._growth.waiting])])
+
+    def _finish(self, above: float = math.inf) -> None:
         with progress.stage("finishing the tree"):
-            for place, (node, test) in enumerate(self._growth.automatic_steps()):
+            for place, (node, test) in enumerate(self._growth.automatic_steps(above)):
                 self._record(node, test, AUTOMATIC if place else FINISH)
 
     def _advance(self) -> None:
-        """Settle the nodes that need no expert, and prepare the next question."""
-        growth, questions, self.notes = self._growth, self._settings.questions, ()
-        per_column = questions.top_splits if questions.offer == "overall" else 1
+        """Settle the nodes that need no expert, and prepare the next question.
+
+        This never changes the tree that `finish` would give, as that is what the last preview showed.
+        """
+        growth = self._growth
+        self.notes = ()
         while growth.waiting:
             node = growth.next_node()
-            cuts = growth.cuts(node, len(self._splitter.table.features) * per_column, per_column, within_cp=True)
-            best = growth.test(node, cuts[0]) if cuts else None
-            if best and len(cuts) > 1 and self._is_ambiguous(node, best):
-                self._offer(node, self._takeable_first(node, cuts, per_column))
+            automatic = growth.automatic_test(node)
+            if self._offer(node, automatic):
                 if not all(candidate.collapses for candidate in self.candidates):
-                    self.node, self.tree = node, view(growth.tree, self._splitter, self._held_out, growth.waiting)
+                    self.node = node
+                    self.tree = view(growth.tree, self._splitter, self._held_out, growth.waiting)
                     return
-                best = None
-            self._settle(node, best, AUTOMATIC)
+                if self.candidates[0].preview.nodes == self._view(growth.finished()).nodes:
+                    automatic = None  # a leaf spares the questions below a split that will not stay
+            self._settle(node, automatic, AUTOMATIC)
         tree = growth.finished()
-        self.node, self.candidates, self.tree = None, (), self._view(tree)
-        if gone := [
-            step for step in self._steps if step.by in (CHOICE, OWN) and step.split and tree.is_leaf(step.node)
-        ]:
+        self.node = None
+        self.candidates = ()
+        self.tree = self._view(tree)
+        chosen = [step for step in self._steps if step.by in (CHOICE, OWN) and step.split]
+        if gone := [step for step in chosen if tree.is_leaf(step.node)]:
             cause = "Pruning" if self._settings.max_rules is None else "The limit on rules"
             self.notes = (f"{cause} took {len(gone)} of your splits out of the finished tree: {_named(gone)}.",)
+
+    def _offer(self, node: int, automatic: Test | None) -> bool:
+        """Prepare the candidates, if the node is one to ask about."""
+        questions = self._settings.questions
+        per_column = questions.top_splits if questions.offer == "overall" else 1
+        cuts = self._growth.cuts(node, len(self._splitter.table.features) * per_column, per_column, within_cp=True)
+        if len(cuts) < 2 or not self._is_ambiguous(node, self._growth.test(node, cuts[0])):
+            return False
+        offered = self._takeable_first(node, cuts, per_column)
+        candidates = [self._candidate(node, cut) for cut in offered]
+        if automatic and cuts[0] not in offered and all(candidate.collapses for candidate in candidates):
+            offered = [cuts[0], *offered[:-1]]  # a sliver or a long list, but it may be the one split that stays
+            candidates = [self._candidate(node, cuts[0]), *candidates[:-1]]
+        self._offered = [self._growth.test(node, cut) for cut in offered]
+        self.candidates = tuple(candidates)
+        return True
+
+    def _candidate(self, node: int, cut: Cut) -> Candidate:
+        test = self._growth.test(node, cut)
+        with progress.stage(f"previewing a split of node {node}"):
+            tree = self._growth.after(node, test).finished()
+            if collapses := tree.is_leaf(node):
+                tree = self._growth.after(node, None).finished()
+            return Candidate(format_test(test), cut.score, self._view(tree), collapses)
 
     def _takeable_first(self, node: int, cuts: Sequence[Cut], per_column: int) -> list[Cut]:
         """A criterion favours slivers and long lists of categories. They are offered only for want of others."""
@@ -260,17 +314,6 @@ class Session:
         shares = self._growth.tree.nodes[node].counts / np.maximum(splitter.root.counts, 1)
         watched = {class_position(splitter.task.target, label): share for label, share in questions.ask_classes.items()}
         return questions.ask == "always" or any(shares[label] > share for label, share in watched.items())
-
-    def _offer(self, node: int, cuts: Sequence[Cut]) -> None:
-        self._offered = [self._growth.test(node, cut) for cut in cuts]
-        candidates: list[Candidate] = []
-        for cut, test in zip(cuts, self._offered, strict=True):
-            with progress.stage(f"previewing split {len(candidates) + 1} of node {node}"):
-                trial = self._growth.copy()
-                trial.settle(node, test)
-                tree = trial.finished()
-                candidates.append(Candidate(format_test(test), cut.score, self._view(tree), tree.is_leaf(node)))
-        self.candidates = tuple(candidates)
 
     def _best_test_of(self, node: int, name: str) -> Test:
         table = self._splitter.table

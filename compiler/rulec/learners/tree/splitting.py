@@ -48,7 +48,7 @@ class Splitter:
         self.class_weights: Floats = ones if self.costs is None else self.costs.sum(axis=1)
         # Costs count once: the theoretical thresholds are applied to shares that they have not weighted.
         self.favour = ones if options.class_thresholds == "equal" else self.class_weights
-        self.min_size = float(options.min_samples_leaf or DEFAULT_LEAF_SIZE)
+        self.max_depth = min(options.max_depth or math.inf, task.max_conditions or math.inf)
         self._are_counts = isinstance(task.weights, Counts)
         weights = np.empty(0) if task.weights is None else as_evidence(task.table.row_count, task.weights).copy()
         classes = task.goal.values.astype(np.uint32)
@@ -58,6 +58,8 @@ class Splitter:
         self._is_ordered[list(self.table.ordered)] = True
         self.all_rows = sorted_rows(self.table)
         self.root = self._node(None, self.all_rows[0])
+        least = options.min_samples_leaf or DEFAULT_LEAF_SIZE
+        self.min_size = float(least if least >= 1 else math.ceil(round(least * self.size(self.root), 9)))
 
     def can_split(self, node: Node) -> bool:
         return bool(self.size(node) >= 2 * self.min_size and np.count_nonzero(node.weights * self.class_weights) > 1)

@@ -68,6 +68,12 @@ class TreeView:
     def leaf_count(self) -> int:
         return len(self._leaves)
 
+    @property
+    def leaves(self) -> list[NodeView]:
+        """In the order of the rules."""
+        by_number = {node.number: node for node in self.nodes}
+        return [by_number[leaf.number] for leaf in self._leaves]
+
     def path(self, number: int) -> list[NodeView]:
         """The nodes from the root down to this one."""
         return [node for node in self.nodes if is_within(number, node.number)]

@@ -7,5 +7,8 @@ addEventListener("submit", (event) => {
   if (document.body.ariaBusy === "true") event.preventDefault();
   document.body.ariaBusy = "true";
 });
-addEventListener("pageshow", () => (document.body.ariaBusy = "false"));
+// Back must show the server's present state, not a page or form values that the browser has kept.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) location.reload();
+});
 addEventListener("keydown", (event) => event.key === "Escape" && (document.body.ariaBusy = "false"));
