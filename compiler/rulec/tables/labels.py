@@ -90,13 +90,13 @@ def event_position(labels: Labels) -> int:
     if len(classes) > 2:
         sizes = np.where(sizes > 0, sizes, sizes.max() + 1)
     elif len(classes) == 2 and sizes.min() > _CLEARLY_RARE * sizes.sum():
-        first, second = map(_sounds_like_an_event, classes)
+        first, second = map(sounds_like_an_event, classes)
         if first != second:
             return int(second > first)
     return len(sizes) - 1 - int(sizes[::-1].argmin())
 
 
-def _sounds_like_an_event(label: Label) -> int:
+def sounds_like_an_event(label: Label) -> int:
     """1 for "bad" and "not paid", -1 for "good" and "no fraud", and 0 for a name that says neither."""
     words = re.findall(r"-?\d+|[a-z]+", str(label).lower())
     negations = [word for word in words if word in ("no", "not", "non")]
