@@ -1,27 +1,34 @@
 """The batch evaluator: the reference interpreter's answers, a column at a time."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec_runtime.cards import REASONS, bands
-from rulec_runtime.columns import Coded, Column, read_columns
+from rulec_runtime.cards import REASONS
+from rulec_runtime.columns import Coded, Column, read_column, read_columns
+from rulec_runtime.decisions import decision_features, key_of, named_outputs, resolved
 from rulec_runtime.elements import (
+    Feature,
     Members,
     Missing,
     Outcome,
     Range,
+    Rule,
     Structure,
     Sum,
+    Term,
     Test,
     Vote,
     has_probabilities,
+    once_per_program,
 )
-from rulec_runtime.outputs import Output
+from rulec_runtime.formulas import operand_column
+from rulec_runtime.outputs import Output, Type
+from rulec_runtime.reasons import against, contenders_of, grounds_of, term_texts
 from rulec_runtime.scorer import scorer_of
 from rulec_runtime.scores import class_codes, final_scores, linked, probabilities_of
 from rulec_runtime.threads import in_threads
@@ -31,6 +38,7 @@ _BLOCK = 65_536  # rows at a time, so that what passes between NumPy's calls sta
 _PLURALS = {"prediction": "predictions", "rule_id": "rule_ids", "reason": "reasons"}
 
 Mask = NDArray[np.bool_]
+Positions = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
@@ -39,17 +47,49 @@ class Answers:
 
     `chosen` is the deciding rule's position for a first-match list (the default comes last),
     and the class's position for a vote. A sum has `scores`, one column per score.
-    A card also has `reached`: for each list, the position of each row's band.
+    A card also has `points`, and `reached`: for each list, the position of each row's band.
     """
 
     program: Structure
     chosen: NDArray[np.integer[Any]] | None = None
     scores: NDArray[np.float64] | None = None
     reached: NDArray[np.integer[Any]] | None = None
+    points: NDArray[Any] | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    count: int = 0
 
     def column(self, output: Output) -> NDArray[Any]:
+        if output.part == "decisions":
+            return _look_up(*self.by_decision(output, self.decided))
         part: NDArray[Any] = getattr(self, _PLURALS.get(output.part, output.part))
         return part if output.place is None else part[:, output.place]
+
+    def distances(self, term: Term) -> NDArray[np.float64]:
+        """What a term's slopes multiply."""
+        return _filled(_operand(self.program, term.feature, self.columns), term.stand_in) - term.centre
+
+    def by_decision(self, output: Output, decided: Sequence[Positions]) -> tuple[NDArray[Any], Positions]:
+        """An output of a decision as its value for each rule, and each row's rule."""
+        number, which = divmod(output.place or 0, 3)
+        values = [(rule.outcome, rule.id, rule.reason)[which] for rule in self.program.decisions[number].all_rules]
+        return np.array(values, object if output.type is Type.TEXT else None), decided[number]
+
+    @cached_property
+    def decided(self) -> list[Positions]:
+        """For each decision, the position of each row's rule."""
+        outputs = {key_of(output): output for output in named_outputs(self.program).values()}
+        features, columns = self.program.variables | decision_features(self.program), dict(self.columns)
+        decided: list[Positions] = []
+        for decision in resolved(self.program):
+            for key in {test.feature for rule in decision.rules for test in rule.tests} - columns.keys():
+                is_decided = outputs[key].part == "decisions"
+                values = _look_up(*self.by_decision(outputs[key], decided)) if is_decided else self.column(outputs[key])
+                columns[key] = read_column(features[key], values)
+            undecided, position = np.ones(self.count, np.bool_), np.zeros(self.count, np.intp)
+            for rule in decision.rules:
+                position += np.greater(undecided, _rule_mask(rule, features, columns), out=undecided)
+            decided.append(position)
+        return decided
 
     @cached_property
     def predictions(self) -> NDArray[Any]:
@@ -60,11 +100,17 @@ class Answers:
         if classes:
             return _look_up(outcome_array(classes), self.class_codes)
         assert isinstance(combine, Sum) and self.scores is not None
-        return linked(combine, self.scores)[:, 0]
+        values = linked(combine, self.scores)[:, 0]
+        if combine.exposure is None:
+            return values
+        return values * _filled(_operand(self.program, combine.exposure, self.columns), 1.0)
 
     @cached_property
     def class_codes(self) -> NDArray[np.integer[Any]]:
         """The position of each row's class, in a vote or a sum."""
+        if (card := self.program.card) and self.points is not None:
+            is_flagged = self.points > card.below if card.rising else self.points < card.below
+            return np.asarray(is_flagged == (self.program.target.classes[1] == card.flagged), np.intp)
         if isinstance(self.program.combine, Sum) and self.scores is not None:
             return class_codes(self.program.combine, self.scores)
         assert self.program.combine and self.chosen is not None
@@ -88,29 +134,34 @@ class Answers:
         return self._of_rule([rule.probabilities for rule in self.program.lists[0].all_rules], np.float64)
 
     @cached_property
-    def points(self) -> NDArray[np.int64] | None:
-        if self.program.card is None or self.reached is None:
-            return None
-        added = zip(map(bands, self.program.lists), self.reached, strict=True)
-        return np.asarray(
-            self.program.card.base + sum(np.array([band.points for band in own])[at] for own, at in added)
-        )
-
-    @cached_property
     def card_reasons(self) -> NDArray[np.object_] | None:
-        """A column for each of a card's reasons, with None where a row has fewer."""
-        if self.reached is None:
+        """A column for each reason, with None where a row has fewer."""
+        program = self.program
+        if not (direction := against(program)):
             return None
-        lists = list(map(bands, self.program.lists))
-        # Numbered in the order of precedence, a row's reasons are its bands with the lowest numbers.
-        order = sorted((-band.loss, at, place) for at, own in enumerate(lists) for place, band in enumerate(own))
-        rank = {(at, place): number for number, (_, at, place) in enumerate(order)}
-        ranks = np.full((len(self.reached[0]), max(len(lists), REASONS)), len(order), np.min_scalar_type(len(order)))
-        for at, own in enumerate(lists):
-            ranks[:, at] = np.array([rank[at, place] for place in range(len(own))])[self.reached[at]]
-        ranks.sort(axis=1)
-        texts = np.array([*(lists[at][place].reason if loss else None for loss, at, place in order), None], object)
-        return texts[ranks[:, :REASONS]]
+        cases = self.reached
+        if program.lists and (cases is None or _cases_of(program)):
+            cases = scorer_of(_cases_of(program) or program).positions(dict(self.columns), self.count)
+        contenders = contenders_of(program)
+        losses = np.zeros((self.count, max(len(contenders) + len(program.terms), 1)))
+        codes = np.zeros(losses.shape, np.int32)
+        texts: list[str | None] = [None]
+        for place, contender in enumerate(contenders):
+            assert cases is not None
+            losses[:, place] = reduce(np.maximum, (np.take(lost, cases[at]) for at, lost in contender.losses.items()))
+            is_shared = isinstance(contender.texts, str)
+            codes[:, place] = len(texts) + (0 if is_shared else cases[min(contender.losses)].astype(np.int32))
+            texts += [contender.texts] if isinstance(contender.texts, str) else contender.texts
+        for place, term in enumerate(program.terms, len(contenders)):
+            losses[:, place] = direction * term.slopes[0] * self.distances(term)
+            codes[:, place] = len(texts) + np.isnan(_operand(program, term.feature, self.columns))
+            texts += term_texts(term, direction)
+        chosen, rows = np.empty((self.count, REASONS), np.int32), np.arange(self.count)
+        for place in range(REASONS):
+            worst = rows * losses.shape[1] + losses.argmax(axis=1)
+            chosen[:, place] = codes.take(worst) * (losses.take(worst) > 0)
+            losses.put(worst, 0)
+        return np.array(texts, object)[chosen]
 
     def _of_rule(self, values: list[Any], dtype: type) -> NDArray[Any] | None:
         if self.program.combine or self.chosen is None:
@@ -120,23 +171,26 @@ class Answers:
 
 def evaluate(program: Structure, data: Any) -> Answers:
     columns, count = read_columns(program, data)
-    scorer, combine = scorer_of(program), program.combine
+    combine, answers = program.combine, partial(Answers, program, columns=columns, count=count)
     if isinstance(combine, Sum):
-        sums = np.ascontiguousarray(scorer.totals(columns, count).T, np.float64)
-        reached = scorer.positions(columns, count) if program.card else None
-        return Answers(program, scores=final_scores(combine, sums), reached=reached)
+        sums = _sums(program, combine, columns, count)
+        if not program.card:
+            return answers(scores=final_scores(combine, sums))
+        is_whole = named_outputs(program)["points"].type is Type.WHOLE
+        reached = scorer_of(program).positions(columns, count)
+        points = sums[:, 0].astype(np.int64 if is_whole else np.float64)
+        return answers(scores=final_scores(combine, sums), reached=reached, points=points)
     if isinstance(combine, Vote):
-        votes, classes = scorer.totals(columns, count), list[Outcome](program.target.classes)
+        votes, classes = scorer_of(program).totals(columns, count), list[Outcome](program.target.classes)
         candidates = np.array([classes.index(label) for label in (*combine.ties, program.lists[0].default.outcome)])
-        return Answers(program, chosen=candidates[np.where(votes.any(axis=0), votes.argmax(axis=0), -1)])
-    return Answers(program, chosen=scorer.positions(columns, count)[0])
+        return answers(chosen=candidates[np.where(votes.any(axis=0), votes.argmax(axis=0), -1)])
+    return answers(chosen=scorer_of(program).positions(columns, count)[0])
 
 
 def rule_masks(program: Structure, data: Any) -> Iterator[Mask]:
     """For each of `program.rules`, the rows on which it holds, whatever the rules before it do."""
     columns, _ = read_columns(program, data)
-    for rule in program.rules:
-        yield np.logical_and.reduce([_test_mask(test, columns[test.feature]) for test in rule.tests])
+    return (_rule_mask(rule, program.variables, columns) for rule in program.rules)
 
 
 def outcome_array(outcomes: Sequence[Outcome]) -> NDArray[Any]:
@@ -157,7 +211,51 @@ def _look_up(values: NDArray[Any], positions: NDArray[np.integer[Any]]) -> NDArr
     return found
 
 
-def _test_mask(test: Test, values: Column) -> Mask:
+def _sums(program: Structure, total: Sum, columns: dict[str, Column], count: int) -> NDArray[np.float64]:
+    """With a row for each input row."""
+    if program.lists:
+        sums = np.asarray(scorer_of(program).totals(columns, count), np.float64)
+    else:
+        start = np.array(total.start, np.float32 if total.float32 else np.float64)
+        sums = np.repeat(start.astype(np.float64)[:, None], count, axis=1)
+
+    def add_terms(rows: slice) -> None:
+        for first in range(rows.start, rows.stop, _BLOCK // 2):
+            block = slice(first, min(first + _BLOCK // 2, rows.stop))
+            for term in program.terms:
+                values = operand_column(program.variables[term.feature], np.asarray(columns[term.feature])[block])
+                distances = _filled(values, term.stand_in) - term.centre
+                for slot, slope in enumerate(term.slopes):
+                    sums[slot, block] += slope * distances
+
+    if program.terms:
+        in_threads(add_terms, count, len(program.terms))
+    return np.ascontiguousarray(sums.T)
+
+
+def _operand(program: Structure, name: str, columns: Mapping[str, Column]) -> NDArray[np.float64]:
+    return operand_column(program.variables[name], np.asarray(columns[name]))
+
+
+def _filled(values: NDArray[np.float64], stand_in: float) -> NDArray[np.float64]:
+    is_missing = np.isnan(values)
+    return np.where(is_missing, stand_in, values) if is_missing.any() else values
+
+
+@once_per_program
+def _cases_of(program: Structure) -> Structure | None:
+    """The program with its lists split as its reasons need them, if they do."""
+    lists = tuple(grounds.cases for grounds in grounds_of(program))
+    return None if lists == program.lists else replace(program, lists=lists)
+
+
+def _rule_mask(rule: Rule, features: Mapping[str, Feature], columns: Mapping[str, Column]) -> Mask:
+    return reduce(
+        np.logical_and, (_test_mask(test, columns[test.feature], features[test.feature]) for test in rule.tests)
+    )
+
+
+def _test_mask(test: Test, values: Column, feature: Feature) -> Mask:
     if isinstance(values, Coded):
         assert not isinstance(test, Range)
         return _text_mask(test, values)
@@ -167,6 +265,8 @@ def _test_mask(test: Test, values: Column) -> Mask:
         listed = np.isin(values, np.array(test.members, np.float64))
         return np.where(np.isnan(values), test.or_missing, listed != test.negated)
     mask = _range_mask(test, values)
+    for code in feature.codes:
+        mask[values == code] = code in test.or_codes
     if test.or_missing:
         mask |= np.isnan(values)
     return mask

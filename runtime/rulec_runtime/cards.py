@@ -1,60 +1,93 @@
-"""What a points card means: its sum, and the reasons that it gives for a row."""
+"""What a points card means: its sum, and its bands in words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rulec_runtime.elements import Bound, Card, Link, Members, Missing, Range, Rule, RuleList, Sum, Target, Test
 from rulec_runtime.text import number_text, plain_text
 
 REASONS = 4
-"""A row's reasons are the lists on which it lost the most points. Of lists that tie, the earlier comes first."""
+"""How many reasons a row is given."""
+
+_LOSS_DIGITS = 9  # so that losses that are equal on paper are equal here
 
 
 @dataclass(frozen=True, slots=True)
 class Band:
-    """A rule of a card. `loss` is how far it falls short of its list's best band; a band with none is no reason."""
+    """A rule of a card, and the words for all that it holds. `losses_of` explains its loss."""
 
-    points: int
-    loss: int
+    points: float
+    loss: float
     reason: str
 
 
-def card_sum(card: Card, target: Target) -> Sum:
-    """The sum that scores as the card says. Its cutoff lies between two whole numbers of points."""
+def is_whole(card: Card, lists: Iterable[RuleList]) -> bool:
+    """Whether all of a card's points are whole numbers, and so are given as integers."""
+    added = (point for rule_list in lists for point in points_of(rule_list))
+    return all(float(number).is_integer() for number in (card.base, card.below, *added))
+
+
+def card_sum(card: Card, target: Target, lists: Iterable[RuleList] = ()) -> Sum:
+    """The sum that scores as the card says. If its points are whole, the cutoff lies between two numbers of them."""
     start = (float(card.base),)
     if card.flagged is None:
         parts = 1 / card.unit  # 234 / 10 is 23.4, but 234 * 0.1 is not
         return Sum(start, divisor=parts) if parts.is_integer() else Sum(start, scale=card.unit)
-    sign = -1.0 if target.classes[1:] == (card.flagged,) else 1.0  # the score is the second class's log odds
-    scale = sign * math.log(2) / card.double
+    is_second = target.classes[1:] == (card.flagged,)
+    sign = -1.0 if is_second else 1.0  # the score is the second class's log odds
+    safer = -1.0 if card.rising else 1.0
+    scale = safer * sign * math.log(2) / card.double
     bias = sign * math.log(card.odds) - card.at * scale
-    cutoff = Bound((card.below - 0.5) * scale + bias, closed=False)
+    if is_whole(card, lists):
+        cutoff = Bound((card.below - safer / 2) * scale + bias, closed=False)
+    else:
+        cutoff = Bound(card.below * scale + bias, closed=not is_second)
     return Sum(start, scale=scale, bias=(bias,), link=Link.LOGISTIC, cutoff=cutoff)
 
 
-def bands(rule_list: RuleList) -> list[Band]:
+def points_of(rule_list: RuleList) -> list[float]:
+    """What each rule adds, and last what the default does. Whole numbers are integers."""
+    added = (rule.outcome[0] for rule in rule_list.all_rules if isinstance(rule.outcome, tuple))
+    return [int(number) if isinstance(number, float) and number.is_integer() else number for number in added]
+
+
+def losses_of(rule_list: RuleList, rising: bool = False) -> list[float]:
+    """How much worse each rule is than its list's average, or than the best rule if it states none. At least 0."""
+    points = [-number if rising else number for number in points_of(rule_list)]
+    if rule_list.average is None and all(isinstance(number, int) for number in points):
+        return [max(points) - number for number in points]
+    usual = max(points) if rule_list.average is None else -rule_list.average if rising else rule_list.average
+    return [max(0.0, round(float(usual - number), _LOSS_DIGITS)) for number in points]
+
+
+def bands(rule_list: RuleList, rising: bool = False) -> list[Band]:
     """One for each rule, and last for the default."""
     rules = rule_list.all_rules
-    points = [int(rule.outcome[0]) for rule in rules if isinstance(rule.outcome, tuple)]
-    reasons = (rule.reason or _band_words(rule, rules[:place]) for place, rule in enumerate(rules))
-    return [Band(own, max(points) - own, reason) for own, reason in zip(points, reasons, strict=True)]
+    reasons = (rule.reason or band_words(rule, rules[:place]) for place, rule in enumerate(rules))
+    return list(map(Band, points_of(rule_list), losses_of(rule_list, rising), reasons))
 
 
-def _band_words(rule: Rule, earlier: Sequence[Rule]) -> str:
+def band_words(rule: Rule, earlier: Sequence[Rule]) -> str:
     """In a list on one column, a band is what the earlier ones leave of its own test."""
     rules = (*earlier, rule)
     if earlier and len({test.feature for own in rules for test in own.tests}) == 1:
-        is_plain = all(len(own.tests) <= 1 for own in rules)
-        if is_plain and (rest := _remainder([own.tests[0] for own in earlier], *rule.tests)):
-            return _test_words(rest)
+        is_plain = all(len(one.tests) <= 1 and not any(map(_names_codes, one.tests)) for one in rules)
+        if is_plain and (rest := remainder([own.tests[0] for own in earlier], *rule.tests)):
+            return test_words(rest)
     if rule.tests:
-        return " and ".join(map(_test_words, rule.tests))
-    conditions = [" and ".join(map(_test_words, own.tests)) for own in earlier]
+        return " and ".join(map(test_words, rule.tests))
+    conditions = [" and ".join(map(test_words, own.tests)) for own in earlier]
     return f"not ({conditions[0]})" if len(conditions) == 1 else f"none of: {'; '.join(conditions)}"
 
 
-def _remainder(taken: Sequence[Test], own: Test | None = None) -> Test | None:
+def _names_codes(test: Test) -> bool:
+    if isinstance(test, Members):
+        return any(isinstance(member, float) for member in test.members)
+    return isinstance(test, Range) and bool(test.or_codes)
+
+
+def remainder(taken: Sequence[Test], own: Test | None = None) -> Test | None:
     """The values that pass `own` and fail all the `taken` tests, if one test can say which."""
     name, values = taken[0].feature, [test for test in taken if not isinstance(test, Missing)]
     if isinstance(own, Missing):
@@ -88,11 +121,11 @@ def _remainder(taken: Sequence[Test], own: Test | None = None) -> Test | None:
     return Range(name, lower, upper, or_missing)
 
 
-def _test_words(test: Test) -> str:
+def test_words(test: Test) -> str:
     if isinstance(test, Missing):
         return f"{test.feature} is {'not ' * test.negated}missing"
     if isinstance(test, Members):
-        listed = list(map(plain_text, test.members))
+        listed = ["the code " * _names_codes(test) + plain_text(member) for member in test.members]
         if not listed:
             words = "any value" if test.negated else "no value"
         elif test.negated:
@@ -103,5 +136,5 @@ def _test_words(test: Test) -> str:
         lower, upper = test.lower, test.upper
         sides = [f"{'at least' if lower.closed else 'over'} {number_text(lower.value)}"] if lower else []
         sides += [f"{'at most' if upper.closed else 'under'} {number_text(upper.value)}"] if upper else []
-        words = " and ".join(sides)
+        words = " and ".join(sides) + "".join(f", or the code {number_text(code)}" for code in test.or_codes)
     return f"{test.feature} is {words}{', or missing' * test.or_missing}"

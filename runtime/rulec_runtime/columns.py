@@ -1,5 +1,6 @@
 """Whole input columns as arrays. Data frames are recognised by their methods, so none is imported."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec_runtime.dates import DAY, as_seconds, seconds_of
 from rulec_runtime.elements import Feature, Kind, Structure
 from rulec_runtime.errors import RulecError
+from rulec_runtime.formulas import formula_column
 from rulec_runtime.values import absent_columns, read_value, wrong_type
+
+_NAIVE_TYPE = re.compile(r"date32\[day\]|timestamp\[\w+\]|Date|Datetime\(.*time_zone=None\)")  # in Arrow and Polars
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,11 @@ class Coded:
 
 
 Column = NDArray[np.float64] | Coded
-"""Numbers, integer categories and booleans are doubles with NaN for missing."""
+"""Numbers, integer categories, booleans and dates are doubles with NaN for missing."""
 
 
 def read_columns(program: Structure, data: Any) -> tuple[dict[str, Column], int]:
-    """The columns that the program tests, and the number of rows."""
+    """The columns that the program needs and the values that it derives from them, and the number of rows."""
     keys, column_at = _named_columns(program, data)
     if "0" in keys and is_numbered(list(keys), program.features):
         keys = {feature.name: key for feature, key in zip(program.features, keys.values(), strict=True)}
@@ -45,6 +50,8 @@ def read_columns(program: Structure, data: Any) -> tuple[dict[str, Column], int]
     lengths = set(map(len, columns.values()))
     if len(lengths) > 1:
         raise RulecError(f"the columns differ in length: {sorted(lengths)}")
+    for let in program.needed_lets:
+        columns[let.name] = formula_column(let.formula, program.variables, columns)
     if lengths:
         return columns, lengths.pop()
     return columns, len(column_at(next(iter(keys.values())))) if keys else len(data)
@@ -73,7 +80,9 @@ def read_column(feature: Feature, column: Any) -> Column:
         column = _bare(feature.name, column)
     if feature.kind is Kind.CATEGORY:
         return _read_text(feature, column)
-    numbers = _doubles(column)
+    if feature.kind.is_date and (dates := _datetimes(column)) is not None:
+        return _read_dates(feature, dates)
+    numbers = None if feature.kind.is_date else _doubles(column)
     if numbers is None:
         codes, distinct = factorized(feature.name, column)
         return np.array([*(read_value(feature, value) for value in distinct), None], np.float64)[codes]
@@ -173,6 +182,26 @@ def _doubles(column: Any) -> NDArray[np.float64] | None:
         except ValueError:  # lists of several lengths
             return None
     return column.astype(np.float64, copy=False) if column.dtype.kind in "biuf" and column.ndim == 1 else None
+
+
+def _datetimes(column: Any) -> NDArray[np.datetime64] | None:
+    """None unless the column's own type is one of dates or times without a zone, or pandas' with one."""
+    if hasattr(column, "tz_localize"):
+        column = column.tz_localize(None) if column.tz else column
+    elif hasattr(column, "filled") or (
+        not isinstance(column, np.ndarray)
+        and not _NAIVE_TYPE.fullmatch(str(getattr(column, "dtype", getattr(column, "type", None))))
+    ):
+        return None
+    values = np.asarray(column)
+    return values if values.dtype.kind == "M" else None
+
+
+def _read_dates(feature: Feature, dates: NDArray[np.datetime64]) -> NDArray[np.float64]:
+    seconds = as_seconds(dates, whole_days=feature.kind is Kind.DATE)
+    for day in feature.missing_members:
+        seconds[seconds - seconds % DAY == seconds_of(day)] = np.nan
+    return seconds
 
 
 def _read_text(feature: Feature, column: Any) -> Coded:

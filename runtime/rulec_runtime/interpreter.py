@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from rulec_runtime.cards import REASONS, bands
-from rulec_runtime.elements import Card, Link, Members, Missing, Outcome, Rule, RuleList, Structure, Sum, Test, Vote
+from rulec_runtime.cards import REASONS
+from rulec_runtime.decisions import key_of, named_outputs, resolved
+from rulec_runtime.elements import Link, Outcome, Rule, RuleList, Structure, Sum, Term, Vote
+from rulec_runtime.formulas import formula_value, operand_value
 from rulec_runtime.outputs import Output, Type
-from rulec_runtime.values import absent_columns, read_value
+from rulec_runtime.reasons import against, contenders_of, counts_from_average, grounds_of, term_texts
+from rulec_runtime.scores import EXP_LIMIT, linked_row
+from rulec_runtime.values import absent_columns, holds, read_value
 
-EXP_LIMIT = 700.0
-"""The argument of `exp` is clamped to this size, since some SQL engines raise on overflow or underflow."""
+__all__ = ["EXP_LIMIT", "Answer", "exp_ulps", "holds", "interpret", "read_row"]
 
 _EXP_ULPS = 16
 
@@ -30,8 +33,9 @@ class Answer:
     reason: str | None = None
     probabilities: tuple[float, ...] | None = None
     scores: tuple[float, ...] | None = None
-    points: int | None = None
+    points: float | None = None
     card_reasons: tuple[str | None, ...] | None = None
+    decisions: tuple[Outcome | None, ...] = ()  # for each, its outcome, its rule's id and its rule's reason
 
     def value(self, output: Output) -> Any:
         part = getattr(self, output.part)
@@ -39,16 +43,36 @@ class Answer:
 
 
 def interpret(program: Structure, row: Mapping[str, Any]) -> Answer:
+    values = read_row(program, row)
+    if isinstance(program.combine, Vote):
+        answer = _vote(program, program.combine, values)
+    elif isinstance(program.combine, Sum):
+        answer = _sum(program, program.combine, values)
+    else:
+        rule = _first_match(program, program.lists[0], values)
+        answer = Answer(rule.outcome, rule.id, rule.reason, rule.probabilities)
+    if against(program):
+        answer = replace(answer, card_reasons=_reasons(program, values))
+    for decision in resolved(program):
+        known = (
+            output
+            for output in named_outputs(program).values()
+            if output.part != "decisions" or (output.place or 0) < len(answer.decisions)
+        )
+        rule = _first_match(program, decision, values | {key_of(output): answer.value(output) for output in known})
+        answer = replace(answer, decisions=(*answer.decisions, rule.outcome, rule.id, rule.reason))
+    return answer
+
+
+def read_row(program: Structure, row: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the columns that scoring needs, and those that are derived from them. Missing is None."""
     if absent := [feature.name for feature in program.inputs if feature.name not in row]:
         raise absent_columns(absent)
     values = {feature.name: read_value(feature, row[feature.name]) for feature in program.inputs}
-    if isinstance(program.combine, Vote):
-        return _vote(program.lists[0], program.combine, values)
-    if isinstance(program.combine, Sum):
-        answer = _sum(program, program.combine, values)
-        return _with_points(answer, program, program.card, values) if program.card else answer
-    rule = _first_match(program.lists[0], values)
-    return Answer(rule.outcome, rule.id, rule.reason, rule.probabilities)
+    for let in program.needed_lets:
+        value = formula_value(let.formula, program.variables, values)
+        values[let.name] = None if math.isnan(value) else value
+    return values
 
 
 def exp_ulps(program: Structure, output: Output) -> float:
@@ -62,84 +86,85 @@ def exp_ulps(program: Structure, output: Output) -> float:
     return _EXP_ULPS * max(steepest, 1)
 
 
-def holds(test: Test, value: Any) -> bool:
-    """Whether a test holds for a value that `read_value` gave."""
-    if isinstance(test, Missing):
-        return (value is None) != test.negated
-    if value is None:
-        return test.or_missing
-    if isinstance(test, Members):
-        return (value in test.members) != test.negated
-    lower, upper = test.lower, test.upper
-    above = lower is None or (value >= lower.value if lower.closed else value > lower.value)
-    below = upper is None or (value <= upper.value if upper.closed else value < upper.value)
-    return bool(above and below)
+def _matches(program: Structure, rule: Rule, values: Values) -> bool:
+    for test in rule.tests:
+        feature = program.variables.get(test.feature)
+        if not holds(test, values[test.feature], feature.codes if feature and feature.special else ()):
+            return False
+    return True
 
 
-def _matches(rule: Rule, values: Values) -> bool:
-    return all(holds(test, values[test.feature]) for test in rule.tests)
+def _position(program: Structure, rule_list: RuleList, values: Values) -> int:
+    matching = (place for place, rule in enumerate(rule_list.rules) if _matches(program, rule, values))
+    return next(matching, len(rule_list.rules))
 
 
-def _first_match(rule_list: RuleList, values: Values) -> Rule:
-    for rule in rule_list.rules:
-        if _matches(rule, values):
-            return rule
-    return rule_list.default
+def _first_match(program: Structure, rule_list: RuleList, values: Values) -> Rule:
+    return next((rule for rule in rule_list.rules if _matches(program, rule, values)), rule_list.default)
 
 
-def _vote(voters: RuleList, vote: Vote, values: Values) -> Answer:
-    ballots = [rule.outcome for rule in voters.rules if _matches(rule, values)]
-    return Answer(max(vote.ties, key=ballots.count) if ballots else voters.default.outcome)
+def _vote(program: Structure, vote: Vote, values: Values) -> Answer:
+    ballots = [rule.outcome for rule in program.rules if _matches(program, rule, values)]
+    return Answer(max(vote.ties, key=ballots.count) if ballots else program.lists[0].default.outcome)
 
 
 def _sum(program: Structure, total: Sum, values: Values) -> Answer:
     def rounded(number: float) -> float:
         return float(np.float32(number)) if total.float32 else number
 
-    scores = [rounded(start) for start in total.start]
+    sums = [rounded(start) for start in total.start]
     for rule_list in program.lists:
-        outcome = _first_match(rule_list, values).outcome
+        outcome = _first_match(program, rule_list, values).outcome
         assert isinstance(outcome, tuple)
         for slot, addend in enumerate(outcome, start=rule_list.slot or 0):
-            scores[slot] = rounded(scores[slot] + rounded(addend))
-    scores = [score / total.divisor * total.scale for score in scores]
+            sums[slot] = rounded(sums[slot] + rounded(addend))
+    for term in program.terms:
+        distance = _distance(program, term, values)
+        sums = [so_far + slope * distance for so_far, slope in zip(sums, term.slopes, strict=True)]
+    scores = [so_far / total.divisor * total.scale for so_far in sums]
     if total.bias:
         scores = [score + bias for score, bias in zip(scores, total.bias, strict=True)]
 
-    linked = _link(total, scores)
-    if total.calibration:
-        linked = [1.0 / (1.0 + _exp(-(total.calibration[0] * linked[0] + total.calibration[1])))]
-    classes = program.target.classes
+    card, classes, linked = program.card, program.target.classes, linked_row(total, scores)
+    is_whole = card is not None and named_outputs(program)["points"].type is Type.WHOLE
+    points = None if card is None else int(sums[0]) if is_whole else sums[0]
     if not classes:
-        return Answer(linked[0], scores=tuple(scores))
-    if total.cutoff is None:
-        label = classes[scores.index(max(scores))]
+        exposure = 1.0 if total.exposure is None else _operand(program, total.exposure, values, 1.0)
+        return Answer(linked[0] * exposure, scores=tuple(scores), points=points)
+    if card:
+        is_flagged = sums[0] > card.below if card.rising else sums[0] < card.below
+        label = next(label for label in classes if (label == card.flagged) == is_flagged)
+    elif total.cutoff:
+        label = classes[scores[0] >= total.cutoff.value if total.cutoff.closed else scores[0] > total.cutoff.value]
     else:
-        above = scores[0] >= total.cutoff.value if total.cutoff.closed else scores[0] > total.cutoff.value
-        label, linked = classes[above], [1.0 - linked[0], linked[0]]
+        label = classes[scores.index(max(scores))]
     probabilities = None if total.link is Link.NONE else tuple(linked)
-    return Answer(label, probabilities=probabilities, scores=tuple(scores))
+    return Answer(label, probabilities=probabilities, scores=tuple(scores), points=points)
 
 
-def _with_points(answer: Answer, program: Structure, card: Card, values: Values) -> Answer:
-    reached = [bands(own)[own.all_rules.index(_first_match(own, values))] for own in program.lists]
-    reasons = [band.reason for band in sorted(reached, key=lambda band: -band.loss) if band.loss]
-    points = card.base + sum(band.points for band in reached)
-    return replace(answer, points=points, card_reasons=(*reasons, *[None] * REASONS)[:REASONS])
+def _operand(program: Structure, name: str, values: Values, otherwise: float) -> float:
+    value = operand_value(program.variables[name], values[name])
+    return otherwise if math.isnan(value) else value
 
 
-def _link(total: Sum, scores: list[float]) -> list[float]:
-    if total.link is Link.LOGISTIC:
-        return [1.0 / (1.0 + _exp(-total.slope * score)) for score in scores]
-    if total.link is Link.SOFTMAX:
-        powers = [_exp(score - max(scores)) for score in scores]
-        return [power / math.fsum(powers) for power in powers]
-    if total.link is Link.EXP:
-        return [_exp(score) for score in scores]
-    if total.link is Link.SQUARE:
-        return [score * abs(score) for score in scores]
-    return scores
+def _distance(program: Structure, term: Term, values: Values) -> float:
+    return _operand(program, term.feature, values, term.stand_in) - term.centre
 
 
-def _exp(power: float) -> float:
-    return math.exp(min(max(power, -EXP_LIMIT), EXP_LIMIT))
+def _reasons(program: Structure, values: Values) -> tuple[str | None, ...]:
+    contenders = contenders_of(program)
+    shared = {contender.texts: place for place, contender in enumerate(contenders) if isinstance(contender.texts, str)}
+    alone = {
+        min(contender.losses): place for place, contender in enumerate(contenders) if contender.texts not in shared
+    }
+    lost: list[tuple[float, int, str]] = []
+    for number, grounds in enumerate(grounds_of(program)):
+        case = _position(program, grounds.cases, values)
+        if (text := grounds.texts[case]) is not None:
+            lost.append((-grounds.losses[case], shared[text] if text in shared else alone[number], text))
+    for number, term in enumerate(program.terms, len(contenders)):
+        if (loss := against(program) * term.slopes[0] * _distance(program, term, values)) > 0:
+            is_absent = math.isnan(_operand(program, term.feature, values, math.nan))
+            lost.append((-loss, number, term_texts(term, against(program))[is_absent]))
+    texts = [text for _, _, text in sorted(lost)]
+    return (*(dict.fromkeys(texts) if counts_from_average(program) else texts), *[None] * REASONS)[:REASONS]

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from rulec_runtime.cards import REASONS
-from rulec_runtime.elements import Label, Structure, Sum, every_rule, has_probabilities
+from rulec_runtime.cards import REASONS, is_whole
+from rulec_runtime.elements import Label, Structure, Sum, every_rule, has_probabilities, once_per_program
 from rulec_runtime.text import plain_text
 
 _LARGEST_WHOLE = 2**31 - 1
@@ -41,7 +41,8 @@ class Output:
         return self.part in ("probabilities", "scores")
 
 
-def outputs_of(program: Structure) -> list[Output]:
+@once_per_program
+def outputs_of(program: Structure) -> tuple[Output, ...]:
     classes = program.target.classes
     outputs = [Output("prediction", type_of(classes) if classes else Type.NUMBER, "prediction")]
     if program.combine is None:
@@ -52,9 +53,17 @@ def outputs_of(program: Structure) -> list[Output]:
     for place in range(len(program.combine.start) if isinstance(program.combine, Sum) else 0):
         outputs.append(Output(f"score_{place + 1}", Type.NUMBER, "scores", place))
     if program.card:
-        outputs.append(Output("points", Type.WHOLE, "points"))
+        outputs.append(Output("points", Type.WHOLE if is_whole(program.card, program.lists) else Type.NUMBER, "points"))
+    if program.card or (isinstance(program.combine, Sum) and program.combine.reasons):
         outputs += [Output(f"reason_{place + 1}", Type.TEXT, "card_reasons", place) for place in range(REASONS)]
-    return outputs
+    for number, decision in enumerate(program.decisions):
+        name, rules = decision.name, decision.all_rules
+        outputs += [
+            Output(name, type_of(rule.outcome for rule in rules), "decisions", 3 * number),
+            Output(f"{name}_rule_id", Type.TEXT, "decisions", 3 * number + 1),
+            Output(f"{name}_reason", Type.TEXT, "decisions", 3 * number + 2),
+        ]
+    return tuple(outputs)
 
 
 def type_of(values: Iterable[object]) -> Type:

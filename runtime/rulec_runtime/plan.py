@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from rulec_runtime.branches import shared_counts
 from rulec_runtime.elements import Members, Missing, RuleList, Structure, Sum, Test, Vote
+from rulec_runtime.values import holds
 
 Indices = NDArray[np.int32]
 
@@ -131,9 +132,10 @@ class _Tests:
     """Numbers the distinct tests."""
 
     def __init__(self, program: Structure, levels: Mapping[str, Mapping[str, int]]) -> None:
-        self._column = {feature.name: column for column, feature in enumerate(program.inputs)}
+        self._column = {feature.name: column for column, feature in enumerate(program.tested)}
+        self._codes = {feature.name: feature.codes for feature in program.tested}
         self._met: dict[int, int] = {}  # by identity: a whole model repeats a few tests, which are slow to hash
-        self.levels = [dict(levels.get(feature.name, {})) for feature in program.inputs]
+        self.levels = [dict(levels.get(feature.name, {})) for feature in program.tested]
         self.numbers: dict[tuple[int, bool, tuple[float, ...]], int] = {}
 
     def number(self, test: Test) -> int:
@@ -163,8 +165,8 @@ class _Tests:
             levels = self.levels[column]
             for member in dict.fromkeys(test.members):
                 if isinstance(member, str):
-                    code = levels.setdefault(member, len(levels))
-                    cuts ^= {code - 1.0, float(code)}
+                    level = levels.setdefault(member, len(levels))
+                    cuts ^= {level - 1.0, float(level)}
                 else:
                     cuts ^= {_below(member), float(member)}
             if test.negated:
@@ -176,6 +178,9 @@ class _Tests:
                 cuts = {top}
             elif (bottom := _below(lower.value) if lower.closed else lower.value) < top:
                 cuts = {bottom, top}
+            for code in self._codes[test.feature]:
+                if holds(test, code) != (code in test.or_codes):
+                    cuts ^= {_below(code), code}
         if test.or_missing:
             cuts ^= {math.inf}
         return column, not test.or_missing, tuple(sorted(cuts))

@@ -54,7 +54,7 @@ def scorer_of(program: Structure) -> "Scorer":
 class Scorer:
     def __init__(self, program: Structure) -> None:
         plan = self.plan = plan_of(program)
-        self._names = [feature.name for feature in program.inputs]
+        self._names = [feature.name for feature in program.tested]
         self._tally = tally_of(program) if program.combine else None
         size = len(plan.tests) + len(plan.flips) + len(plan.cuts)
         # A path is about half as long as the longest run of nodes under one parent, and a few steps more.

@@ -50,7 +50,10 @@ def format_test(test: Test) -> str:
     if isinstance(test, Missing):
         return f"{name} is not missing" if test.negated else f"{name} is missing"
     text = _members_text(name, test) if isinstance(test, Members) else _range_text(name, test)
-    return f"({text} or missing)" if test.or_missing else text
+    also = " or missing" * test.or_missing
+    if isinstance(test, Range) and test.or_codes:
+        also += f" or in {{{value_text(test.or_codes)}}}"
+    return f"({text}{also})" if also else text
 
 
 def format_condition(tests: tuple[Test, ...]) -> str:

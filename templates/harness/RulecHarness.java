@@ -8,6 +8,8 @@ import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.nio.charset.StandardCharsets;
+import java.time.LocalDate;
+import java.time.LocalDateTime;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -123,11 +125,12 @@ public final class RulecHarness {
         String kind = readText(in);
         byte[] isNull = new byte[rows.size()];
         in.readFully(isNull);
-        String[] levels = new String[kind.equals("category") ? in.readInt() : 0];
+        String[] levels = new String[kind.matches("category|date|timestamp") ? in.readInt() : 0];
         for (int i = 0; i < levels.length; i++) {
             levels[i] = readText(in);
         }
         Class<?> type = kind.equals("category") ? String.class : kind.equals("boolean") ? Boolean.class : double.class;
+        type = kind.equals("date") ? LocalDate.class : kind.equals("timestamp") ? LocalDateTime.class : type;
         Object array = Array.newInstance(type, rows.size());
         arrays.putIfAbsent(name, array);
         for (int i = 0; i < rows.size(); i++) {
@@ -135,6 +138,9 @@ public final class RulecHarness {
             Object value = number;
             if (kind.equals("category")) {
                 value = levels[(int) number];
+            } else if (levels.length > 0 && isNull[i] == 0) {
+                String text = levels[(int) number];
+                value = type == LocalDate.class ? LocalDate.parse(text.substring(0, 10)) : LocalDateTime.parse(text);
             } else if (kind.equals("boolean")) {
                 value = number == 1;
             } else if (kind.equals("integer category") && number == (long) number) {

@@ -13,16 +13,26 @@ read_rows <- function(file) {
     column_names[j] <- text()
     kind <- text()
     is_null <- readBin(con, "raw", n) == 1
-    levels <- if (kind == "category") vapply(seq_len(int()), text, "")
+    levels <- if (kind %in% c("category", "date", "timestamp")) vapply(seq_len(int()), text, "")
     values <- readBin(con, "double", n, endian = "big")
-    values <- switch(kind, category = levels[values + 1], boolean = values == 1, values)
+    if (length(levels)) values <- levels[values + 1]
     values[is_null] <- NA
+    values <- switch(kind,
+      category = as.character(values),
+      boolean = values == 1,
+      date = as.Date(as.character(values), "%Y-%m-%d"),
+      timestamp = as.POSIXct(as.character(values), "UTC", "%Y-%m-%dT%H:%M:%S"),
+      values
+    )
     columns[[j]] <- values
   }
   structure(columns, names = column_names, class = "data.frame", row.names = seq_len(n))
 }
 
 with_factors <- function(df) {
+  for (j in which(vapply(df, inherits, TRUE, c("Date", "POSIXt")))) {  # dates are also tried as text
+    df[[j]] <- sub("^0*([0-9]{4})", "\\1", ifelse(is.na(df[[j]]), NA, paste0("000", format(df[[j]], "%Y-%m-%d %H:%M"))))
+  }
   for (j in which(vapply(df, is.character, TRUE))) df[[j]] <- factor(df[[j]], levels = unique(df[[j]]))
   df
 }

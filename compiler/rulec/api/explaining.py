@@ -12,13 +12,14 @@ from rulec.api.rows import is_path, stream_rows, with_names
 from rulec.base import progress
 from rulec.base.options import only_options, require_count
 from rulec.language.parser import as_program
+from rulec.language.printer import term_text
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
 from rulec.tables.unseen import UnseenCategories
-from rulec_runtime.batch import evaluate, outcome_array, rule_masks
+from rulec_runtime.batch import Answers, evaluate, rule_masks
 from rulec_runtime.cards import bands
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Sum, Vote, every_rule
+from rulec_runtime.ir import Program, Rule, RuleList, Sum, Vote
 from rulec_runtime.outputs import outputs_of
 from rulec_runtime.text import counted, format_condition, value_text
 
@@ -72,44 +73,70 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
     """A line for each row and each rule that holds for it, in blocks of rows. `row` counts from 0.
 
     A default is listed where no rule of its list holds. Of each list of a sum, only the rule that adds is.
-    Each line of a card also has its row's points and reasons.
+    Each term has a line, and so has the rule that settles each decision. A line also has its row's points, reasons
+    and derived values.
     """
     about = _rule_columns(program)
     step = max(_CELLS // len(about), 1)
+    extras = [output for output in outputs_of(program) if output.part in ("points", "card_reasons")]
     for start in range(0, max(table.row_count, 1), step):
         block = table.take(np.arange(start, min(start + step, table.row_count)))
-        holds, decides = _holding(program, block)
-        rows, rules = np.nonzero((decides if isinstance(program.combine, Sum) else holds).T)
+        answers = evaluate(program, block)
+        listed, decides = _holding(program, block, answers)
+        rows, rules = np.nonzero(listed.T)
         lines = about.take(rules).reset_index(drop=True)
         lines.insert(0, "row", rows + start)
-        answers = evaluate(program, block)
         lines.insert(1, "prediction", answers.predictions[rows])
         lines.insert(lines.columns.tolist().index("condition"), "decides", decides[rules, rows])
-        of_cards = (output for output in outputs_of(program) if output.part in ("points", "card_reasons"))
-        yield lines.assign(**{output.name: answers.column(output)[rows] for output in of_cards})
+        first_term = sum(len(rule_list.all_rules) for rule_list in program.lists)
+        for number, term in enumerate(program.terms, first_term):
+            added = np.outer(answers.distances(term), term.slopes) + 0.0
+            lines.loc[rules == number, "outcome"] = [value_text(tuple(row)) for row in added.tolist()]
+        derived = {let.name: np.asarray(answers.columns[let.name]) for let in program.needed_lets}
+        more = {output.name: answers.column(output) for output in extras}
+        more |= {name: values for name, values in derived.items() if name not in lines and name not in more}
+        yield pd.concat([lines, pd.DataFrame({name: values[rows] for name, values in more.items()})], axis=1)
 
 
 def _rule_columns(program: Program) -> pd.DataFrame:
-    rules = list(every_rule(program))
-    columns: dict[str, Any] = {}
-    outcomes = [rule.outcome for rule in rules]
-    if isinstance(program.combine, Sum):
-        columns["list"] = [rule_list.name for rule_list in program.lists for _ in rule_list.all_rules]
-        outcomes = list(map(value_text, outcomes))
-    own_bands = [band for rule_list in program.lists for band in bands(rule_list)] if program.card else []
-    columns["rule_id"] = [rule.id for rule in rules]
-    columns["outcome"] = outcome_array([band.points for band in own_bands] or outcomes)
-    columns["condition"] = [f"if {format_condition(rule.tests)}" if rule.tests else "else" for rule in rules]
-    if own_bands:
-        columns["points_lost"] = [band.loss for band in own_bands]
-        columns["reason"] = [band.reason if band.loss else None for band in own_bands]
-    elif any(rule.reason for rule in rules):
-        columns["reason"] = [rule.reason for rule in rules]
-    return pd.DataFrame(columns)
+    """A line for each rule of the model, each term, and each rule of a decision."""
+    lines: list[dict[str, Any]] = []
+
+    def add(rule_list: RuleList, rule: Rule, outcome: object, **more: object) -> None:
+        condition = f"if {format_condition(rule.tests)}" if rule.tests else "else"
+        lines.append({"list": rule_list.name, "rule_id": rule.id, "outcome": outcome, "condition": condition, **more})
+
+    for rule_list in program.lists:
+        scored = bands(rule_list, program.card.rising) if program.card else []
+        for rule, band in zip(rule_list.all_rules, scored, strict=False):
+            add(rule_list, rule, band.points, points_lost=band.loss, reason=band.reason if band.loss else None)
+        for rule in () if scored else rule_list.all_rules:
+            is_added = isinstance(rule.outcome, tuple)
+            add(rule_list, rule, value_text(rule.outcome) if is_added else rule.outcome, reason=rule.reason)
+    for term in program.terms:
+        lines.append(
+            {
+                "list": term.feature,
+                "rule_id": "term",
+                "outcome": "",
+                "condition": term_text(term),
+                "reason": term.reason,
+            }
+        )
+    for decision in program.decisions:
+        for rule in decision.all_rules:
+            add(decision, rule, rule.outcome, reason=rule.reason)
+    names = ["list"] * (isinstance(program.combine, Sum) or bool(program.decisions)) + [
+        "rule_id",
+        "outcome",
+        "condition",
+    ]
+    names += ["points_lost", "reason"] if program.card else ["reason"] * any(line["reason"] for line in lines)
+    return pd.DataFrame({name: [line.get(name) for line in lines] for name in names})
 
 
-def _holding(program: Program, table: Table) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """By rule and row: whether the rule holds, and whether it has a part in the prediction."""
+def _holding(program: Program, table: Table, answers: Answers) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """By line of `_rule_columns` and row: whether it is listed, and whether it has a part in the answer."""
     masks, holds, decides = rule_masks(program, table), [], []
     for rule_list in program.lists:
         undecided = np.ones(table.row_count, np.bool_)
@@ -119,4 +146,7 @@ def _holding(program: Program, table: Table) -> tuple[NDArray[np.bool_], NDArray
             undecided &= ~holds[-1]
         holds.append(undecided)
         decides.append(undecided)
-    return np.array(holds), np.array(decides)
+    after = [np.ones(table.row_count, np.bool_)] * len(program.terms)
+    for decision, positions in zip(program.decisions, answers.decided, strict=True):
+        after += [positions == position for position in range(len(decision.all_rules))]
+    return np.array([*(decides if isinstance(program.combine, Sum) else holds), *after]), np.array([*decides, *after])

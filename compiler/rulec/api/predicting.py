@@ -83,7 +83,9 @@ def _results(answers: Answers) -> dict[str, Written]:
     outputs.sort(key=lambda output: output.part == "probabilities")
     columns: dict[str, Written] = {}
     for output in outputs:
-        if program.combine is None and answers.chosen is not None:
+        if output.part == "decisions":
+            columns[output.title] = Repeated(*answers.by_decision(output, answers.decided))
+        elif program.combine is None and answers.chosen is not None:
             by_rule = Answers(program, chosen=np.arange(len(program.rules) + 1))
             columns[output.title] = Repeated(by_rule.column(output), answers.chosen)
         elif output.name == "prediction" and program.target.classes:

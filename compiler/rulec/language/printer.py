@@ -4,7 +4,23 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rulec_runtime.ir import Card, CellFormat, Feature, Link, Program, Rates, Rule, RuleList, Seen, Sum, Target, Vote
+from rulec_runtime.cards import is_whole
+from rulec_runtime.formulas import formula_text
+from rulec_runtime.ir import (
+    Card,
+    CellFormat,
+    Feature,
+    Link,
+    Program,
+    Rates,
+    Rule,
+    RuleList,
+    Seen,
+    Sum,
+    Target,
+    Term,
+    Vote,
+)
 from rulec_runtime.text import format_condition, format_test, name_text, number_text, string_text, value_text
 
 _LINE_WIDTH = 110
@@ -43,7 +59,9 @@ def list_lines(program: Program, rule_list: RuleList) -> Iterator[str]:
     else:
         if program.combine is None:
             yield "# The first rule that matches decides."
-        yield f"list {name_text(rule_list.name)}" + ("" if rule_list.slot is None else f" score {rule_list.slot + 1}")
+        score = "" if rule_list.slot is None else f" score {rule_list.slot + 1}"
+        average = "" if rule_list.average is None else f" average {number_text(rule_list.average)}"
+        yield f"list {name_text(rule_list.name)}{score}{average}"
     for rule in rule_list.all_rules:
         yield from _rule_lines(rule, program.target, wrap=bool(program.card) or not isinstance(program.combine, Sum))
 
@@ -54,12 +72,22 @@ def _lines(program: Program) -> Iterator[str]:
     classes = ", ".join(map(value_text, program.target.classes))
     holds = f"class {classes}" if classes else "number"
     yield f"target {name_text(program.target.name)} {holds}{_notation_text([], program.target.format)}"
+    yield from [""] * bool(program.lets)
+    yield from (f"let {name_text(let.name)} = {formula_text(let.formula)}" for let in program.lets)
     if isinstance(program.combine, Sum):
         yield ""
         yield from _card_lines(program.card) if program.card else _sum_lines(program.combine, program.target)
+    if any(rule_list.average is not None for rule_list in program.lists):
+        yield from ("", "# A row's reasons are the lists on which it does worst against the average that each states.")
     for rule_list in program.lists:
         yield ""
         yield from list_lines(program, rule_list)
+    if program.terms:
+        yield from ("", "# Each term adds its coefficient times the distance of a value from its centre.")
+        yield from map(term_text, program.terms)
+    for decision in program.decisions:
+        yield from ("", f"decide {name_text(decision.name)}")
+        yield from (line for rule in decision.all_rules for line in _rule_lines(rule, program.target, wrap=True))
     if program.notes or program.curve or program.seen or program.cuts or program.rates:
         yield ""
     yield from (f"note {string_text(note)}" for note in program.notes)
@@ -70,6 +98,13 @@ def _lines(program: Program) -> Iterator[str]:
         points = ", ".join(f"{rules} {number_text(quality)}" for rules, quality in program.curve.points)
         yield f"curve {string_text(program.curve.measure)} {points}"
     yield from provenance_lines(program)
+
+
+def term_text(term: Term) -> str:
+    centre = f" from {number_text(term.centre)}" if term.centre else ""
+    fill = "" if term.fill is None else f" missing {number_text(term.fill)}"
+    reason = "" if term.reason is None else f" because {string_text(term.reason)}"
+    return f"term {name_text(term.feature)} {value_text(term.slopes)}{centre}{fill}{reason}"
 
 
 def seen_text(seen: Seen) -> str:
@@ -90,6 +125,17 @@ def _version(program: Program) -> int:
     """The oldest format that holds the program, so that a `rules 1` file keeps its text and its fingerprint."""
     if any(feature.format for feature in program.features) or program.target.format not in (None, CellFormat()):
         return 3
+    total, card = program.combine, program.card
+    new_parts = (
+        program.lets or program.terms or program.decisions,
+        any(feature.kind.is_date or feature.special or feature.order for feature in program.features),
+        any(rule_list.average is not None or rule_list.default.weight is not None for rule_list in program.lists),
+        any(rule.weight is not None for rule in program.rules),
+        isinstance(total, Sum) and (total.exposure is not None or total.reasons),
+        card and (card.rising or not is_whole(card, program.lists)),
+    )
+    if any(new_parts):
+        return 3
     calibration = isinstance(program.combine, Sum) and program.combine.calibration
     return 2 if any((calibration, program.cuts, program.card, program.rates, program.made, program.measured)) else 1
 
@@ -100,7 +146,15 @@ def _feature_text(feature: Feature) -> str:
         for low, high in feature.missing_ranges
     ]
     missing += map(value_text, feature.missing_members)
-    return f"feature {name_text(feature.name)} {feature.kind}{_notation_text(missing, feature.format)}"
+    codes = (
+        number_text(code.value) + ("" if code.reason is None else f" {string_text(code.reason)}")
+        for code in feature.special
+    )
+    special = f" special {', '.join(codes)}" if feature.special else ""
+    ordered = f" ordered {', '.join(map(value_text, feature.order))}" if feature.order else ""
+    return (
+        f"feature {name_text(feature.name)} {feature.kind}{_notation_text(missing, feature.format)}{special}{ordered}"
+    )
 
 
 def _notation_text(codes: list[str], known: CellFormat | None) -> str:
@@ -109,15 +163,17 @@ def _notation_text(codes: list[str], known: CellFormat | None) -> str:
         "missing": ", ".join([*codes, *map(string_text, known.missing)]),
         "unit": known.unit and string_text(known.unit),
         "decimal": known.decimal and string_text(known.decimal),
+        "format": known.date and string_text(known.date),
     }
     return "".join(f" {word} {text}" for word, text in parts.items() if text)
 
 
 def card_settings(card: Card) -> list[str]:
     if card.flagged is None:
-        return [f"base {card.base}", f"unit {number_text(card.unit)}"]
+        return [f"base {number_text(card.base)}", f"unit {number_text(card.unit)}", *["reasons rising"] * card.rising]
     scale = f"odds {number_text(card.odds)} at {number_text(card.at)} double {number_text(card.double)}"
-    return [f"base {card.base}", scale, f"flag {value_text(card.flagged)} below {card.below}"]
+    flag = f"flag {value_text(card.flagged)} {'above' if card.rising else 'below'} {number_text(card.below)}"
+    return [f"base {number_text(card.base)}", scale, flag]
 
 
 def _card_lines(card: Card) -> Iterator[str]:
@@ -144,6 +200,10 @@ def _sum_lines(total: Sum, target: Target) -> Iterator[str]:
         yield f"  label cutoff {'>=' if total.cutoff.closed else '>'} {number_text(total.cutoff.value)}"
     elif target.classes:
         yield "  label largest"
+    if total.exposure is not None:
+        yield f"  exposure {name_text(total.exposure)}"
+    if total.reasons:
+        yield f"  reasons {'rising' if total.reasons > 0 else 'falling'}"
 
 
 def _rule_lines(rule: Rule, target: Target, wrap: bool) -> Iterator[str]:
@@ -152,9 +212,10 @@ def _rule_lines(rule: Rule, target: Target, wrap: bool) -> Iterator[str]:
         yield f"  {name_text(rule.id)}: if {format_test(rule.tests[0])}"
         yield from (f"      and {format_test(test)}" for test in rule.tests[1:])
         line = f"      then {value_text(rule.outcome)}"
-    yield line
+    weight = "" if rule.weight is None else f" [weight {number_text(rule.weight)}]"
+    yield line + weight * (rule.reason is None)
     if rule.reason is not None:
-        yield f"      because {string_text(rule.reason)}"
+        yield f"      because {string_text(rule.reason)}{weight}"
     if rule.rows is not None or rule.probabilities is not None:
         yield f"      {statistics_text(rule, target)}"
 

@@ -17,6 +17,9 @@ _OPENERS = (
     "target",
     "list",
     "vote",
+    "let",
+    "term",
+    "decide",
     "sum",
     "note",
     "curve",
@@ -32,7 +35,7 @@ _SURE_START = re.compile(
     rf"(\w+|`[^`\\]*(\\.[^`\\]*)*`)(\s*:|\s+(if|else)\b)|({'|'.join(_OPENERS)})\b(?!\s*([<>]|(not\s+in|in|is)\b))"
 )
 _CONTINUATION = re.compile(
-    r"""(and|or|then|because|start|precision|divide|scale|bias|link|calibrate|label|base|odds|flag|unit)\b|[]\[})"]"""
+    r"""(and|or|then|because|start|precision|divide|scale|bias|link|calibrate|label|base|odds|flag|unit|exposure|reasons|special|ordered)\b|[]\[})"]"""
 )
 _WORDS = {
     "NUMBER": "a number",
@@ -42,6 +45,10 @@ _WORDS = {
     "BOOLEAN": "true or false",
     "NUMBER_KIND": "'number'",
     "SET_KIND": "'category', 'integer category', 'boolean'",
+    "DATE_KIND": "'date', 'timestamp'",
+    "UNSIGNED": "a number",
+    "SIDE": "'below', 'above'",
+    "DIRECTION": "rising or falling",
     "LESS": "'<', '<='",
     "GREATER": "'>', '>='",
     "PRECISION_NAME": "float32 or float64",
@@ -49,6 +56,7 @@ _WORDS = {
     "RATES_NAME": "labels or model",
     "$END": "the end of the line",
 }
+_FORMULA_HINT = "a formula has + - * /, brackets and functions, and a name with other signs takes `backticks`"
 _HINTS = {
     "=": 'write equality as a set, such as: colour in {"red"}',
     "!": 'write inequality as a set, such as: colour not in {"red"}',
@@ -97,14 +105,21 @@ class TreeRules:
                     return parse_statement(text)
             tests.append((self._tests[words], offset))
             offset += len(words) + len(" and ")
-        return RuleLine(parts[1], tests, list(map(float, parts[3].split(", "))), parts.start(3), None)
+        return RuleLine(
+            parts[1],
+            tests,
+            list(map(float, parts[3].split(", "))),
+            parts.start(3),
+            None,
+            weight=float(parts[4]) if parts[4] else None,
+        )
 
 
 @cache
 def _plain_rule() -> re.Pattern[str]:
     name, number = (re.sub(r"\((?!\?)", "(?:", _parser().get_terminal(own).pattern.value) for own in ("NAME", "NUMBER"))
     number = rf"(?!-0+(?:,|$)){number}"  # a whole -0 is plain zero
-    return re.compile(rf"({name}): (?:if ([^#\n]+) then|else) ({number}(?:, {number})*)")
+    return re.compile(rf"({name}): (?:if ([^#\n]+) then|else) ({number}(?:, {number})*)(?: \[weight ({number})\])?")
 
 
 def parse_statement(text: str) -> Statement:
@@ -137,9 +152,9 @@ def _explain(error: UnexpectedInput, text: str) -> Mistake:
         if first_word in ("if", "else"):
             return Mistake(f"a rule starts with an id and a colon, such as: r1: {first_word} ...", 0)
         return Mistake(f"{first_word[:40]!r} does not start a statement{suggestion(first_word[:40], _OPENERS)}", 0)
-    hint = _HINTS["|"] if accepted == {"_MISSING"} and text[:offset].rstrip().endswith(" or") else None
-    if token is None:
-        hint = _HINTS.get(found)
+    hint = _HINTS["|"] if accepted == {"MISSING", "_IN"} and text[:offset].rstrip().endswith(" or") else None
+    if token is None or found == "=":
+        hint = _FORMULA_HINT if first_word == "let" else _HINTS.get(found)
     return Mistake(f"expected {expected}, but found {found!r}" + (f"; {hint}" if hint else ""), offset)
 
 

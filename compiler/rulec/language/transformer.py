@@ -8,29 +8,40 @@ from typing import Any
 
 from lark import Token, Transformer
 
+from rulec.language.limits import MAX_FORMULA_PARTS
+from rulec_runtime.dates import seconds_of
 from rulec_runtime.ir import (
     Bound,
+    Call,
     Card,
     CellFormat,
     Curve,
+    DateConstant,
+    Derived,
     Feature,
+    Formula,
     Kind,
     Link,
     Members,
     Missing,
+    Name,
     Range,
     Rates,
     Seen,
+    SpecialCode,
     Sum,
     Target,
+    Term,
     Test,
 )
 
 Value = str | int | float | bool
 PlacedTest = tuple[Test, int]
+PlacedFormula = tuple[Formula, list[tuple[Formula, int]]]
 Shares = list[tuple[Value, float]]
 
 _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
+_ISO_DAY = re.compile(r'"[0-9]{4}-[0-9]{2}-[0-9]{2}"')
 _NAME_ESCAPE = re.compile(r'\\.|"')
 
 
@@ -67,11 +78,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Header:
-    """Opens a list or, with `ties`, a vote."""
+    """Opens a list, a decision or, with `ties`, a vote."""
 
     name: str
     slot: int | None = None
     ties: tuple[Value, ...] | None = None
+    average: float | None = None
+    decides: bool = False
 
 
 @dataclass
@@ -85,9 +98,32 @@ class RuleLine:
     reason: str | None
     rows: int | None = None
     shares: Shares = field(default_factory=list)
+    weight: float | None = None
 
 
-Statement = Version | Note | Curve | Seen | Cuts | Rates | Entry | Card | Feature | Target | Header | Sum | RuleLine
+@dataclass(frozen=True)
+class LetLine:
+    let: Derived
+    places: list[tuple[Formula, int]]  # of each part of the formula
+
+
+Statement = (
+    Version
+    | Note
+    | Curve
+    | Seen
+    | Cuts
+    | Rates
+    | Entry
+    | Card
+    | Feature
+    | Target
+    | Header
+    | Sum
+    | RuleLine
+    | LetLine
+    | Term
+)
 
 
 class ToStatement(Transformer[Token, Statement]):
@@ -112,34 +148,86 @@ class ToStatement(Transformer[Token, Statement]):
         return Cuts(tuple(map(float, children)))
 
     def feature(self, children: list[Any]) -> Feature:
-        kind = Kind(" ".join(children[1].split()))
-        listed, known = children[2]
+        kind, clauses = Kind(" ".join(children[1].split())), children[2]
         ranges, members, words = [], [], []
-        for item in listed:
+        for item in clauses.get("missing", ()):
             if isinstance(item, tuple):
                 ranges.append(item)
             elif kind is Kind.NUMBER and item.type == "NUMBER":
                 ranges.append((float(item), float(item)))
+            elif kind.is_date and _ISO_DAY.fullmatch(item):
+                members.append(_string(item))
             elif kind is not Kind.CATEGORY and item.type == "STRING":
                 words.append(_string(item))
             else:
                 members.append(_value(item))
-        return Feature(_name(children[0]), kind, tuple(ranges), tuple(members), _cell_format(known, words))
+        special, order = tuple(clauses.get("special", ())), tuple(map(_value, clauses.get("ordered", ())))
+        known = _cell_format(clauses, words)
+        return Feature(_name(children[0]), kind, tuple(ranges), tuple(members), known, special, order)
 
-    def notation(self, children: list[Any]) -> tuple[list[Any], CellFormat]:
-        listed, _, unit, decimal = children
-        if decimal and _string(decimal) not in (".", ","):
-            raise Mistake('the decimal mark is "." or ","', _offset(decimal))
-        return listed or [], CellFormat(_string(unit) if unit else "", _string(decimal) if decimal else "")
+    def notation(self, children: list[Any]) -> dict[str, Any]:
+        clauses = _settings(children, lambda word, arguments: {word.value: arguments[0]})
+        if "decimal" in clauses and _string(clauses["decimal"]) not in (".", ","):
+            raise Mistake('the decimal mark is "." or ","', _offset(clauses["decimal"]))
+        return clauses
+
+    def code(self, children: list[Token]) -> SpecialCode:
+        return SpecialCode(float(children[0]) + 0.0, None if children[1] is None else _string(children[1]))
+
+    def let(self, children: list[Any]) -> LetLine:
+        return LetLine(Derived(_name(children[0]), children[1][0]), children[1][1])
+
+    def operand(self, children: list[Token]) -> PlacedFormula:
+        token = children[0]
+        part: Formula
+        if token.type == "STRING":
+            if not _ISO_DAY.fullmatch(token) or (seconds := seconds_of(_string(token))) is None:
+                raise Mistake(
+                    'text in a formula is a date, such as "2024-01-31"; a name takes backticks', _offset(token)
+                )
+            part = DateConstant(_string(token), seconds)
+        else:
+            part = float(token) if token.type == "UNSIGNED" else Name(_name(token))
+        return part, [(part, _offset(token))]
+
+    def operation(self, children: list[Any]) -> PlacedFormula:
+        return self.call([children[1], children[0], children[2]])
+
+    def negative(self, children: list[Any]) -> PlacedFormula:
+        formula, places = children[1]
+        if isinstance(formula, float):
+            return (constant := 0.0 - formula), [(constant, _offset(children[0]))]
+        return (call := Call("negative", (formula,))), [*places, (call, _offset(children[0]))]
+
+    def call(self, children: list[Any]) -> PlacedFormula:
+        token, *arguments = children
+        if token == "negative":
+            raise Mistake("there is no such function; write a minus sign", _offset(token))
+        call = Call(str(token), tuple(formula for formula, _ in arguments))
+        places = [*(place for _, inner in arguments for place in inner), (call, _offset(token))]
+        if len(places) > MAX_FORMULA_PARTS:
+            raise Mistake(
+                f"a formula has at most {MAX_FORMULA_PARTS} parts; split it into several lets", _offset(token)
+            )
+        return call, places
+
+    def linear(self, children: list[Any]) -> Term:
+        name, slopes, centre, _, fill, reason = children
+        numbers = _numbers("term", slopes)
+        because = None if reason is None else _string(reason)
+        return Term(_name(name), numbers, float(centre or 0), None if fill is None else float(fill), because)
+
+    def decide(self, children: list[Token]) -> Header:
+        return Header(_name(children[0]), decides=True)
 
     def span(self, children: list[Token]) -> tuple[float, float]:
         return float(children[0]), float(children[1])
 
     def class_target(self, children: list[Any]) -> Target:
-        return Target(_name(children[0]), tuple(map(_value, children[1])), _target_format(*children[2]))
+        return Target(_name(children[0]), tuple(map(_value, children[1])), _target_format(children[2]))
 
     def number_target(self, children: list[Any]) -> Target:
-        return Target(_name(children[0]), (), _target_format(*children[2]))
+        return Target(_name(children[0]), (), _target_format(children[2]))
 
     def vote(self, children: list[Any]) -> Header:
         return Header(_name(children[0]), ties=tuple(map(_value, children[1])))
@@ -158,6 +246,9 @@ class ToStatement(Transformer[Token, Statement]):
 
     def bare_statistics(self, children: list[Shares]) -> tuple[None, Shares]:
         return None, children[0]
+
+    def weight(self, children: list[Token]) -> tuple[None, Shares, float]:
+        return None, [], float(children[0])
 
     def share(self, children: list[Token]) -> tuple[Value, float]:
         return _value(children[0]), float(children[1])
@@ -181,11 +272,18 @@ class ToStatement(Transformer[Token, Statement]):
     def missing(self, children: list[Any]) -> PlacedTest:
         return Missing(_name(children[0]), children[1] is not None), _offset(children[0])
 
-    def or_missing(self, children: list[PlacedTest]) -> PlacedTest:
-        test, offset = children[0]
+    def widened(self, children: list[Any]) -> PlacedTest:
+        (test, offset), *alternatives = children
         if isinstance(test, Missing):
             raise Mistake("'or missing' goes with a comparison or a set, not with a test for missing", offset)
-        return replace(test, or_missing=True), offset
+        for (also,) in alternatives:
+            if isinstance(also, Token):
+                test = replace(test, or_missing=True)
+            elif isinstance(test, Range):
+                test = replace(test, or_codes=(*test.or_codes, *_numbers("or in", also)))
+            else:
+                raise Mistake("'or in' adds special codes to a comparison; list them in the set itself", offset)
+        return test, offset
 
     def sum(self, children: list[Any]) -> Sum:
         settings = _settings(children[1:], _sum_setting)
@@ -197,6 +295,8 @@ class ToStatement(Transformer[Token, Statement]):
         settings = _settings(children[1:], _card_setting)
         if "base" not in settings:
             raise Mistake("a card needs a 'base' line, with the points that every row starts from", 0)
+        if "reasons" in settings and settings.setdefault("rising", settings["reasons"]) != settings.pop("reasons"):
+            raise Mistake("the 'reasons' line goes against the 'flag' line, which is enough by itself", 0)
         return Card(**settings)
 
     def rates(self, children: list[Token]) -> Rates:
@@ -211,22 +311,35 @@ class ToStatement(Transformer[Token, Statement]):
     def _children(self, children: list[Any]) -> list[Any]:
         return children
 
-    missing_values = values = condition = probabilities = setting = _children
+    missing_values = clause = codes = also = values = condition = probabilities = setting = _children
 
     def list(self, children: Any) -> Header:
-        # Scores count from 1 in the text.
-        return Header(_name(children[0]), None if children[1] is None else _count(children[1]) - 1)
+        name, score, average = children
+        slot = None if score is None else _count(score) - 1  # scores count from 1 in the text
+        return Header(_name(name), slot, average=None if average is None else float(average))
 
 
-def _cell_format(known: CellFormat, missing: list[str]) -> CellFormat | None:
-    found = replace(known, missing=tuple(missing))
+def _cell_format(clauses: dict[str, Any], missing: list[str]) -> CellFormat | None:
+    unit, decimal, pattern = (
+        _string(clauses[word]) if word in clauses else "" for word in ("unit", "decimal", "format")
+    )
+    found = CellFormat(unit, decimal, tuple(missing), pattern)
     return None if found == CellFormat() else found
 
 
-def _target_format(listed: list[Any], known: CellFormat) -> CellFormat | None:
+def _target_format(clauses: dict[str, Any]) -> CellFormat | None:
+    listed = clauses.get("missing", ())
     if any(isinstance(item, tuple) for item in listed):
         raise Mistake("only a feature can have a missing range", 0)
-    return _cell_format(known, [_string(item) if item.type == "STRING" else str(item) for item in listed])
+    if stray := clauses.keys() & {"special", "ordered", "format"}:
+        raise Mistake(f"only a feature takes '{min(stray)}'", 0)
+    return _cell_format(clauses, [_string(item) if item.type == "STRING" else str(item) for item in listed])
+
+
+def _numbers(word: str, tokens: list[Token]) -> tuple[float, ...]:
+    if stray := [token for token in tokens if token.type != "NUMBER"]:
+        raise Mistake(f"'{word}' takes numbers", _offset(stray[0]))
+    return tuple(map(float, tokens))
 
 
 def _settings(lines: list[Any], read: Callable[[Token, list[Any]], dict[str, Any]]) -> dict[str, Any]:
@@ -245,16 +358,22 @@ def _card_setting(word: Token, arguments: list[Token]) -> dict[str, Any]:
         return dict(zip(("odds", "at", "double"), map(float, arguments), strict=True))
     if word.type == "UNIT":
         return {"unit": float(arguments[0])}
-    if type(points := _value(arguments[-1])) is not int:
-        raise Mistake("points are whole numbers", _offset(arguments[-1]))
-    return {"base": points} if word.type == "BASE" else {"flagged": _value(arguments[0]), "below": points}
+    if word.type == "REASONS":
+        return {"reasons": arguments[0] == "rising"}
+    points = _value(arguments[-1])
+    points = int(points) if isinstance(points, float) and points.is_integer() else points
+    if word.type == "BASE":
+        return {"base": points}
+    return {"flagged": _value(arguments[0]), "below": points, "rising": arguments[1] == "above"}
 
 
 def _sum_setting(word: Token, arguments: list[Any]) -> dict[str, Any]:
     if word.type in ("START", "BIAS"):
-        if stray := [token for token in arguments[0] if token.type != "NUMBER"]:
-            raise Mistake(f"'{word}' takes numbers", _offset(stray[0]))
-        return {word.value: tuple(map(float, arguments[0]))}
+        return {word.value: _numbers(word, arguments[0])}
+    if word.type == "EXPOSURE":
+        return {"exposure": _name(arguments[0])}
+    if word.type == "REASONS":
+        return {"reasons": 1 if arguments[0] == "rising" else -1}
     if word.type == "PRECISION":
         return {"float32": arguments[0] == "float32"}
     if word.type == "LINK":

@@ -2,17 +2,35 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
 
-from rulec.base.names import nearest
-from rulec.language.limits import MAX_CARD_LISTS, MAX_INTEGER, MAX_LIST_RULES, MAX_POINTS, MAX_TESTS, MAX_TEXT
+from rulec.language.formula_checks import check_lets, unknown_name
+from rulec.language.limits import (
+    MAX_CARD_LISTS,
+    MAX_CODES,
+    MAX_DECISIONS,
+    MAX_INTEGER,
+    MAX_LIST_RULES,
+    MAX_POINTS,
+    MAX_TERMS,
+    MAX_TESTS,
+    MAX_TEXT,
+)
 from rulec.language.problems import Finding
+from rulec_runtime.dates import seconds_of
+from rulec_runtime.decisions import decision_features, key_of, named_outputs, passes_through_link
+from rulec_runtime.formulas import LARGEST_OPERAND
 from rulec_runtime.ir import (
     Card,
     Feature,
     Kind,
     Link,
     Members,
+    Missing,
+    Outcome,
     Program,
     Range,
     Rule,
@@ -21,10 +39,15 @@ from rulec_runtime.ir import (
     Target,
     Test,
     Vote,
+    every_rule,
 )
 from rulec_runtime.text import counted, name_text, value_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_DECISION_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
+_OUTPUT_NAME = re.compile(
+    r"prediction|rule(_?id)?|points|scores|probabilities|(reason|score|probability|rulec|model|column)(_.*)?"
+)
 _MEMBER_TYPE = {Kind.CATEGORY: str, Kind.INTEGER: int, Kind.BOOLEAN: bool}
 _TYPE_WORDS = {str: "text in double quotes", int: "whole numbers", bool: "true or false"}
 _SMALLEST_UNIT = 1e-100
@@ -49,9 +72,11 @@ def find_mistakes(program: Program) -> Iterator[Finding]:
     if program.curve and not all(math.isfinite(quality) for _, quality in program.curve.points):
         yield Finding("the curve's numbers must be finite", program.curve)
     yield from _check_combination(program)
-    features = {feature.name: feature for feature in program.features}
+    yield from check_lets(program.lets, program.features)
+    yield from _check_terms(program)
+    features = program.variables
     for seen in program.seen:
-        if seen.feature in features and features[seen.feature].kind is not Kind.NUMBER:
+        if seen.feature in features and features[seen.feature].kind in _MEMBER_TYPE:
             yield from _check_members(seen, features[seen.feature], seen.members)
         else:
             yield Finding(f"{name_text(seen.feature)} is not declared as a category; remove this line", seen)
@@ -65,8 +90,11 @@ def find_mistakes(program: Program) -> Iterator[Finding]:
             yield from _check_probabilities(program, rule_list, rule)
             if len(rule.tests) > MAX_TESTS:
                 yield Finding(f"this rule has {len(rule.tests):,} tests; the limit is {MAX_TESTS}", rule)
+            if rule.weight is not None and not 0 <= rule.weight < math.inf:
+                yield Finding("a weight is a finite number, and not negative", rule)
             for test in rule.tests:
                 yield from _check_test(test, features)
+    yield from _check_decisions(program)
 
 
 def card_mistake(card: Card, target: Target) -> str | None:
@@ -76,8 +104,8 @@ def card_mistake(card: Card, target: Target) -> str | None:
     if max(abs(card.base), abs(card.below), abs(card.at)) > MAX_POINTS:
         return f"the points of a card are at most {MAX_POINTS:,}"
     if not target.classes:
-        if card != Card(card.base, unit=card.unit):
-            return "the target is a number, so this card takes only 'base' and 'unit'"
+        if card != Card(card.base, unit=card.unit, rising=card.rising):
+            return "the target is a number, so this card takes only 'base', 'unit' and 'reasons'"
         return None if _SMALLEST_UNIT <= card.unit < math.inf else "the unit must be a finite number above 0"
     if not any(type(label) is type(card.flagged) and label == card.flagged for label in target.classes):
         return f"say which class the card flags, and where, such as: flag {value_text(target.classes[1])} below 500"
@@ -116,6 +144,16 @@ def _check_feature(feature: Feature) -> Iterator[Finding]:
     yield from _check_texts(feature, [feature.name])
     if feature.format and feature.format.unit and feature.kind is not Kind.NUMBER:
         yield Finding("only a number has a unit", feature)
+    if feature.format and feature.format.date and not (feature.kind.is_date and _is_date_pattern(feature.format.date)):
+        yield Finding('a format is for a date, and gives its year, month and day, such as "%d/%m/%Y"', feature)
+    if feature.special:
+        yield from _check_codes(feature)
+    if feature.order and feature.kind not in (Kind.CATEGORY, Kind.INTEGER):
+        yield Finding("only a category can be ordered", feature)
+    elif len(set(feature.order)) < len(feature.order):
+        yield Finding("a category is listed twice", feature)
+    elif feature.order:
+        yield from _check_members(feature, feature, feature.order)
     if feature.kind is Kind.NUMBER:
         if feature.missing_members:
             yield Finding("the missing values of a number are numbers", feature)
@@ -123,8 +161,141 @@ def _check_feature(feature: Feature) -> Iterator[Finding]:
             yield Finding("a missing range runs from a finite number up to another", feature)
     elif feature.missing_ranges:
         yield Finding("only a number can have a missing range", feature)
-    else:
+    elif not feature.kind.is_date:
         yield from _check_members(feature, feature, feature.missing_members)
+    elif None in map(seconds_of, feature.missing_members):
+        yield Finding('the missing values of a date are days such as "1900-01-01", or words in double quotes', feature)
+
+
+def _is_date_pattern(pattern: str) -> bool:
+    day = datetime(2023, 11, 25)
+    try:
+        return datetime.strptime(day.strftime(pattern), pattern).date() == day.date()
+    except (ValueError, re.error):
+        return False
+
+
+def _check_codes(feature: Feature) -> Iterator[Finding]:
+    codes = feature.codes
+    yield from _check_texts(feature, (code.reason for code in feature.special))
+    if feature.kind is not Kind.NUMBER:
+        yield Finding("only a number has special codes; a category's values are codes already", feature)
+    elif len(set(codes)) < len(codes) or len(codes) > MAX_CODES or not all(map(math.isfinite, codes)):
+        yield Finding(f"special codes are at most {MAX_CODES} finite numbers, each listed once", feature)
+    elif any(low <= code <= high for code in codes for low, high in feature.missing_ranges):
+        yield Finding("a value is either missing or a special code, not both", feature)
+
+
+def _check_number(subject: object, name: str, program: Program) -> Iterator[Finding]:
+    if name not in program.variables:
+        yield Finding(unknown_name(name, program.variables), subject)
+    elif (kind := program.variables[name].kind) not in (Kind.NUMBER, Kind.INTEGER):
+        yield Finding(f"{name_text(name)} is declared {kind}, and a number is needed here", subject)
+
+
+def _check_terms(program: Program) -> Iterator[Finding]:
+    total = program.combine
+    if not isinstance(total, Sum):
+        return
+    if len(program.terms) > MAX_TERMS:
+        yield Finding(f"this sum has {len(program.terms):,} terms; the limit is {MAX_TERMS}", total)
+    yield from _repeated(program.terms, (term.feature for term in program.terms), "term")
+    reasons = Counter([*(term.reason for term in program.terms), *{rule.reason for rule in every_rule(program)}])
+    for term in program.terms:
+        yield from _check_number(term, term.feature, program)
+        yield from _check_texts(term, [term.reason])
+        if len(term.slopes) != len(total.start):
+            yield Finding(f"each term of this sum has {counted(len(total.start), 'coefficient')}", term)
+        if not all(
+            number == 0 or 1e-60 <= abs(number) <= 1e30 for number in (*term.slopes, term.centre, term.stand_in)
+        ):
+            yield Finding("the numbers of a term are 0, or between 1e-60 and 1e30 in size", term)
+        if term.reason is not None and reasons[term.reason] > 1:
+            yield Finding("another part gives this reason too; give each term its own", term)
+    if total.exposure is not None:
+        yield from _check_number(total, total.exposure, program)
+        if total.link is not Link.EXP:
+            yield Finding("an exposure needs the link exp", total)
+    if total.reasons and (len(total.start) > 1 or not total.scale):
+        yield Finding("only a sum with one score gives reasons", total)
+    elif total.reasons and len(program.lists) + len(program.terms) > MAX_CARD_LISTS:
+        yield Finding(f"a sum that gives reasons has at most {MAX_CARD_LISTS} lists and terms", total)
+
+
+def _check_decisions(program: Program) -> Iterator[Finding]:
+    if len(program.decisions) > MAX_DECISIONS:
+        yield Finding(f"a file has at most {MAX_DECISIONS} decisions", program.decisions[MAX_DECISIONS])
+        return
+    taken = {name.lower() for name in program.variables}
+    for number, decision in enumerate(program.decisions):
+        names = [decision.name.lower() + suffix for suffix in ("", "_rule_id", "_reason")]
+        if not _DECISION_NAME.fullmatch(decision.name):
+            yield Finding(
+                "a decision's name becomes a column and a field, so it has up to 40 letters, digits and _", decision
+            )
+        elif _OUTPUT_NAME.fullmatch(names[0]) or taken.intersection(names):
+            yield Finding(f"a column or an output is named like {decision.name}; choose another name", decision)
+        taken.update(names)
+        rules = decision.all_rules
+        yield from _repeated(rules, (rule.id for rule in rules), "rule id")
+        if len(rules) > MAX_LIST_RULES:
+            yield Finding(f"this list has {len(rules):,} rules; the limit is {MAX_LIST_RULES:,}", decision)
+        earlier = replace(program, decisions=program.decisions[:number])
+        for rule in rules:
+            outcome = rule.outcome
+            yield from _check_texts(rule, (rule.id, rule.reason, outcome))
+            if type(outcome) is not type(rules[0].outcome) or isinstance(outcome, tuple):
+                yield Finding("a decision gives one value: always text, a number, or true or false", rule, "outcome")
+                return
+            if not isinstance(outcome, str) and not abs(outcome) <= MAX_INTEGER:
+                yield Finding("a decision's numbers are at most 2^53 in size", rule, "outcome")
+            if rule.probabilities or len(rule.tests) > MAX_TESTS:
+                yield Finding(f"a decision's rule has no probabilities, and at most {MAX_TESTS} tests", rule)
+            for test in rule.tests:
+                yield from _check_decision_test(test, earlier, program)
+
+
+def _check_decision_test(test: Test, earlier: Program, program: Program) -> Iterator[Finding]:
+    """`earlier` is the program with only the decisions that come before the test's own."""
+    name, outputs, total = test.feature, named_outputs(earlier), program.combine
+    variable, output = program.variable_named(name), outputs.get(name)
+    if variable is not None and output:
+        yield Finding(f"{name} is both a column and an output; write column_{name} or model_{name}", test)
+    elif variable is not None:
+        yield from _check_test(test, {name: program.variables[variable]})
+    elif output is None:
+        if any(decision.name == name for decision in program.decisions):
+            yield Finding(f"{name} is not decided yet; a decision can test only those above it", test)
+        elif name == "probability" and (shares := [title for title in outputs if title.startswith("probability_")]):
+            yield Finding(f"say which class, such as {name_text(shares[0])}", test)
+        elif name in ("points", "score", "probability"):
+            yield Finding(f"this model gives no {name}", test)
+        else:
+            yield Finding(unknown_name(name, [*program.variables, *outputs]), test)
+    elif isinstance(test, Missing):
+        yield Finding(f"{name_text(name)} is never missing", test)
+    elif (
+        passes_through_link(program, output)
+        and isinstance(total, Sum)
+        and (total.link is Link.SOFTMAX or total.exposure)
+    ):
+        yield Finding(
+            f"{name_text(name)} differs in its last bits between engines; test a score or a class",
+            test,
+        )
+    else:
+        kind = decision_features(earlier)[key_of(output)].kind
+        is_amount = kind is Kind.INTEGER and isinstance(test, Range)
+        yield from _check_test(test, {name: Feature(name, Kind.NUMBER if is_amount else kind)})
+        decided = (decision for decision in earlier.decisions if decision.name == name)
+        known = next(([rule.outcome for rule in one.all_rules] for one in decided), list(program.target.classes))
+        if (
+            isinstance(test, Members)
+            and kind is not Kind.NUMBER
+            and (stray := [one for one in test.members if one not in known])
+        ):
+            values = ", ".join(map(value_text, list(dict.fromkeys(known))[:20]))
+            yield Finding(f"{name} is never {value_text(stray[0])}; it is one of {values}", test)
 
 
 def _check_target(target: Target) -> Iterator[Finding]:
@@ -141,19 +312,29 @@ def _check_target(target: Target) -> Iterator[Finding]:
 def _check_test(test: Test, features: dict[str, Feature]) -> Iterator[Finding]:
     feature = features.get(test.feature)
     if feature is None:
-        match = nearest(test.feature, features)
-        advice = "declare it with a 'feature' line" if match is None else f"did you mean {name_text(match)}?"
-        yield Finding(f"unknown feature {name_text(test.feature)}; {advice}", test)
+        yield Finding(unknown_name(test.feature, features), test)
+    elif feature.kind.is_date:
+        name = name_text(feature.name)
+        yield Finding(f"{name} is a date; test a number that a let makes of it, such as years({name}, ...)", test)
     elif isinstance(test, Range):
         if feature.kind is not Kind.NUMBER:
             yield Finding(f"{name_text(feature.name)} is declared {feature.kind}; test it with 'in' and a set", test)
         elif not all(math.isfinite(bound.value) for bound in (test.lower, test.upper) if bound):
             yield Finding("a threshold must be a finite number", test)
+        elif test.or_codes:
+            yield from _check_listed_codes(test, feature, test.or_codes)
     elif isinstance(test, Members):
-        if feature.kind is Kind.NUMBER:
+        if feature.special:
+            yield from _check_listed_codes(test, feature, test.members)
+        elif feature.kind is Kind.NUMBER:
             yield Finding(f"{name_text(feature.name)} is declared number; test it with <, <=, > or >=", test)
         else:
             yield from _check_members(test, feature, test.members)
+
+
+def _check_listed_codes(test: Test, feature: Feature, listed: tuple[Outcome, ...]) -> Iterator[Finding]:
+    if stray := [code for code in listed if type(code) is not float or code not in feature.codes]:
+        yield Finding(f"{value_text(stray[0])} is not declared as a special code of {name_text(feature.name)}", test)
 
 
 def _check_outcome(
@@ -164,8 +345,8 @@ def _check_outcome(
         wanted = len(program.combine.start) if rule_list.slot is None else 1
         if not (isinstance(outcome, tuple) and len(outcome) == wanted and all(map(_is_finite, outcome))):
             yield Finding(f"each rule of this list adds {counted(wanted, 'finite number')}", rule, "outcome")
-        elif program.card and not (outcome[0].is_integer() and abs(outcome[0]) <= MAX_POINTS):
-            yield Finding(f"a band adds a whole number of points, at most {MAX_POINTS:,}", rule, "outcome")
+        elif program.card and abs(outcome[0]) > MAX_POINTS:
+            yield Finding(f"a band adds at most {MAX_POINTS:,} points", rule, "outcome")
     elif isinstance(outcome, tuple):
         yield Finding("a rule has one outcome, unless the lists form a sum", rule, "outcome")
     elif not classes:
@@ -196,7 +377,15 @@ def _check_probabilities(program: Program, rule_list: RuleList, rule: Rule) -> I
 
 
 def _check_combination(program: Program) -> Iterator[Finding]:
-    combine, first = program.combine, program.lists[0]
+    combine = program.combine
+    gives_reasons = program.card or (isinstance(combine, Sum) and combine.reasons)
+    for rule_list in program.lists:
+        if rule_list.average is not None and not (gives_reasons and abs(rule_list.average) <= MAX_POINTS):
+            yield Finding(f"an average is for a card or a sum with reasons, and is at most {MAX_POINTS:,}", rule_list)
+        elif program.card and rule_list.average is None and any(other.average is not None for other in program.lists):
+            yield Finding(
+                "other lists state their average, so this one needs it too, as in: list age average 0", rule_list
+            )
     if program.card and len(program.lists) > MAX_CARD_LISTS:
         yield Finding(f"this card has {len(program.lists):,} lists; the limit is {MAX_CARD_LISTS}", combine)
     if isinstance(combine, Sum):
@@ -205,6 +394,7 @@ def _check_combination(program: Program) -> Iterator[Finding]:
             if rule_list.slot is not None and not 0 <= rule_list.slot < len(combine.start):
                 yield Finding(f"the scores of this sum are numbered 1 to {len(combine.start)}", rule_list)
         return
+    first = program.lists[0]
     if len(program.lists) > 1:
         yield Finding("several lists need a 'sum' that says how they combine", program.lists[1])
     if first.slot is not None:
@@ -245,7 +435,10 @@ def _sum_mistakes(program: Program, total: Sum) -> Iterator[str]:
         yield "the numbers of a sum must be finite, and its divisor not 0"
         return
     reach = max(map(abs, total.start)) + sum(map(_largest_addend, program.lists))
-    stretched = (reach / abs(total.divisor)) * max(abs(total.scale), 1) + max(map(abs, total.bias), default=0)
+    from_terms = sum(2 * LARGEST_OPERAND * max(map(abs, term.slopes)) for term in program.terms)
+    stretched = ((reach + from_terms) / abs(total.divisor)) * max(abs(total.scale), 1) + max(
+        map(abs, total.bias), default=0
+    )
     if reach > _LARGEST_TOTAL[total.float32] or stretched * max(abs(total.slope), 1) > _LARGEST_TOTAL[False]:
         yield "the scores of this sum could overflow"
 

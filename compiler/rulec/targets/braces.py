@@ -9,7 +9,15 @@ from typing import Any, ClassVar
 
 from rulec.targets.branching import branches
 from rulec.targets.flow import Expression, FirstMatch, Flow, Let, Step, TopK, Total, Variable
-from rulec.targets.spelling import Writer, array, comparisons, identifiers, opposite_comparison, rule_comment
+from rulec.targets.spelling import (
+    Namespace,
+    Writer,
+    array,
+    comparisons,
+    opposite_comparison,
+    rule_comment,
+    split_codes,
+)
 from rulec_runtime.ir import Label, Missing, Range, Test
 
 _MOST_INLINE_MEMBERS = 2
@@ -72,11 +80,11 @@ class BracedWriter(Writer):
         """What the function that adds up the flow's total is made of."""
         if (total := self.flow.total) is None:
             return None
-        ballots = [
-            f"{self.unit}// {rule_comment(rule)}\n{self._if(rule.tests, self.unit)} totals[{total.first_slot(term)}]++;"
-            for term in total.terms
-            for rule in (term.rules.rules if total.counts else ())
-        ]
+        ballots = []
+        for term in total.terms if total.counts else ():
+            rule = term.rules.rules[0]
+            ballots.append(f"{self.unit}// {rule_comment(term, rule)}")
+            ballots.append(f"{self._if(rule.tests, self.unit)} totals[{total.first_slot(term)}]++;")
         terms = [
             {
                 "function": self.namespace.fresh(f"list_{term.rules.name}"),
@@ -114,7 +122,7 @@ class BracedWriter(Writer):
         title = match.rules.name
         function = self.namespace.fresh(f"list_{title}")
         table = self.namespace.fresh(f"RULES_{title}")
-        roles = list(identifiers(result.role for result in match.results).values())
+        roles = list(map(Namespace().fresh, (result.role for result in match.results)))
         statement, row = self.pick(match, self.namespace.fresh(f"{title} rule"), function, table)
         self.names |= {result.name: f"{row}.{role}" for result, role in zip(match.results, roles, strict=True)}
         self.tables.append(
@@ -135,8 +143,8 @@ class BracedWriter(Writer):
             if position is None:
                 yield f"{self._if(tests, margin)} {{"
                 continue
-            if match.is_commented:
-                yield f"{margin}// {rule_comment(rules[position])}"
+            if match.stated:
+                yield f"{margin}// {rule_comment(match, rules[position])}"
             yield f"{self._if(tests, margin)} return {position};" if tests else f"{margin}return {position};"
             if depth and not tests:
                 yield self.unit * depth + "}"
@@ -149,6 +157,9 @@ class BracedWriter(Writer):
 
     def _clauses(self, test: Test) -> list[list[str]]:
         """A test holds if each clause has an expression that holds."""
+        if parts := split_codes(test):
+            is_code = self._clauses(parts[1])[0]
+            return [[*clause, *is_code] for clause in self._clauses(parts[0])]
         name = test.feature
         x = self.record + self.fields[name]
         if isinstance(test, Missing):

@@ -12,7 +12,7 @@ from rulec.targets.c_blocks import plan_blocks
 from rulec.targets.flow import FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
 from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import comment, identifiers, name_words
+from rulec.targets.spelling import comment, identifiers, name_words, output_field
 from rulec_runtime.ir import Feature, Kind, Label, Members
 from rulec_runtime.outputs import Output, Type
 from rulec_runtime.text import value_text
@@ -28,9 +28,16 @@ _RESERVED = frozenset(
     """.split()  # noqa: SIM905
 )
 _LIKE_A_MACRO = re.compile(r"[^a-z]+|M_[^a-z]+(l|f\d*x?)")
+_OWN_NAMES = ("x", "row", "totals", "answer", "values", "add_up", "day_number", "take_largest", "read_values")
 _PUBLIC = ("row", "answer", "classes", "predict", "explain", "predict_batch", "explain_batch")
 _ESCAPES = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\"}
 _TYPES = {Type.NUMBER: "double", Type.WHOLE: "long", Type.LARGE: "long long", Type.TRUTH: "bool"}
+
+
+def input_type(feature: Feature) -> str:
+    return (
+        "const struct tm *" if feature.kind.is_date else "const char *" if feature.kind is Kind.CATEGORY else "double"
+    )
 
 
 def output_type(output: Output) -> str:
@@ -46,7 +53,7 @@ def generate(flow: Flow, options: CodeOptions) -> str:
     blocks = plan_blocks(flow, writer.levels, writer.literal)
     fields, answer = {}, []
     for output, value in flow.outputs.items():
-        name = output.part if output.is_grouped else output.name
+        name = output.part if output.is_grouped else output_field(output.name, _RESERVED, "C")
         size, place = (f"[{len(flow.grouped(name))}]", f"[{output.place}]") if output.is_grouped else ("", "")
         fields[name] = _declared(output_type(output), name + size)
         answer.append(f"answer.{name}{place} = {writer.expression(value)};")
@@ -78,6 +85,7 @@ class _Writer(BracedWriter):
     """Every value is read as a double. Text becomes its position among the texts that the rules name."""
 
     unit = "    "
+    nan = "NAN"
     brackets = "{}"
     record = "x->"
     equals = "=="
@@ -91,6 +99,13 @@ class _Writer(BracedWriter):
         "min": "smaller({}, {})",
         "max": "larger({}, {})",
         "exp": "exp({})",
+        "floor": "floor({})",
+        "missing": "isnan({})",
+        "year": "({0} ? {0}->tm_year + 1900.0 : NAN)",
+        "month": "({0} ? {0}->tm_mon + 1.0 : NAN)",
+        "day": "({0} ? {0}->tm_mday + 0.0 : NAN)",
+        "hour": "({0} ? {0}->tm_hour + 0.0 : NAN)",
+        "day_number": "day_number({})",
     }
 
     def __init__(self, flow: Flow, public: Iterable[str]) -> None:
@@ -106,7 +121,7 @@ class _Writer(BracedWriter):
         self.level_names = {key: constants[phrase] for key, phrase in phrases.items()}
         self.named: dict[tuple[str, str], None] = {}
         self._single = bool(flow.total and flow.total.single)
-        super().__init__(flow, fields, [*public, *constants.values(), "x", "row", "totals", "answer"])
+        super().__init__(flow, fields, [*public, *constants.values(), *_OWN_NAMES])
 
     def number(self, feature: str, member: Label) -> float:
         return float(self.levels[feature][member] if isinstance(member, str) else member)
@@ -128,7 +143,7 @@ class _Writer(BracedWriter):
 
     def member(self, feature: str, member: Label) -> str:
         if not isinstance(member, str):
-            return str(int(member))
+            return repr(int(member) if isinstance(member, bool) else member)
         self.named[feature, member] = None
         return self.level_names[feature, member]
 
@@ -178,7 +193,7 @@ class _Writer(BracedWriter):
             reading += " == NULL ? NAN : -1.0"
         return {
             "field": field,
-            "declaration": _declared("const char *" if feature.kind is Kind.CATEGORY else "double", field),
+            "declaration": _declared(input_type(feature), field),
             "remark": "; ".join(remarks + ["1 for true, 0 for false"] * (feature.kind is Kind.BOOLEAN)),
             "levels": levels and self.array(map(self.literal, levels)),
             "missing_ranges": ranges and self.array(f"{{{low!r}, {high!r}}}" for low, high in ranges),

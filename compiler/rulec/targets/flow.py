@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rulec_runtime.ir import Feature, Label, RuleList
+from rulec.language.printer import rule_text
+from rulec_runtime.ir import Feature, Label, Rule, RuleList
 from rulec_runtime.outputs import Output, Type, type_of
 
 Value = Label | float | None
-"""None is missing text."""
+"""None is missing text, and NaN a missing number."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,13 @@ class Let:
 class FirstMatch:
     """The first rule that holds picks a row of a constant table, with a value for each of the results.
 
-    Of a rule, only the tests count. The rest of it serves as a comment, if the step `is_commented`.
+    Of a rule, only the tests count. `stated` is the list as a reader knows it, if the code is to quote its rules.
     """
 
     rules: RuleList
     results: tuple[Variable, ...]
     table: Sequence[tuple[Value, ...]]
-    is_commented: bool = True
+    stated: RuleList | None = None
 
     @cached_property
     def needs(self) -> set[str]:
@@ -77,6 +78,13 @@ class FirstMatch:
     def positions(self) -> dict[int, int]:
         """By the identity of each rule, since rules are slow to hash."""
         return {id(rule): position for position, rule in enumerate(self.rules.all_rules)}
+
+    def remark(self, rule: Rule) -> str | None:
+        """The text of the rule that this one stands for."""
+        if self.stated is None:
+            return None
+        position = self.positions[id(rule)]
+        return rule_text(self.stated.rules[position] if rule.tests else self.stated.default)
 
     def column(self, result: Variable) -> list[Value]:
         place = self.results.index(result)

@@ -13,7 +13,7 @@ from rulec_runtime.ir import Feature, Kind, Label
 from rulec_runtime.outputs import Type
 from rulec_runtime.text import number_text
 
-_INPUT_TYPES = {Kind.CATEGORY: "string", Kind.BOOLEAN: "boolean"}
+_INPUT_TYPES = {Kind.CATEGORY: "string", Kind.BOOLEAN: "boolean", Kind.DATE: "Date", Kind.TIMESTAMP: "Date"}
 _TYPES = {Type.TEXT: "string", Type.TRUTH: "boolean"}
 _ENDS_A_SCRIPT = re.compile(r"<(?=[/!])")
 _UNSAFE_IN_JSDOC = re.compile(r"[*@{}`]")
@@ -45,10 +45,11 @@ def generate(flow: Flow, options: CodeOptions) -> str:
 
 
 class _Writer(BracedWriter):
-    """Text is read as a string or null, and any other value as a number or NaN."""
+    """Text is read as a string or null, a date as a Date that may be invalid, and the rest as a number or NaN."""
 
     unit = "  "
     margin = "    "
+    nan = "NaN"
     brackets = "[]"
     record = "x."
     equals = "==="
@@ -61,6 +62,14 @@ class _Writer(BracedWriter):
         "min": "Math.min({}, {})",
         "max": "Math.max({}, {})",
         "exp": "Math.exp({})",
+        "floor": "Math.floor({})",
+        "==": "{} === {}",
+        "missing": "Number.isNaN({})",
+        "year": "{}.getUTCFullYear()",
+        "month": "({}.getUTCMonth() + 1)",
+        "day": "{}.getUTCDate()",
+        "hour": "{}.getUTCHours()",
+        "day_number": "Math.floor({}.getTime() / 86400000)",
     }
 
     def literal(self, value: Value) -> str:
@@ -73,7 +82,7 @@ class _Writer(BracedWriter):
         return f"{'!' * negated}Number.isNaN(x.{self.fields[feature]})"
 
     def member(self, feature: str, member: Label) -> str:
-        return self.literal(member if isinstance(member, str) else int(member))
+        return self.literal(int(member) if isinstance(member, bool) else member)
 
     def among(self, value: str, constant: str) -> str:
         return f"{constant}.has({value})"

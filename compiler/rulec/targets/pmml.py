@@ -12,7 +12,6 @@ from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import every_text
 from rulec_runtime.cards import REASONS, bands
 from rulec_runtime.errors import RulecError
-from rulec_runtime.interpreter import EXP_LIMIT
 from rulec_runtime.ir import (
     Card,
     Feature,
@@ -29,6 +28,7 @@ from rulec_runtime.ir import (
     Vote,
 )
 from rulec_runtime.outputs import outputs_of
+from rulec_runtime.scores import EXP_LIMIT
 from rulec_runtime.text import plain_text
 
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -7,7 +7,7 @@ from rulec.targets.branching import branches
 from rulec.targets.flow import Apply, Constant, FirstMatch, Flow, Let, Step, TopK, Total, Value
 from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import Writer, array, comment, comparisons, opposite_comparison
+from rulec.targets.spelling import Writer, array, comment, comparisons, opposite_comparison, split_codes
 from rulec_runtime.branches import MAX_NESTING, shared_counts
 from rulec_runtime.ir import Feature, Kind, Members, Missing, Range, Test
 from rulec_runtime.outputs import Type
@@ -19,6 +19,7 @@ _BLOCK = 131_072
 _TOTAL_BLOCK = 16_384  # rows at a time in a total, if a bit for each row and test stays within _MOST_BITS
 _MOST_BITS = 2**31
 _READERS = {Kind.NUMBER: "number", Kind.INTEGER: "number", Kind.BOOLEAN: "boolean", Kind.CATEGORY: "text"}
+_READERS |= {Kind.DATE: "date", Kind.TIMESTAMP: "date"}
 _RESERVED = ("row", "details", "totals", "np", "count", "block", "among", "position", "ranked", "outcomes", "cell")
 
 
@@ -41,7 +42,11 @@ def generate(flow: Flow, options: CodeOptions) -> str:
             pairs = (f"{label!a}: {share}" for label, share in zip(flow.classes, items, strict=True))
             answer[output.part] = array(pairs, "{", "}", rows.margin)
     readers = {_READERS[feature.kind] for feature in flow.inputs}
-    needed = rows.uses | ({"nan"} if readers - {"text"} else set()) | ({"isnan"} if "boolean" in readers else set())
+    needed = (
+        rows.uses
+        | ({"nan"} if readers - {"text"} else set())
+        | ({"isnan"} if "boolean" in readers or "missing" in rows.uses else set())
+    )
     return render(
         "python.py.j2",
         flow=flow,
@@ -57,8 +62,9 @@ def generate(flow: Flow, options: CodeOptions) -> str:
 
 
 class _RowWriter(Writer):
-    """Missing is NaN, or None for text."""
+    """Missing is NaN, or None for text and dates."""
 
+    nan = "nan"
     operators = {  # noqa: RUF012
         "if": "{1} if {0} else {2}",
         "negative": "-{}",
@@ -67,6 +73,13 @@ class _RowWriter(Writer):
         "min": "min({}, {})",
         "max": "max({}, {})",
         "exp": "exp({})",
+        "floor": "(({}) // 1)",
+        "missing": "isnan({})",
+        "year": "(float({0}.year) if {0} else nan)",
+        "month": "(float({0}.month) if {0} else nan)",
+        "day": "(float({0}.day) if {0} else nan)",
+        "hour": "(float({0}.hour) if {0} else nan)",
+        "day_number": "({0}.toordinal() - 719163.0 if {0} else nan)",
     }
 
     def __init__(self, flow: Flow, reserved: Sequence[str]) -> None:
@@ -158,6 +171,8 @@ class _RowWriter(Writer):
         return f"{keyword} (\n{margin}    " + f"\n{margin}    and ".join(parts) + f"\n{margin}):"
 
     def _test(self, test: Test) -> str:
+        if parts := split_codes(test):
+            return f"({' or '.join(map(self._test, parts))})"
         x = self.names[test.feature]
 
         def missing(negated: bool = False) -> str:
@@ -184,6 +199,7 @@ class _BatchWriter(Writer):
     """Writes the steps of the prediction over arrays. Text is read as its number in `codes`, where missing is 0."""
 
     margin = " " * 12
+    nan = "np.nan"
     operators = {  # noqa: RUF012
         "if": "np.where({}, {}, {})",
         "negative": "-{}",
@@ -192,6 +208,13 @@ class _BatchWriter(Writer):
         "min": "np.minimum({}, {})",
         "max": "np.maximum({}, {})",
         "exp": "np.exp({})",
+        "floor": "np.floor({})",
+        "missing": "np.isnan({})",
+        "year": "(_count(np, {}, 'Y') + 1970)",
+        "month": "(_count(np, {}, 'M') % 12 + 1)",
+        "day": "(_count(np, {0}, 'D') - _count(np, {0}.astype('M8[M]'), 'D') + 1)",
+        "hour": "(_count(np, {}, 'h') % 24)",
+        "day_number": "_count(np, {}, 'D')",
     }
 
     def __init__(self, flow: Flow) -> None:
@@ -275,6 +298,8 @@ class _BatchWriter(Writer):
         return f"(\n{self.margin}    " + f"\n{self.margin}    & ".join(masks) + f"\n{self.margin})"
 
     def _mask(self, test: Test) -> str:
+        if either := split_codes(test):
+            return f"({' | '.join(map(self._mask, either))})"
         x = self.names[test.feature]
         if isinstance(test, Range):
             if opposite := opposite_comparison(test, repr):

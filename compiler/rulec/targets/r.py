@@ -9,13 +9,31 @@ from rulec.targets.r_spelling import literal, number, spell_test, string, vector
 from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import Writer, comment, name_words, rule_comment
-from rulec_runtime.ir import Feature, Kind, Members, Test
+from rulec_runtime.ir import Feature, Kind, Test
 from rulec_runtime.outputs import Type
 
 _MOST_COMPILED_RULES = 100  # R byte-compiles a function on its first calls, in time that grows faster than its size
 _LONGEST_CONDITION = 80
-_READERS = {Kind.CATEGORY: "text", Kind.BOOLEAN: "boolean"}
-_RESERVED = ("df", "details", "n", "rule", "hit", "position", "required", "steps", "result", "ranked")
+_READERS = {Kind.CATEGORY: "text", Kind.BOOLEAN: "boolean", Kind.DATE: "date", Kind.TIMESTAMP: "date"}
+_RESERVED = (
+    "largest",
+    "df",
+    "details",
+    "n",
+    "rule",
+    "hit",
+    "position",
+    "required",
+    "steps",
+    "result",
+    "ranked",
+    "when",
+    "in_single",
+    "read_number",
+    "read_text",
+    "read_date",
+    "read_boolean",
+)
 
 
 def function_suffix(name: str) -> str:
@@ -45,14 +63,22 @@ def generate(flow: Flow, options: CodeOptions) -> str:
 
 
 class _Writer(Writer):
+    nan = "NA_real_"
     operators = {  # noqa: RUF012
-        "if": "ifelse({}, {}, {})",
+        "if": "when({}, {}, {})",
         "negative": "-{}",
         "number": "as.double({})",
         "abs": "abs({})",
         "min": "pmin({}, {})",
         "max": "pmax({}, {})",
         "exp": "exp({})",
+        "floor": "floor({})",
+        "missing": "is.na({})",
+        "year": "({}$year + 1900)",
+        "month": "({}$mon + 1)",
+        "day": "as.double({}$mday)",
+        "hour": "as.double({}$hour)",
+        "day_number": "as.double(as.Date({}))",
     }
 
     def literal(self, value: Value) -> str:
@@ -63,7 +89,7 @@ class _Writer(Writer):
         if expression.operator != "if" or not all(isinstance(choice, Constant) for choice in choices):
             return super().applied(expression)
         # ifelse is slow, and gives no type to zero rows.
-        return f"{vector(map(self.expression, choices[::-1]))}[1L + ({self.expression(condition)})]"
+        return f"{vector(map(self.expression, choices[::-1]))}[1L + ({self.expression(condition)}) %in% TRUE]"
 
     def column(self, value: Expression) -> str:
         return f"rep({self.expression(value)}, n)" if isinstance(value, Constant) else self.expression(value)
@@ -94,7 +120,7 @@ class _Writer(Writer):
     def _first_match(self, match: FirstMatch) -> Iterator[str]:
         yield f"rule <- integer(n)  # in the list {comment(match.rules.name)}"
         for position, rule in enumerate(match.rules.all_rules, 1):
-            yield f"# {rule_comment(rule)}"
+            yield f"# {rule_comment(match, rule)}"
             yield f"rule[which({self._condition(rule.tests, '', 'rule == 0L')})] <- {position}L"
         yield from (f"{self.declare(result)} <- {self._looked_up(match, result)}" for result in match.results)
         yield ""
@@ -106,7 +132,7 @@ class _Writer(Writer):
         for term in total.terms:
             if total.counts:
                 name, rule = self.names[term.results[0].name], term.rules.rules[0]
-                yield f"# {rule_comment(rule)}"
+                yield f"# {rule_comment(term, rule)}"
                 yield f"hit <- which({self._condition(rule.tests)})"
                 yield f"{name}[hit] <- {name}[hit] + 1L"
                 continue
@@ -141,6 +167,5 @@ class _Writer(Writer):
         parts = list(first)
         for test in tests:
             x = self.names[test.feature] + rows
-            members = vector(map(literal, test.members)) if isinstance(test, Members) else ""
-            parts.append(spell_test(test, x, f"is.na({x})", members, never_na=False))
+            parts.append(spell_test(test, x, f"is.na({x})", lambda members: vector(map(literal, members)), False))
         return (" & " if sum(map(len, parts)) < _LONGEST_CONDITION else " &\n      ").join(parts)

@@ -1,12 +1,12 @@
 """Literals and tests in R, for both R targets. The source is ASCII, so it reads alike in every locale."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
 
-from rulec.targets.spelling import comparisons, is_short_exact_decimal, packed
-from rulec_runtime.ir import Members, Missing, Test
+from rulec.targets.spelling import comparisons, is_short_exact_decimal, packed, split_codes
+from rulec_runtime.ir import Label, Members, Missing, Test
 from rulec_runtime.text import number_text
 
 
@@ -53,14 +53,17 @@ def vector(literals: Iterable[str], wrap: bool = True, function: str = "c") -> s
     return f"{function}(" + ("\n        " if wrap else " ").join(packed(literals))[:-1] + ")"
 
 
-def spell_test(test: Test, x: str, missing: str, members: str, never_na: bool) -> str:
-    """`missing` is the expression for a missing `x`, and `members` the test's set, if it has one.
+def spell_test(test: Test, x: str, missing: str, set_of: Callable[[tuple[Label, ...]], str], never_na: bool) -> str:
+    """`missing` is the expression for a missing `x`, and `set_of` writes a set.
 
     Unless `never_na`, a comparison is left to give NA for NA, which the caller takes as false.
     """
+    if parts := split_codes(test):
+        return f"({' | '.join(spell_test(part, x, missing, set_of, never_na) for part in parts)})"
     if isinstance(test, Missing):
         return f"!{missing}" if test.negated else missing
     if isinstance(test, Members):
+        members = set_of(test.members)
         holds = f"!({x} %in% {members})" if test.negated else f"{x} %in% {members}"
         guarded = never_na or test.negated
     else:

@@ -90,7 +90,11 @@ def chosen_targets(names: Iterable[str] | None) -> list[str]:
 
 def targets_for(program: Program) -> list[str]:
     """The targets that are taken when none is named."""
-    return [name for name, own in TARGETS.items() if own.by_default and shape_of(program) in own.shapes]
+    is_staged = program.needed_lets or program.decisions  # which a table of conditions cannot hold
+    chosen = [
+        name for name, language in TARGETS.items() if language.by_default and shape_of(program) in language.shapes
+    ]
+    return [name for name in chosen if not (is_staged and name == "r-conditions")]
 
 
 def shape_of(program: Program) -> str:

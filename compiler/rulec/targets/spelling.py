@@ -4,19 +4,32 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import ClassVar
 
-from rulec.language.printer import rule_text
-from rulec.targets.flow import Apply, Constant, Expression, Flow, Value, Variable
+from rulec.targets.flow import Apply, Constant, Expression, FirstMatch, Flow, Value, Variable
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Members, Program, Range, Rule, every_rule
+from rulec_runtime.ir import Members, Program, Range, Rule, Test, every_rule
 
 _UNSAFE_IN_COMMENT = re.compile(r"""[^A-Za-z0-9 _.,:<>=(){}"`+-]|(?<=\{)\{""")
 _COMMENT_WIDTH = 400
 _LINE_WIDTH = 108
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
-_BINDING = {"if": 0, "<": 1, ">": 1, ">=": 1, "+": 2, "-": 2, "*": 3, "/": 3, "negative": 3}
+_BINDING = {
+    "if": 0,
+    "<": 1,
+    "<=": 1,
+    ">": 1,
+    ">=": 1,
+    "==": 1,
+    "missing": 1,
+    "+": 2,
+    "-": 2,
+    "*": 3,
+    "/": 3,
+    "negative": 3,
+}
 _TIGHTEST = 4
 
 
@@ -50,10 +63,13 @@ class Writer(ABC):
     """Writes the expressions of a flow in one language. `names` says how each variable is read there."""
 
     margin = " " * 8  # of a line that goes on from the one before
+    nan: ClassVar[str]
     operators: ClassVar[Mapping[str, str]]
-    """A format for each of: if, negative, number (from a whole number), abs, min, max and exp.
+    """A format for each of: if, negative, number (from a whole number), missing, abs, floor, exp, min and max, and
+    for the parts of a date, which are year, month, day, hour and day_number (since 1970).
 
-    The operators + - * / < > >= stand between their operands, unless they have a format too.
+    The operators + - * / < <= > >= == stand between their operands, unless they have a format too. A missing operand
+    gives a missing result, and fails a comparison. Those of exp, min and max are never missing.
     """
 
     def __init__(self, flow: Flow, reserved: Iterable[str] = ()) -> None:
@@ -79,6 +95,9 @@ class Writer(ABC):
         if isinstance(expression, Variable):
             return self.names[expression.name]
         if isinstance(expression, Constant):
+            if expression.value != expression.value:
+                self.uses.add("nan")
+                return self.nan
             text = self.literal(expression.value)
             return f"({text})" if within > _BINDING["+"] and text.startswith("-") else text
         text = self.applied(expression)
@@ -112,8 +131,15 @@ def comment(text: str) -> str:
     return safe if len(safe) <= _COMMENT_WIDTH else safe[:_COMMENT_WIDTH] + " ..."
 
 
-def rule_comment(rule: Rule) -> str:
-    return comment(rule_text(rule))
+def rule_comment(match: FirstMatch, rule: Rule) -> str:
+    return comment(match.remark(rule) or "")
+
+
+def split_codes(test: Test) -> tuple[Test, Test] | None:
+    """For a comparison that also takes some codes, the two tests of which one must hold."""
+    if not (isinstance(test, Range) and test.or_codes):
+        return None
+    return replace(test, or_codes=()), Members(test.feature, test.or_codes)  # type: ignore[arg-type]
 
 
 def packed(items: Iterable[str]) -> list[str]:
@@ -168,6 +194,12 @@ def refuse_nul(program: Program, language: str) -> None:
             raise RulecError(f"{language} cannot hold the NUL character in {text!r}")
 
 
+def output_field(name: str, keywords: Collection[str], language: str) -> str:
+    if name in keywords:
+        raise RulecError(f"{language} cannot hold a field named {name!r}; give that decision another name")
+    return name
+
+
 def every_text(program: Program) -> Iterator[str]:
     """The user's text that generated code has to hold exactly."""
     return (value for value in _values(program) if isinstance(value, str))
@@ -177,8 +209,11 @@ def _values(program: Program) -> Iterator[object]:
     yield from program.target.classes
     for feature in program.inputs:
         yield from (feature.name, *feature.missing_members)
-    for rule in every_rule(program):
-        yield from (rule.id, rule.reason)
+    yield from (code.reason for feature in program.inputs for code in feature.special)
+    yield from (term.reason for term in program.terms)
+    yield from (let.name for let in program.needed_lets)
+    for rule in (*every_rule(program), *(rule for decision in program.decisions for rule in decision.all_rules)):
+        yield from (rule.id, rule.reason, rule.outcome)
         yield from (member for test in rule.tests if isinstance(test, Members) for member in test.members)
 
 

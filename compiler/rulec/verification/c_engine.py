@@ -3,13 +3,14 @@
 import math
 import pickle
 import re
+import struct
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rulec.targets.c import output_type
+from rulec.targets.c import input_type, output_type
 from rulec.verification import c_harness
 from rulec.verification.exchange import execute, program_path
 from rulec.verification.jobs import CodeFailed, Job, Outputs
@@ -19,7 +20,6 @@ from rulec_runtime.outputs import outputs_of
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fno-diagnostics-show-caret")
 _LEVELS = ("-O0", "-O3")
 _PREFIX = re.compile(r"^\} (\w+)_answer;", re.MULTILINE)
-_TEXT = "const char *"
 
 
 class GccEngine:
@@ -49,7 +49,7 @@ class GccEngine:
 
 
 def row_fields(program: Program) -> c_harness.Fields:
-    return [(f"x{n}", _TEXT if own.kind is Kind.CATEGORY else "double") for n, own in enumerate(program.inputs)]
+    return [(f"x{n}", input_type(feature)) for n, feature in enumerate(program.inputs)]
 
 
 def answer_fields(program: Program) -> c_harness.Fields:
@@ -64,6 +64,10 @@ def _prefix(source: str) -> str:
 
 def _cells(job: Job) -> list[tuple[Any, ...]]:
     def cell(value: Any, kind: Kind) -> Any:
+        if kind.is_date:  # the bytes of a struct tm
+            return value and struct.pack(
+                "6i40x", 0, 0, getattr(value, "hour", 0), value.day, value.month - 1, value.year - 1900
+            )
         if kind is not Kind.CATEGORY:
             return math.nan if value is None else float(value)
         return value.encode() if isinstance(value, str) else None

@@ -12,6 +12,7 @@ from typing import Any
 
 TYPES: dict[str, Any] = {
     "const char *": ctypes.c_char_p,
+    "const struct tm *": ctypes.c_char_p,
     "bool": ctypes.c_bool,
     "long": ctypes.c_long,
     "long long": ctypes.c_longlong,

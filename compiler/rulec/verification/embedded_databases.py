@@ -20,8 +20,11 @@ from rulec.verification.stopping import SideThread, stopped_by
 from rulec_runtime.ir import Feature, Kind
 
 _DUCKDB_TYPES = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
-_ZETASQL_TYPES = _DUCKDB_TYPES | {Kind.BOOLEAN: "BOOL", Kind.CATEGORY: "STRING"}
-_TO_ZETASQL = {Kind.NUMBER: float, Kind.INTEGER: float, Kind.BOOLEAN: bool, Kind.CATEGORY: str}
+_DUCKDB_TYPES |= {Kind.DATE: "DATE", Kind.TIMESTAMP: "TIMESTAMP"}
+_ZETASQL_TYPES = (
+    _DUCKDB_TYPES | {Kind.BOOLEAN: "BOOL"} | dict.fromkeys([Kind.CATEGORY, Kind.DATE, Kind.TIMESTAMP], "STRING")
+)
+_TO_ZETASQL = {Kind.NUMBER: float, Kind.INTEGER: float, Kind.BOOLEAN: bool}
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 _SPARK_SETTINGS = {
     "spark.master": "local[1]",
@@ -94,7 +97,7 @@ class ZetasqlEngine(SqlEngine):
         functions = types.ZetaSQLBuiltinFunctionOptions(language_options=self._language)
         cells = [
             [
-                _TO_ZETASQL[column.kind](cell) if cell is not None else None
+                _TO_ZETASQL.get(column.kind, str)(cell) if cell is not None else None
                 for column, cell in zip(columns, row, strict=True)
             ]
             for row in rows

@@ -87,7 +87,9 @@ def encode_columns(row_count: int, columns: Sequence[tuple[str, Kind, Sequence[A
     for name, kind, values in columns:
         parts += [_text(name), _text(kind)]
         parts.append(np.array([value is None for value in values], np.uint8).tobytes())
-        if kind is Kind.CATEGORY:
+        if kind.is_date:
+            values = [value and value.isoformat() for value in values]
+        if kind is Kind.CATEGORY or kind.is_date:
             code_of = {level: code for code, level in enumerate(dict.fromkeys(value or "" for value in values))}
             parts += [struct.pack(">i", len(code_of)), *map(_text, code_of)]
             values = [code_of[value or ""] for value in values]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -31,6 +32,8 @@ class NodeEngine:
 
 
 def _boxed(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
     return value if value is None or isinstance(value, str | bool) else {"number": json.dumps(float(value))}
 
 

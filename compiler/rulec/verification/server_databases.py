@@ -26,6 +26,7 @@ class PostgresEngine(SqlEngine):
     def __init__(self, connection: Any, errors: type[Exception]) -> None:
         self.connection, self.errors = connection, errors
         self.types = {Kind.NUMBER: "float8", Kind.INTEGER: "float8", Kind.BOOLEAN: "boolean", Kind.CATEGORY: "text"}
+        self.types |= {Kind.DATE: "date", Kind.TIMESTAMP: "timestamp"}
         self.version = "PostgreSQL " + connection.execute("SHOW server_version").fetchone()[0].split()[0]
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
@@ -49,6 +50,7 @@ class MysqlEngine(SqlEngine):
         self.connection, self.errors = connection, errors
         text = "TEXT CHARACTER SET utf8mb4"
         self.types = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: text}
+        self.types |= {Kind.DATE: "DATE", Kind.TIMESTAMP: "DATETIME"}
         version = connection.get_server_info().removeprefix("5.5.5-")
         self.version = f"{'MariaDB' if 'MariaDB' in version else 'MySQL'} {version.split('-')[0]}"
 
@@ -74,6 +76,7 @@ class TrinoEngine(SqlEngine):
     def __init__(self, connection: Any, errors: tuple[type[Exception], ...]) -> None:
         self.connection, self.errors = connection, errors
         self.types = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
+        self.types |= {Kind.DATE: "VARCHAR", Kind.TIMESTAMP: "VARCHAR"}  # JSON has no dates
         self.version = "Trino " + connection.cursor().execute("SELECT version()").fetchall()[0][0]
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:

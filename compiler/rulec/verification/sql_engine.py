@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 from rulec.targets.sql.dialects import DIALECTS
@@ -48,7 +49,8 @@ class SqlEngine:
         tested = {feature.name for feature in inputs}
         kept = [Feature(name, Kind.NUMBER) for name in dict.fromkeys(job.code.keep or ()) if name not in tested]
         rows = [
-            [number, *(row[own.name] for own in inputs), *[None] * len(kept)] for number, row in enumerate(job.rows)
+            [number, *(_cell(row[column.name]) for column in inputs), *[None] * len(kept)]
+            for number, row in enumerate(job.rows)
         ]
         sql, table, is_bare = self._on_temporary_table(job)
         try:
@@ -76,6 +78,11 @@ class SqlEngine:
         if found := _SOURCE.search(sql):
             return sql.replace(f"\n{found[0]}", f"\nFROM {_TABLE} AS t"), _TABLE, False
         return sql, quoted(job.code.table, dialect), False
+
+
+def _cell(value: Any) -> Any:
+    """Every engine reads a date from its text."""
+    return str(value) if isinstance(value, date) else value
 
 
 def _outputs(job: Job, columns: dict[str, list[Any]]) -> Outputs:

@@ -37,7 +37,8 @@ def _sieve(flow: Flow, spelling: Spelling, layout: Layout) -> dict[str, Any] | N
     total = batched_total(flow)
     if total is None or sum(len(term.rules.rules) for term in total.terms) < _LEAST_RULES:
         return None
-    if len(total.needs) < len(flow.inputs) or any(step.needs & total.needs for step in flow.prediction_steps[1:]):
+    names = {feature.name for feature in flow.inputs}
+    if total.needs != names or any(step.needs & names for step in flow.prediction_steps[1:]):
         return None
     plan = plan_for(flow, total)
     added = [(total.results.index(result), term.column(result)) for term in total.terms for result in term.results]

@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from rulec.targets.flow import FirstMatch, Flow, Let, Step, TopK, Total, Variable, names_in
+from rulec.targets.flow import Apply, Expression, FirstMatch, Flow, Let, Step, TopK, Total, Variable, names_in
 from rulec.targets.java.batches import batch_context
 from rulec.targets.java.layout import METHOD_BYTES, Block, JavaMethod, Layout, Line, Parameters, statement
 from rulec.targets.java.spelling import (
     JAVA_TYPES,
+    KEYWORDS,
     Spelling,
     bytecode_size,
     checked_package,
@@ -19,7 +20,7 @@ from rulec.targets.java.spelling import (
 )
 from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import array, comment, identifiers, rule_comment
+from rulec.targets.spelling import array, comment, output_field, rule_comment
 from rulec_runtime.branches import Chain, factor
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Rule
@@ -27,6 +28,7 @@ from rulec_runtime.ir import Feature, Rule
 _MOST_CLASSES = 250
 _MOST_FEATURES = 10_000
 _MOST_COMPUTED = 120  # that one step tests: each is a parameter, and a method has room for 127 doubles
+_MOST_OPERANDS = 8_000  # they all stand in one method, which holds 64 KB
 _MOST_INLINE_RULES = 128  # javac recurses on each arm of a conditional expression
 _LEAF_BYTES = 6
 _STATEMENT_BYTES = 20
@@ -45,9 +47,14 @@ def generate(flow: Flow, options: CodeOptions) -> str:
             _MOST_COMPUTED,
             "derived values in one list",
         ),
+        (
+            sum(_size(step.value) for step in flow.steps if isinstance(step, Let)),
+            _MOST_OPERANDS,
+            "operands in formulas and terms",
+        ),
     ):
         if count > limit:
-            raise RulecError(f"the Java target takes at most {limit:,} {what}; these rules declare {count:,}")
+            raise RulecError(f"the Java target takes at most {limit:,} {what}; these rules have {count:,}")
     name = class_name(options.name)
     context = _Generator(flow).context(name)
     return render("java/Model.java.j2", flow=flow, name=name, package=checked_package(options.package), **context)
@@ -73,7 +80,6 @@ class _Generator:
         reads = [self._field(feature)["read"] for feature in flow.inputs]
         spelling.uses.update(map(field_type, flow.inputs))
         extras = {output: value for output, value in flow.outputs.items() if output.part not in _IN_EVERY_EXPLANATION}
-        extra_names = identifiers((output.name for output in extras), [*_IN_EVERY_EXPLANATION, "ruleId", "shares"])
         context = {
             "inputs": flow.inputs,
             "uses": spelling.uses,
@@ -86,7 +92,10 @@ class _Generator:
             "prediction": spelling.expression(flow.prediction),
             "explaining": self._lines(flow.steps, flow.outputs.values())[bool(flow.only_match) :],
             "explanation": [*map(self._part, _IN_EVERY_EXPLANATION), *map(spelling.expression, extras.values())],
-            "extras": [(JAVA_TYPES[output.type], extra_names[output.name]) for output in extras],
+            "extras": [
+                (JAVA_TYPES[output.type], output_field(output.name, {*KEYWORDS, "shares", "byClass", "i"}, "Java"))
+                for output in extras
+            ],
             "only_match": None,
             "read": layout.statements("read", reads, {"values": "Map<String, ?>", "row": "Row"}),
             "clear": layout.statements("clear", (field["clear"] for field in fields), {"row": "Row"}),
@@ -123,7 +132,7 @@ class _Generator:
             "comment": comment(feature.name) if feature.name != name else None,
             "missing": missing,
             "also_missing": " || ".join(also_missing),
-            "read": f"row.{name} = as{java_type.capitalize()}(values, {string(feature.name)})",
+            "read": f"row.{name} = as{java_type[0].upper()}{java_type[1:]}(values, {string(feature.name)})",
             "clear": f"row.{name} = {missing}",
         }
 
@@ -232,7 +241,7 @@ class _Generator:
     def _ballot(self, term: FirstMatch, count: str) -> Block:
         rule = term.rules.rules[0]
         lines = [
-            Line("comment", 0, [rule_comment(rule)]),
+            Line("comment", 0, [rule_comment(term, rule)]),
             Line("open", 0, list(map(self._spelling.test, rule.tests))),
             statement(f"{count}++", 1),
             Line("close", 0, []),
@@ -272,8 +281,8 @@ class _Generator:
                     waiting.append((rest, Chain(arms[position:], last)))
                     method.add("statement", depth, f"return {rest.call}")
                     return
-                if match.is_commented and isinstance(arm.then, Rule):
-                    method.add("comment", depth, rule_comment(arm.then))
+                if match.stated and isinstance(arm.then, Rule):
+                    method.add("comment", depth, rule_comment(match, arm.then))
                 method.add("open", depth, *map(self._spelling.test, arm.tests), size=size)
                 fill(method, arm.then, depth + 1)
                 method.add("close", depth)
@@ -282,6 +291,10 @@ class _Generator:
         while waiting:
             fill(*waiting.popleft(), 0)
         return first.call
+
+
+def _size(expression: Expression) -> int:
+    return sum(map(_size, expression.operands)) if isinstance(expression, Apply) else 1
 
 
 def _choice_size(node: Chain | Rule) -> int:

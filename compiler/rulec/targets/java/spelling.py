@@ -8,21 +8,27 @@ import numpy as np
 
 from rulec.targets.flow import Flow, Value
 from rulec.targets.java.layout import Layout
-from rulec.targets.spelling import Writer, array, comparisons, identifiers, name_words, opposite_comparison
+from rulec.targets.spelling import Writer, array, comparisons, identifiers, name_words, opposite_comparison, split_codes
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Range, Test
 from rulec_runtime.outputs import Type, type_of
 
 JAVA_TYPES = {Type.NUMBER: "double", Type.WHOLE: "int", Type.LARGE: "long", Type.TEXT: "String", Type.TRUTH: "boolean"}
 
-_KEYWORDS = frozenset(
+_FIELD_TYPES = {
+    Kind.CATEGORY: "String",
+    Kind.BOOLEAN: "Boolean",
+    Kind.DATE: "LocalDate",
+    Kind.TIMESTAMP: "LocalDateTime",
+}
+KEYWORDS = frozenset(
     """abstract assert boolean break byte case catch char class const continue default do double else enum extends
     false final finally float for goto if implements import instanceof int interface long native new null package
     private protected public return short static strictfp super switch synchronized this throw throws transient true
     try void volatile while""".split()  # noqa: SIM905
 )
 _CLASSES_IN_USE = re.compile(
-    r"Arrays|Boolean|Collections|Double|Explanation|HashSet|IllegalArgumentException|Integer|LinkedHashMap|List|Long"
+    r"Arrays|Boolean|Collections|Double|Explanation|HashSet|IllegalArgumentException|Integer|LinkedHashMap|List|Long|LocalDate(Time)?"
     r"|Map|Math|Number|Object|Override|Pattern|Row|Set|String|ThreadLocal|(Constants|Rules)\d+"
 )
 _NEEDS_ESCAPE = re.compile(r'[^ -~]|["\\]')
@@ -43,7 +49,7 @@ def class_name(name: str) -> str:
 
 def checked_package(package: str | None) -> str | None:
     parts = [] if package is None else package.split(".")
-    if not all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", part) and part not in _KEYWORDS for part in parts):
+    if not all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", part) and part not in KEYWORDS for part in parts):
         raise RulecError(f"{package!r} is not a Java package name, such as com.example.risk")
     return package
 
@@ -60,7 +66,7 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def field_type(feature: Feature) -> str:
-    return {Kind.CATEGORY: "String", Kind.BOOLEAN: "Boolean"}.get(feature.kind, "double")
+    return _FIELD_TYPES.get(feature.kind, "double")
 
 
 def single(value: float) -> str:
@@ -75,6 +81,7 @@ class Spelling(Writer):
     """Writes values and tests over a `Row` named `row`, and declares the constants that they need."""
 
     margin = " " * 16
+    nan = "Double.NaN"
     operators = {  # noqa: RUF012
         "if": "{} ? {} : {}",
         "negative": "-{}",
@@ -83,11 +90,18 @@ class Spelling(Writer):
         "min": "Math.min({}, {})",
         "max": "Math.max({}, {})",
         "exp": "Math.exp({})",
+        "floor": "Math.floor({})",
+        "missing": "Double.isNaN({})",
+        "year": "({0} == null ? Double.NaN : {0}.getYear())",
+        "month": "({0} == null ? Double.NaN : {0}.getMonthValue())",
+        "day": "({0} == null ? Double.NaN : {0}.getDayOfMonth())",
+        "hour": "({0} == null ? Double.NaN : {0}.getHour())",
+        "day_number": "({0} == null ? Double.NaN : {0}.getLong(java.time.temporal.ChronoField.EPOCH_DAY))",
     }
 
     def __init__(self, flow: Flow, layout: Layout) -> None:
         super().__init__(flow, ["row", "totals", "i"])
-        self.field = identifiers((feature.name for feature in flow.declared), reserved=_KEYWORDS)
+        self.field = identifiers((feature.name for feature in flow.declared), reserved=KEYWORDS)
         # A column with further values that mean missing is read through a method that maps them.
         self.names = {
             column.name: f"row.{self.field[column.name]}"
@@ -140,6 +154,8 @@ class Spelling(Writer):
         return self._tests[id(test)]
 
     def _test(self, test: Test) -> str:
+        if parts := split_codes(test):
+            return f"({' || '.join(map(self._test, parts))})"
         feature = self.flow.tested[test.feature]
         x = self.names[test.feature]
         is_double = feature.kind in (Kind.NUMBER, Kind.INTEGER)
@@ -166,7 +182,7 @@ class Spelling(Writer):
                 self._sets[kind, members] = self._declare_set(kind, members)
             name = self._sets[kind, members]
             return f"{name}.contains({x})" if kind is Kind.CATEGORY else f"among({name}, {x})"
-        if kind is Kind.INTEGER:
+        if kind in (Kind.INTEGER, Kind.NUMBER):
             return "(" + (" || ".join(f"{x} == {float(member)!r}" for member in members) or "false") + ")"
         texts = (string(m) if isinstance(m, str) else f"Boolean.{str(m).upper()}" for m in members)
         checks = [f"{text}.equals({x})" for text in texts]
@@ -174,7 +190,7 @@ class Spelling(Writer):
 
     def _declare_set(self, kind: Kind, members: tuple[Label, ...]) -> str:
         size = 8 * min(len(members), _MOST_LISTED_VALUES) + sum(len(str(m)) + 3 for m in members) // 500
-        if kind is Kind.INTEGER:
+        if kind in (Kind.INTEGER, Kind.NUMBER):
             self.uses.add("among")
             return self._layout.constant("double[]", "CODES", self.numbers(sorted(map(float, members))), size)
         self.uses.add("setOf")
@@ -188,5 +204,5 @@ def bytecode_size(tests: Sequence[Test]) -> int:
 
 def _comparison_count(test: Test) -> int:
     if isinstance(test, Range):
-        return bool(test.lower) + bool(test.upper) + test.or_missing
+        return bool(test.lower) + bool(test.upper) + test.or_missing + min(len(test.or_codes), _MOST_INLINE_MEMBERS)
     return 1 if isinstance(test, Missing) else _MOST_INLINE_MEMBERS + 1

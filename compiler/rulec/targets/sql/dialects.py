@@ -23,12 +23,30 @@ _MYSQL_NUMBER = """IF(CHARSET({0}) = 'binary' OR {0} REGEXP '^ *[-+]?[0-9]*[.]?[
 _MYSQL_BOOLEAN = """IF(CHARSET({0}) = 'binary', CAST({0} AS SIGNED),
         NULLIF(FIND_IN_SET(TRIM(CONVERT({0} USING utf8mb4)), 'true,false,t,f,yes,no,y,n,1,0,1.0,0.0'), 0) MOD 2)"""
 
+# These engines would guess at text such as 03/04/2020, or make NULL of it. Here it stops the query.
+_SQLITE_DATE = """CASE WHEN date(substr({0}, 1, 10), '+0 days') = substr({0}, 1, 10) THEN substr({0}, 1, 16)
+        WHEN {0} GLOB '*[0-9]*' THEN json_extract('[]', 'not a date such as 2024-01-31: ' || {0}) END"""
+_POSTGRES_DATE = """CASE WHEN pg_typeof({0})::text ~ '^(date|timestamp)' OR {0}::text ~ '^[0-9][0-9][0-9][0-9]-'
+        THEN {0}::text::TYPE ELSE ('not a date such as 2024-01-31: ' || {0})::TYPE END"""
+_MYSQL_DATE = """CAST(IF({0} REGEXP '^[0-9][0-9][0-9][0-9]-', LEFT({0}, 19),
+        EXP(IF({0} REGEXP '[0-9]', 999 + LENGTH('text that is not a date'), NULL))) AS TYPE)"""
+
 _TRINO_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", ") AS {}")
 _SQLSERVER_LATERAL = Lateral("CROSS APPLY (SELECT TOP (1)", ") AS {}")
 
 
-def _reading(number: str, text: str, boolean: str) -> dict[Kind, str]:
-    return {Kind.NUMBER: number, Kind.INTEGER: number, Kind.CATEGORY: text, Kind.BOOLEAN: boolean}
+def _reading(
+    number: str, text: str, boolean: str, timestamp: str = "TIMESTAMP", dates: str = "CAST({0} AS TYPE)"
+) -> dict[Kind, str]:
+    """In `dates`, TYPE stands for DATE, or for the engine's type of a `timestamp` without a zone."""
+    return {
+        Kind.NUMBER: number,
+        Kind.INTEGER: number,
+        Kind.CATEGORY: text,
+        Kind.BOOLEAN: boolean,
+        Kind.DATE: dates.replace("TYPE", "DATE"),
+        Kind.TIMESTAMP: dates.replace("TYPE", timestamp),
+    }
 
 
 def _largest_nan(literal: str) -> Nan:
@@ -63,7 +81,7 @@ DIALECTS = {
         quote=literals.between("`"),  # in double quotes, an unknown name silently becomes a string
         name_flaw=lambda _: None,
         names_ignore_case=True,
-        read=_reading(_SQLITE_NUMBER, "CAST({} AS TEXT) COLLATE BINARY", _SQLITE_BOOLEAN),
+        read=_reading(_SQLITE_NUMBER, "CAST({} AS TEXT) COLLATE BINARY", _SQLITE_BOOLEAN, dates=_SQLITE_DATE),
         number=literals.sqlite_number,
         member=literals.standard_string,
         text=literals.standard_string,
@@ -72,7 +90,15 @@ DIALECTS = {
         booleans=("0", "1"),
         infinities=("-9e999", "9e999"),
         rounding="loop",
-        operators={"min": "min({}, {})", "max": "max({}, {})"},
+        operators={
+            "min": "min({}, {})",
+            "max": "max({}, {})",
+            "year": "strftime('%Y', {})",
+            "month": "strftime('%m', {})",
+            "day": "strftime('%d', {})",
+            "hour": "strftime('%H', {})",
+            "day_number": "julianday(date({})) - 2440587.5",
+        },
         one_if="({})",
         decision=Join(),
         stages=Cascade(
@@ -111,7 +137,7 @@ DIALECTS = {
         quote=literals.between('"'),
         name_flaw=lambda name: "is longer than 63 bytes" if len(name.encode()) > 63 else None,
         names_ignore_case=False,
-        read=_reading("{}::float8", '{}::text COLLATE "C"', "{}::integer"),
+        read=_reading("{}::float8", '{}::text COLLATE "C"', "{}::integer", dates=_POSTGRES_DATE),
         number=lambda value: f"{repr(value).removesuffix('.0')}::float8",
         member=literals.postgres_string,
         text=literals.postgres_string,
@@ -131,7 +157,10 @@ DIALECTS = {
         quote=literals.between("`"),
         name_flaw=_mysql_name_flaw,
         names_ignore_case=True,
-        read=_reading(_MYSQL_NUMBER, "CAST(CONVERT({} USING utf8mb4) AS BINARY)", _MYSQL_BOOLEAN),
+        read=_reading(
+            _MYSQL_NUMBER, "CAST(CONVERT({} USING utf8mb4) AS BINARY)", _MYSQL_BOOLEAN, "DATETIME", _MYSQL_DATE
+        ),
+        operators={"day_number": "DATEDIFF({}, '1970-01-01')"},
         number=literals.with_exponent,
         member=literals.bytes_string,
         text=lambda text: f"_utf8mb4 {literals.bytes_string(text)}",
@@ -154,7 +183,8 @@ DIALECTS = {
         name_flaw=lambda name: "holds '${', which Spark replaces even in backticks" if "${" in name else None,
         names_ignore_case=True,
         # By way of bytes, a column loses its collation in every version.
-        read=_reading("CAST({} AS DOUBLE)", "CAST(CAST({} AS BINARY) AS STRING)", "CAST({} AS INT)"),
+        read=_reading("CAST({} AS DOUBLE)", "CAST(CAST({} AS BINARY) AS STRING)", "CAST({} AS INT)", "TIMESTAMP_NTZ"),
+        operators={"day_number": "datediff({}, DATE '1970-01-01')"},
         number=literals.with_exponent,
         member=literals.spark_string,
         text=literals.spark_string,
@@ -177,6 +207,7 @@ DIALECTS = {
         name_flaw=lambda _: None,
         names_ignore_case=True,
         read=_reading("CAST({} AS DOUBLE)", "CAST({} AS VARCHAR)", "CAST({} AS INTEGER)"),
+        operators={"day_number": "date_diff('day', DATE '1970-01-01', CAST({} AS DATE))"},
         number=literals.with_exponent,
         member=literals.standard_string,
         text=literals.standard_string,
@@ -198,7 +229,8 @@ DIALECTS = {
         quote=literals.snowflake_name,
         name_flaw=lambda name: _longer(name, 255),
         names_ignore_case=True,
-        read=_reading("{}::DOUBLE", "COLLATE({}::VARCHAR, 'utf8')", "{}::INTEGER"),
+        read=_reading("{}::DOUBLE", "COLLATE({}::VARCHAR, 'utf8')", "{}::INTEGER", "TIMESTAMP_NTZ"),
+        operators={"day_number": "DATEDIFF(day, '1970-01-01'::DATE, {})"},
         number=lambda value: f"'{repr(value).removesuffix('.0')}'::DOUBLE",  # 2.45e0 may be a fixed-point NUMBER
         member=literals.backslash_string,
         text=literals.backslash_string,
@@ -219,7 +251,8 @@ DIALECTS = {
         quote=literals.between("`"),
         name_flaw=_bigquery_name_flaw,
         names_ignore_case=True,
-        read=_reading("CAST({} AS FLOAT64)", "COLLATE(CAST({} AS STRING), '')", "CAST({} AS INT64)"),
+        read=_reading("CAST({} AS FLOAT64)", "COLLATE(CAST({} AS STRING), '')", "CAST({} AS INT64)", "DATETIME"),
+        operators={"day_number": "UNIX_DATE(CAST({} AS DATE))"},
         number=literals.with_exponent,
         member=literals.backslash_string,
         text=literals.backslash_string,
@@ -253,7 +286,12 @@ DIALECTS = {
             "CAST({} AS FLOAT)",
             "(CAST({} AS NVARCHAR(MAX)) + N'|') COLLATE Latin1_General_100_BIN2",
             "CAST({} AS INT)",
+            "DATETIME2",
         ),
+        operators={
+            "day_number": "DATEDIFF(day, CAST('19700101' AS DATE), {})",
+            **{part: f"DATEPART({part}, {{}})" for part in ("year", "month", "day", "hour")},
+        },
         number=literals.with_exponent,
         member=lambda text: literals.national_string(text + "|"),
         text=literals.national_string,

@@ -22,7 +22,7 @@ def first_match(match: FirstMatch, values: Sequence[str], spelling: Spelling) ->
     _refuse_if_long(match, 0, spelling.dialect)
     lines = []
     for rule, value in zip(match.rules.all_rules, values, strict=True):
-        lines.append(f"    -- {rule_comment(rule)}")
+        lines.append(f"    -- {rule_comment(match, rule)}")
         lines.append(f"    WHEN {spelling.condition(rule.tests)} THEN {value}" if rule.tests else f"    ELSE {value}")
     return spelling.with_reads("\n".join(["CASE", *lines, "  END"]), match.needs) if match.rules.rules else values[0]
 
@@ -65,7 +65,7 @@ def count(terms: Sequence[FirstMatch], spelling: Spelling) -> str:
     """Counts are exact in any order, so groups in brackets keep the expression shallow."""
     none, one = spelling.dialect.ballots
     ballots = [
-        f"-- {rule_comment(rule)}\n    CASE WHEN {spelling.condition(rule.tests)} THEN {one} ELSE {none} END"
+        f"-- {rule_comment(term, rule)}\n    CASE WHEN {spelling.condition(rule.tests)} THEN {one} ELSE {none} END"
         for term in terms
         for rule in term.rules.rules
     ]

@@ -8,7 +8,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rulec.targets.flow import Constant, Expression, FirstMatch, Flow, Let, TopK, Total, Value, Variable, names_in
+from rulec.targets.flow import (
+    Apply,
+    Constant,
+    Expression,
+    FirstMatch,
+    Flow,
+    Let,
+    TopK,
+    Total,
+    Value,
+    Variable,
+    names_in,
+)
 from rulec.targets.spelling import Namespace, comment
 from rulec.targets.sql import layouts
 from rulec.targets.sql.dialect import Dialect, Join
@@ -19,6 +31,7 @@ from rulec_runtime.outputs import Type
 
 _TERMS_PER_STAGE = 250  # engines parse a + b + c recursively; the weakest gives up near 500 terms
 _ROUNDED_TERMS_PER_STAGE = 100  # where rounding each addition nests deeper, or loops over the terms
+_MOST_INLINE_OPERANDS = 100
 _MOST_SHARED_TESTS = 1_500
 _MOST_INLINE_VALUES = 3  # of which the largest is sought; some engines work that out again for each of them
 
@@ -45,6 +58,10 @@ class Query:
             if output.part == "scores" and isinstance(value, Variable)
         }
         self._uses = self._count_uses()
+        for name in (feature.name for feature in flow.inputs if feature.kind.is_date):  # which is long to read
+            read = self._spelling.with_reads(self._spelling.names[name], [name])
+            self._spelling.read_once(name, self._column(f"{name} date", read, 0))
+            self._stage[name] = 1
         if flow.only_match:
             self._decide(flow.only_match)
         for step in () if flow.only_match else flow.steps:
@@ -109,7 +126,8 @@ class Query:
         sql = self._spelling.with_reads(self._spelling.expression(step.value), step.needs)
         if result.name in self._fixed:
             sql = self._dialect.sealed_score.format(sql) if self._flow.total else sql
-        if self._uses[result.name] > 1:
+        is_long = isinstance(step.value, Apply) and len(step.value.operands) > _MOST_INLINE_OPERANDS
+        if self._uses[result.name] > 1 or is_long:
             self._set(result, self._column(result.name, sql, after, self._fixed.get(result.name)), after + 1)
         else:
             is_bare = not self._uses[result.name] or sql == self._spelling.expression(step.value, 4)

@@ -80,6 +80,8 @@ def _is_held(value: object, dialect: Dialect) -> bool:
 
 def _cell(value: Value, kind: Kind, spelling: Spelling) -> str:
     dialect = spelling.dialect
+    if kind.is_date:  # as text, which every dialect reads
+        return _cell(None if value is None else str(value), Kind.CATEGORY, spelling)
     if value is None:
         types = {Kind.CATEGORY: dialect.varchar, Kind.BOOLEAN: dialect.boolean}
         return f"CAST(NULL AS {types.get(kind, dialect.double)})"
@@ -101,5 +103,5 @@ def _agreement(program: Program, output: Output, found: str, wanted: str, dialec
         return f"{found} = {wanted}"
     near = dialect.number(ulps * sys.float_info.epsilon)
     if output.name == "prediction":
-        return f"ABS({found} / {wanted} - 1) <= {near}"
+        return f"ABS({found} - {wanted}) <= {near} * ABS({wanted})"
     return f"ABS({found} - {wanted}) <= {near}"

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 
-from rulec.targets.flow import Flow, Value
-from rulec.targets.spelling import Writer, comparisons, identifiers
+from rulec.targets.flow import Flow, Let, Value
+from rulec.targets.spelling import Writer, comparisons, identifiers, split_codes
 from rulec.targets.sql.dialect import Dialect, Nan
 from rulec.targets.sql.names import quoted
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind, Label, Members, Missing, Range, Test
 
 _LONGEST_CONDITION = 80
+_GIVING_INTEGERS = ("number", "floor", "year", "month", "day", "hour", "day_number")
 
 
 class Spelling(Writer):
     """Reads the inputs from the table that has the given qualifier, such as `t.`."""
 
     margin = "    "
+    nan = "NULL"
     operators = {  # noqa: RUF012
         "if": "CASE WHEN {} THEN {} ELSE {} END",
         "negative": "-{}",
@@ -23,6 +25,15 @@ class Spelling(Writer):
         "min": "LEAST({}, {})",
         "max": "GREATEST({}, {})",
         "exp": "EXP({})",
+        "number": "{}",
+        "floor": "FLOOR({})",
+        "==": "{} = {}",
+        "missing": "{} IS NULL",
+        "year": "EXTRACT(YEAR FROM {})",
+        "month": "EXTRACT(MONTH FROM {})",
+        "day": "EXTRACT(DAY FROM {})",
+        "hour": "EXTRACT(HOUR FROM {})",
+        "day_number": "CAST({} AS DATE) - DATE '1970-01-01'",
     }
 
     def __init__(self, flow: Flow, dialect: Dialect, qualifier: str) -> None:
@@ -42,9 +53,13 @@ class Spelling(Writer):
         self.shared: dict[Test, str] = {}  # tests that an earlier stage has worked out
 
     def format_of(self, operator: str) -> str | None:
-        if operator == "number":
-            return f"CAST({{}} AS {self.dialect.double})"
-        return self.dialect.operators.get(operator) or self.operators.get(operator)
+        form = self.dialect.operators.get(operator) or self.operators.get(operator)
+        return f"CAST({form} AS {self.dialect.double})" if operator in _GIVING_INTEGERS else form
+
+    def read_once(self, name: str, reference: str) -> None:
+        """From now on, an input is in a working column."""
+        self.names[name] = reference
+        del self._reads[name]
 
     def with_reads(self, expression: str, names: Iterable[str]) -> str:
         """With the subquery `v` that holds these inputs, if the dialect has it."""
@@ -76,7 +91,7 @@ class Spelling(Writer):
     def alone(self, test: Test) -> str:
         """A bound is one comparison once an infinity stands in for missing, and the engine shares that work."""
         nan, infinities = self._nan(test), self.dialect.infinities
-        if not isinstance(test, Range) or (test.lower and test.upper) or not (nan and infinities):
+        if not isinstance(test, Range) or (test.lower and test.upper) or test.or_codes or not (nan and infinities):
             return self.condition([test], wraps=False)
         x, stand_in = self.names[test.feature], infinities[bool(test.lower) == test.or_missing]
         return f"CASE WHEN {nan.negated.format(x)} THEN {x} ELSE {stand_in} END {comparisons(test, self.number)[0]}"
@@ -86,6 +101,8 @@ class Spelling(Writer):
         return self.dialect.nan if feature and feature.kind in (Kind.NUMBER, Kind.INTEGER) else None
 
     def _test(self, test: Test) -> tuple[str, str | None]:
+        if parts := split_codes(test):
+            return f"({' OR '.join(self.condition([part], wraps=False) for part in parts)})", None
         x, kind, nan = self.names[test.feature], self.flow.tested[test.feature].kind, self._nan(test)
         missing = f"{x} IS NULL" + (f" OR {nan.test.format(x)}" if nan else "")
         not_nan = nan.negated.format(x) if nan else None
@@ -120,6 +137,7 @@ class Spelling(Writer):
 def _possible_flags(flow: Flow) -> set[str]:
     """The numbers that are only ever compared with 0, 1 or a half, so that a table may hold them as booleans."""
     flags = {feature.name for feature in flow.inputs if feature.kind in (Kind.NUMBER, Kind.INTEGER)}
+    flags -= {name for step in flow.steps if isinstance(step, Let) for name in step.needs}
     for test in (test for match in flow.matches() for rule in match.rules.rules for test in rule.tests):
         if test.feature in flags and not isinstance(test, Missing):
             values = (

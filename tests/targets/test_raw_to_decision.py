@@ -1,0 +1,69 @@
+"""Formulas, dates, special codes, terms, reasons and decisions give the interpreter's answers everywhere."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+import rulec
+from rulec.analysis.witnesses import find_witnesses
+from rulec.targets.registry import TARGETS
+from rulec.targets.sql.dialects import DIALECTS
+from rulec.verification.comparison import expected_outputs, find_mismatches
+from rulec_runtime.batch import evaluate
+from rulec_runtime.outputs import outputs_of
+from tests.engines import each_of
+from tests.raw_strategies import formula_cases, raw_cases
+from tests.strategies import examples
+
+SHAPES = ["list", "vote", "sum", "card"]
+EVERY = {"spark": 6, "trino": 6, "bigquery": 4, "c": 4}
+every_language = each_of(
+    (name for name in TARGETS if "sum" in TARGETS[name].shapes), heavy=["c", "java", "r", "postgres", "mysql", "duckdb"]
+)
+
+
+@cache
+def cases(shape):
+    return examples(formula_cases(), 14) if shape == "formulas" else examples(raw_cases(shape), 24)
+
+
+def share_for(target, found):
+    if target in DIALECTS and not DIALECTS[target].rounding:
+        found = [case for case in found if not getattr(case[0].combine, "float32", False)]
+    return found[:: -EVERY.get(target, 1)]
+
+
+@pytest.mark.xdist_group("python")
+@pytest.mark.parametrize("shape", ["formulas", *SHAPES])
+def test_the_text_and_the_batch_scorer_agree_with_the_interpreter(shape):
+    for program, rows in cases(shape):
+        assert rulec.parse(rulec.dumps(program)) == program
+        answers = evaluate(program, {name: [row[name] for row in rows] for name in rows[0]})
+        found = {output.name: answers.column(output).tolist() for output in outputs_of(program)}
+        assert find_mismatches(program, rows, expected_outputs(program, rows), found) == [], rulec.dumps(program)
+
+
+@every_language
+def test_random_formulas_have_the_same_bits(engines, target):
+    engines.assert_agree(target, share_for(target, cases("formulas")))
+
+
+@every_language
+def test_whole_decisions(engines, target):
+    found = [case for shape in SHAPES for case in share_for(target, cases(shape))]
+    engines.assert_agree(target, [(program, rows + find_witnesses(program).rows[:60]) for program, rows in found])
+
+
+@each_of(["pmml", "r-conditions"])
+def test_declarative_targets_agree_or_refuse(engines, target):
+    accepted = []
+    for program, rows in cases("list") + cases("card"):
+        for variant in (program, replace(program, decisions=())):
+            try:
+                rulec.compile(variant, target)
+                accepted.append((variant, rows))
+            except rulec.RulecError as refusal:
+                assert str(refusal).lower().startswith(target)
+    assert len(accepted) >= 10
+    engines.assert_agree(target, accepted)
