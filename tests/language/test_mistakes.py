@@ -33,7 +33,7 @@ def problems(text):
         ("r4:", "r3:", 13, 3, "duplicate rule id r3"),
         ("r4: ", "", 13, 3, "a rule starts with an id"),
         ('  default: else "good"\n', "", 9, 1, "has no default"),
-        ("rules 1", "rules 3", 1, 7, "newer than this rulec reads"),
+        ("rules 1", "rules 4", 1, 7, "newer than this rulec reads"),
         ("rules 1\n", "", 2, 1, "starts with its format version"),
         ("feature age", "featur age", 3, 1, "did you mean 'feature'?"),
         ("list main\n", "", 9, 3, "a rule must stand in a list"),

@@ -93,7 +93,10 @@ def test_any_text_works_or_is_refused_by_name(engines, target):
         if "sum" in TARGETS[target].shapes
         else []
     )
-    accepted = accepted_by(target, cases("list", True, target == "pmml") + others)
+    found = cases("list", True, target == "pmml") + others
+    if target == "bigquery":  # whose names take no punctuation, so it is also given awkward texts under plain names
+        found = found + card_cases(False)
+    accepted = accepted_by(target, found)
     assert len(accepted) > COUNT // 2
     engines.assert_agree(target, share_for(target, accepted))
 

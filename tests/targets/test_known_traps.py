@@ -50,6 +50,7 @@ def test_awkward_column_names(engines, target):
         except rulec.RulecError:
             refused.add(name)
     expected = {"mysql": {"", "a ", " a", "tab\t", "😀", "😁"}, "spark": {"", "${x}"}}
+    expected["bigquery"] = {name for name in AWKWARD_TEXTS if not name or set(name) & set('"$*./;?\\`{\n\t')}
     assert refused == expected.get(target, {""} if target in (*DIALECTS, "pmml") else set())
     names = list(names.values())
     found = [Rule(f"r{n}", (Range(name, upper=Bound(1.0, True)),), "low") for n, name in enumerate(names)]

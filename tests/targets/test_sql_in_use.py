@@ -147,7 +147,7 @@ def test_a_card_gives_its_points_and_reasons(execute, target):
 @pytest.mark.parametrize(("text", "threshold"), [(CREDIT, "25.5"), (CARD, "1200")])
 def test_each_test_is_stated_once(target, text, threshold):
     lines = rulec.compile(rulec.parse(text), target).splitlines()
-    assert sum(line.count(threshold) for line in lines if "WHEN" in line and "income is" not in line) == 1
+    assert sum(line.count(threshold) for line in lines if "--" not in line and "income is" not in line) == 1
 
 
 @every_dialect

@@ -14,7 +14,7 @@ import rulec
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.verification.engines import ENGINES
 from rulec_runtime.ir import Sum
-from tests.samples import CREDIT, rules
+from tests.samples import CARD, CREDIT, rules
 from tests.strategies import AWKWARD_TEXTS, examples, programs
 from tests.targets.test_sql_in_use import SHAPES
 
@@ -130,7 +130,7 @@ def test_a_sqlserver_view_names_its_columns_and_its_text_is_ascii():
 
 
 def test_sqlserver_brackets_negative_factors_and_refuses_too_many_constants():
-    assert "* (-0.0346" in rulec.compile(SHAPES["card"], "sqlserver")
+    assert "* (-0.0346" in rulec.compile(rulec.parse(CARD.replace('"bad", "good"', '"good", "bad"')), "sqlserver")
     members = ", ".join(map(str, range(66_000)))
     program = rulec.parse(rules(f'r1: if k in {{{members}}} then "a"', features="feature k integer category"))
     with pytest.raises(rulec.RulecError, match="65,535 names and constants"):

@@ -57,6 +57,7 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     age_points <- c(-20L, 10L, 0L)[rule]
+    age_loss <- c(30L, 0L, 10L)[rule]
     age_reason <- c("Short credit history", NA_character_, "age is over 25 and at most 40, or missing")[rule]
 
     rule <- integer(n)  # in the list income
@@ -67,6 +68,7 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     income_points <- c(-35L, -10L, 0L)[rule]
+    income_loss <- c(35L, 10L, 0L)[rule]
     income_reason <- c("Low or unknown income", "income is over 1200 and at most 2500", NA_character_)[rule]
 
     rule <- integer(n)  # in the list housing
@@ -77,7 +79,6 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     housing_points <- c(-15L, 5L, 0L)[rule]
-    housing_reason <- c("housing is rent", NA_character_, "housing is none of rent, own, or missing")[rule]
 
     rule <- integer(n)  # in the list late_payments
     # r1: if late_payments > 2 then -60
@@ -87,6 +88,7 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     late_payments_points <- c(-60L, -25L, 0L)[rule]
+    late_payments_loss <- c(60L, 25L, 0L)[rule]
     late_payments_reason <- c("late_payments is over 2", "late_payments is over 0 and at most 2", NA_character_)[rule]
 
     rule <- integer(n)  # in the list utilisation
@@ -97,6 +99,7 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     utilisation_points <- c(-30L, -12L, 0L)[rule]
+    utilisation_loss <- c(30L, 12L, 0L)[rule]
     utilisation_reason <- c("utilisation is over 0.9", "utilisation is over 0.45 and at most 0.9", NA_character_)[rule]
 
     rule <- integer(n)  # in the list enquiries
@@ -107,6 +110,7 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     enquiries_points <- c(-18L, -6L, 0L)[rule]
+    enquiries_loss <- c(18L, 6L, 0L)[rule]
     enquiries_reason <- c("enquiries is over 5", "enquiries is over 1 and at most 5", NA_character_)[rule]
 
     points <- (560L
@@ -116,15 +120,26 @@ explain_model <- local({
         + late_payments_points
         + utilisation_points
         + enquiries_points)
-    prediction <- c("good", "bad")[1L + (points < 530L)]
+    prediction <- c("good", "bad")[1L + (points < 530L) %in% TRUE]
     if (!details) return(prediction)
 
     score_1 <- as.double(points) * (-0x1.1be9bff2e94bfp-5) + 0x1.0e1e4781512dap+4
     probability_bad <- 1 / (1 + exp(pmin(pmax(-score_1, -700), 700)))
     probability_good <- 1 - probability_bad
+    rule <- integer(n)  # in the list housing
+    # default: if housing is missing then 0
+    rule[which(rule == 0L & is.na(x_housing))] <- 1L
+    # r1: if housing in {"rent"} then -15
+    rule[which(rule == 0L & x_housing %in% c("rent"))] <- 2L
+    # r2: if housing in {"own"} then 5
+    rule[which(rule == 0L & x_housing %in% c("own"))] <- 3L
+    # default: else 0
+    rule[which(rule == 0L)] <- 4L
+    housing_loss <- c(5L, 20L, 0L, 5L)[rule]
+    housing_reason <- c("housing is missing", "housing is rent", NA_character_, "housing is none of rent, own, or missing")[rule]
+
     ranked <- largest(
-      cbind(10L - age_points, 0L - income_points, 5L - housing_points, 0L - late_payments_points,
-        0L - utilisation_points, 0L - enquiries_points),
+      cbind(age_loss, income_loss, housing_loss, late_payments_loss, utilisation_loss, enquiries_loss),
       cbind(age_reason, income_reason, housing_reason, late_payments_reason, utilisation_reason, enquiries_reason),
       4
     )

@@ -119,11 +119,12 @@ static int list_age(const values *x) {
 
 static const struct {
     long points;
+    long loss;
     const char *reason;
 } RULES_age[] = {
-    {-20, "Short credit history"},
-    {10, NULL},
-    {0, "age is over 25 and at most 40, or missing"},
+    {-20, 30, "Short credit history"},
+    {10, 0, NULL},
+    {0, 10, "age is over 25 and at most 40, or missing"},
 };
 
 static int list_income(const values *x) {
@@ -137,11 +138,12 @@ static int list_income(const values *x) {
 
 static const struct {
     long points;
+    long loss;
     const char *reason;
 } RULES_income[] = {
-    {-35, "Low or unknown income"},
-    {-10, "income is over 1200 and at most 2500"},
-    {0, NULL},
+    {-35, 35, "Low or unknown income"},
+    {-10, 10, "income is over 1200 and at most 2500"},
+    {0, 0, NULL},
 };
 
 static int list_housing(const values *x) {
@@ -155,11 +157,10 @@ static int list_housing(const values *x) {
 
 static const struct {
     long points;
-    const char *reason;
 } RULES_housing[] = {
-    {-15, "housing is rent"},
-    {5, NULL},
-    {0, "housing is none of rent, own, or missing"},
+    {-15},
+    {5},
+    {0},
 };
 
 static int list_late_payments(const values *x) {
@@ -173,11 +174,12 @@ static int list_late_payments(const values *x) {
 
 static const struct {
     long points;
+    long loss;
     const char *reason;
 } RULES_late_payments[] = {
-    {-60, "late_payments is over 2"},
-    {-25, "late_payments is over 0 and at most 2"},
-    {0, NULL},
+    {-60, 60, "late_payments is over 2"},
+    {-25, 25, "late_payments is over 0 and at most 2"},
+    {0, 0, NULL},
 };
 
 static int list_utilisation(const values *x) {
@@ -191,11 +193,12 @@ static int list_utilisation(const values *x) {
 
 static const struct {
     long points;
+    long loss;
     const char *reason;
 } RULES_utilisation[] = {
-    {-30, "utilisation is over 0.9"},
-    {-12, "utilisation is over 0.45 and at most 0.9"},
-    {0, NULL},
+    {-30, 30, "utilisation is over 0.9"},
+    {-12, 12, "utilisation is over 0.45 and at most 0.9"},
+    {0, 0, NULL},
 };
 
 static int list_enquiries(const values *x) {
@@ -209,11 +212,33 @@ static int list_enquiries(const values *x) {
 
 static const struct {
     long points;
+    long loss;
     const char *reason;
 } RULES_enquiries[] = {
-    {-18, "enquiries is over 5"},
-    {-6, "enquiries is over 1 and at most 5"},
+    {-18, 18, "enquiries is over 5"},
+    {-6, 6, "enquiries is over 1 and at most 5"},
+    {0, 0, NULL},
+};
+
+static int list_housing_2(const values *x) {
+    // default: if housing is missing then 0
+    if (isnan(x->housing)) return 0;
+    // r1: if housing in {"rent"} then -15
+    if (x->housing == LEVEL_housing_rent) return 1;
+    // r2: if housing in {"own"} then 5
+    if (x->housing == LEVEL_housing_own) return 2;
+    // default: else 0
+    return 3;
+}
+
+static const struct {
+    long loss;
+    const char *reason;
+} RULES_housing_2[] = {
+    {5, "housing is missing"},
+    {20, "housing is rent"},
     {0, NULL},
+    {5, "housing is none of rent, own, or missing"},
 };
 
 // Being volatile, the product is rounded by itself, and never fused with an addition.
@@ -274,22 +299,21 @@ model_answer model_explain(const model_row *row) {
     const double score_1 = product((double) points, -0.03465735902799726) + 16.882392411370212;
     const double probability_bad = 1.0 / (1.0 + exp(smaller(larger(-score_1, -700.0), 700.0)));
     const double probability_good = 1.0 - probability_bad;
-    double points_lost[] = {
-        (double) (10 - RULES_age[age_rule].points), (double) (0 - RULES_income[income_rule].points),
-        (double) (5 - RULES_housing[housing_rule].points),
-        (double) (0 - RULES_late_payments[late_payments_rule].points),
-        (double) (0 - RULES_utilisation[utilisation_rule].points),
-        (double) (0 - RULES_enquiries[enquiries_rule].points)
+    const int housing_rule_2 = list_housing_2(&x);
+    double losses[] = {
+        (double) RULES_age[age_rule].loss, (double) RULES_income[income_rule].loss,
+        (double) RULES_housing_2[housing_rule_2].loss, (double) RULES_late_payments[late_payments_rule].loss,
+        (double) RULES_utilisation[utilisation_rule].loss, (double) RULES_enquiries[enquiries_rule].loss
     };
     const char *labels[] = {
-        RULES_age[age_rule].reason, RULES_income[income_rule].reason, RULES_housing[housing_rule].reason,
+        RULES_age[age_rule].reason, RULES_income[income_rule].reason, RULES_housing_2[housing_rule_2].reason,
         RULES_late_payments[late_payments_rule].reason, RULES_utilisation[utilisation_rule].reason,
         RULES_enquiries[enquiries_rule].reason
     };
-    const char *reason_1 = labels[take_largest(points_lost, COUNT(points_lost))];
-    const char *reason_2 = labels[take_largest(points_lost, COUNT(points_lost))];
-    const char *reason_3 = labels[take_largest(points_lost, COUNT(points_lost))];
-    const char *reason_4 = labels[take_largest(points_lost, COUNT(points_lost))];
+    const char *reason_1 = labels[take_largest(losses, COUNT(losses))];
+    const char *reason_2 = labels[take_largest(losses, COUNT(losses))];
+    const char *reason_3 = labels[take_largest(losses, COUNT(losses))];
+    const char *reason_4 = labels[take_largest(losses, COUNT(losses))];
     model_answer answer;
     answer.prediction = prediction;
     answer.probabilities[0] = probability_good;

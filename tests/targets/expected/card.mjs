@@ -79,18 +79,19 @@ export function explain(row) {
   const score_1 = points * (-0.03465735902799726) + 16.882392411370212;
   const probability_bad = 1 / (1 + Math.exp(Math.min(Math.max(-score_1, -700), 700)));
   const probability_good = 1 - probability_bad;
-  const points_lost = [
-    10 - age_rule.points, 0 - income_rule.points, 5 - housing_rule.points, 0 - late_payments_rule.points,
-    0 - utilisation_rule.points, 0 - enquiries_rule.points
+  const housing_rule_2 = RULES_housing_2[list_housing_2(x)];
+  const losses = [
+    age_rule.loss, income_rule.loss, housing_rule_2.loss, late_payments_rule.loss, utilisation_rule.loss,
+    enquiries_rule.loss
   ];
   const labels = [
-    age_rule.reason, income_rule.reason, housing_rule.reason, late_payments_rule.reason, utilisation_rule.reason,
-    enquiries_rule.reason
+    age_rule.reason, income_rule.reason, housing_rule_2.reason, late_payments_rule.reason,
+    utilisation_rule.reason, enquiries_rule.reason
   ];
-  const reason_1 = labels[takeLargest(points_lost)];
-  const reason_2 = labels[takeLargest(points_lost)];
-  const reason_3 = labels[takeLargest(points_lost)];
-  const reason_4 = labels[takeLargest(points_lost)];
+  const reason_1 = labels[takeLargest(losses)];
+  const reason_2 = labels[takeLargest(losses)];
+  const reason_3 = labels[takeLargest(losses)];
+  const reason_4 = labels[takeLargest(losses)];
   return {
     prediction,
     probabilities: [probability_good, probability_bad],
@@ -114,9 +115,9 @@ function list_age(x) {
 }
 
 const RULES_age = [
-  { points: -20, reason: "Short credit history" },
-  { points: 10, reason: null },
-  { points: 0, reason: "age is over 25 and at most 40, or missing" },
+  { points: -20, loss: 30, reason: "Short credit history" },
+  { points: 10, loss: 0, reason: null },
+  { points: 0, loss: 10, reason: "age is over 25 and at most 40, or missing" },
 ];
 
 /** @param {Values} x */
@@ -130,9 +131,9 @@ function list_income(x) {
 }
 
 const RULES_income = [
-  { points: -35, reason: "Low or unknown income" },
-  { points: -10, reason: "income is over 1200 and at most 2500" },
-  { points: 0, reason: null },
+  { points: -35, loss: 35, reason: "Low or unknown income" },
+  { points: -10, loss: 10, reason: "income is over 1200 and at most 2500" },
+  { points: 0, loss: 0, reason: null },
 ];
 
 /** @param {Values} x */
@@ -146,9 +147,9 @@ function list_housing(x) {
 }
 
 const RULES_housing = [
-  { points: -15, reason: "housing is rent" },
-  { points: 5, reason: null },
-  { points: 0, reason: "housing is none of rent, own, or missing" },
+  { points: -15 },
+  { points: 5 },
+  { points: 0 },
 ];
 
 /** @param {Values} x */
@@ -162,9 +163,9 @@ function list_late_payments(x) {
 }
 
 const RULES_late_payments = [
-  { points: -60, reason: "late_payments is over 2" },
-  { points: -25, reason: "late_payments is over 0 and at most 2" },
-  { points: 0, reason: null },
+  { points: -60, loss: 60, reason: "late_payments is over 2" },
+  { points: -25, loss: 25, reason: "late_payments is over 0 and at most 2" },
+  { points: 0, loss: 0, reason: null },
 ];
 
 /** @param {Values} x */
@@ -178,9 +179,9 @@ function list_utilisation(x) {
 }
 
 const RULES_utilisation = [
-  { points: -30, reason: "utilisation is over 0.9" },
-  { points: -12, reason: "utilisation is over 0.45 and at most 0.9" },
-  { points: 0, reason: null },
+  { points: -30, loss: 30, reason: "utilisation is over 0.9" },
+  { points: -12, loss: 12, reason: "utilisation is over 0.45 and at most 0.9" },
+  { points: 0, loss: 0, reason: null },
 ];
 
 /** @param {Values} x */
@@ -194,9 +195,28 @@ function list_enquiries(x) {
 }
 
 const RULES_enquiries = [
-  { points: -18, reason: "enquiries is over 5" },
-  { points: -6, reason: "enquiries is over 1 and at most 5" },
-  { points: 0, reason: null },
+  { points: -18, loss: 18, reason: "enquiries is over 5" },
+  { points: -6, loss: 6, reason: "enquiries is over 1 and at most 5" },
+  { points: 0, loss: 0, reason: null },
+];
+
+/** @param {Values} x */
+function list_housing_2(x) {
+  // default: if housing is missing then 0
+  if (x.housing === null) return 0;
+  // r1: if housing in {"rent"} then -15
+  if (x.housing === "rent") return 1;
+  // r2: if housing in {"own"} then 5
+  if (x.housing === "own") return 2;
+  // default: else 0
+  return 3;
+}
+
+const RULES_housing_2 = [
+  { loss: 5, reason: "housing is missing" },
+  { loss: 20, reason: "housing is rent" },
+  { loss: 0, reason: null },
+  { loss: 5, reason: "housing is none of rent, own, or missing" },
 ];
 
 /**

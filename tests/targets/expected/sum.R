@@ -56,7 +56,7 @@ explain_model <- local({
     total_1 <- total_1 + c(0.7, -0.1)[rule]
 
     score_1 <- total_1
-    prediction <- c("good", "bad")[1L + (score_1 > 0)]
+    prediction <- c("good", "bad")[1L + (score_1 > 0) %in% TRUE]
     if (!details) return(prediction)
 
     probability_bad <- 1 / (1 + exp(pmin(pmax(-score_1, -700), 700)))

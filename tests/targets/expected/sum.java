@@ -54,7 +54,7 @@ public final class Model {
 
     /**
      * The predictions for many rows, given as an array for each column name: double[] for numbers and integer
-     * categories, String[] for text, and Boolean[] for true or false.
+     * categories, String[] for text, Boolean[] for true or false, and LocalDate[] or LocalDateTime[] for dates.
      */
     public static String[] predictBatch(Map<String, ?> source) {
         Object[] columns = new Object[3];
