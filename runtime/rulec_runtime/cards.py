@@ -10,6 +10,7 @@ from rulec_runtime.text import number_text, plain_text
 REASONS = 4
 """How many reasons a row is given."""
 
+_LARGEST_WHOLE_BASE = 10**6  # a card for a number far from zero has a larger one, and its points are doubles
 _LOSS_DIGITS = 9  # so that losses that are equal on paper are equal here
 
 
@@ -25,7 +26,9 @@ class Band:
 def is_whole(card: Card, lists: Iterable[RuleList]) -> bool:
     """Whether all of a card's points are whole numbers, and so are given as integers."""
     added = (point for rule_list in lists for point in points_of(rule_list))
-    return all(float(number).is_integer() for number in (card.base, card.below, *added))
+    return abs(card.base) <= _LARGEST_WHOLE_BASE and all(
+        float(one).is_integer() for one in (card.base, card.below, *added)
+    )
 
 
 def card_sum(card: Card, target: Target, lists: Iterable[RuleList] = ()) -> Sum:

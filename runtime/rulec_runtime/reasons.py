@@ -111,36 +111,57 @@ def _grounds(rule_list: RuleList, losses: Sequence[float], program: Structure, f
         None if not loss else rule.reason or _words(rules, place, feature, from_average)
         for place, (rule, loss) in enumerate(zip(rules, losses, strict=True))
     ]
-    apart = []  # values whose band's text is not true of them, or says less than their own
-    for value, test, text, is_declared in _named_values(feature, rules, from_average) if feature else ():
+    # Rows of which their band's text is not true, or says less than their own, are set apart.
+    apart: list[tuple[int, int, tuple[Test, ...], str]] = []
+    for value, test, text in _named_values(feature, rules, from_average) if feature else ():
         assert feature
         place = next(at for at, rule in enumerate(rules) if all(holds(one, value, feature.codes) for one in rule.tests))
-        has_own_band = rules[place].tests == (test,)
-        if losses[place] and text != texts[place] and (not rules[place].reason or (is_declared and not has_own_band)):
-            if has_own_band:
+        stated = rules[place].reason
+        if not losses[place] or text == texts[place]:
+            continue
+        if rules[place].tests == (test,) or (value is None and isinstance(_left(rules, place), Missing)):
+            if not stated and (from_average or feature.special):  # the band holds no other value
                 texts[place] = text
-            elif from_average or feature.special or _reads_as_present(rules, place):
-                apart.append((Rule(rules[place].id, (test,), rules[place].outcome), losses[place], text))
+        elif _needs_own_words(feature, rules, place, value, from_average):
+            apart.append((0, place, (test,), text))
+    for place, rule in enumerate(rules) if from_average and not feature else ():
+        for test in rule.tests if losses[place] else ():
+            if not isinstance(test, Missing) and test.or_missing:
+                tests = tuple(Missing(test.feature) if one is test else one for one in rule.tests)
+                apart.append((place, place, tests, test_words(Missing(test.feature))))
     if not apart:
         return Grounds(rule_list, tuple(losses), tuple(texts))
-    first_rules, first_losses, first_texts = zip(*apart, strict=True)
-    cases = replace(rule_list, rules=(*first_rules, *rule_list.rules))
-    return Grounds(cases, (*first_losses, *losses), (*first_texts, *texts))
+    # Each case goes before some rule, and takes the outcome of its own.
+    cases = [
+        (before, 0, Rule(rules[at].id, tests, rules[at].outcome), losses[at], text) for before, at, tests, text in apart
+    ]
+    ordered = sorted(
+        [*cases, *((at, 1, rule, losses[at], texts[at]) for at, rule in enumerate(rules))], key=lambda case: case[:2]
+    )
+    _, _, split_rules, split_losses, split_texts = zip(*ordered, strict=True)
+    return Grounds(replace(rule_list, rules=split_rules[:-1]), split_losses, split_texts)
 
 
-def _named_values(feature: Feature, rules: Sequence[Rule], with_members: bool) -> Iterator[tuple[Any, Test, str, bool]]:
-    """Each value that has words of its own, the test for it, those words, and whether the file declares them."""
+def _named_values(feature: Feature, rules: Sequence[Rule], with_members: bool) -> Iterator[tuple[Any, Test, str]]:
+    """Each value that has words of its own, the test for it, and those words."""
     name = feature.name
-    yield None, Missing(name), test_words(Missing(name)), False
+    yield None, Missing(name), test_words(Missing(name))
     for code in feature.special:
         words = code.reason or f"{name} has the code {number_text(code.value)}"
-        yield code.value, Members(name, (code.value,)), words, code.reason is not None  # type: ignore[arg-type]
+        yield code.value, Members(name, (code.value,)), words  # type: ignore[arg-type]
     if with_members and feature.kind is not Kind.NUMBER:
         sets = [test.members for rule in rules for test in rule.tests if isinstance(test, Members)]
         few = [member for members in sets if len(members) <= _MOST_NAMED_MEMBERS for member in members]
         for member in (False, True) if feature.kind is Kind.BOOLEAN else dict.fromkeys(few):
             if member not in feature.missing_members:
-                yield member, Members(name, (member,)), test_words(Members(name, (member,))), False
+                yield member, Members(name, (member,)), test_words(Members(name, (member,)))
+
+
+def _needs_own_words(feature: Feature, rules: Sequence[Rule], place: int, value: Any, from_average: bool) -> bool:
+    """A band's own reason speaks of its categories, but hardly of a missing value or a code that it also holds."""
+    if value is not None:
+        return feature.kind is Kind.NUMBER or not rules[place].reason
+    return from_average or (not rules[place].reason and bool(feature.special or _reads_as_present(rules, place)))
 
 
 def _reads_as_present(rules: Sequence[Rule], place: int) -> bool:

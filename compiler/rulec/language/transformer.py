@@ -191,25 +191,20 @@ class ToStatement(Transformer[Token, Statement]):
         return part, [(part, _offset(token))]
 
     def operation(self, children: list[Any]) -> PlacedFormula:
-        return self.call([children[1], children[0], children[2]])
+        first, operator, second = children
+        return _call(operator, [first, second])
 
     def negative(self, children: list[Any]) -> PlacedFormula:
-        formula, places = children[1]
-        if isinstance(formula, float):
-            return (constant := 0.0 - formula), [(constant, _offset(children[0]))]
-        return (call := Call("negative", (formula,))), [*places, (call, _offset(children[0]))]
+        sign, operand = children
+        if isinstance(operand[0], float):
+            return (constant := 0.0 - operand[0]), [(constant, _offset(sign))]
+        return _call(sign.update(value="negative"), [operand])
 
     def call(self, children: list[Any]) -> PlacedFormula:
-        token, *arguments = children
-        if token == "negative":
-            raise Mistake("there is no such function; write a minus sign", _offset(token))
-        call = Call(str(token), tuple(formula for formula, _ in arguments))
-        places = [*(place for _, inner in arguments for place in inner), (call, _offset(token))]
-        if len(places) > MAX_FORMULA_PARTS:
-            raise Mistake(
-                f"a formula has at most {MAX_FORMULA_PARTS} parts; split it into several lets", _offset(token)
-            )
-        return call, places
+        function, *arguments = children
+        if function == "negative":
+            raise Mistake("there is no such function; write a minus sign", _offset(function))
+        return _call(function, arguments)
 
     def linear(self, children: list[Any]) -> Term:
         name, slopes, centre, _, fill, reason = children
@@ -317,6 +312,14 @@ class ToStatement(Transformer[Token, Statement]):
         name, score, average = children
         slot = None if score is None else _count(score) - 1  # scores count from 1 in the text
         return Header(_name(name), slot, average=None if average is None else float(average))
+
+
+def _call(function: Token, arguments: list[PlacedFormula]) -> PlacedFormula:
+    call = Call(str(function), tuple(formula for formula, _ in arguments))
+    places = [*(place for _, inner in arguments for place in inner), (call, _offset(function))]
+    if len(places) > MAX_FORMULA_PARTS:
+        raise Mistake(f"a formula has at most {MAX_FORMULA_PARTS} parts; split it into several lets", _offset(function))
+    return call, places
 
 
 def _cell_format(clauses: dict[str, Any], missing: list[str]) -> CellFormat | None:

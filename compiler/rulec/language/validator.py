@@ -101,7 +101,9 @@ def card_mistake(card: Card, target: Target) -> str | None:
     """What keeps the settings of a card from making a sum."""
     if len(target.classes) not in (0, 2):
         return "a card predicts one of two classes, or a number"
-    if max(abs(card.base), abs(card.below), abs(card.at)) > MAX_POINTS:
+    if not target.classes and not abs(card.base) <= MAX_INTEGER:
+        return "the base of a card is at most 2^53 in size"
+    if target.classes and max(abs(card.base), abs(card.below), abs(card.at)) > MAX_POINTS:
         return f"the points of a card are at most {MAX_POINTS:,}"
     if not target.classes:
         if card != Card(card.base, unit=card.unit, rising=card.rising):
