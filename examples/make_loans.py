@@ -57,3 +57,24 @@ loans = pd.DataFrame(
     }
 )
 loans.to_csv(Path(__file__).with_name("loans.csv"), index=False, lineterminator="\n")
+
+# The same applicants, as a lender's own table has them.
+applied = pd.Timestamp("2022-01-03") + pd.to_timedelta(np.sort(rng.integers(0, 900, ROWS)), "D")
+born = applied - pd.to_timedelta(np.round(age * 365.25) + rng.integers(2, 364, ROWS), "D")
+bureau_score = np.clip(rng.normal(650 - 12 * strain - 18 * log_odds, 50), 300, 850).round()
+bureau_score[rng.random(ROWS) < np.where(log_odds < -3, 0.08, 0.01)] = -9
+bureau_score[has_no_card & (rng.random(ROWS) < 0.7)] = -1
+periods = ["< 1 year", "1-2 years", "3-5 years", "6-9 years", "10+ years"]
+applications = pd.DataFrame(
+    {
+        "application_id": 100_001 + np.arange(ROWS),
+        "applied": applied,
+        "born": born.strftime("%d/%m/%Y"),
+        "income": loans["income"],
+        "debt": (income * (debt_ratio + rng.uniform(0, 0.005, ROWS))).round().astype(int),
+        "time_in_job": pd.cut(years_in_job, [-1, 0, 2, 5, 9, 99], labels=periods),
+        "bureau_score": bureau_score.astype(int),
+        **loans[["housing", "purpose", "amount", "late_payments", "outcome"]],
+    }
+)
+applications.to_csv(Path(__file__).with_name("applications.csv"), index=False, lineterminator="\n")

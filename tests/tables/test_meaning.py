@@ -57,10 +57,16 @@ def test_numbers_that_are_spoiled_throughout_are_reported(column, cells):
         read_columns(column(cells))
 
 
-@pytest.mark.parametrize("cells", [["2", "4", "more"] * 5, ["0", "1", "2", "3+"] * 5, ["1st", "2nd", "3rd"] * 5])
+@pytest.mark.parametrize("cells", [["2", "4", "more"] * 5, ["1st", "2nd", "3rd"] * 5])
 def test_a_few_numbers_and_a_word_are_categories_with_a_warning(column, cells):
     with pytest.warns(RulecWarning, match="the whole column is read as categories"):
         assert read_columns(column(cells))["x"] == cells
+
+
+@pytest.mark.filterwarnings("error")
+def test_counts_with_an_open_end_are_categories_without_one(column):
+    cells = ["0", "1", "2"] * 20 + ["3+"]
+    assert read_columns(column(cells))["x"] == cells
 
 
 @pytest.mark.parametrize(

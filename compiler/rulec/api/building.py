@@ -137,4 +137,4 @@ def _tables(training: Training, request: Request) -> Iterator[Table]:
     """The held-out rows, then those that were learned from."""
     if training.task is None:
         return (batch.table for batch in stream_rows(request.X, training.program.inputs, request.reading))
-    return (rows.table for rows in (training.held_out, training.task) if rows)
+    return iter([*([training.held_out.table] if training.held_out else []), training.task.rows])

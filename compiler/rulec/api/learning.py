@@ -1,6 +1,6 @@
 """`rulec.learn`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rulec.api.options import Request
@@ -25,6 +25,8 @@ def learn(
     xgboost_missing: float | None = None,
     task: str | None = None,
     categorical: Collection[str] = (),
+    derive: Mapping[str, str] | None = None,
+    special: Any = None,
     sample_weight: Any = None,
     counts: Any = None,
     n_jobs: int | None = None,
@@ -41,6 +43,11 @@ def learn(
     imitate it, unless `fit_to="labels"`. Given none, they predict `y`.
     Loading a joblib or pickle file runs the code in it. With a `cutoff`, a model of two classes
     gives its second from that probability on; `xgboost_missing` is as in `rulec.from_model`.
+
+    `derive` gives values to work out from the columns, as in `{"age": "years(born, applied)"}`. `special` gives the
+    codes among a column's amounts, as a list or with their reasons, as in `{"bureau": {-1: "No credit file"}}`. Plain
+    codes are found by themselves, unless it is False. `ordered` lists a column's categories in their order. With
+    `holdout`, a share of the rows is not learned from: the latest by the column `split_by`, if one is given.
 
     `max_rules` (without the default) and `max_conditions` (per rule) are hard limits. `task` is
     "classification" or "regression" where `y` leaves it open, and `categorical` names numeric columns that
@@ -60,6 +67,8 @@ def learn(
         xgboost_missing=xgboost_missing,
         task=task,
         categorical=categorical,
+        derive=derive,
+        special=special,
         sample_weight=sample_weight,
         counts=counts,
         n_jobs=n_jobs,

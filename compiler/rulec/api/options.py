@@ -8,6 +8,7 @@ from typing import Any
 from rulec.base.options import option, require_between, take_options
 from rulec.ensembles.options import Model
 from rulec.learners.registry import DEFAULT_METHOD, METHODS
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.reading import Reading
 
 
@@ -39,7 +40,7 @@ class Learning:
     jobs: int | None = option(None, "Use this many threads, not one per core.")
     holdout: float = option(0.2, "The share of rows that is held out, only to measure the rules.")
     lift: tuple[str, ...] = option(
-        (), "With --start-from: free this column of its recorded ban, ignore or direction. Repeatable."
+        (), "With --start-from: drop what is recorded for this name, such as a ban or a formula. Repeatable."
     )
     test: Any = option(None, "Measure on this table, and learn from all of DATA.", typed_as=Path)
 
@@ -62,12 +63,17 @@ class Request:
     reading: Reading = Reading()
     options: Mapping[str, Any] = field(default_factory=dict)
     scheduler: str | None = None
+    columns: ColumnOptions = field(default_factory=ColumnOptions)
 
     @classmethod
     def of(cls, X: Any, y: Any, **keywords: Any) -> "Request":
         """From the keywords of a function, where three go by scikit-learn's names."""
         rest = {_AS_FLAGS.get(name, name): value for name, value in keywords.items()}
         rest |= {} if y is None else {"target": y}
-        data, source, learning = take_options(Data, rest), take_options(Model, rest), take_options(Learning, rest)
-        reading, scheduler = take_options(Reading, rest), rest.pop("scheduler", None)
-        return cls(X, data, source, learning, reading, rest, scheduler)
+        data = take_options(Data, rest)
+        source = take_options(Model, rest)
+        learning = take_options(Learning, rest)
+        reading = take_options(Reading, rest)
+        columns = take_options(ColumnOptions, rest)
+        scheduler = rest.pop("scheduler", None)
+        return cls(X, data, source, learning, reading, rest, scheduler, columns)

@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from rulec.analysis.staleness import with_measured
 from rulec.api.options import Learning, Request
 from rulec.api.rows import has_target, is_path, read_rows
 from rulec.base import progress
+from rulec.base.options import column_names
 from rulec.base.version import VERSION
 from rulec.language.limits import MAX_TEXT
 from rulec.language.parser import as_program, parse
@@ -22,21 +24,23 @@ from rulec.language.problems import LanguageError
 from rulec.learners.costs import cost_matrix
 from rulec.learners.registry import find_method
 from rulec.learners.task import Task
-from rulec.tables.frames import declared_table
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table, row_hashes
-from rulec.tables.units import as_recorded, declaring, declaring_target, refuse_fractions
+from rulec.tables.units import as_recorded, declaring, declaring_target
 from rulec.tables.weights import Counts, CountsColumn
 from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.formulas import formula_text
 from rulec_runtime.ir import Kind, Program, Target
 from rulec_runtime.text import value_text
 
 _FILES = ("pin", "start_from")  # recorded by their fingerprints
-_NOT_RECORDED = ("save_pool", "reasons")
+_NOT_RECORDED = ("save_pool", "reasons", "bands")
+_LIMITS = ("max_rules", "max_conditions")
 _DECISION = {"class_weight", "costs", "max_flagged", "min_precision"}  # giving one of these replaces them all
-_DIRECTIONS = ("increasing", "decreasing")
-_ABOUT_RISK = {*_DIRECTIONS, "falling", "max_flagged", "min_precision"}
+DIRECTIONS = ("increasing", "decreasing", "peak", "valley")
+_ABOUT_RISK = {*DIRECTIONS, "falling", "max_flagged", "min_precision"}
 
 
 def signed(
@@ -62,6 +66,9 @@ def signed(
         "categorical": columns.categorical,
         "ignore": columns.ignore,
         "counts" if isinstance(columns.weights, Counts | CountsColumn) else "weights": weights,
+        "split_by": request.columns.split_by,
+        "value": request.columns.value if isinstance(request.columns.value, str | None) else True,
+        "special": None if request.columns.finds_codes else "none",
         "model": model,
         "fit_to": source.fit_to,
         "cutoff": source.cutoff,
@@ -72,10 +79,12 @@ def signed(
         for name, value in options.items()
         if value is not None and (name not in ("holdout", "seed") or value)
     }
-    own = dict(sorted(request.options.items()))
-    if learning.method != "te2rules" and own.keys() & _ABOUT_RISK and own.get("positive_class") is None:
-        own["positive_class"] = positive
-    program = with_measured(replace(program, made=tuple(_entries(given | own, program.target))))
+    of_method = dict(sorted(request.options.items()))
+    speaks_of_risk = len(program.target.classes) == 2 or of_method.keys() & _ABOUT_RISK
+    if speaks_of_risk and of_method.get("positive_class") is None:
+        of_method["positive_class"] = positive
+    made = dict(_entries(given | of_method, program.target))
+    program = with_measured(replace(program, made=tuple((made | dict(program.made)).items())))
     try:
         parse(dumps(program))
     except LanguageError as error:
@@ -120,6 +129,12 @@ def table_hash(table: Table, labels: Labels | None) -> str:
     return _short(hashlib.sha256(np.sort(rows).astype("<u8").tobytes()))
 
 
+def task_hash(task: Task) -> str:
+    """Of the raw columns, from which all else follows."""
+    table = task.rows.select([feature.name for feature in task.features]) if task.raw_features else task.table
+    return table_hash(table, task.labels)
+
+
 def _by_text(codes: NDArray[np.float64], levels: Sequence[Any]) -> NDArray[np.uint64]:
     digests = b"".join(hashlib.sha256(value_text(level).encode()).digest()[:8] for level in levels)
     return np.frombuffer(digests + bytes(8), "<u8")[np.fmax(codes, -1).astype(np.intp)]
@@ -150,7 +165,7 @@ def recorded(program: Program, name: str) -> Any:
         return dict(zip(pairs, values, strict=True))
     if name == "class_weight" and len(values) > 1:
         return dict(zip(values[::2], values[1::2], strict=False))
-    return values if len(values) > 1 or name in ("categorical", "ignore", "ban", *_DIRECTIONS) else values[0]
+    return values if len(values) > 1 or name in ("categorical", "ignore", "ban", *DIRECTIONS) else values[0]
 
 
 def learned_from(
@@ -161,16 +176,17 @@ def learned_from(
     if labels is None:
         return None
     surplus = abs(len(labels.values) * (1 - share) - size)
-    if surplus > max(len(program.target.classes), 1) and not isinstance(weights, Counts):
+    split_by = recorded(program, "split_by")
+    if surplus > max(len(program.target.classes), 1) and not isinstance(weights, Counts) and not split_by:
         return None
     try:
         with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gave them
             table = read_rows(X, program.features, reading, labels.target, y).table
     except RulecError:  # such as a column that is gone
         return None
-    task = Task(table, labels, labels, weights=weights, seed=recorded(program, "seed") or 0)
-    training = task.hold_out(share)[0]
-    return task if table_hash(training.table, training.labels) == recorded(program, "data") else None
+    times = table.values[table.position[split_by]] if split_by in table else None
+    task = Task(table, labels, labels, weights=weights, seed=recorded(program, "seed") or 0, times=times)
+    return task if task_hash(task.hold_out(share)[0]) == recorded(program, "data") else None
 
 
 def recorded_weights(program: Program, X: Any, reading: Reading, given: Any = None) -> Any:
@@ -190,70 +206,105 @@ def recorded_weights(program: Program, X: Any, reading: Reading, given: Any = No
     return None
 
 
+def given_rules(request: Request, options: Sequence[str] = ("start_from", "pin")) -> list[Program]:
+    """Anything else that these options hold is for the method to refuse."""
+    given = (request.options.get(option) for option in options)
+    return [as_program(rules) for rules in given if isinstance(rules, Program | str | PathLike)]
+
+
 def with_recorded_defaults(request: Request) -> Request:
     """What the user leaves open when starting from a file is as it was when that was made."""
-    if request.options.get("start_from") is None:
+    for pin in given_rules(request, ["pin"]):
+        formulas = {let.name: formula_text(let.formula) for let in pin.needed_lets}
+        request = replace(request, columns=replace(request.columns, derive=formulas | request.columns.derive))
+    if request.learning.method == Learning.method and any(rules.card for rules in given_rules(request)):
+        request = replace(request, learning=replace(request.learning, method="points"))
+    if not (starts := given_rules(request, ["start_from"])):
         if request.learning.lift:
             raise RulecError("--lift frees a column of what an earlier file records, so it needs --start-from")
         return request
-    start, data, source, learning = (
-        as_program(request.options["start_from"]),
-        request.data,
-        request.source,
-        request.learning,
-    )
-    method = "points" if start.card and learning.method == Learning.method else learning.method
-    known, given = {own.name for own in fields(find_method(method).options)}, request.options
-    left_out = {*given, *_FILES, *(_DECISION if _DECISION & set(given) else ())}
-    options = {name: recorded(start, name) for name, _ in start.made if name in known - left_out}
+    start, source, learning = starts[0], request.source, request.learning
+    method = learning.method
     reading = _recorded_reading(start, request)
     lifted = _lifted(start, learning.lift)
-    directed = {column for name in _DIRECTIONS for column in _names(given.get(name))}
-    for name in known.intersection(("ban", *_DIRECTIONS)):
-        freed = lifted | (directed if name in _DIRECTIONS else set())
-        if kept := [column for column in recorded(start, name) or () if column not in freed]:
-            options[name] = tuple(dict.fromkeys((*kept, *_names(given.get(name)))))
-        else:
-            options.pop(name, None)
-    columns: dict[str, Any] = {}
-    for name in ("categorical", "ignore"):
-        kept = [column for column in recorded(start, name) or () if name == "categorical" or column not in lifted]
-        if kept := [column for column in kept if has_target(request.X, start, reading, column)]:
-            columns[name] = tuple(dict.fromkeys((*kept, *_names(getattr(data, name)))))
-    if source.model is None:
-        stated = columns.get("categorical", np.atleast_1d(data.categorical).tolist())
-        if codes := [own.name for own in start.inputs if own.kind is Kind.INTEGER and own.name not in stated]:
-            columns["categorical"] = (*stated, *codes)
-    weights = recorded_weights(start, request.X, reading, data.weights)
-    if weights is not data.weights:
-        columns["weights"] = weights
-    if data.target is None and (not source.imitates or has_target(request.X, start, reading)):
-        columns["target"] = start.target.name
-    limits = {
-        name: recorded(start, name) for name in ("max_rules", "max_conditions") if getattr(learning, name) is None
-    }
+    options = _recorded_options(start, request.options, method, lifted)
+    data = _recorded_data(start, request, reading, lifted)
+    columns = _recorded_columns(start, request, method, lifted)
+    limits = {name: recorded(start, name) for name in _LIMITS if getattr(learning, name) is None}
     of_model = {}
-    if source.model is not None:
-        of_model = {
-            name: recorded(start, name)
-            for name in ("cutoff", "fit_to")
-            if (source.cutoff, source.fit_to) == (None, None)
-        }
-    elif model := recorded(start, "model"):
+    if source.model is not None and source.cutoff is None and source.fit_to is None:
+        of_model = {name: recorded(start, name) for name in ("cutoff", "fit_to")}
+    elif source.model is None and (model := recorded(start, "model")):
         message = (
             f"the earlier rules were learned with a {model}, and no model is given now; they will follow the labels"
         )
         warnings.warn(message, RulecWarning, stacklevel=2)
-    if taken := [name for name, value in (options | columns | limits | of_model).items() if value and name != "target"]:
-        progress.remark(f"Taken from the earlier file: {', '.join(taken)}.")
+    if lifted.intersection(pinned := dict(start.made).get("pinned_lists", ())):
+        made = dict(start.made) | {"pinned_lists": tuple(name for name in pinned if name not in lifted)}
+        start = replace(start, made=tuple((name, values) for name, values in made.items() if values))
+    taken = options | data | columns | limits | of_model
+    if names := [name for name, value in taken.items() if value and name != "target"]:
+        progress.remark(f"Taken from the earlier file: {', '.join(names)}.")
     return replace(
         request,
-        data=replace(data, **columns),
+        data=replace(request.data, **data),
         source=replace(source, **of_model),
-        learning=replace(learning, method=method, **limits),
+        learning=replace(learning, **limits),
         reading=reading,
-        options={**given, **options},
+        options={**request.options, **options, "start_from": start},
+        columns=replace(request.columns, **columns),
     )
+
+
+def _recorded_options(start: Program, given: Mapping[str, Any], method: str, lifted: set[str]) -> dict[str, Any]:
+    """The method's own. Bans and directions are added to; a new direction for a column replaces its old one."""
+    known = {option.name for option in fields(find_method(method).options)}
+    left_out = {*given, *_FILES, *(_DECISION if _DECISION & set(given) else ())}
+    options = {name: recorded(start, name) for name, _ in start.made if name in known - left_out}
+    directed = {column for name in DIRECTIONS for column in column_names(given.get(name))}
+    for name in known.intersection(("ban", *DIRECTIONS)):
+        freed = lifted | (directed if name in DIRECTIONS else set())
+        if kept := [column for column in recorded(start, name) or () if column not in freed]:
+            options[name] = tuple(dict.fromkeys((*kept, *column_names(given.get(name)))))
+        else:
+            options.pop(name, None)
+    return options
+
+
+def _recorded_data(start: Program, request: Request, reading: Reading, lifted: set[str]) -> dict[str, Any]:
+    X, data = request.X, request.data
+    derived = {let.name for let in start.lets} - lifted
+    found: dict[str, Any] = {}
+    for name in ("categorical", "ignore"):
+        kept = [column for column in recorded(start, name) or () if name == "categorical" or column not in lifted]
+        if kept := [column for column in kept if column in derived or has_target(X, start, reading, column)]:
+            found[name] = tuple(dict.fromkeys((*kept, *column_names(getattr(data, name)))))
+    if request.source.model is None:
+        stated = found.get("categorical", column_names(data.categorical))
+        integers = (feature.name for feature in start.inputs if feature.kind is Kind.INTEGER)
+        if codes := [name for name in integers if name not in stated]:
+            found["categorical"] = (*stated, *codes)
+    if (weights := recorded_weights(start, X, reading, data.weights)) is not data.weights:
+        found["weights"] = weights
+    if data.target is None and (not request.source.imitates or has_target(X, start, reading)):
+        found["target"] = start.target.name
+    return found
+
+
+def _recorded_columns(start: Program, request: Request, method: str, lifted: set[str]) -> dict[str, Any]:
+    """Codes and orders are not here, as they come with the earlier file's features."""
+    given: ColumnOptions = request.columns
+    found: dict[str, Any] = {}
+    if formulas := {let.name: formula_text(let.formula) for let in start.lets if let.name not in lifted}:
+        found["derive"] = formulas | given.derive
+    takes_value = find_method(method).takes_value and not request.options.keys() & {"costs", "class_weight"}
+    for name in ("split_by", "value") if takes_value else ("split_by",):
+        column = recorded(start, name)
+        if isinstance(column, str) and column not in lifted and getattr(given, name) is None:
+            found[name] = column
+    if recorded(start, "special") == "none":
+        found["finds_codes"] = False
+    return found
 
 
 def _recorded_reading(start: Program, request: Request) -> Reading:
@@ -266,24 +317,9 @@ def _recorded_reading(start: Program, request: Request) -> Reading:
 
 
 def _lifted(start: Program, names: Sequence[str]) -> set[str]:
-    held = {column for name in ("ban", "ignore", *_DIRECTIONS) for column in recorded(start, name) or ()}
+    held = {column for name in ("ban", "ignore", *DIRECTIONS) for column in recorded(start, name) or ()}
+    held |= set(dict(start.made).get("pinned_lists", ()))
+    held |= {recorded(start, "split_by"), recorded(start, "value"), *(let.name for let in start.lets)}
     if unknown := [name for name in names if name not in held]:
-        raise RulecError(f"the earlier file records no ban, ignore or direction for {unknown[0]!r} to lift")
+        raise RulecError(f"the earlier file records no ban, ignore, direction or formula for {unknown[0]!r} to lift")
     return set(names)
-
-
-def _names(given: Any) -> tuple[Any, ...]:
-    return () if given is None else (given,) if isinstance(given, str) else tuple(given)
-
-
-def with_declared_missing(task: Task, start_from: Any) -> Task:
-    """The values that mean missing in the file to start from mean that in the new rows too. A model has its own."""
-    if start_from is None or task.model is not None:
-        return task
-    declared = {(own.name, own.kind): own for own in as_program(start_from).features}
-    features = tuple(declared.get((own.name, own.kind), own) for own in task.table.features)
-    for feature, values in zip(features, task.table.values, strict=True):
-        refuse_fractions(feature, values)
-    if features == task.table.features:
-        return replace(task, table=replace(task.table, features=features))
-    return replace(task, table=declared_table(task.table, features))

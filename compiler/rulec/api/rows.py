@@ -4,8 +4,8 @@ Beside a path, the target and the weights are names of columns. Beside a table t
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ def refuse_for_frames(reading: Reading) -> None:
         raise RulecError(
             "missing= says how a file is read; give the table's path, or make those values NaN in the table itself"
         )
-    if given := [own.name for own in fields(reading) if getattr(reading, own.name) != own.default]:
+    if given := [name for name, value in vars(reading).items() if value != getattr(Reading, name)]:
         message = f"{given[0]}= says how a file is read, and has no effect on a table in memory"
         warnings.warn(message, RulecWarning, stacklevel=3)
 
@@ -65,14 +65,14 @@ def read_rows(
 ) -> Dataset:
     """The features as they are declared. With a `target`, also the labels: `y`, or else the column of its name."""
     if not is_path(X):
-        refuse_for_frames(reading)
-        table = declared_table(X, features)
+        refuse_for_frames(replace(reading, date_format=None))
+        table = declared_table(X, features, reading.date_format)
         labels = labels_for(target, values_of(X, target.name if y is None else y)) if target else None
         if labels:
             require_a_label_each(table, labels)
         return Dataset(table, labels, weights=weights_in(X, weights, table.row_count))
     read = read_declared(Path(X), _with_weights(features, weights), reading, _named(target, y))
-    return without_weights(read, weights, features)
+    return without_weights(read, weights, [feature.name for feature in features])
 
 
 def stream_rows(
@@ -87,11 +87,11 @@ def stream_rows(
     if not is_path(X):
         return iter([read_rows(X, features, reading, target, y, weights)])
     batches = stream_declared(Path(X), _with_weights(features, weights), reading, _named(target, y))
-    return (without_weights(batch, weights, features) for batch in batches)
+    return (without_weights(batch, weights, [feature.name for feature in features]) for batch in batches)
 
 
-def without_weights(read: Dataset, column: str | None, features: Sequence[Feature] = ()) -> Dataset:
-    """The column becomes the weights, and stays in the table only if it is among the `features`."""
+def without_weights(read: Dataset, column: str | None, wanted: Collection[str] = ()) -> Dataset:
+    """The column becomes the weights, and stays in the table only if it is among those `wanted`."""
     if column is None:
         return read
     table, source = read.table, column
@@ -99,7 +99,7 @@ def without_weights(read: Dataset, column: str | None, features: Sequence[Featur
         column = next((name for name in table if loosely(name) == loosely(column or "")), column)
     if column not in table or table.is_categorical[table.position[column]]:
         raise RulecError(f"weights and counts need a column of numbers, and there is none named {column!r}")
-    weights, wanted = table.values[table.position[column]], {feature.name for feature in features}
+    weights = table.values[table.position[column]]
     kept = table.select([name for name in table if name != column or name in wanted])
     return replace(read, table=kept, weights=case_weights(weights, table.row_count, source))
 

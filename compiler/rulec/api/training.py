@@ -1,5 +1,6 @@
 """The run that `learn` and `build` share: read, hold rows out, learn, measure."""
 
+import shlex
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulec.api.models import teacher_for_file, with_classes_in_file
 from rulec.api.options import Request
-from rulec.api.provenance import files_hash, signed, table_hash, with_declared_missing, with_recorded_defaults
+from rulec.api.provenance import DIRECTIONS, files_hash, given_rules, signed, task_hash, with_recorded_defaults
 from rulec.api.rows import (
     is_path,
     read_rows,
@@ -26,21 +27,26 @@ from rulec.api.rows import (
 from rulec.api.summary import card_hint, columns_read_text, held_out_text
 from rulec.base import progress
 from rulec.base.jit import limited_threads, thread_count
+from rulec.base.options import column_names
 from rulec.ensembles.adapting import with_cutoff
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import assess, assess_counts
-from rulec.language.parser import as_program
 from rulec.learners.constraints import positive_position
 from rulec.learners.merge.options import MergeOptions, with_part_options
 from rulec.learners.merge.runners import InProcess, Runner
-from rulec.learners.preparing import prepare_task, whole_seed
+from rulec.learners.preparing import RawColumns, prepare_task, whole_seed
 from rulec.learners.registry import find_method
+from rulec.learners.risk_options import RiskOptions
 from rulec.learners.task import Task
 from rulec.tables.files import Dataset, part_paths, read_training
+from rulec.tables.screening import likely_leak
 from rulec.tables.weights import Counts, CountsColumn, warn_if_like_counts, weights_or_counts
+from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Kind, Program
-from rulec_runtime.text import counted
+from rulec_runtime.ir import Kind, Label, Program
+from rulec_runtime.text import counted, name_text, plain_text, value_text
+
+_NOTABLE_MOVE = 0.01  # of the rows; for a rare decision, a fifth of its share
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,15 @@ class Training:
 
 def train(request: Request) -> Training:
     """Learn from one table or, part by part, from a folder or a pattern. Only classes can be merged."""
+    if request.columns.split_by and (request.learning.test is not None or not request.learning.holdout):
+        message = "split_by says which rows to hold out, but none are; give a holdout, such as 0.2, and no test table"
+        warnings.warn(message, RulecWarning, stacklevel=2)
     request = with_recorded_defaults(request)
-    X, learning = request.X, request.learning
-    if request.scheduler is not None or (is_path(X) and not Path(X).is_file() and request.data.task != "regression"):
+    if _is_learned_in_parts(request):
         return _train_on_files(request)
+    learning = request.learning
     method = find_method(learning.method)
+    request = replace(request, options=method.by_current_names(request.options))
     options = method.configure(with_part_options(request.options) if method.name == "merge" else dict(request.options))
     with limited_threads(learning.jobs):
         task, held_out = hold_out(whole := read_task(request), request)
@@ -73,11 +83,11 @@ def train(request: Request) -> Training:
         del whole
         with progress.stage(f"learning by {method.name}"):
             learned = method.learn(task, options)
-    model, data = task.model or learned.ensemble, table_hash(task.table, task.labels)
-    rarest = task.target.classes[positive_position(task) or 0] if task.target.classes else None
-    program = signed(
-        learned.program, request, task.table.row_count, data, task.model.name if task.model else None, rarest
-    )
+    model = task.model or learned.ensemble
+    event = _event(learned.program, task, options)
+    program = _with_decisions(_with_leak_notes(learned.program, task), request, task)
+    program = signed(program, request, task.table.row_count, task_hash(task), task.model and task.model.name, event)
+    _remark_on_decisions(program, request, task)
 
     def summary() -> str:
         of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
@@ -86,26 +96,95 @@ def train(request: Request) -> Training:
         if held_out and held_out.weights is not None:
             are_counts = isinstance(held_out.weights, Counts)
             of_rules += f"\nEach row counts as {'its held-out cases' if are_counts else 'its weight'}."
+        if held_out and task.times is not None and learning.test is None:
+            of_rules += f"\nThe held-out rows are the latest by {name_text(request.columns.split_by or '')}."
         hint = card_hint(program, assessment) if method.name == "refine" and assessment else ""
-        return "\n\n".join(filter(None, [of_method, of_rules, hint]))
+        return "\n\n".join(filter(None, [_event_text(event, task), of_method, of_rules, hint]))
 
     return Training(program, summary, learned.files, task, held_out, model, held)
+
+
+def _is_learned_in_parts(request: Request) -> bool:
+    if request.scheduler is not None:
+        if request.columns.is_given:
+            raise RulecError("a cluster cannot derive values, declare codes or split by time; leave out --scheduler")
+        return True
+    are_parts = is_path(request.X) and not Path(request.X).is_file()
+    return are_parts and request.data.task != "regression" and not request.columns.is_given
+
+
+def _event(program: Program, task: Task, options: Any) -> Label | None:
+    """The class whose probability is the risk, for a method that has one."""
+    if not task.target.classes or not isinstance(options, RiskOptions):
+        return None
+    if program.card:
+        return program.card.flagged
+    return task.target.classes[positive_position(task, options.positive_class) or 0]
+
+
+def _event_text(event: Label | None, task: Task) -> str:
+    if event is None or len(task.target.classes) != 2:
+        return ""
+    other = next(label for label in task.target.classes if label != event)
+    return f"The event is {value_text(event)}; --positive-class {shlex.quote(plain_text(other))} would turn that round."
+
+
+def _with_leak_notes(program: Program, task: Task) -> Program:
+    if task.labels is None:
+        return program
+    notes = [note for feature in program.tested if (note := likely_leak(task.table, feature.name, task.labels))]
+    for note in notes:
+        warnings.warn(note, RulecWarning, stacklevel=3)
+    return replace(program, notes=(*program.notes, *notes))
+
+
+def _with_decisions(program: Program, request: Request, task: Task) -> Program:
+    """Those of the rules that were started from."""
+    earlier = next((given for given in given_rules(request) if given.decisions), None)
+    if earlier is None:
+        return program
+    kept = replace(program, decisions=earlier.decisions)
+    for test in (test for decision in earlier.decisions for rule in decision.rules for test in rule.tests):
+        if earlier.variable_named(test.feature) and not kept.variable_named(test.feature):
+            raise RulecError(f"the earlier file's decisions test {test.feature!r}, which these rows lack")
+    return kept
+
+
+def _remark_on_decisions(program: Program, request: Request, task: Task) -> None:
+    if not program.decisions:
+        return
+    earlier = next(given for given in given_rules(request) if given.decisions)
+    weights = task.cases_per_row if task.weights is None else np.asarray(task.weights)
+    before, after = (evaluate(rules, task.rows).decided for rules in (earlier, program))
+    for decision, *chosen in zip(program.decisions, before, after, strict=True):
+        outcomes = [rule.outcome for rule in decision.all_rules]
+        moves = []
+        for outcome in dict.fromkeys(outcomes):
+            gives = np.array([other == outcome for other in outcomes])
+            old, new = (np.average(gives[rules], weights=weights) for rules in chosen)
+            if abs(new - old) >= min(_NOTABLE_MOVE, max(old / 5, _NOTABLE_MOVE / 10)):
+                moves.append(f"{value_text(outcome)} from {old:.1%} to {new:.1%}")
+        if moves:
+            message = f"on these rows, the new rules move the shares of decision {decision.name!r}: {', '.join(moves)}"
+            warnings.warn(message, RulecWarning, stacklevel=3)
 
 
 def read_task(request: Request) -> Task:
     """A task on all the rows."""
     X, data, source, learning = request.X, request.data, request.source, request.learning
+    columns = _raw_columns(request)
     if is_path(X):
-        read, model = _read_file(request)
+        read, model = _read_file(request, columns)
         X, y, weights = read.table, read.labels, read.weights
     else:
         if not is_path(learning.test):
-            refuse_for_frames(request.reading)
+            refuse_for_frames(replace(request.reading, date_format=None))
         y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model
         if isinstance(data.weights, CountsColumn):
             weights = weights_or_counts(None, weights)
-        is_input = isinstance(data.weights, str) and data.weights in getattr(model, "feature_names_in_", ())
-        named = (*data.ignore, data.target, None if is_input else data.weights)
+        inputs = (*getattr(model, "feature_names_in_", ()), *columns.sources)
+        is_input = isinstance(data.weights, str) and data.weights in inputs
+        named = (*columns.unread, data.target, None if is_input else data.weights)
         X = without_columns(X, [name for name in named if isinstance(name, str)])
     task = prepare_task(
         X,
@@ -120,10 +199,34 @@ def read_task(request: Request) -> Task:
         max_rules=learning.max_rules,
         max_conditions=learning.max_conditions,
         seed=learning.seed,
+        columns=columns,
     )
     warn_if_like_counts(task.weights)
-    progress.remark(columns_read_text(f"Read {counted(task.table.row_count, 'row')}", task.target, task.table.features))
-    return task if is_path(request.X) else with_declared_missing(task, request.options.get("start_from"))
+    lines = [columns_read_text(f"Read {counted(task.table.row_count, 'row')}", task.target, task.features)]
+    ordered = [feature.name for feature in task.features if feature.order]
+    for kind, names in (("in order", ordered), ("derived", [let.name for let in task.lets])):
+        lines += [f"  {kind}: {', '.join(map(name_text, names))}"] if names else []
+    progress.remark("\n".join(lines))
+    return task
+
+
+def _raw_columns(request: Request) -> RawColumns:
+    """Of a file to pin, only the columns that its rules need count."""
+    start, pin = (given_rules(request, [option]) for option in ("start_from", "pin"))
+    earlier = [*(feature for rules in pin for feature in rules.inputs), *(f for rules in start for f in rules.features)]
+    tested = {feature.name for rules in (*start, *pin) for feature in rules.tested}
+    decided_by = {
+        name
+        for rules in (*start, *pin)
+        for test in (test for decision in rules.decisions for rule in decision.rules for test in rule.tests)
+        if (name := rules.variable_named(test.feature))
+    }
+    shaped = {name for option in DIRECTIONS for name in column_names(request.options.get(option))}
+    weights = [request.data.weights] if isinstance(request.data.weights, str) and not request.source.model else []
+    ignored = (*request.data.ignore, *(name for name in weights if name in request.columns.sources))
+    return RawColumns(
+        request.columns, earlier, frozenset(decided_by), tested | shaped, ignored, request.reading.date_format
+    )
 
 
 def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
@@ -135,29 +238,30 @@ def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
     column = request.data.weights
     has_weights = isinstance(column, str) and column in sample_from(X, request.reading).names
     target = task.target if task.labels else None
-    rows = read_rows(X, task.table.features, request.reading, target, y, column if has_weights else None)
+    rows = read_rows(X, task.features, request.reading, target, y, column if has_weights else None)
     if not rows.table.row_count:
         raise RulecError(f"{X if is_path(X) else 'the test table'} has no rows to measure on")
-    return task, replace(rows, table=rows.table.with_levels(task.table.levels))
+    like = task.take(np.arange(0)).rows
+    return task, replace(rows, table=rows.table.with_derived(task.lets).select(list(like)).with_levels(like.levels))
 
 
-def _read_file(request: Request) -> tuple[Dataset, Teacher | None]:
-    """A model declares the types of its columns; without one, they are inferred."""
+def _read_file(request: Request, columns: RawColumns) -> tuple[Dataset, Any]:
+    """A model declares the types of its columns. They are inferred without one, or for formulas."""
     path, data, reading = Path(request.X), request.data, request.reading
     _require_an_aim(request)
-    if request.source.model is None:
+    if request.source.model is None or columns.sources:
         with progress.stage(f"reading {path.name}"):
-            start = request.options.get("start_from")
             read = read_training(
                 path,
                 data.target,
                 reading,
                 task=data.task,
                 categorical=data.categorical,
-                ignore=data.ignore,
-                earlier=() if start is None else as_program(start).features,
+                ignore=columns.unread,
+                earlier=columns.earlier,
+                dates=columns.sources,
             )
-        return without_weights(read, data.weights), None
+        return without_weights(read, data.weights, columns.sources), request.source.model
     model = teacher_for_file(request.source, path, data, reading)
     if data.target is not None:
         model = replace(model, target=with_classes_in_file(replace(model.target, name=data.target), path, reading))

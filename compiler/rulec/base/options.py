@@ -1,6 +1,6 @@
 """Options declared once, as dataclass fields, for both the Python API and the command line."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import field, fields
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -22,9 +22,9 @@ def option(default: Value, help: str, *, typed_as: Any = None, flag: str | None 
 
 def take_options(group: type[Value], keywords: dict[str, Any]) -> Value:
     """A dataclass of options, from those of the `keywords` that are its fields. They are taken out."""
-    own = {known.name: known for known in fields(group) if known.name in keywords}  # type: ignore[arg-type]
-    given = {name: keywords.pop(name) for name in own}
-    repeatable = {name for name, known in own.items() if known.default == () and isinstance(given[name], str)}
+    known = {entry.name: entry for entry in fields(group) if entry.name in keywords}  # type: ignore[arg-type]
+    given = {name: keywords.pop(name) for name in known}
+    repeatable = {name for name in known if known[name].default == () and isinstance(given[name], str)}
     return group(**{name: (value,) if name in repeatable else value for name, value in given.items()})
 
 
@@ -33,9 +33,20 @@ def only_options(group: type[Value], keywords: Mapping[str, Any], function: str)
     rest = dict(keywords)
     options = take_options(group, rest)
     if unknown := next(iter(rest), None):
-        known = (own.name for own in fields(group))  # type: ignore[arg-type]
+        known = (entry.name for entry in fields(group))  # type: ignore[arg-type]
         raise RulecError(f"{function} has no option {unknown!r}{suggestion(unknown, known)}")
     return options
+
+
+def column_names(given: Any) -> tuple[Any, ...]:
+    """Those of an option that takes one name or several."""
+    return (
+        ()
+        if given is None
+        else tuple(given)
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else (given,)
+    )
 
 
 def require_count(name: str, value: object, minimum: int = 1) -> None:

@@ -5,6 +5,7 @@ import inspect
 import types
 from collections.abc import Callable
 from dataclasses import Field, fields, is_dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -12,9 +13,11 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from rulec.cli.outputs import checked_paths
-from rulec.learners.registry import METHODS
+from rulec.learners.registry import DEFAULT_METHOD, METHODS, Method
 
-_PANEL_OF_METHODS = "Options of the methods"
+_PANEL_OF_METHODS = "Options of the method"
+_PANELS = {"ColumnOptions": "Columns", "CodeOptions": "Code"}
+_COMMON = ("ban", "increasing", "decreasing", "max_flagged", "positive_class", "reasons", "start_from")
 _METAVARS = {str: "TEXT", list: "TEXT", int: "N", float: "NUMBER", Path: "FILE"}
 
 
@@ -25,6 +28,26 @@ class MethodOptions(dict[str, Any]):
 class Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_types_of_switches(super().get_params(ctx))
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if set(args).intersection(ctx.help_option_names):
+            words = [word for argument in args for word in argument.split("=", 1)]
+            self._show_flags_of(
+                [METHODS[name] for flag, name in pairwise(words) if "method" in flag and name in METHODS]
+            )
+        return super().parse_args(ctx, args)
+
+    def _show_flags_of(self, methods: list[Method]) -> None:
+        """Without a method, only the most common of the default's."""
+        flags: list[Any] = [flag for flag in self.params if getattr(flag, "rich_help_panel", "") == _PANEL_OF_METHODS]
+        shown = {
+            field.name: field for method in methods or [METHODS[DEFAULT_METHOD]] for field in _flagged(method.options)
+        }
+        for flag in flags:
+            flag.hidden = flag.name not in (shown if methods else _COMMON)
+            flag.help = "" if flag.hidden else _help(shown[flag.name])
+        if flags:
+            self.epilog = f"For all the options of a method: rulec {self.name} --method NAME --help"
 
 
 class Group(TyperGroup):
@@ -46,7 +69,8 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, list[str]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
         if hints[name] is MethodOptions or is_dataclass(hints[name]):
-            flags = _method_flags() if hints[name] is MethodOptions else _group_flags(hints[name])
+            taken = {flag.name for flag in parameters}
+            flags = _method_flags(taken) if hints[name] is MethodOptions else _group_flags(hints[name])
             groups[name] = [flag.name for flag in flags]
             parameters += flags
         else:
@@ -57,7 +81,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
         with checked_paths(typed) as values:
             for name, members in groups.items():
                 given = {member: value for member in members if (value := values.pop(member)) not in (None, [])}
-                values[name] = hints[name](**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
+                values[name] = hints[name](**{member: _as_option(value) for member, value in given.items()})
             command(**values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -65,27 +89,32 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _as_option(value: Any) -> Any:
+    """Methods may share a flag that is a count to one of them."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _flagged(group: type) -> list[Field[Any]]:
+    """A field that is declared without `option` is for the Python API alone."""
+    return [field for field in fields(group) if field.metadata]
+
+
 def _group_flags(group: type) -> list[inspect.Parameter]:
-    hints = get_type_hints(group)
-    return [_flag(field, hints[field.name], _help(field), group.__name__) for field in fields(group)]
+    hints, panel = get_type_hints(group), _PANELS.get(group.__name__, group.__name__)
+    return [_flag(field, hints[field.name], _help(field), panel) for field in _flagged(group)]
 
 
-def _method_flags() -> list[inspect.Parameter]:
-    """Methods that share an option's name share its flag."""
-    uses: dict[str, list[tuple[str, Field[Any], Any]]] = {}
+def _method_flags(taken: set[str]) -> list[inspect.Parameter]:
+    """Methods that share an option's name share its flag, which takes fractions if any of them does."""
+    flags: dict[str, inspect.Parameter] = {}
     for method in METHODS.values():
         hints = get_type_hints(method.options)
-        for field in fields(method.options):
-            if field.metadata:  # a field declared without `option` is for the Python API alone
-                uses.setdefault(field.name, []).append((method.name, field, hints[field.name]))
-    flags = []
-    for shared in uses.values():
-        methods_by_help: dict[str, list[str]] = {}
-        for method_name, field, _ in shared:
-            methods_by_help.setdefault(_help(field), []).append(method_name)
-        text = " ".join(f"{', '.join(names)}: {words}" for words, names in methods_by_help.items())
-        flags.append(_flag(shared[0][1], shared[0][2], text, _PANEL_OF_METHODS))
-    return flags
+        for field in _flagged(method.options):
+            if field.name not in flags or float in (hints[field.name], *get_args(hints[field.name])):
+                flags[field.name] = _flag(field, hints[field.name], _help(field), _PANEL_OF_METHODS)
+    return [flag for name, flag in flags.items() if name not in taken]
 
 
 def _help(field: Field[Any]) -> str:

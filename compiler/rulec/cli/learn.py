@@ -12,6 +12,7 @@ from rulec.cli.flags import MethodOptions
 from rulec.cli.terminal import emit, notice
 from rulec.ensembles.options import Model
 from rulec.language.printer import dumps
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.reading import Reading
 
 TrainingData = Annotated[
@@ -32,6 +33,7 @@ Scheduler = Annotated[
 def run(
     path: TrainingData,
     data: Data,
+    columns: ColumnOptions,
     source: Model,
     learning: Learning,
     options: MethodOptions,
@@ -43,7 +45,7 @@ def run(
     from rulec.api.summary import rules_text
     from rulec.api.training import train
 
-    training = train(Request(path, data, source, learning, reading, options, scheduler))
+    training = train(Request(path, data, source, learning, reading, options, scheduler, columns))
     text, summary = dumps(training.program), training.summary()
     write_files({**training.files, **({} if output is None else {output: text})})
     if output is None:

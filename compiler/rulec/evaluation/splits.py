@@ -27,9 +27,19 @@ def held_out_rows(labels: Labels, share: float, seed: int) -> NDArray[np.bool_]:
     return held_out
 
 
+def latest_rows(times: NDArray[np.float64], cases: NDArray[np.float64], share: float) -> NDArray[np.bool_]:
+    """As nearly that share of the cases as can be had without parting the rows of one time."""
+    distinct, which = np.unique(times, return_inverse=True)
+    if not share or len(distinct) < 2:
+        return np.zeros(len(times), np.bool_)
+    later = 1 - np.cumsum(np.bincount(which, cases))[:-1] / cases.sum()
+    return np.asarray(which > np.abs(later - share).argmin())
+
+
 def repeated_rows(test: Table, training: Table) -> int:
     """How many test rows are also training rows; 0 if no more than rows of such a table repeat by chance."""
-    known, given = (row_hashes(own.values, len(own)) for own in (training, test.with_levels(training.levels)))
+    test = test.select(list(training))
+    known, given = (row_hashes(rows.values, len(rows)) for rows in (training, test.with_levels(training.levels)))
     if np.array_equal(np.sort(known), np.sort(given)):
         return len(given)
     repeats = np.isin(given, known)

@@ -1,28 +1,64 @@
 """From what the user passed to a checked `Task`."""
 
 import warnings
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rulec.base.names import suggestion
 from rulec.base.options import require_count
 from rulec.ensembles.options import Model
 from rulec.ensembles.teacher import Hints, Teacher
+from rulec.language.parser import parse_lets
+from rulec.learners.declarations import check_declared_names, declared
 from rulec.learners.task import Task
-from rulec.tables.frames import as_table, paired, require_a_label_each
+from rulec.tables.column_options import ColumnOptions
+from rulec.tables.frames import as_frame, as_table, paired, require_a_label_each
 from rulec.tables.labels import Labels, as_labels, labels_for
+from rulec.tables.order import ranked
 from rulec.tables.screening import learnable
 from rulec.tables.spelling import LARGEST_EXACT, NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec.tables.weights import case_weights
+from rulec_runtime.columns import read_column
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Kind
-from rulec_runtime.text import value_text
+from rulec_runtime.ir import Derived, Feature, Kind
+from rulec_runtime.text import counted, value_text
 
 Seed = int | np.random.RandomState | None
 _SEEDS = 2**32
+
+
+@dataclass(frozen=True)
+class RawColumns:
+    """What a run knows of a raw table's columns before it reads them.
+
+    `earlier` are declared by the rules to start from or to pin. Their formulas and decisions need the columns `used`.
+    Those `kept` are not taken for ids. An `ignored` column that is among the `sources` is read, but not tested.
+    """
+
+    options: ColumnOptions = field(default_factory=ColumnOptions)
+    earlier: Sequence[Feature] = ()
+    used: frozenset[str] = frozenset()
+    kept: Collection[str] = ()
+    ignored: Collection[str] = ()
+    date_format: str | None = None
+
+    @property
+    def sources(self) -> frozenset[str]:
+        return self.options.sources | self.used
+
+    @property
+    def unread(self) -> list[str]:
+        return [name for name in self.ignored if name not in self.sources and name not in self.options.derive]
+
+    def table(self, X: Any, categorical: Collection[str]) -> Table:
+        formats = {feature.name: feature.format.date for feature in self.earlier if feature.format}
+        formats = {name: self.date_format or formats.get(name) for name in self.sources}
+        return _checked(as_table(X, categorical, formats))
 
 
 def prepare_task(
@@ -39,6 +75,7 @@ def prepare_task(
     max_rules: int | None = None,
     max_conditions: int | None = None,
     seed: Seed = 0,
+    columns: RawColumns | None = None,
 ) -> Task:
     require_count("max_rules", max_rules)
     require_count("max_conditions", max_conditions)
@@ -48,20 +85,116 @@ def prepare_task(
     if not source.imitates and y is None:
         raise RulecError("there is nothing to learn: give a target, or a model to imitate")
     y, sample_weight = paired(X, y), paired(X, sample_weight)
+    columns = columns or RawColumns()
     labels: Labels | None
     if model is None:
-        teacher, table, goal = None, _checked(as_table(X, categorical)), as_labels(y, task)
-        table, labels = learnable(table), goal
+        raw = declared(columns.table(X, categorical), columns.options, columns.earlier)
+        lets = parse_lets(columns.options.derive, raw.features)
+        teacher, table = None, ranked(_testable(raw, lets, columns))
+        goal = labels = as_labels(y, task)
         _check_labels(goal, table)
     else:
-        teacher, table, labels = _with_model(X, y, source, task, categorical)
+        sources, lets, rows = _derived_for_model(X, columns, categorical)
+        teacher, table, labels = _with_model(rows, y, source, task, categorical)
         _check_against_model(teacher, task, categorical)
         if labels:
             _check_labels(labels, table, varied=not source.imitates)
         goal = labels if labels and not source.imitates else Labels(teacher.target, teacher.predict(table))
-    return Task(
-        table, goal, labels, teacher, case_weights(sample_weight, table.row_count), max_rules, max_conditions, seed
+        if isinstance(X, Table):  # it knows how its file is written
+            formats = {feature.name: feature.format for feature in X.features}
+            features = tuple(
+                replace(feature, format=formats.get(feature.name, feature.format)) for feature in table.features
+            )
+            table = replace(table, features=features)
+        raw, table = _beside_model(table, sources, lets, columns)
+    check_declared_names(raw, columns.options)
+    weights = case_weights(sample_weight, table.row_count)
+    prepared = Task(table, goal, labels, teacher, weights, max_rules, max_conditions, seed)
+    features = tuple(feature for feature in raw.features if feature.name in table or feature.name in columns.sources)
+    if lets or features != table.features:
+        everything = raw if all(let.name in table for let in lets) else raw.with_derived(lets)
+        needed = [*(feature.name for feature in features), *(let.name for let in lets)]
+        untested = everything.select([name for name in needed if name not in table])
+        prepared = replace(prepared, lets=lets, untested=untested, raw_features=features)
+    return _with_row_values(prepared, columns.options, X)
+
+
+def _testable(raw: Table, lets: Sequence[Derived], columns: RawColumns) -> Table:
+    """The columns and derived values that rules may test. A rule on the time of a row would not hold for later ones."""
+    dates = (feature.name for feature in raw.features if feature.kind.is_date)
+    untested = {*dates, *columns.ignored, columns.options.split_by}
+    table = raw.with_derived(lets)
+    if untested.intersection(table):
+        table = table.select([name for name in table if name not in untested])
+    return learnable(table, kept={*columns.kept, *columns.options.derive, *columns.options.special})
+
+
+def _derived_for_model(X: Any, columns: RawColumns, categorical: Collection[str]) -> tuple[Table | None, Any, Any]:
+    """The columns that formulas use, the formulas, and the rows with the derived values, which the model may take."""
+    if not columns.sources and not columns.options.derive:
+        return None, (), X
+    frame = X if isinstance(X, Table) else as_frame(X)
+    names = [name for name in frame if name in columns.sources]
+    part = frame.select(names) if isinstance(frame, Table) else frame[names]
+    sources = columns.table(part, [name for name in categorical if name in names])
+    sources = declared(sources, columns.options, columns.earlier, guesses=False)
+    others = (Feature(name, Kind.NUMBER) for name in frame if name not in sources)
+    lets = parse_lets(columns.options.derive, (*sources.features, *others))
+    derived = sources.with_derived(lets).select([let.name for let in lets])
+    dates = [feature.name for feature in sources.features if feature.kind.is_date]
+    for_model = [name for name in frame if name not in (*dates, *columns.ignored)]
+    if isinstance(frame, Table):
+        return sources, lets, frame.select(for_model).beside(derived)
+    return sources, lets, frame[for_model].assign(**{name: derived[name] for name in derived})
+
+
+def _beside_model(
+    table: Table, sources: Table | None, lets: Sequence[Derived], columns: RawColumns
+) -> tuple[Table, Table]:
+    """The raw table, and the model's with the further derived values. The model's own declarations stand."""
+    of_model = [name for name in table if name not in columns.options.derive]
+    raw = (table.select(of_model) if lets else table).beside(sources)
+    earlier = {feature.name: feature for feature in columns.earlier}
+    features = tuple(
+        replace(feature, special=former.special, order=former.order)
+        if (former := earlier.get(feature.name))
+        else feature
+        for feature in raw.features
     )
+    raw = declared(replace(raw, features=features), columns.options, guesses=False)
+    names = [*table, *(let.name for let in lets if let.name not in table and let.name not in columns.ignored)]
+    return raw, raw if names == list(raw) and not lets else raw.with_derived(lets).select(names)
+
+
+def _with_row_values(task: Task, options: ColumnOptions, X: Any) -> Task:
+    """The time of each row, and its value."""
+
+    def numbers(option: str, name: str) -> NDArray[np.float64]:
+        table = task.table if name in task.table or task.untested is None else task.untested
+        if name not in table:
+            raise RulecError(f"{option} names {name!r}, which is no column of the table{suggestion(name, task.rows)}")
+        position = table.position[name]
+        if table.is_categorical[position] or (option == "value" and table.features[position].kind.is_date):
+            kinds = "numbers" if option == "value" else "dates or numbers"
+            raise RulecError(f"{option} needs {kinds}, but {name!r} is a {table.features[position].kind}")
+        return table.amounts(position)
+
+    if (name := options.split_by) is not None:
+        task = replace(task, times=(times := numbers("split_by", name)))
+        if missing := int(np.isnan(times).sum()):
+            raise RulecError(
+                f"split_by needs the time of every row, but {name!r} lacks it in {counted(missing, 'row')}"
+            )
+        if not np.ptp(times):
+            raise RulecError(f"split_by needs earlier and later rows, but {name!r} is the same in all")
+    if options.value is None:
+        return task
+    name = options.value if isinstance(options.value, str) else None
+    given = numbers("value", name) if name else read_column(Feature("value", Kind.NUMBER), paired(X, options.value))
+    value = np.asarray(given)
+    if value.shape != (task.table.row_count,) or (value < 0).any() or np.isinf(value).any() or not (value > 0).any():
+        raise RulecError("value needs a finite number for each row, none of them negative, and not all zero")
+    return replace(task, value=np.nan_to_num(value), value_name=name)
 
 
 def whole_seed(seed: Seed) -> int:
@@ -114,9 +247,9 @@ def _warn_of_foreign_categories(teacher: Teacher, table: Table) -> None:
 
 def _check_against_model(teacher: Teacher, task: str | None, categorical: Collection[str]) -> None:
     """A model has settled its task and the types of its columns, so these options can only agree with it."""
-    own_task = "classification" if teacher.target.classes else "regression"
-    if task not in (None, own_task):
-        raise RulecError(f"task is {task!r}, but the {teacher.name} does {own_task}; leave the task out")
+    of_model = "classification" if teacher.target.classes else "regression"
+    if task not in (None, of_model):
+        raise RulecError(f"task is {task!r}, but the {teacher.name} does {of_model}; leave the task out")
     for feature in teacher.features:
         if feature.name in categorical and feature.kind is Kind.NUMBER:
             raise RulecError(f"the {teacher.name} reads {feature.name!r} as a number, so it cannot be categorical")

@@ -1,6 +1,7 @@
 """The methods. A method is a folder with an `options` module, which loads no numerical library, and a `method`
 module with `learn(task, options) -> Learned`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -28,9 +29,17 @@ class Method:
     regression: bool = True
     weights: bool = False
     needs_trees: bool = True
+    reads_codes: bool = False  # or else it gets a column's special codes apart from its amounts
+    takes_value: bool = False
 
-    def configure(self, given: dict[str, Any]) -> Any:
-        known = [option.name for option in fields(self.options)]
+    def by_current_names(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """For te2rules, `min_precision` is the released name of `rule_precision`."""
+        known = {option.name for option in fields(self.options)}
+        former = {"min_precision": "rule_precision"} if "rule_precision" in known else {}
+        return {former.get(name, name): value for name, value in given.items()}
+
+    def configure(self, given: Mapping[str, Any]) -> Any:
+        known, given = [option.name for option in fields(self.options)], self.by_current_names(given)
         for name in given:
             if name not in known:
                 advice = suggestion(name, known) or f"; its options are {', '.join(known)}"
@@ -43,13 +52,17 @@ class Method:
         if task.weights is not None and not self.weights:
             able = ", ".join(method.name for method in METHODS.values() if method.weights)
             raise RulecError(f"method {self.name} takes no case weights; these do: {able}")
-        from rulec.learners.assembly import finished
+        if task.value is not None and not self.takes_value:
+            able = ", ".join(method.name for method in METHODS.values() if method.takes_value)
+            raise RulecError(f"method {self.name} takes no value; these do: {able}")
+        from rulec.learners.recoding import learn_from_raw
 
-        learned: Learned = import_module(self.module).learn(task, options)
-        program = finished(learned.program, task)
+        mines_trees = self.needs_trees and self.name != DEFAULT_METHOD
+        learned = learn_from_raw(import_module(self.module).learn, task, options, self.reads_codes, mines_trees)
         if self.needs_trees and task.model and not task.trees:
-            program = replace(program, notes=(*program.notes, task.stand_in_note))
-        return replace(learned, program=program)
+            notes = (*learned.program.notes, task.stand_in_note)
+            return replace(learned, program=replace(learned.program, notes=notes))
+        return learned
 
 
 METHODS = {
@@ -60,7 +73,7 @@ METHODS = {
         Method("hill-climb", HillClimbOptions, "rulec.learners.hill_climb.method", regression=False),
         Method("merge", MergeOptions, "rulec.learners.merge.method", regression=False, needs_trees=False),
         Method("tree", TreeOptions, "rulec.learners.tree.method", regression=False, weights=True, needs_trees=False),
-        Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True),
+        Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True, takes_value=True),
         Method("points", PointsOptions, "rulec.learners.points.method", weights=True, needs_trees=False),
     ]
 }

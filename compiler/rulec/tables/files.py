@@ -1,19 +1,21 @@
 """Reading table files. Every command goes through the functions here; a path may also be a folder or a pattern."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulec.tables.amounts import Mark, Notation
 from rulec.tables.cells import Cells, Copied, TableFile, without_levels
+from rulec.tables.dates import date_feature, date_pattern, fits, read_dates, warn_of_dates
 from rulec.tables.frames import each_column, table_of
 from rulec.tables.header import find_columns, loosely
-from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind, warn_of_dates
+from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind
 from rulec.tables.labels import Labels, as_labels, labels_for
 from rulec.tables.parts import open_part, open_parts, part_paths
 from rulec.tables.reading import Reading
@@ -30,21 +32,10 @@ from rulec.tables.units import (
     refuse_fractions,
     unit_mistake,
 )
-from rulec_runtime.columns import Coded, Column
+from rulec_runtime.columns import Coded
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import CellFormat, Feature, Kind, Target
 from rulec_runtime.text import counted
-
-__all__ = [
-    "Dataset",
-    "column_names",
-    "declared_as_in",
-    "has_column",
-    "part_paths",
-    "read_declared",
-    "read_training",
-    "stream_declared",
-]
 
 
 @dataclass(frozen=True)
@@ -77,10 +68,12 @@ def read_training(
     categorical: Sequence[str] = (),
     ignore: Sequence[str] = (),
     earlier: Sequence[Feature] = (),
+    dates: Collection[str] = (),
 ) -> Dataset:
     """Read a table whose types are yet to be inferred. Only the rows that have the `target` count.
 
     A column that has the name and the kind of an `earlier` feature is read as that one is declared.
+    Of the columns of dates, only those named in `dates` are read.
     """
     named = [*categorical, *ignore, *([] if target is None else [target])]
     files = open_parts(path, reading, named)
@@ -91,9 +84,15 @@ def read_training(
     if target is not None and task == "classification":
         forced.add(target)
     _warn_of_unnamed(file)
-    features = _infer_features(file, [name for name in file.names if name not in left_out], target, forced, reading)
+    names = [name for name in file.names if name not in left_out]
+    known = {feature.name: feature for feature in earlier if feature.kind.is_date and feature.name in dates}
+    for name, feature in known.items():
+        if reading.date_format and feature.format and feature.format.date:
+            known[name] = replace(feature, format=replace(feature.format, date=reading.date_format))
+    inferred = _infer_features(file, [name for name in names if name not in known], target, forced, dates, reading)
     declared = {(feature.name, feature.kind): feature for feature in earlier}
-    features = [declared.get((feature.name, feature.kind), feature) for feature in features]
+    known |= {feature.name: declared.get((feature.name, feature.kind), feature) for feature in inferred}
+    features = [known[name] for name in names if name in known]
     goal = next((feature for feature in features if feature.name == target), None)
     named += file.names  # these help to find the headers of the other parts
     table = stacked([batch.table for batch in _batches(path, chain([file], files), features, reading, goal, True)])
@@ -168,7 +167,8 @@ def _batches(
     for file in files:
         position = find_columns(file.path, file.names, [feature.name for feature in features])
         kept, copied = (find_columns(file.path, file.names, names).values() for names in (keep, copy))
-        numbers = {position[own.name] for own in features if _is_numeric(own.kind, file.kinds.get(position[own.name]))}
+        places = ((position[feature.name], feature.kind) for feature in features)
+        numbers = {place for place, kind in places if _is_numeric(kind, file.kinds.get(place))}
         text = {*position.values()} - numbers | {*kept}
         reader = _ColumnReader(file, reading, inferred, text)
         if not inferred:
@@ -190,7 +190,7 @@ def _batches(
 
 
 def _is_numeric(kind: Kind, stored: Kind | None) -> bool:
-    return stored is Kind.BOOLEAN if kind is Kind.BOOLEAN else kind is not Kind.CATEGORY
+    return stored is Kind.BOOLEAN if kind is Kind.BOOLEAN else kind in (Kind.NUMBER, Kind.INTEGER)
 
 
 def _at_least_one(batches: Iterator[Cells], positions: set[int]) -> Iterator[Cells]:
@@ -214,17 +214,23 @@ class _ColumnReader:
     """Gives the cells of one file their meaning, batch by batch. It adds to `text` the columns that are not plain."""
 
     def __init__(self, file: TableFile, reading: Reading, inferred: bool, text: set[int]) -> None:
-        self._file, self._inferred, self._text, self._missing = file, inferred, text, reading.missing
+        self._file = file
+        self._reading = reading
+        self._inferred = inferred
+        self._text = text
+        self._date_patterns: dict[int, str] = {}
         self._notations = [Notation(_mark(file, position)) for position in range(len(file.names))]
 
-    def read_all(self, cells: Cells, position: Mapping[str, int], features: Sequence[Feature]) -> dict[str, Column]:
+    def read_all(self, cells: Cells, position: Mapping[str, int], features: Sequence[Feature]) -> dict[str, Any]:
         by_name = {feature.name: feature for feature in features}
         return each_column(by_name, lambda name: self.read(cells, position[name], by_name[name]))
 
-    def read(self, cells: Cells, position: int, feature: Feature) -> Column:
-        missing = (*self._missing, *(feature.format.missing if feature.format else ()))
+    def read(self, cells: Cells, position: int, feature: Feature) -> Any:
+        missing = (*self._reading.missing, *(feature.format.missing if feature.format else ()))
         if feature.kind is Kind.CATEGORY:
             return without_levels(cells.text[position], missing)
+        if feature.kind.is_date:
+            return self._dates(_text_column(self._file, cells, position, missing), position, feature)
         notation = self._notations[position]
         if position in cells.numbers:
             notation.note_plain(numbers := cells.numbers[position])
@@ -236,6 +242,12 @@ class _ColumnReader:
         if missing and feature.kind is not Kind.BOOLEAN:  # so that -999 also stands for -999.0
             numbers = np.where(np.isin(numbers, read_numbers(missing, self._file.mark.decimal)[0]), np.nan, numbers)
         return self._in_unit(numbers, position, feature)
+
+    def _dates(self, column: TextColumn, position: int, feature: Feature) -> NDArray[np.datetime64]:
+        """In the pattern that the user gives, or else the recorded one, or else the only one that the cells allow."""
+        given = self._reading.date_format or (feature.format.date if feature.format else None)
+        self._date_patterns[position] = self._date_patterns.get(position) or date_pattern(column, given)
+        return read_dates(column, self._date_patterns[position])
 
     def _in_unit(self, numbers: NDArray[np.float64], position: int, feature: Feature) -> NDArray[np.float64]:
         written = self._notations[position].unit
@@ -282,37 +294,57 @@ def _warn_of_unnamed(file: TableFile) -> None:
 
 
 def _infer_features(
-    file: TableFile, names: Sequence[str], target: str | None, categorical: set[str], reading: Reading
+    file: TableFile,
+    names: Sequence[str],
+    target: str | None,
+    categorical: set[str],
+    dates: Collection[str],
+    reading: Reading,
 ) -> list[Feature]:
     """Each column is judged by the first batch in which it has a value. Later cells must fit."""
     position = find_columns(file.path, file.names, names)
-    kinds: dict[str, Kind | None] = {
-        name: Kind.NUMBER for name in names if file.kinds.get(position[name]) is Kind.NUMBER and name not in categorical
-    }
-    units: dict[str, str] = {}
-    undecided = [name for name in names if name not in kinds]
+    stored = [name for name in names if file.kinds.get(position[name]) is Kind.NUMBER]
+    may_be_dates = dates if reading.date_format else ()  # such as 20240131
+    features = {name: _plain(name, Kind.NUMBER) for name in stored if name not in (*categorical, *may_be_dates)}
+    left_out: dict[str, Kind | None] = {}
+    undecided = [name for name in names if name not in features]
 
     def judge(column: TextColumn) -> None:
         name, place = column.name, position[column.name]
-        if any(level not in NOT_A_NUMBER for level in column.cells.levels):
-            kinds[name] = _kind(column, file.kinds.get(place), name in categorical, name == target)
-            if kinds[name] is Kind.NUMBER:
-                units[name] = _written_unit(column, file) or file.units.get(place, "")
+        if not (texts := [level for level in column.cells.levels if level not in NOT_A_NUMBER]):
+            return
+        if name in may_be_dates and all(fits(text, reading.date_format or "") for text in texts):
+            kind: Kind | None = Kind.DATE
+        else:
+            kind = _kind(column, file.kinds.get(place), name in categorical, name == target)
+        if kind is Kind.DATE and name in dates:
+            features[name] = date_feature(column, reading.date_format)
+        elif kind is None or kind is Kind.DATE:
+            left_out[name] = kind
+        else:
+            unit = (_written_unit(column, file) or file.units.get(place, "")) if kind is Kind.NUMBER else ""
+            features[name] = _plain(name, kind, unit)
 
     for cells in data_batches(file, {position[name] for name in undecided}):
         if target is not None and position[target] in cells.text:
             cells = cells.take(without_levels(cells.text[position[target]], reading.missing).codes >= 0)
         each_column((_text_column(file, cells, position[name], reading.missing) for name in undecided), judge)
-        if not (undecided := [name for name in undecided if name not in kinds]):
+        if not (undecided := [name for name in undecided if name not in features and name not in left_out]):
             break
-    kinds |= {name: Kind.CATEGORY if name in categorical else Kind.NUMBER for name in undecided}
-    if target is not None and kinds[target] is None:
+    features |= {name: _plain(name, Kind.CATEGORY if name in categorical else Kind.NUMBER) for name in undecided}
+    if target is not None and (target in left_out or features[target].kind.is_date):
         raise RulecError(f"target {target!r} holds dates; derive a number, or give --task classification")
-    warn_of_dates([name for name in names if kinds[name] is None])
-    return [Feature(name, kind, format=CellFormat(units.get(name, ""))) for name in names if (kind := kinds[name])]
+    warn_of_dates(left_out, [name for name in features if features[name].kind.is_date], is_file=True)
+    return [features[name] for name in names if name in features]
+
+
+def _plain(name: str, kind: Kind, unit: str = "") -> Feature:
+    return Feature(name, kind, format=CellFormat(unit))
 
 
 def _kind(column: TextColumn, declared: Kind | None, categorical: bool, is_target: bool) -> Kind | None:
+    if declared is Kind.NUMBER and not categorical:
+        return declared
     if declared is not Kind.CATEGORY:
         return infer_kind(column, categorical, is_target)
     return Kind.CATEGORY if categorical else text_kind(column, is_target)

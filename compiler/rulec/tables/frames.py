@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from pandas.api.types import is_scalar
 
 from rulec.base.names import suggestion
-from rulec.tables.cells import coded_series, without_unused
-from rulec.tables.inference import TextColumn, text_kind, warn_of_dates
+from rulec.tables.cells import coded_series, without_levels, without_unused
+from rulec.tables.dates import date_feature, date_pattern, read_dates, warn_of_dates
+from rulec.tables.inference import TextColumn, text_kind
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.spelling import LARGEST_EXACT
 from rulec.tables.table import Table
 from rulec.tables.units import refuse_fractions
 from rulec_runtime.columns import Coded, factorized, read_column, require_one_index
+from rulec_runtime.dates import DAY
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import CellFormat, Feature, Kind, Label, Target
 from rulec_runtime.text import counted
@@ -24,7 +26,8 @@ from rulec_runtime.values import absent_columns
 
 # As pandas' infer_dtype names them.
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "empty")
-_TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
+_DATES = ("datetime64", "datetime", "date")
+_TIMES = ("time", "timedelta64", "timedelta", "period")
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -71,8 +74,11 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
-def as_table(data: Any, categorical: Collection[str] = ()) -> Table:
-    """Infer each column's kind from its type. Columns named in `categorical` hold categories, even if numeric."""
+def as_table(data: Any, categorical: Collection[str] = (), dates: Mapping[str, str | None] | None = None) -> Table:
+    """Infer each column's kind from its type. Columns named in `categorical` hold categories, even if numeric.
+
+    Of the columns of dates, only those in `dates` are read. It gives the pattern of their text, where one is known.
+    """
     if isinstance(data, Table):
         return data
     frame = as_frame(data)
@@ -81,21 +87,43 @@ def as_table(data: Any, categorical: Collection[str] = ()) -> Table:
             raise RulecError(f"there is no column {name!r}{suggestion(name, frame.columns)}")
     columns = {name: _coded_if_text(frame[name]) for name in frame.columns}
     kinds = each_column(columns, lambda name: _infer_kind(name, columns[name], name in categorical))
-    warn_of_dates([name for name, kind in kinds.items() if kind is None])
-    features = [Feature(name, kind, format=CellFormat()) for name, kind in kinds.items() if kind]
-    return table_of(columns, features, len(frame))
+    patterns = dates or {}
+    used = [name for name, kind in kinds.items() if kind is Kind.DATE and name in patterns]
+    left_out = {name: kind for name, kind in kinds.items() if kind in (None, Kind.DATE) and name not in used}
+    warn_of_dates(left_out, used, is_file=False)
+    features = {name: Feature(name, kind, format=CellFormat()) for name, kind in kinds.items() if kind}
+    features |= each_column(used, lambda name: _date_feature(name, columns[name], patterns[name]))
+    columns |= {name: _with_dates_read(features[name], frame[name], None) for name in used}
+    return table_of(columns, [features[name] for name in features if name not in left_out], len(frame))
 
 
-def declared_table(data: Any, features: Sequence[Feature]) -> Table:
+def _date_feature(name: str, column: "pd.Series[Any] | Coded", date_format: str | None) -> Feature:
+    if isinstance(column, Coded):
+        return date_feature(TextColumn("", name, column, np.arange(len(column))), date_format)
+    seconds = read_column(Feature(name, Kind.TIMESTAMP), column)
+    return Feature(name, Kind.TIMESTAMP if (np.asarray(seconds) % DAY > 0).any() else Kind.DATE, format=CellFormat())
+
+
+def declared_table(data: Any, features: Sequence[Feature], date_format: str | None = None) -> Table:
     """Read the given features, as their declarations say, and no other column."""
     frame = data if isinstance(data, Table) else as_frame(data)
     if absent := [feature.name for feature in features if feature.name not in frame]:
         raise absent_columns(absent)
-    table = table_of(frame, features, len(frame))
+    columns = {feature.name: _with_dates_read(feature, frame[feature.name], date_format) for feature in features}
+    table = table_of(columns, features, len(frame))
     if not isinstance(data, Table):
         for feature, values in zip(features, table.values, strict=True):
             refuse_fractions(feature, values)
     return table
+
+
+def _with_dates_read(feature: Feature, column: Any, date_format: str | None) -> Any:
+    """Text is read as it would be in a file."""
+    if not feature.kind.is_date or not isinstance(cells := _coded_if_text(column), Coded):
+        return column
+    recorded = feature.format or CellFormat()
+    text = TextColumn("", feature.name, without_levels(cells, recorded.missing), np.arange(len(cells)))
+    return read_dates(text, date_pattern(text, date_format or recorded.date))
 
 
 def each_column(columns: Iterable[Key], read: Callable[[Key], Value]) -> dict[Key, Value]:
@@ -122,7 +150,7 @@ def table_of(columns: Any, features: Sequence[Feature], row_count: int) -> Table
         feature = features[position]
         order = _declared_order(columns[feature.name], feature.kind)
         values[position], levels = _encode(feature, columns[feature.name], order)
-        if order and feature.kind is not Kind.NUMBER:
+        if order and levels:
             ordered.add(position)
         return levels
 
@@ -177,7 +205,7 @@ def _encode(feature: Feature, column: Any, order: list[Any]) -> tuple[NDArray[np
     if isinstance(read, Coded):
         read = without_unused(read.codes, read.levels)
         codes, found = read.codes, list[Label](read.levels)
-    elif feature.kind is Kind.NUMBER:
+    elif feature.kind is Kind.NUMBER or feature.kind.is_date:
         return read, ()
     else:
         codes, numbers = pd.factorize(read)
@@ -198,12 +226,14 @@ def _coded_if_text(column: "pd.Series[Any]") -> "pd.Series[Any] | Coded":
 
 
 def _infer_kind(name: str, column: "pd.Series[Any] | Coded", categorical: bool) -> Kind | None:
-    """None for dates and times."""
+    """None for times of day and durations."""
     if isinstance(column, Coded):
         return Kind.CATEGORY if categorical else text_kind(TextColumn("", name, column, np.arange(len(column))))
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _infer_kind(name, _coded_if_text(pd.Series(column.dtype.categories, name=name)), categorical=True)
     holds = pd.api.types.infer_dtype(column, skipna=True)
+    if holds in _DATES:
+        return Kind.DATE
     if holds in _TIMES:
         return None
     if holds == "interval":
@@ -240,8 +270,8 @@ def paired(X: Any, values: Any) -> Any:
     """Values go with the rows by position, as in scikit-learn. It is refused where pandas would differ."""
     if not (isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)):
         return values
-    own, other = X.index.to_flat_index(), values.index.to_flat_index()
-    if len(own) != len(other) or own.equals(other) or not (own.isin(other).all() and other.isin(own).all()):
+    index, other = X.index.to_flat_index(), values.index.to_flat_index()
+    if len(index) != len(other) or index.equals(other) or not (index.isin(other).all() and other.isin(index).all()):
         return values
     raise RulecError(
         "the target or the weights have the index of X in another order; "

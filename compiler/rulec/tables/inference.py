@@ -2,15 +2,15 @@
 
 import re
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulec.tables.amounts import CURRENCY, Notation, amount_of
-from rulec.tables.header import listed, shown
-from rulec.tables.spelling import CODE, LARGEST_EXACT, NOT_A_NUMBER, is_date, read_numbers, read_truths
+from rulec.tables.header import shown
+from rulec.tables.order import order_by_numbers
+from rulec.tables.spelling import CODE, LARGEST_EXACT, NOT_A_NUMBER, is_date, is_time, read_numbers, read_truths
 from rulec_runtime.columns import Coded
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind
@@ -44,7 +44,7 @@ class TextColumn:
 
 
 def infer_kind(column: TextColumn, categorical: bool, is_target: bool) -> Kind | None:
-    """The kind of a column that came without a type; None for dates."""
+    """The kind of a column that came without a type; None for times of day."""
     levels = [level for level in column.cells.levels if level not in NOT_A_NUMBER]
     if levels and all(level.lower() in ("true", "false") for level in levels):
         return Kind.BOOLEAN
@@ -59,13 +59,15 @@ def infer_kind(column: TextColumn, categorical: bool, is_target: bool) -> Kind |
 
 
 def text_kind(column: TextColumn, is_target: bool = False) -> Kind | None:
-    """Text is a category, and None for dates. A file's amounts are numbers; numbers with strays are refused."""
+    """A category, a date, or None for times of day. A file's amounts are numbers; numbers with strays are refused."""
     levels = column.cells.levels
     counts = np.bincount(column.cells.codes + 1, minlength=len(levels) + 1)[1:]
     counts[[level in NOT_A_NUMBER for level in levels]] = 0
     dates = np.array([is_date(level) for level in levels[:_LEVELS_SAMPLED]], np.bool_)
     if 2 * counts[:_LEVELS_SAMPLED][dates].sum() > counts[:_LEVELS_SAMPLED].sum():
-        return None
+        return None if is_time(levels[int(dates.argmax())]) else Kind.DATE
+    if order_by_numbers(levels):
+        return Kind.CATEGORY
     numbers, stray = read_numbers(levels, column.decimal)
     if stray.any() and not any(map(CODE.fullmatch, levels)):
         is_number = ~np.isnan(numbers)
@@ -84,12 +86,6 @@ def numbers_of(column: TextColumn, kind: Kind, notation: Notation, inferred: boo
     if stray.any():
         raise _misfit(column, stray, kind, inferred, notation)
     return np.append(numbers, np.nan)[column.cells.codes]
-
-
-def warn_of_dates(names: Sequence[str]) -> None:
-    if names:
-        message = f"columns of dates or times are left out: {listed(names)}; to use one, derive a number such as an age"
-        warnings.warn(message, RulecWarning, stacklevel=3)
 
 
 def _check_not_numbers(

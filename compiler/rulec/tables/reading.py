@@ -1,7 +1,9 @@
 """The user's say in how a table file is read. Each field is a flag of every command that reads one."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from rulec.base.options import option
 from rulec_runtime.errors import RulecError
@@ -13,6 +15,7 @@ class Reading:
     separator: str | None = option(None, "The character between the cells of a CSV file, or 'tab'.")
     decimal: str | None = option(None, "The decimal mark, '.' or ',', where the file leaves it open.")
     missing: tuple[str, ...] = option((), "A spelling that means missing in every column. Repeatable.")
+    date_format: str | None = option(None, "How dates are written, where the cells leave it open, such as %d/%m/%Y.")
     sheet: str | None = option(
         None, "The sheet of an xlsx file, if not the one with the columns needed; '*' for all that have them."
     )
@@ -29,6 +32,8 @@ class Reading:
             raise RulecError(f"header must be True or False, as the header's row is found; got {self.header!r}")
         if self.decimal not in (None, ".", ","):
             raise RulecError(f"--decimal must be '.' or ','; got {self.decimal!r}")
+        if self.date_format is not None and not _is_date_pattern(self.date_format):
+            raise RulecError(f"--date-format needs a year and a month, as in %d/%m/%Y; got {self.date_format!r}")
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -37,3 +42,11 @@ class Reading:
             "".encode(self.encoding)
         except LookupError:
             raise RulecError(f"--encoding {self.encoding!r} is not known; try utf-8, cp1252 or utf-16") from None
+
+
+def _is_date_pattern(pattern: str) -> bool:
+    example = datetime(2024, 3, 1, tzinfo=UTC)
+    try:
+        return datetime.strptime(example.strftime(pattern), pattern).date() == example.date()
+    except (ValueError, TypeError, re.error):
+        return False

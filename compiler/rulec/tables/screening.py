@@ -1,12 +1,14 @@
-"""Leave out the columns that no rule should test, and point out categories that may be slips."""
+"""What a column may be other than it seems: an id, a code among amounts, a slip of spelling, or the target again."""
 
 import re
 import warnings
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulec.tables.header import listed, loosely, shown
+from rulec.tables.labels import Labels
 from rulec.tables.spelling import NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -14,13 +16,29 @@ from rulec_runtime.ir import Feature, Kind
 
 _ID_SHARE = 0.9  # of distinct values among those present
 _ID_MIN_ROWS = 20
-_USUAL_CODES = (-1, -9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1)))
+_RUNNING_MIN_ROWS = 100
+_REPEATS_EXPECTED = 20  # if a measurement would repeat this often by chance, and none does, it is no measurement
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|idx|index|row|seq))$|[a-z](?:Id|ID)$|^(?i:id)[\W_]")
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(?:\.\d+)?")
 
+_NINES = [10**digits - less for digits in range(2, 10) for less in (1, 2, 3, 4)]  # 99, 98, ..., 999, 998, ...
+_REPEATED_DIGITS = [digit * (10**digits // 9) for digits in range(2, 10) for digit in (7, 8)]
+_HIGH_CODES = np.array([*_NINES, *_REPEATED_DIGITS], np.float64)
+_LOW_CODES = -np.array([*range(1, 10), *_HIGH_CODES], np.float64)
+_NEIGHBOURS = 10
 
-def learnable(table: Table) -> Table:
-    """The table without its empty columns, ids and row index, each named in a warning."""
-    left_out = {feature.name: why for position, feature in enumerate(table.features) if (why := _flaw(table, position))}
+_LEAK = 0.975  # an AUC, or the share of the variance that is explained
+_LEAK_BINS = 50
+_LEAK_MIN_ROWS = 20  # of the rarer class
+
+
+def learnable(table: Table, kept: Collection[str] = ()) -> Table:
+    """The table without its empty columns, ids and row index, each named in a warning. The `kept` may count rows."""
+    flaws = {name: _flaw(table, position) for name, position in table.position.items()}
+    running = [name for name in table if not flaws[name] and name not in kept and _is_running_number(table, name)]
+    if len(running) < list(flaws.values()).count(None):  # alone, it is what the user means to learn from
+        flaws |= dict.fromkeys(running, "looks like a running id (to use it, derive a value from it)")
+    left_out = {name: flaw for name, flaw in flaws.items() if flaw}
     reasons = "; ".join(f"{name!r} {why}" for name, why in left_out.items())
     if len(left_out) == len(table.features):
         raise RulecError("there is no column to learn from" + (f": {reasons}" if reasons else " beside the target"))
@@ -65,13 +83,103 @@ def _is_saved_index(feature: Feature, values: NDArray[np.float64]) -> bool:
     return bool(_SAVED_INDEX.fullmatch(feature.name))
 
 
+def _is_running_number(table: Table, name: str) -> bool:
+    """Whole numbers that never repeat, and either lie too close together for chance or are named as an id."""
+    position = table.position[name]
+    values, is_named = table.values[position], bool(_ID_NAME.search(name))
+    if table.features[position].kind is not Kind.NUMBER or len(values) < (
+        _ID_MIN_ROWS if is_named else _RUNNING_MIN_ROWS
+    ):
+        return False
+    if not all((part % 1 == 0).all() and len(np.unique(part)) == len(part) for part in (values[:1000], values)):
+        return False
+    return is_named or bool(len(values) ** 2 / (2 * np.ptp(values)) >= _REPEATS_EXPECTED)
+
+
 def apparent_codes(values: NDArray[np.float64]) -> list[float]:
     """The values that plainly stand for something other than an amount: a spike such as -999, apart from the rest."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    is_code = np.isin(distinct, _USUAL_CODES) & (counts >= max(2, counts.sum() / 100))
-    rest = distinct[~is_code]
-    if len(rest) < 3:
+    if not np.isin(values[(values < 0) | (values >= _HIGH_CODES.min())], [*_LOW_CODES, *_HIGH_CODES]).any():
         return []
-    gap = 3 * np.median(np.diff(rest))
-    is_apart = ((distinct < rest[0] - gap) & (rest[0] >= 0 or distinct < 3 * rest[0])) | (distinct > 2 * rest[-1] + gap)
-    return [float(code) for code in distinct[is_code & is_apart]]
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    first = int(np.isin(distinct, _LOW_CODES).argmin())
+    past = len(distinct) - int(np.isin(distinct, _HIGH_CODES)[::-1].argmin())
+    if past - first < 3:
+        return []
+    low = _low_codes(distinct[:past], counts[:past], first)
+    return [*low, *_high_codes(distinct[first:], counts[first:], past - first)]
+
+
+def _low_codes(distinct: NDArray[np.float64], counts: NDArray[np.intp], first: int) -> list[float]:
+    """Of the values before `first`, those below the highest gap or spike that sets them apart."""
+    step = np.median(np.diff(distinct[first:]))
+    for end in range(first, 0, -1):
+        code, lowest = distinct[end - 1], distinct[end]
+        if lowest < 0:  # which may be a real negative amount
+            is_apart = code < 3 * lowest and (code <= -_HIGH_CODES.min() or (distinct[first] >= 0 and code <= -7))
+        else:
+            usual = counts[end:][distinct[end:] > 0][:_NEIGHBOURS].max(initial=0)
+            is_spike = len(distinct) > 2 * _NEIGHBOURS and counts[end - 1] >= 5 * usual and end <= 2
+            is_apart = lowest - code > 3 * min(step, 1) or is_spike
+        if is_apart and _are_usual_codes(distinct[:end], counts[:end]):
+            return list(distinct[:end].tolist())
+    return []
+
+
+def _are_usual_codes(codes: NDArray[np.float64], counts: NDArray[np.intp]) -> bool:
+    """Small ones count from -1 or from -9 and are common, unlike the few negative values of a measurement."""
+    small = codes[codes >= -9]
+    if not len(small):
+        return bool(counts.sum() >= 2)
+    runs = np.count_nonzero(np.diff(small) > 1) + 1
+    return bool(runs <= np.isin(small, [-1, -9]).sum() and counts.mean() >= 5)
+
+
+def _high_codes(distinct: NDArray[np.float64], counts: NDArray[np.intp], past: int) -> list[float]:
+    """A cap ends a tail that thins out towards it. A code lies far beyond the tail's end."""
+    for start in range(past, len(distinct)):
+        amounts, code, rows = distinct[:start], distinct[start], counts[start:].sum()
+        is_apart = code - amounts[-1] > _NEIGHBOURS * np.diff(amounts[-_NEIGHBOURS:]).mean()
+        is_spike = rows >= max(5, counts.sum() / 100) or (rows >= 10 and code >= 5 * amounts[-1])
+        are_prices = np.mean(amounts % 10 == 9) > 0.5
+        if is_apart and is_spike and not are_prices:
+            return list(distinct[start:].tolist())
+    return []
+
+
+def likely_leak(table: Table, name: str, labels: Labels) -> str | None:
+    """A note, if the column alone nearly restates the target. Each half of the rows is judged by the other."""
+    position, classes = table.position[name], len(labels.target.classes)
+    truth = labels.values[:, None] == np.arange(classes) if classes else labels.values[:, None]
+    if classes:
+        truth = truth[:, truth.any(axis=0)]
+    if truth.shape[1] < min(classes, 2) or (truth.sum(axis=0).min() if classes else len(truth)) < _LEAK_MIN_ROWS:
+        return None
+    values = table.values[position]
+    if table.is_categorical[position]:
+        bins = table.codes(position) + 1
+    else:
+        # Cuts among the rows of each class, so that a rare one has bins of its own.
+        groups = [values[rows] for rows in truth.T] if classes == 2 else [values]
+        shares = np.linspace(0, 1, max(2, min(_LEAK_BINS, min(map(len, groups)) // 5)))
+        cuts = [np.quantile(np.nan_to_num(group), shares, method="lower") for group in groups]
+        bins = np.where(np.isnan(values), 0, np.searchsorted(np.unique(np.concatenate(cuts)), values) + 1)
+    guessed = np.empty(truth.shape)
+    half = np.random.default_rng(0).random(len(bins)) < 0.5
+    for known in (half, ~half):
+        rows = np.bincount(bins[known], minlength=bins.max() + 1) + 1e-6
+        for place, column in enumerate(truth.T):
+            means = (np.bincount(bins[known], column[known], len(rows)) + 1e-6 * column.mean()) / rows
+            guessed[~known, place] = means[bins[~known]]
+    if classes == 2:
+        others, events = np.sort(guessed[truth[:, 0], 1]), guessed[truth[:, 1], 1]
+        strength = np.mean([np.searchsorted(others, events, side) for side in ("left", "right")]) / len(others)
+        figure = f"has an AUC of {strength:.2f} for"
+    else:
+        strength = 1 - ((truth - guessed) ** 2).mean(axis=0).sum() / max(truth.var(axis=0).sum(), 1e-300)
+        figure = f"explains {strength:.0%} of the variance of"
+    if strength < _LEAK or not truth.var(axis=0).any():
+        return None
+    return (
+        f"Likely leak: {name!r} alone {figure} {labels.target.name!r}. "
+        "If it is only known after the outcome, leave it out with --ignore."
+    )

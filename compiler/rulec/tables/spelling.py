@@ -61,5 +61,10 @@ def is_date(text: str) -> bool:
     return _DATE.fullmatch(text.strip()) is not None
 
 
+def is_time(text: str) -> bool:
+    """Whether the text is only a time of day, or a duration."""
+    return re.fullmatch(_TIME, text.strip(), re.IGNORECASE) is not None
+
+
 def _spell_missing(texts: Sequence[str]) -> NDArray[np.bool_]:
     return np.array([not text or text in NOT_A_NUMBER for text in texts], np.bool_)

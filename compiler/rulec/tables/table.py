@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator, KeysView, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulec_runtime.columns import Coded, Column
-from rulec_runtime.ir import Feature, Kind, Label
+from rulec_runtime.dates import as_datetime, as_datetimes
+from rulec_runtime.formulas import formula_column, names_of
+from rulec_runtime.ir import Derived, Feature, Kind, Label
 
 Levels = tuple[tuple[Label, ...], ...]
 
@@ -20,7 +23,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 class Table:
     """Typed columns. It gives them by name as a data frame does, so a program can score it.
 
-    `values[f]` is feature f: its numbers or, for the other kinds, positions in `levels[f]`. NaN is missing.
+    `values[f]` is feature f: its numbers, its dates in seconds, or else positions in `levels[f]`. NaN is missing.
     A special code stands in `values` as it does in the data.
     `ordered` holds the positions of the categorical features whose levels have a meaningful order.
     """
@@ -40,7 +43,9 @@ class Table:
 
     @cached_property
     def is_categorical(self) -> NDArray[np.bool_]:
-        return np.array([feature.kind is not Kind.NUMBER for feature in self.features], np.bool_)
+        return np.array(
+            [feature.kind is not Kind.NUMBER and not feature.kind.is_date for feature in self.features], np.bool_
+        )
 
     @cached_property
     def has_missing(self) -> NDArray[np.bool_]:
@@ -70,30 +75,53 @@ class Table:
         features, levels = tuple(self.features[old] for old in kept), tuple(self.levels[old] for old in kept)
         return Table(features, self.values[kept], levels, ordered)
 
+    def beside(self, other: "Table | None") -> "Table":
+        """These columns, and then those of the other table that this one lacks."""
+        if other is None or not (added := [name for name in other if name not in self]):
+            return self
+        other = other.select(added)
+        ordered = self.ordered | {len(self.features) + position for position in other.ordered}
+        values = np.concatenate([self.values, other.values])
+        return Table(self.features + other.features, values, self.levels + other.levels, ordered)
+
+    def with_derived(self, lets: Sequence[Derived]) -> "Table":
+        """With a further column of numbers for each derived value."""
+        if not lets:
+            return self
+        derived = tuple(Feature(let.name, Kind.NUMBER) for let in lets)
+        features = {feature.name: feature for feature in (*self.features, *derived)}
+        columns = dict(zip(self.position, self.values, strict=True))
+        formulas = {let.name: let.formula for let in lets}
+        for name in TopologicalSorter({name: list(names_of(formulas[name])) for name in formulas}).static_order():
+            if name in formulas:
+                columns[name] = formula_column(formulas[name], features, columns)
+        return self.beside(Table(derived, np.array([columns[name] for name in formulas]), ((),) * len(lets)))
+
     def with_levels(self, leading: Levels) -> "Table":
         """The same data, recoded so that each feature's levels start with the given ones."""
-        values, levels, ordered = self.values.copy(), [], set(self.ordered)
-        for feature, (first, own) in enumerate(zip(leading, self.levels, strict=True)):
-            code_of = {level: code for code, level in enumerate(dict.fromkeys((*first, *own)))}
+        values = self.values.copy()
+        levels = []
+        ordered = set(self.ordered)
+        for feature, (first, present) in enumerate(zip(leading, self.levels, strict=True)):
+            code_of = {level: code for code, level in enumerate(dict.fromkeys((*first, *present)))}
             levels.append(tuple(code_of))
-            if levels[-1] != own:
-                values[feature] = np.array([*(code_of[level] for level in own), np.nan])[self.codes(feature)]
+            if levels[-1] != present:
+                values[feature] = np.array([*(code_of[level] for level in present), np.nan])[self.codes(feature)]
                 ordered.discard(feature)
         return Table(self.features, values, tuple(levels), frozenset(ordered))
 
-    def row(self, index: int) -> dict[str, Label | float | None]:
+    def row(self, index: int) -> dict[str, Any]:
         """One row as plain Python values."""
         cells = zip(self.features, self.levels, self.values[:, index].tolist(), strict=True)
-        return {
-            feature.name: None if value != value else value if feature.kind is Kind.NUMBER else levels[int(value)]
-            for feature, levels, value in cells
-        }
+        return {feature.name: _plain_value(feature.kind, levels, value) for feature, levels, value in cells}
 
-    def __getitem__(self, name: str) -> Column:
+    def __getitem__(self, name: str) -> Column | NDArray[np.datetime64]:
         feature = self.position[name]
         kind = self.features[feature].kind
         if kind is Kind.NUMBER:
             return np.asarray(self.values[feature])
+        if kind.is_date:
+            return as_datetimes(self.values[feature])
         if kind is Kind.CATEGORY:
             return Coded(self.codes(feature), [str(level) for level in self.levels[feature]])
         return np.array([*self.levels[feature], np.nan], np.float64)[self.codes(feature)]
@@ -111,12 +139,20 @@ class Table:
         return self.position.keys()
 
 
+def _plain_value(kind: Kind, levels: Sequence[Label], value: float) -> Any:
+    if value != value:
+        return None
+    if kind.is_date:
+        return as_datetime(value).date() if kind is Kind.DATE else as_datetime(value)
+    return value if kind is Kind.NUMBER else levels[int(value)]
+
+
 def stacked(tables: Sequence[Table]) -> Table:
     """The rows of tables that have the same features, with their levels merged and sorted."""
     if len(tables) == 1:
         return tables[0]
     by_feature = zip(*(table.levels for table in tables), strict=True)
-    levels = tuple(tuple(sorted(set().union(*own))) for own in by_feature)
+    levels = tuple(tuple(sorted(set().union(*of_feature))) for of_feature in by_feature)
     values = np.empty((len(levels), sum(table.row_count for table in tables)))
     start = 0
     for table in tables:
@@ -128,8 +164,9 @@ def stacked(tables: Sequence[Table]) -> Table:
 def row_hashes(columns: Iterable[NDArray[Any]], row_count: int) -> NDArray[np.uint64]:
     """Equal for equal rows. A column holds numbers or, as uint64, hashes. Stored files record the result."""
     hashes = np.zeros(row_count, np.uint64)
-    for own in columns:
-        hashes += own if own.dtype == np.uint64 else np.where(np.isnan(own), np.inf, own + 0.0).view(np.uint64)
+    for column in columns:
+        is_hashed = column.dtype == np.uint64
+        hashes += column if is_hashed else np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
         for _ in range(2):
             hashes ^= hashes >> np.uint64(32)
             hashes *= _MIXER

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rulec.tables.reading import Reading
 from rulec.tables.spelling import LARGEST_EXACT, NOT_A_NUMBER, read_numbers
+from rulec_runtime.dates import as_datetime, seconds_of
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import CellFormat, Feature, Kind, Target
 
@@ -24,6 +25,8 @@ def declaring(feature: Feature, reading: Reading) -> Feature:
         return feature
     if feature.kind is Kind.CATEGORY:
         return replace(feature, missing_members=_joined(feature.missing_members, filter(None, reading.missing)))
+    if feature.kind.is_date:
+        return _declaring_date(feature, reading.missing)
     numbers = read_numbers(reading.missing, reading.decimal or ".")[0].tolist()
     codes = [number for number in numbers if math.isfinite(number) and feature.kind is not Kind.BOOLEAN]
     if feature.kind is Kind.NUMBER:
@@ -38,6 +41,16 @@ def declaring(feature: Feature, reading: Reading) -> Feature:
     known = feature.format or CellFormat()
     found = replace(known, missing=_joined(known.missing, words), decimal=reading.decimal or known.decimal)
     return replace(feature, format=found)
+
+
+def _declaring_date(feature: Feature, missing: Sequence[str]) -> Feature:
+    """A day such as 9999-12-31 is missing in every target, and any other word only in files."""
+    known = feature.format or CellFormat()
+    seconds = {text: seconds_of(text, known.date) for text in missing if text and text not in NOT_A_NUMBER}
+    days = (as_datetime(found).date().isoformat() for found in seconds.values() if found is not None)
+    words = (text for text, found in seconds.items() if found is None)
+    cells = replace(known, missing=_joined(known.missing, words))
+    return replace(feature, missing_members=_joined(feature.missing_members, days), format=cells)
 
 
 def declaring_target(target: Target, reading: Reading) -> Target:

@@ -1,0 +1,137 @@
+"""What is declared about each column of a raw table: as an earlier file has it, as the user says, or as it looks."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulec.base.names import suggestion
+from rulec.tables.column_options import ColumnOptions
+from rulec.tables.frames import declared_table
+from rulec.tables.header import listed
+from rulec.tables.order import order_by_numbers
+from rulec.tables.screening import apparent_codes
+from rulec.tables.spelling import NOT_A_NUMBER
+from rulec.tables.table import Table
+from rulec.tables.units import refuse_fractions
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Feature, Kind, Label, SpecialCode
+from rulec_runtime.text import number_text, plain_text
+
+
+def declared(table: Table, options: ColumnOptions, earlier: Sequence[Feature] = (), guesses: bool = True) -> Table:
+    """The table with its special codes and orders. With `guesses`, also those that plainly show in its values."""
+    known = {(feature.name, feature.kind): feature for feature in earlier}
+    features, found = [], {}
+    for position, feature in enumerate(table.features):
+        former = known.get((feature.name, feature.kind))
+        if former:
+            feature = _as_declared(feature, former, table.values[position])
+        may_have_codes = guesses and options.finds_codes and not former and feature.kind is Kind.NUMBER
+        if feature.name in options.special:
+            feature = _with_codes(feature, options.special[feature.name])
+        elif may_have_codes and (codes := apparent_codes(table.values[position])):
+            found[feature.name] = codes
+            feature = replace(feature, special=tuple(map(SpecialCode, codes)))
+        if feature.name in options.ordered:
+            feature = _with_order(feature, table.levels[position], options.ordered[feature.name])
+        elif feature.order or (guesses and feature.kind in (Kind.CATEGORY, Kind.INTEGER)):
+            feature = _with_apparent_order(feature, table.levels[position], position in table.ordered)
+        features.append(feature)
+    if found:
+        _warn_of_codes(found)
+    pairs = zip(features, table.features, strict=True)
+    if all(
+        (new.missing_ranges, new.missing_members) == (old.missing_ranges, old.missing_members) for new, old in pairs
+    ):
+        return replace(table, features=tuple(features))
+    return declared_table(table, features)
+
+
+def check_declared_names(table: Table, options: ColumnOptions) -> None:
+    for option, names in (("special", options.special), ("ordered", options.ordered)):
+        for name in names:
+            if name in options.derive:
+                raise RulecError(f"{option} is for columns, but {name!r} is derived")
+            if name not in table:
+                raise RulecError(f"{option} names {name!r}, which is no column to learn from{suggestion(name, table)}")
+    for name, codes in options.special.items():
+        values = table.values[table.position[name]]
+        if absent := [number_text(code.value) for code in codes if not np.any(values == code.value)]:
+            message = f"column {name!r} never holds the code {', '.join(absent)}, so nothing is learned about it"
+            warnings.warn(message, RulecWarning, stacklevel=2)
+
+
+def _as_declared(found: Feature, former: Feature, values: NDArray[np.float64]) -> Feature:
+    """With all that was declared before, and whatever else now means missing."""
+    if not (found.format and found.format.unit):
+        refuse_fractions(former, values)
+    return replace(
+        former,
+        missing_ranges=tuple(dict.fromkeys((*former.missing_ranges, *found.missing_ranges))),
+        missing_members=tuple(dict.fromkeys((*former.missing_members, *found.missing_members))),
+        format=found.format if found.format and found.format.date else former.format,
+    )
+
+
+def _with_codes(feature: Feature, codes: tuple[SpecialCode, ...]) -> Feature:
+    if codes and feature.kind is not Kind.NUMBER:
+        raise RulecError(f"special codes are for numbers, but {feature.name!r} is a {feature.kind}")
+    for code in codes:
+        if any(low <= code.value <= high for low, high in feature.missing_ranges):
+            raise RulecError(f"{number_text(code.value)} means missing in {feature.name!r}, so it cannot be a code too")
+    reasons = {code.value: code.reason for code in feature.special}
+    return replace(
+        feature, special=tuple(replace(code, reason=code.reason or reasons.get(code.value)) for code in codes)
+    )
+
+
+def _with_order(feature: Feature, levels: Sequence[Label], texts: Sequence[str]) -> Feature:
+    if not texts:
+        return replace(feature, order=())
+    if feature.kind not in (Kind.CATEGORY, Kind.INTEGER):
+        raise RulecError(
+            f"ordered is for categories, but {feature.name!r} is a {feature.kind}, which has its own order"
+        )
+    by_text = {plain_text(level): level for level in levels}
+    texts = [text if text in by_text else text.strip() for text in texts]
+    if unlisted := [text for text in by_text if text not in texts]:
+        raise RulecError(
+            f"the order of column {feature.name!r} must list all its categories, but lacks {listed(unlisted)}"
+        )
+    order = (by_text.get(text, text) for text in texts if text in by_text or feature.kind is Kind.CATEGORY)
+    return replace(feature, order=tuple(dict.fromkeys(order)))
+
+
+def _with_apparent_order(feature: Feature, levels: Sequence[Label], is_typed: bool) -> Feature:
+    """`is_typed` says that a data frame has given the levels their order."""
+    new = [level for level in levels if level not in (*feature.order, *feature.missing_members)]
+    if not new:
+        return feature
+    if is_typed:
+        return replace(feature, order=tuple(levels))
+    if feature.kind is Kind.CATEGORY and (order := order_by_numbers([*feature.order, *new])):
+        blanks = (level for level in new if level in NOT_A_NUMBER)
+        return replace(feature, order=order, missing_members=(*feature.missing_members, *blanks))
+    if feature.order:
+        raise RulecError(
+            f"column {feature.name!r} has {listed(list(map(plain_text, new)))}, which its recorded order lacks; "
+            "give the whole order with --ordered"
+        )
+    return feature
+
+
+def _warn_of_codes(found: dict[str, list[float]]) -> None:
+    columns_by_codes: dict[str, list[str]] = {}
+    for name, codes in found.items():
+        columns_by_codes.setdefault(", ".join(map(number_text, codes)), []).append(name)
+    where = "; ".join(f"{codes} in {listed(names)}" for codes, names in columns_by_codes.items())
+    name, codes = next(iter(found.items()))
+    warnings.warn(
+        f"read as special codes, not as amounts: {where}. Give a code its reason with "
+        f"--special {f'{name}={number_text(codes[0])}:Its meaning'!r}, or undo this with --special {f'{name}='!r}",
+        RulecWarning,
+        stacklevel=2,
+    )

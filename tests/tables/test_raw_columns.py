@@ -1,0 +1,316 @@
+"""Learning from a table as it comes: formulas, dates, special codes, ordered categories, ids and leaks."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+import rulec
+from rulec.api.options import Request
+from rulec.api.training import read_task, train
+from rulec.learners.registry import METHODS
+from rulec.tables.labels import as_labels, event_position
+from rulec.tables.order import order_by_numbers
+from rulec.tables.screening import apparent_codes
+from rulec_runtime.ir import Kind, Members
+
+pytestmark = pytest.mark.filterwarnings("ignore::rulec.RulecWarning")
+DERIVE = {"ratio": "debt / income", "age": "years(born, applied)"}
+QUICK = {"refine": {"effort": 0.1}, "points": {"max_total_conditions": 6}, "hill-climb": {"max_trees": 10}}
+
+
+def applications(rows=900, seed=0):
+    random = np.random.default_rng(seed)
+    applied = pd.Timestamp("2023-01-01") + pd.to_timedelta(random.integers(0, 400, rows), "D")
+    table = pd.DataFrame(
+        {
+            "applied": applied,
+            "born": applied - pd.to_timedelta(random.integers(19 * 366, 70 * 365, rows), "D"),
+            "income": random.integers(10, 90, rows) * 100,
+            "bureau": random.choice([-1, -9, *range(500, 800, 30)], rows),
+        }
+    )
+    table["debt"] = (table["income"] * random.random(rows)).round()
+    is_risky = (table["bureau"] == -1) | (table["debt"] / table["income"] > 0.8) | table["bureau"].between(0, 510)
+    return table.assign(bad=(random.random(rows) < np.where(is_risky, 0.95, 0.03)).astype(int))
+
+
+def risk(program, **cells):
+    row = {"applied": "2023-06-01", "born": "1980-01-01", "income": 5000, "debt": 1000, "bureau": 700} | cells
+    return program.predict(pd.DataFrame([row]))[0]
+
+
+def task_of(X, y="bad", **options):
+    return read_task(Request.of(X, y, **options))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_learns_from_the_raw_table(method):
+    table = applications()
+    run = train(Request.of(table, "bad", method=method, derive=DERIVE, split_by="applied", **QUICK.get(method, {})))
+    program = rulec.parse(rulec.dumps(run.program))
+    assert [feature.name for feature in program.features] == ["applied", "born", "income", "bureau", "debt"]
+    assert program.variables["bureau"].codes == (-9, -1)
+    assert [risk(program, bureau=code) for code in (-1, -9, 500, 700)] == [1, 0, 1, 0]
+    assert risk(program, debt=950, income=1000) == 1
+    assert "latest by applied" in run.summary()
+    assert table["applied"][run.held_out_rows].min() > table["applied"][~run.held_out_rows].max()
+    assert abs(run.held_out_rows.mean() - 0.2) < 0.01
+
+
+@pytest.mark.parametrize("method", ["refine", "points"])
+def test_a_code_is_outside_a_direction_and_has_its_own_reason(method):
+    program = rulec.learn(
+        applications(),
+        "bad",
+        method=method,
+        derive=DERIVE,
+        special={"bureau": {-1: "No credit file", -9: None}},
+        decreasing="bureau",
+        reasons={"bureau": "Low score", "ratio": "High debt"},
+        **QUICK[method],
+    )
+    assert [risk(program, bureau=code) for code in (-1, -9, 500, 700)] == [1, 0, 1, 0]
+    row = applications().head(1).assign(bureau=-1, debt=0)
+    assert rulec.predict(program, row).filter(regex="^reason(_1)?$").iloc[0, 0] == "No credit file"
+
+
+@pytest.mark.parametrize("method", ["refine", "stel"])
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_model_may_take_derived_values(method, from_file, tmp_path):
+    table = applications()
+    inputs = pd.DataFrame({"ratio": table["debt"] / table["income"], "bureau": table["bureau"]})
+    model = RandomForestClassifier(10, max_depth=5, random_state=0).fit(inputs, table["bad"])
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    options = {"derive": DERIVE, "special": {"bureau": [-1, -9]}, **QUICK.get(method, {})}
+    run = train(Request.of(path if from_file else table, "bad", model=model, method=method, **options))
+    assert (run.program.predict(table) == model.predict(inputs)).mean() > 0.97
+    assert "fidelity" in run.summary()
+
+
+def test_a_derived_value_may_stand_beside_the_columns_of_a_model():
+    table = applications()
+    model = LogisticRegression().fit(table[["debt", "income"]], table["bad"])
+    program = rulec.learn(table, "bad", model=model, fit_to="labels", derive=DERIVE, method="tree")
+    assert "ratio" in [feature.name for feature in program.tested]
+
+
+def test_a_ban_and_a_direction_reach_what_is_derived():
+    table = applications()
+    derive = DERIVE | {"percent": "100 * ratio"}
+    program = rulec.learn(table, "bad", derive=derive, ban=["debt", "born"], effort=0.1)
+    assert {feature.name for feature in program.tested} <= {"bureau", "income"}
+    program = rulec.learn(table, "bad", derive=DERIVE, decreasing="debt", effort=0.1)
+    assert risk(program, debt=4900) <= risk(program, debt=100)
+    with pytest.raises(rulec.RulecError, match="would break"):
+        rulec.learn(table, "bad", derive={"gap": "abs(debt - 2000)"}, increasing="debt")
+
+
+def test_an_ignored_column_serves_only_its_formulas():
+    task = task_of(applications(), derive=DERIVE, ignore=["debt", "income"])
+    assert list(task.table) == ["bureau", "ratio", "age"]
+
+
+@pytest.mark.parametrize("method", ["refine", "points"])
+def test_retraining_keeps_formulas_codes_the_split_and_decisions(method, tmp_path):
+    for seed, name in enumerate(["old.csv", "new.csv"]):
+        applications(seed=seed).to_csv(tmp_path / name, index=False, date_format="%d/%m/%Y")
+    options = {"derive": DERIVE, "special": {"bureau": {-1: "No file", -9: None}}, "split_by": "applied"}
+    first = rulec.learn(tmp_path / "old.csv", "bad", method=method, holdout=0.2, **options, **QUICK[method])
+    policy = 'decide action\n  young: if age < 25 then "refer"\n  default: else "accept"\n'
+    first = rulec.parse(rulec.dumps(first) + policy)
+    second = rulec.learn(tmp_path / "new.csv", start_from=first, holdout=0.2)
+    assert (second.lets, second.features, second.decisions) == (first.lets, first.features, first.decisions)
+    assert dict(second.made)["split_by"] == ("applied",)
+    assert second.variables["born"].format.date == "%d/%m/%Y"
+    assert {rule.tests for rule in first.rules} & {rule.tests for rule in second.rules}
+    assert rulec.predict(second, tmp_path / "new.csv").equals(rulec.predict(second, applications(seed=1)))
+
+
+def test_retraining_says_when_a_decision_has_moved():
+    table = applications()
+    first = rulec.learn(table, "bad", derive=DERIVE, effort=0.1)
+    policy = 'decide action\n  no: if prediction in {1} then "decline"\n  default: else "accept"\n'
+    later = table.assign(bad=table["bad"] | (table["bureau"] > 700))
+    with pytest.warns(rulec.RulecWarning, match=r"decision 'action': \"decline\" from 3\d.\d% to [45]\d"):
+        rulec.learn(later, start_from=rulec.parse(rulec.dumps(first) + policy))
+
+
+@pytest.mark.parametrize(
+    "test", ["bureau in {-1}", "bureau <= 540", "(bureau <= 540 or in {-1})", "(bureau <= 540 or missing)"]
+)
+def test_a_pinned_test_on_a_column_with_codes_stays_as_it_is(test):
+    head = "rules 3\nfeature bureau number special -9, -1\ntarget bad class 0, 1\n"
+    pin = rulec.parse(f"{head}list main\n  mine: if {test} then 1\n  default: else 0\n")
+    table = applications()
+    first = rulec.learn(table, "bad", pin=pin, effort=0.1).rules[0]
+    assert (first.tests, first.rows) == (pin.rules[0].tests, pin.predict(table).sum())
+
+
+def test_dates_read_alike_from_every_kind_of_table(tmp_path):
+    table = applications(60)
+    table.to_csv(tmp_path / "iso.csv", index=False)
+    table.to_csv(tmp_path / "us.csv", index=False, date_format="%m/%d/%Y")
+    table.to_csv(tmp_path / "words.csv", index=False, date_format="%d %b %Y")
+    table.to_parquet(tmp_path / "t.parquet")
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    as_objects = table.assign(born=table["born"].dt.date)
+    expected = (table["applied"] - table["born"]).dt.days.tolist()
+    for X in [table, as_objects, pd.read_csv(tmp_path / "us.csv"), *tmp_path.iterdir()]:
+        task = task_of(X, derive={"span": "days(born, applied)"})
+        assert task.table["span"].tolist() == expected
+        assert [feature.kind for feature in task.features[:2]] == [Kind.DATE] * 2
+
+
+def test_where_day_and_month_could_be_swapped_the_format_is_asked_for_and_recorded(tmp_path):
+    (path := tmp_path / "t.csv").write_text("at,bad\n" + "03/04/2024 09:30,0\n05/06/2024 23:10,1\n" * 30)
+    derive = {"m": "month(at)", "h": "hour(at)"}
+    with pytest.raises(rulec.RulecError, match=r"row 2.*--date-format '%d/%m/%Y %H:%M' for 03 April 2024, or"):
+        rulec.learn(path, "bad", derive=derive)
+    program = rulec.learn(path, "bad", derive=derive, date_format="%d/%m/%Y %H:%M", method="tree")
+    assert (program.features[0].kind, program.features[0].format.date) == (Kind.TIMESTAMP, "%d/%m/%Y %H:%M")
+    assert rulec.predict(program, path)["prediction"].tolist() == [0, 1] * 30
+
+
+@pytest.mark.parametrize("cell", ["31/02/2024", "soon", "31/01/65"])
+def test_a_cell_that_is_no_date_is_named(cell, tmp_path):
+    (path := tmp_path / "t.csv").write_text("at,bad\n" + "23/04/2024,0\n" * 3 + f"{cell},1\n")
+    with pytest.raises(rulec.RulecError, match=f"row 5: '{cell}' is not a date like 31/01/2024"):
+        task_of(path, derive={"m": "month(at)"})
+    assert np.isnan(task_of(path, derive={"m": "month(at)"}, missing=[cell]).table["m"][-1])
+
+
+def test_a_date_that_is_left_out_shows_its_formula(tmp_path):
+    applications(60).to_csv(path := tmp_path / "t.csv", index=False)
+    with pytest.warns(rulec.RulecWarning, match=r"--derive 'age = years\(born, applied\)'"):
+        task_of(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"derive": {"r": "dept / income"}}, "did you mean"),
+        ({"derive": {"r": "born + 1"}}, "date"),
+        ({"derive": {"r": "bad + 1"}}, "bad"),
+        ({"derive": {"debt": "income + 1"}}, "debt"),
+        ({"derive": ["debt / income"]}, "such as 'ratio = debt / income'"),
+        ({"derive": {"r": len}}, "as text"),
+        ({"special": {"buro": [-1]}}, "did you mean 'bureau'"),
+        ({"special": {"bureau": ["none"]}}, "is a number"),
+        ({"ordered": {"bureau": [1, 2]}}, "for categories"),
+        ({"split_by": "aplied"}, "no column"),
+        ({"value": "bureau", "method": "tree"}, "takes no value"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(rulec.RulecError, match=message):
+        rulec.learn(applications(60), "bad", **options)
+
+
+RANDOM = np.random.default_rng(0)
+SCORES, COUNTS = RANDOM.normal(680, 60, 2000).round().clip(300, 850), RANDOM.poisson(1.3, 2000)
+AMOUNTS = RANDOM.lognormal(8, 1, 2000).round(-2)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "spikes", "codes"),
+    [
+        (SCORES, [-1], [-1]),
+        (SCORES, [-9, -8, -7, 9999], [-9, -8, -7, 9999]),
+        (SCORES, [999], [999]),
+        (COUNTS, [-9], [-9]),
+        (COUNTS, [96, 98], [96, 98]),
+        (AMOUNTS, [-1], [-1]),
+        (SCORES - 680, [-9999], [-9999]),
+        (SCORES, [0], []),
+        (SCORES - 680, [-1, -9, -99], []),
+        (COUNTS - 2, [], []),
+        (np.minimum(AMOUNTS, 9999), [], []),
+        (np.minimum(SCORES // 8, 99), [], []),
+        (RANDOM.choice([19, 49, 99, 199, 249], 2000), [999], []),
+        (RANDOM.choice([0, 1], 2000), [-1], []),
+    ],
+)
+def test_codes_are_told_from_zeros_caps_prices_and_negative_amounts(amounts, spikes, codes):
+    assert apparent_codes(np.append(amounts, np.repeat(spikes, 100)).astype(float)) == codes
+
+
+def test_found_codes_are_announced_and_can_be_declined():
+    with pytest.warns(rulec.RulecWarning, match="special codes, not as amounts: -9, -1 in 'bureau'"):
+        task_of(applications())
+    for special in (False, "none", "bureau=", {"bureau": []}):
+        assert not any(feature.special for feature in task_of(applications(), special=special).features)
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        ("95-99", "645-649", "650-654", "1000-1004"),
+        ("< 1 year", "1 year", "2 years", "9 years", "10+ years"),
+        ("6 months", "1 year", "18 months"),
+        ("under $5,000", "$5,000 to $9,999", "$10k-20k", "$20,000 or more"),
+        ("(-inf, 0.5]", "(0.5, 10]", "(10, inf]"),
+        ("<0", "0<=X<200", ">=200"),
+        ("1", "2", "3", "4+"),
+    ],
+)
+def test_text_is_ordered_by_its_numbers(order):
+    assert order_by_numbers([*sorted(order), "n/a"]) == order
+
+
+@pytest.mark.parametrize(
+    "levels", [("A11", "A12", "A14"), ("01", "02", "03"), ("1-9", "5-20", "30-40"), ("1-2", "3-4", "5-6", "other")]
+)
+def test_other_text_has_no_order(levels):
+    assert not order_by_numbers(levels)
+
+
+def test_a_list_keeps_to_the_order_of_a_category():
+    random, order = np.random.default_rng(0), ["S", "M", "L", "XL"]
+    rank = random.integers(0, 4, 900)
+    table = pd.DataFrame(
+        {"size": np.array(order)[rank], "bad": random.random(900) < np.array([0.1, 0.5, 0.2, 0.7])[rank]}
+    )
+    program = rulec.learn(table, "bad", ordered={"size": order}, increasing="size", effort=0.1)
+    assert program.features[0].order == tuple(order)
+    assert all(isinstance(test, Members) for rule in program.rules for test in rule.tests)
+    risks = program.predict_proba(pd.DataFrame({"size": order}))[:, 1]
+    assert (np.diff(risks) >= 0).all() and risks[0] < risks[-1]
+
+
+def test_a_running_id_is_left_out_but_not_a_measurement():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "txn": random.permutation(1000)[:400] + 5_000_000,
+            "loanId": np.cumsum(random.integers(1, 10**6, 400)),
+            "balance": random.choice(10**7, 400, replace=False),
+            "bad": random.random(400) < 0.3,
+        }
+    )
+    assert list(task_of(table).table) == ["balance"]
+    assert list(task_of(table, derive={"n": "txn"}).table) == ["balance", "n"]
+
+
+def test_a_likely_leak_is_named_in_a_warning_and_in_the_file():
+    table = applications()
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        honest = rulec.learn(table, "bad", method="tree")
+        calls = np.random.default_rng(0).poisson(np.where(table["bad"], 5, 0.01))
+        leaky = rulec.learn(table.assign(calls=calls), "bad", method="tree")
+    assert not honest.notes
+    assert [str(warning.message) for warning in said if "leak" in str(warning.message)] == list(leaky.notes)
+    assert "'calls' alone has an AUC" in leaky.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("event", "other", "share"),
+    [("Bad", "Good", 0.55), (1, 0, 0.6), ("not paid", "paid", 0.55), ("fraud", "no fraud", 0.5), ("Good", "Bad", 0.1)],
+)
+def test_the_event_is_the_rare_class_or_else_the_one_so_named(event, other, share):
+    labels = as_labels([event] * round(100 * share) + [other] * round(100 - 100 * share))
+    assert labels.target.classes[event_position(labels)] == event
