@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rulec_runtime.dates import DAY, as_datetime
 from rulec_runtime.elements import Call, DateConstant, Feature, Formula, Name, names_of
 from rulec_runtime.text import name_text, number_text
+from rulec_runtime.threads import in_threads
 
 __all__ = ["Call", "DateConstant", "Formula", "Name", "formula_column", "formula_text", "formula_value", "names_of"]
 
@@ -35,6 +36,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "negative": operator.neg,
     "abs": abs,
 }
+_UNDERFLOWING = 1e-296  # times anything below the smallest operand, this rounds to 0
 _BLOCK = 32_768  # rows at a time, so that the steps stay in the processor's cache
 
 Numbers = NDArray[np.float64]
@@ -101,8 +103,11 @@ def operand_column(feature: Feature, values: Numbers) -> Numbers:
     if max(-low, high) > LARGEST_OPERAND:
         values = np.where(np.abs(values) > LARGEST_OPERAND, np.nan, values)
     if low < SMALLEST_OPERAND and high > -SMALLEST_OPERAND:
-        is_tiny = (values < SMALLEST_OPERAND) & (values > -SMALLEST_OPERAND) & (values != 0)
-        values = np.where(is_tiny, 0.0, values) if is_tiny.any() else values
+        try:  # one pass finds out whether any value but 0 comes near the limit
+            with np.errstate(under="raise"):
+                np.multiply(values, _UNDERFLOWING)
+        except FloatingPointError:
+            values = np.where(np.abs(values) < SMALLEST_OPERAND, 0.0, values)
     return values
 
 
@@ -110,12 +115,15 @@ def formula_column(formula: Formula, features: Mapping[str, Feature], columns: M
     """`columns` are as `read_column` gives them."""
     names = list(dict.fromkeys(names_of(formula)))
     result = np.empty(len(columns[names[0]]))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        for start in range(0, len(result), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            result[rows] = _column(
-                formula, {name: operand_column(features[name], columns[name][rows]) for name in names}
-            )
+
+    def fill(share: slice) -> None:
+        for start in range(share.start, share.stop, _BLOCK):
+            rows = slice(start, min(start + _BLOCK, share.stop))
+            operands = {name: operand_column(features[name], columns[name][rows]) for name in names}
+            with np.errstate(divide="ignore", invalid="ignore"):
+                result[rows] = _column(formula, operands)
+
+    in_threads(fill, len(result), 4 * len(names))
     return result
 
 
@@ -130,8 +138,8 @@ def _column(formula: Formula, operands: Mapping[str, Numbers]) -> Any:
         return _ARITHMETIC[function](*arguments)
     if function == "/":
         quotient = arguments[0] / arguments[1]
-        is_infinite = np.isinf(quotient)  # nothing overflows, so the divisor was 0
-        return np.where(is_infinite, np.nan, quotient) if is_infinite.any() else quotient
+        np.putmask(quotient, np.isinf(quotient), np.nan)  # nothing overflows, so the divisor was 0
+        return quotient
     if function == "coalesce":
         return reduce(lambda first, second: np.where(np.isnan(first), second, first), arguments)
     if function in ("min", "max"):

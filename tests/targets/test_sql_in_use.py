@@ -287,3 +287,29 @@ def test_bigquery_reads_a_boolean_column_that_the_rules_take_for_a_number(engine
     source = rulec.compile(rulec.parse(rules('r1: if x > 0.5 then "a"')), target)
     _, found = engines[target].query("data", [Feature("x", Kind.BOOLEAN)], [[True], [False], [None]], source)
     assert sorted(row[1] for row in found) == ["a", "b", "b"]
+
+
+def test_duckdb_finds_such_nan_in_a_formula(tmp_path):
+    values = [1.0, 2.0, float("nan"), 3.0]
+    pq.write_table(pa.table({"x": pa.array(values)}), tmp_path / "x.parquet")
+    lines = "feature x number\nlet f = coalesce(x * 2, 9)"
+    program = rulec.parse(rules('r1: if 8 < f < 10 then "a"', features=lines))
+    with duckdb.connect() as connection:
+        connection.read_parquet(str(tmp_path / "x.parquet")).create_view("data")
+        assert connection.sql(rulec.compile(program, "duckdb")).df()["prediction"].tolist() == ["b", "b", "a", "b"]
+
+
+@each_of(["sqlite", "duckdb", "postgres", "mysql"])
+def test_dates_read_alike_from_their_own_type_and_from_text_and_other_text_stops_the_query(execute, target):
+    lines = "feature born date\nfeature at timestamp\nlet f = years(born, at) * 100 + hour(at)"
+    program = rulec.parse(rules('r1: if 2022 < f < 2024 then "a"', features=lines))
+    source = rulec.compile(program, target, table="s.loans", keep=["n"])
+    for types in ("born DATE, {} " + ("DATETIME" if target == "mysql" else "TIMESTAMP"), "born TEXT, {} TEXT"):
+        columns = "n INTEGER, " + types.format(DIALECTS[target].quote("at"))
+        create(execute, target, columns, "1, '2000-02-29', '2021-02-28 23:59:00'", "2, NULL, '2021-02-28 23:59:00'")
+        assert [row[1] for row in sorted(execute(source)[1])] == ["a", "b"]
+        if "TEXT" in types:
+            execute("INSERT INTO s.loans VALUES (3, '03/04/2020', NULL)")
+            with pytest.raises(Exception, match="date"):
+                execute(source)
+        execute("DROP TABLE s.loans")

@@ -46,7 +46,7 @@ def _show_version(asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Learn short rule lists, and compile them to Python, SQL, Java and R that agree on every row."""
+    """Learn a few readable rules, and compile them to Python, SQL, Java, R, C, JavaScript or PMML."""
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

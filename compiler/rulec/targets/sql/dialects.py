@@ -26,8 +26,9 @@ _MYSQL_BOOLEAN = """IF(CHARSET({0}) = 'binary', CAST({0} AS SIGNED),
 # These engines would guess at text such as 03/04/2020, or make NULL of it. Here it stops the query.
 _SQLITE_DATE = """CASE WHEN date(substr({0}, 1, 10), '+0 days') = substr({0}, 1, 10) THEN substr({0}, 1, 16)
         WHEN {0} GLOB '*[0-9]*' THEN json_extract('[]', 'not a date such as 2024-01-31: ' || {0}) END"""
-_POSTGRES_DATE = """CASE WHEN pg_typeof({0})::text ~ '^(date|timestamp)' OR {0}::text ~ '^[0-9][0-9][0-9][0-9]-'
-        THEN {0}::text::TYPE ELSE ('not a date such as 2024-01-31: ' || {0})::TYPE END"""
+_POSTGRES_DATE = """CASE WHEN pg_typeof({0}) <> ALL (ARRAY['text', 'varchar', 'bpchar']::regtype[])
+        OR {0}::text ~ '^[0-9][0-9][0-9][0-9]-' THEN {0}::TYPE
+        ELSE ('not a date such as 2024-01-31: ' || {0})::TYPE END"""
 _MYSQL_DATE = """CAST(IF({0} REGEXP '^[0-9][0-9][0-9][0-9]-', LEFT({0}, 19),
         EXP(IF({0} REGEXP '[0-9]', 999 + LENGTH('text that is not a date'), NULL))) AS TYPE)"""
 

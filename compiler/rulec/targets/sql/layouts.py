@@ -50,6 +50,14 @@ def switch(key: str, pairs: Iterable[tuple[str, str]]) -> str:
     return f"CASE {key}\n    {body}\n  END"
 
 
+def cases(arms: Iterable[tuple[str, str]], otherwise: str) -> str:
+    return (
+        "CASE "
+        + "\n    ".join(f"WHEN {condition} THEN {value}" for condition, value in arms)
+        + f" ELSE {otherwise} END"
+    )
+
+
 def item(key: str, values: Sequence[str], dialect: Dialect) -> str:
     """The value whose place, from 1, the key gives."""
     if not dialect.array:

@@ -57,10 +57,10 @@ class Query:
             for output, value in flow.outputs.items()
             if output.part == "scores" and isinstance(value, Variable)
         }
+        self._keyed: list[tuple[FirstMatch, str, list[str], int]] = []  # with its column, that one's values and stage
         self._uses = self._count_uses()
-        for name in (feature.name for feature in flow.inputs if feature.kind.is_date):  # which is long to read
-            read = self._spelling.with_reads(self._spelling.names[name], [name])
-            self._spelling.read_once(name, self._column(f"{name} date", read, 0))
+        for name, read in self._spelling.long_reads().items():
+            self._spelling.read_once(name, self._column(f"{name} read", read, 0))
             self._stage[name] = 1
         if flow.only_match:
             self._decide(flow.only_match)
@@ -152,21 +152,50 @@ class Query:
 
     def _first_match(self, match: FirstMatch) -> None:
         """The CASE gives the first result itself, if that tells the others. Otherwise it gives the rule's number."""
-        spelling, after, first = self._spelling, self._after(match.needs), match.results[0]
-        by_first = {row[0]: row for row in match.table}
-        is_telling = first.type is Type.WHOLE and all(by_first[row[0]] == row for row in match.table)
-        keys: Sequence[Value] = match.column(first) if is_telling else range(1, len(match.table) + 1)
-        case = layouts.first_match(match, spelling.literals(keys), spelling)
+        if any(self._extends(match, *keyed) for keyed in self._keyed):
+            return
+        spelling, first = self._spelling, match.results[0]
+        keys = spelling.literals(match.column(first))
+        is_telling = first.type in (Type.WHOLE, Type.NUMBER) and _tell(keys, match.table)
+        keys = keys if is_telling else [str(number) for number in range(1, len(keys) + 1)]
+        after = self._after(match.needs)
+        case = layouts.first_match(match, keys, spelling)
         key = self._column(first.name if is_telling else f"{match.rules.name} rule", case, after)
+        self._keyed.append((match, key, keys, after + 1))
         for result in match.results:
-            pairs = dict(zip(spelling.literals(keys), spelling.literals(match.column(result)), strict=True))
-            pairs = {number: value for number, value in pairs.items() if value != "NULL"}
             if is_telling and result == first:
                 self._set(result, key, after + 1)
-            elif pairs:
-                self._give(result, layouts.switch(key, pairs.items()), after + 1)
             else:
-                self._set(result, self._output(Constant(None)), 0)
+                self._give(result, self._looked_up(key, keys, match.column(result)), after + 1)
+
+    def _extends(self, match: FirstMatch, earlier: FirstMatch, key: str, keys: list[str], after: int) -> bool:
+        """Write a list that only sets some cases of an earlier one's rules apart, without repeating its tests."""
+        extra = len(match.table) - len(earlier.table)
+        cases, spelling = match.rules.rules[:extra], self._spelling
+        place = {rule.id: position for position, rule in enumerate(earlier.rules.all_rules, extra)}
+        if (
+            extra <= 0
+            or match.rules.rules[extra:] != earlier.rules.rules
+            or match.rules.default != earlier.rules.default
+        ):
+            return False
+        if not (all(rule.id in place for rule in cases) and _tell(keys, match.table[extra:])):
+            return False
+        for result in match.results:
+            values = match.column(result)
+            own_values = values[:extra]
+            is_plain = own_values == [values[place[rule.id]] for rule in cases]
+            conditions = (spelling.condition(rule.tests, wraps=False) for rule in cases)
+            arms = [] if is_plain else list(zip(conditions, spelling.literals(own_values), strict=True))
+            rest = self._looked_up(key, keys, values[extra:])
+            self._give(result, spelling.with_reads(layouts.cases(arms, rest), match.needs) if arms else rest, after)
+        return True
+
+    def _looked_up(self, key: str, keys: Sequence[str], values: Sequence[Value]) -> str:
+        pairs = {
+            known: self._spelling.literal(value) for known, value in zip(keys, values, strict=True) if value is not None
+        }
+        return layouts.switch(key, pairs.items()) if pairs else self._output(Constant(None))
 
     def _total(self, total: Total) -> None:
         dialect, spelling, after = self._dialect, self._spelling, self._after(total.needs)
@@ -237,3 +266,9 @@ class Query:
             ]
             for place, result in enumerate(step.results, 1):
                 self._give(result, layouts.switch(str(place), zip(places, labels, strict=True)), max(after, before + 2))
+
+
+def _tell(keys: Sequence[str], rows: Sequence[tuple[Value, ...]]) -> bool:
+    """Whether equal keys always go with equal rows."""
+    by_key = dict(zip(keys, rows, strict=True))
+    return all(by_key[key] == row for key, row in zip(keys, rows, strict=True))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rulec.targets.flow import Flow, Let, Value
+from rulec.targets.flow import Apply, Flow, Let, Value
 from rulec.targets.spelling import Writer, comparisons, identifiers, split_codes
 from rulec.targets.sql.dialect import Dialect, Nan
 from rulec.targets.sql.names import quoted
@@ -55,6 +55,23 @@ class Spelling(Writer):
     def format_of(self, operator: str) -> str | None:
         form = self.dialect.operators.get(operator) or self.operators.get(operator)
         return f"CAST({form} AS {self.dialect.double})" if operator in _GIVING_INTEGERS else form
+
+    def applied(self, expression: Apply) -> str:
+        text = super().applied(expression)
+        if expression.operator != "if" or len(text) < _LONGEST_CONDITION + 20:
+            return text
+        return "CASE WHEN {}\n    THEN {}\n    ELSE {} END".format(*map(self.expression, expression.operands))
+
+    def long_reads(self) -> dict[str, str]:
+        """The operands of formulas that deserve a working column: dates, and numbers whose NaN must become NULL."""
+        nan, reads = self.dialect.nan, {}
+        operands = {name for step in self.flow.steps if isinstance(step, Let) for name in step.needs}
+        for name, feature in self.features.items():
+            if feature.kind.is_date:
+                reads[name] = self.with_reads(self.names[name], [name])
+            elif name in operands and nan and nan.order == "unsure":
+                reads[name] = f"CASE WHEN {nan.negated.format(self.names[name])} THEN {self.names[name]} END"
+        return reads
 
     def read_once(self, name: str, reference: str) -> None:
         """From now on, an input is in a working column."""
