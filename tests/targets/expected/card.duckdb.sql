@@ -58,17 +58,7 @@ SELECT
       AND (isfinite(t."enquiries"::DOUBLE) OR isinf(t."enquiries"::DOUBLE)) THEN -6
     -- default: else 0
     ELSE 0
-  END AS "rulec_enquiries_points",
-  CASE
-    -- default: if housing is missing then 0
-    WHEN (t."housing"::VARCHAR COLLATE "binary" IS NULL) THEN 1
-    -- r1: if housing in {"rent"} then -15
-    WHEN t."housing"::VARCHAR COLLATE "binary" IN ('rent') THEN 2
-    -- r2: if housing in {"own"} then 5
-    WHEN t."housing"::VARCHAR COLLATE "binary" IN ('own') THEN 3
-    -- default: else 0
-    ELSE 4
-  END AS "rulec_housing_rule"
+  END AS "rulec_enquiries_points"
 FROM "data" AS t
 ),
 rulec_stage_2 AS (
@@ -101,14 +91,13 @@ SELECT
     + rulec_late_payments_points
     + rulec_utilisation_points
     + rulec_enquiries_points) AS "rulec_points",
-  CASE rulec_housing_rule
-    WHEN 1 THEN 'housing is missing'
-    WHEN 2 THEN 'housing is rent'
-    WHEN 4 THEN 'housing is none of rent, own, or missing'
-  END AS "rulec_housing_reason",
+  CASE WHEN (t."housing"::VARCHAR COLLATE "binary" IS NULL) THEN 'housing is missing' ELSE CASE rulec_housing_points
+    WHEN -15 THEN 'housing is rent'
+    WHEN 0 THEN 'housing is none of rent, own, or missing'
+  END END AS "rulec_housing_reason",
   CASE rulec_age_points WHEN -20 THEN 30 WHEN 10 THEN 0 WHEN 0 THEN 10 END AS "rulec_value_1",
   CASE rulec_income_points WHEN -35 THEN 35 WHEN -10 THEN 10 WHEN 0 THEN 0 END AS "rulec_value_2",
-  CASE rulec_housing_rule WHEN 1 THEN 5 WHEN 2 THEN 20 WHEN 3 THEN 0 WHEN 4 THEN 5 END AS "rulec_value_3",
+  CASE rulec_housing_points WHEN -15 THEN 20 WHEN 5 THEN 0 WHEN 0 THEN 5 END AS "rulec_value_3",
   CASE rulec_late_payments_points WHEN -60 THEN 60 WHEN -25 THEN 25 WHEN 0 THEN 0 END AS "rulec_value_4",
   CASE rulec_utilisation_points WHEN -30 THEN 30 WHEN -12 THEN 12 WHEN 0 THEN 0 END AS "rulec_value_5",
   CASE rulec_enquiries_points WHEN -18 THEN 18 WHEN -6 THEN 6 WHEN 0 THEN 0 END AS "rulec_value_6"
@@ -139,7 +128,7 @@ SELECT
 FROM rulec_stage_2 AS t
 )
 SELECT
-  t.* EXCLUDE ("rulec_age_points", "rulec_income_points", "rulec_housing_points", "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_housing_rule", "rulec_age_reason", "rulec_income_reason", "rulec_late_payments_reason", "rulec_utilisation_reason", "rulec_enquiries_reason", "rulec_points", "rulec_housing_reason", "rulec_value_1", "rulec_value_2", "rulec_value_3", "rulec_value_4", "rulec_value_5", "rulec_value_6", "rulec_place_1", "rulec_place_2", "rulec_place_3", "rulec_place_4", "rulec_place_5", "rulec_place_6"),
+  t.* EXCLUDE ("rulec_age_points", "rulec_income_points", "rulec_housing_points", "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_age_reason", "rulec_income_reason", "rulec_late_payments_reason", "rulec_utilisation_reason", "rulec_enquiries_reason", "rulec_points", "rulec_housing_reason", "rulec_value_1", "rulec_value_2", "rulec_value_3", "rulec_value_4", "rulec_value_5", "rulec_value_6", "rulec_place_1", "rulec_place_2", "rulec_place_3", "rulec_place_4", "rulec_place_5", "rulec_place_6"),
   CASE WHEN rulec_points < 530 THEN 'bad' ELSE 'good' END AS "prediction",
   1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_good",
   (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_bad",
