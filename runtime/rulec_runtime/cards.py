@@ -74,13 +74,13 @@ def bands(rule_list: RuleList, rising: bool = False) -> list[Band]:
 def band_words(rule: Rule, earlier: Sequence[Rule]) -> str:
     """In a list on one column, a band is what the earlier ones leave of its own test."""
     rules = (*earlier, rule)
-    if earlier and len({test.feature for own in rules for test in own.tests}) == 1:
+    if earlier and len({test.feature for other in rules for test in other.tests}) == 1:
         is_plain = all(len(one.tests) <= 1 and not any(map(_names_codes, one.tests)) for one in rules)
-        if is_plain and (rest := remainder([own.tests[0] for own in earlier], *rule.tests)):
+        if is_plain and (rest := remainder([other.tests[0] for other in earlier], *rule.tests)):
             return test_words(rest)
     if rule.tests:
         return " and ".join(map(test_words, rule.tests))
-    conditions = [" and ".join(map(test_words, own.tests)) for own in earlier]
+    conditions = [" and ".join(map(test_words, other.tests)) for other in earlier]
     return f"not ({conditions[0]})" if len(conditions) == 1 else f"none of: {'; '.join(conditions)}"
 
 

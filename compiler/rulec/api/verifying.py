@@ -58,7 +58,9 @@ class Verification(Printable):
         verdicts, witnesses, data_rows = self.verdicts, self._witnesses, self._data_rows
         data = f" and {counted(data_rows, 'row')} of data" if data_rows else ""
         lines = [f"The compiled code against the rules, on {counted(len(witnesses.rows), 'witness row')}{data}:"]
-        lines.append(columns_text([[f"  {own.target}", own.engine, own.summary] for own in verdicts], left=3))
+        lines.append(
+            columns_text([[f"  {verdict.target}", verdict.engine, verdict.summary] for verdict in verdicts], left=3)
+        )
         if witnesses.undecided:
             lines.append(
                 f"Undecided: {counted(witnesses.undecided, 'search', 'searches')} for a witness row hit the cap."
@@ -66,9 +68,9 @@ class Verification(Printable):
         if witnesses.cut_short:
             lines.append("The model is large, so these witness rows are a sample of those that could be derived.")
         for verdict in verdicts:
-            for own in verdict.mismatches[:_MISMATCHES_SHOWN]:
-                wrong = f"{own.output} is {cell_text(own.found)}, not {cell_text(own.expected)}"
-                lines.append(f"{verdict.target}: {wrong}, for {row_text(own.row)}")
+            for mismatch in verdict.mismatches[:_MISMATCHES_SHOWN]:
+                wrong = f"{mismatch.output} is {cell_text(mismatch.found)}, not {cell_text(mismatch.expected)}"
+                lines.append(f"{verdict.target}: {wrong}, for {row_text(mismatch.row)}")
             if (more := len(verdict.mismatches) - _MISMATCHES_SHOWN) > 0:
                 lines.append(f"{verdict.target}: and {counted(more, 'more row')}")
         return "\n".join(lines)
@@ -140,7 +142,7 @@ def _asked_targets(targets: list[str], code: str | None, dsn: str | None) -> lis
             raise RulecError(f"this --dsn checks the target {target_of(dsn)} only; leave out --to")
         return [target_of(dsn)]
     if code is not None and not targets:
-        targets = [name for name, own in TARGETS.items() if code.lower().endswith(own.extension.lower())]
+        targets = [name for name, language in TARGETS.items() if code.lower().endswith(language.extension.lower())]
     if code is not None and len(targets) != 1:
         raise RulecError(f"say with one --to which target {code} is for")
     return targets

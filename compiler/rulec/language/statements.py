@@ -117,7 +117,9 @@ class TreeRules:
 
 @cache
 def _plain_rule() -> re.Pattern[str]:
-    name, number = (re.sub(r"\((?!\?)", "(?:", _parser().get_terminal(own).pattern.value) for own in ("NAME", "NUMBER"))
+    name, number = (
+        re.sub(r"\((?!\?)", "(?:", _parser().get_terminal(terminal).pattern.value) for terminal in ("NAME", "NUMBER")
+    )
     number = rf"(?!-0+(?:,|$)){number}"  # a whole -0 is plain zero
     return re.compile(rf"({name}): (?:if ([^#\n]+) then|else) ({number}(?:, {number})*)(?: \[weight ({number})\])?")
 

@@ -3,53 +3,39 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from datetime import datetime
 
+from rulec.language.decision_checks import check_decisions
 from rulec.language.formula_checks import check_lets, unknown_name
 from rulec.language.limits import (
     MAX_CARD_LISTS,
     MAX_CODES,
-    MAX_DECISIONS,
     MAX_INTEGER,
     MAX_LIST_RULES,
     MAX_POINTS,
     MAX_TERMS,
     MAX_TESTS,
-    MAX_TEXT,
 )
 from rulec.language.problems import Finding
+from rulec.language.rule_checks import MEMBER_TYPE, TYPE_WORDS, check_members, check_test, check_texts, repeated
 from rulec_runtime.dates import seconds_of
-from rulec_runtime.decisions import decision_features, key_of, named_outputs, passes_through_link
 from rulec_runtime.formulas import LARGEST_OPERAND
 from rulec_runtime.ir import (
     Card,
     Feature,
     Kind,
     Link,
-    Members,
-    Missing,
-    Outcome,
     Program,
-    Range,
     Rule,
     RuleList,
     Sum,
     Target,
-    Test,
     Vote,
     every_rule,
 )
 from rulec_runtime.text import counted, name_text, value_text
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_DECISION_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
-_OUTPUT_NAME = re.compile(
-    r"prediction|rule(_?id)?|points|scores|probabilities|(reason|score|probability|rulec|model|column)(_.*)?"
-)
-_MEMBER_TYPE = {Kind.CATEGORY: str, Kind.INTEGER: int, Kind.BOOLEAN: bool}
-_TYPE_WORDS = {str: "text in double quotes", int: "whole numbers", bool: "true or false"}
 _SMALLEST_UNIT = 1e-100
 _PROBABILITY_SLACK = 0.02  # room for probabilities that were rounded by hand
 _LARGEST_TOTAL = {
@@ -59,11 +45,11 @@ _LARGEST_TOTAL = {
 
 
 def find_mistakes(program: Program) -> Iterator[Finding]:
-    yield from _repeated(program.features, (feature.name for feature in program.features), "feature")
+    yield from repeated(program.features, (feature.name for feature in program.features), "feature")
     for feature in program.features:
         yield from _check_feature(feature)
     yield from _check_target(program.target)
-    yield from _check_texts(None, program.notes)
+    yield from check_texts(None, program.notes)
     cuts = program.cuts
     if cuts and len(cuts) + 1 != len(program.target.classes):
         yield Finding("cuts stand between the target's classes, so there must be one fewer than classes", cuts)
@@ -76,16 +62,16 @@ def find_mistakes(program: Program) -> Iterator[Finding]:
     yield from _check_terms(program)
     features = program.variables
     for seen in program.seen:
-        if seen.feature in features and features[seen.feature].kind in _MEMBER_TYPE:
-            yield from _check_members(seen, features[seen.feature], seen.members)
+        if seen.feature in features and features[seen.feature].kind in MEMBER_TYPE:
+            yield from check_members(seen, features[seen.feature], seen.members)
         else:
             yield Finding(f"{name_text(seen.feature)} is not declared as a category; remove this line", seen)
     classes = {(type(label), label) for label in program.target.classes}
-    yield from _repeated(program.lists, (rule_list.name for rule_list in program.lists), "list")
+    yield from repeated(program.lists, (rule_list.name for rule_list in program.lists), "list")
     for rule_list in program.lists:
-        yield from _repeated(rule_list.all_rules, (rule.id for rule in rule_list.all_rules), "rule id")
+        yield from repeated(rule_list.all_rules, (rule.id for rule in rule_list.all_rules), "rule id")
         for rule in rule_list.all_rules:
-            yield from _check_texts(rule, (rule.id, rule.reason))
+            yield from check_texts(rule, (rule.id, rule.reason))
             yield from _check_outcome(program, rule_list, rule, classes)
             yield from _check_probabilities(program, rule_list, rule)
             if len(rule.tests) > MAX_TESTS:
@@ -93,8 +79,8 @@ def find_mistakes(program: Program) -> Iterator[Finding]:
             if rule.weight is not None and not 0 <= rule.weight < math.inf:
                 yield Finding("a weight is a finite number, and not negative", rule)
             for test in rule.tests:
-                yield from _check_test(test, features)
-    yield from _check_decisions(program)
+                yield from check_test(test, features)
+    yield from check_decisions(program)
 
 
 def card_mistake(card: Card, target: Target) -> str | None:
@@ -117,33 +103,8 @@ def card_mistake(card: Card, target: Target) -> str | None:
     return None if is_sound else "the odds, and the points that double them, must be finite numbers above 0"
 
 
-def _repeated(subjects: Iterable[object], names: Iterable[str], what: str) -> Iterator[Finding]:
-    seen = set()
-    for subject, name in zip(subjects, names, strict=True):
-        if name in seen:
-            yield Finding(f"duplicate {what} {name_text(name)}", subject)
-        seen.add(name)
-
-
-def _check_texts(subject: object, values: Iterable[object]) -> Iterator[Finding]:
-    for value in values:
-        if isinstance(value, str) and len(value) > MAX_TEXT:
-            yield Finding(f"this text has {len(value):,} characters; the limit is {MAX_TEXT:,}", subject)
-        elif isinstance(value, str) and _SURROGATE.search(value):
-            yield Finding("this text holds half of a surrogate pair, which is not a character", subject)
-
-
-def _check_members(subject: object, feature: Feature, members: tuple[object, ...]) -> Iterator[Finding]:
-    name, wanted = name_text(feature.name), _MEMBER_TYPE[feature.kind]
-    if any(type(member) is not wanted for member in members):
-        yield Finding(f"{name} is declared {feature.kind}, so its values are {_TYPE_WORDS[wanted]}", subject)
-    elif any(isinstance(member, int) and abs(member) > MAX_INTEGER for member in members):
-        yield Finding("integers beyond 2^53 are not exact in every target; use a text category", subject)
-    yield from _check_texts(subject, members)
-
-
 def _check_feature(feature: Feature) -> Iterator[Finding]:
-    yield from _check_texts(feature, [feature.name])
+    yield from check_texts(feature, [feature.name])
     if feature.format and feature.format.unit and feature.kind is not Kind.NUMBER:
         yield Finding("only a number has a unit", feature)
     if feature.format and feature.format.date and not (feature.kind.is_date and _is_date_pattern(feature.format.date)):
@@ -155,7 +116,7 @@ def _check_feature(feature: Feature) -> Iterator[Finding]:
     elif len(set(feature.order)) < len(feature.order):
         yield Finding("a category is listed twice", feature)
     elif feature.order:
-        yield from _check_members(feature, feature, feature.order)
+        yield from check_members(feature, feature, feature.order)
     if feature.kind is Kind.NUMBER:
         if feature.missing_members:
             yield Finding("the missing values of a number are numbers", feature)
@@ -164,7 +125,7 @@ def _check_feature(feature: Feature) -> Iterator[Finding]:
     elif feature.missing_ranges:
         yield Finding("only a number can have a missing range", feature)
     elif not feature.kind.is_date:
-        yield from _check_members(feature, feature, feature.missing_members)
+        yield from check_members(feature, feature, feature.missing_members)
     elif None in map(seconds_of, feature.missing_members):
         yield Finding('the missing values of a date are days such as "1900-01-01", or words in double quotes', feature)
 
@@ -179,7 +140,7 @@ def _is_date_pattern(pattern: str) -> bool:
 
 def _check_codes(feature: Feature) -> Iterator[Finding]:
     codes = feature.codes
-    yield from _check_texts(feature, (code.reason for code in feature.special))
+    yield from check_texts(feature, (code.reason for code in feature.special))
     if feature.kind is not Kind.NUMBER:
         yield Finding("only a number has special codes; a category's values are codes already", feature)
     elif len(set(codes)) < len(codes) or len(codes) > MAX_CODES or not all(map(math.isfinite, codes)):
@@ -201,11 +162,11 @@ def _check_terms(program: Program) -> Iterator[Finding]:
         return
     if len(program.terms) > MAX_TERMS:
         yield Finding(f"this sum has {len(program.terms):,} terms; the limit is {MAX_TERMS}", total)
-    yield from _repeated(program.terms, (term.feature for term in program.terms), "term")
+    yield from repeated(program.terms, (term.feature for term in program.terms), "term")
     reasons = Counter([*(term.reason for term in program.terms), *{rule.reason for rule in every_rule(program)}])
     for term in program.terms:
         yield from _check_number(term, term.feature, program)
-        yield from _check_texts(term, [term.reason])
+        yield from check_texts(term, [term.reason])
         if len(term.slopes) != len(total.start):
             yield Finding(f"each term of this sum has {counted(len(total.start), 'coefficient')}", term)
         if not all(
@@ -224,119 +185,15 @@ def _check_terms(program: Program) -> Iterator[Finding]:
         yield Finding(f"a sum that gives reasons has at most {MAX_CARD_LISTS} lists and terms", total)
 
 
-def _check_decisions(program: Program) -> Iterator[Finding]:
-    if len(program.decisions) > MAX_DECISIONS:
-        yield Finding(f"a file has at most {MAX_DECISIONS} decisions", program.decisions[MAX_DECISIONS])
-        return
-    taken = {name.lower() for name in program.variables}
-    for number, decision in enumerate(program.decisions):
-        names = [decision.name.lower() + suffix for suffix in ("", "_rule_id", "_reason")]
-        if not _DECISION_NAME.fullmatch(decision.name):
-            yield Finding(
-                "a decision's name becomes a column and a field, so it has up to 40 letters, digits and _", decision
-            )
-        elif _OUTPUT_NAME.fullmatch(names[0]) or taken.intersection(names):
-            yield Finding(f"a column or an output is named like {decision.name}; choose another name", decision)
-        taken.update(names)
-        rules = decision.all_rules
-        yield from _repeated(rules, (rule.id for rule in rules), "rule id")
-        if len(rules) > MAX_LIST_RULES:
-            yield Finding(f"this list has {len(rules):,} rules; the limit is {MAX_LIST_RULES:,}", decision)
-        earlier = replace(program, decisions=program.decisions[:number])
-        for rule in rules:
-            outcome = rule.outcome
-            yield from _check_texts(rule, (rule.id, rule.reason, outcome))
-            if type(outcome) is not type(rules[0].outcome) or isinstance(outcome, tuple):
-                yield Finding("a decision gives one value: always text, a number, or true or false", rule, "outcome")
-                return
-            if not isinstance(outcome, str) and not abs(outcome) <= MAX_INTEGER:
-                yield Finding("a decision's numbers are at most 2^53 in size", rule, "outcome")
-            if rule.probabilities or len(rule.tests) > MAX_TESTS:
-                yield Finding(f"a decision's rule has no probabilities, and at most {MAX_TESTS} tests", rule)
-            for test in rule.tests:
-                yield from _check_decision_test(test, earlier, program)
-
-
-def _check_decision_test(test: Test, earlier: Program, program: Program) -> Iterator[Finding]:
-    """`earlier` is the program with only the decisions that come before the test's own."""
-    name, outputs, total = test.feature, named_outputs(earlier), program.combine
-    variable, output = program.variable_named(name), outputs.get(name)
-    if variable is not None and output:
-        yield Finding(f"{name} is both a column and an output; write column_{name} or model_{name}", test)
-    elif variable is not None:
-        yield from _check_test(test, {name: program.variables[variable]})
-    elif output is None:
-        if any(decision.name == name for decision in program.decisions):
-            yield Finding(f"{name} is not decided yet; a decision can test only those above it", test)
-        elif name == "probability" and (shares := [title for title in outputs if title.startswith("probability_")]):
-            yield Finding(f"say which class, such as {name_text(shares[0])}", test)
-        elif name in ("points", "score", "probability"):
-            yield Finding(f"this model gives no {name}", test)
-        else:
-            yield Finding(unknown_name(name, [*program.variables, *outputs]), test)
-    elif isinstance(test, Missing):
-        yield Finding(f"{name_text(name)} is never missing", test)
-    elif (
-        passes_through_link(program, output)
-        and isinstance(total, Sum)
-        and (total.link is Link.SOFTMAX or total.exposure)
-    ):
-        yield Finding(
-            f"{name_text(name)} differs in its last bits between engines; test a score or a class",
-            test,
-        )
-    else:
-        kind = decision_features(earlier)[key_of(output)].kind
-        is_amount = kind is Kind.INTEGER and isinstance(test, Range)
-        yield from _check_test(test, {name: Feature(name, Kind.NUMBER if is_amount else kind)})
-        decided = (decision for decision in earlier.decisions if decision.name == name)
-        known = next(([rule.outcome for rule in one.all_rules] for one in decided), list(program.target.classes))
-        if (
-            isinstance(test, Members)
-            and kind is not Kind.NUMBER
-            and (stray := [one for one in test.members if one not in known])
-        ):
-            values = ", ".join(map(value_text, list(dict.fromkeys(known))[:20]))
-            yield Finding(f"{name} is never {value_text(stray[0])}; it is one of {values}", test)
-
-
 def _check_target(target: Target) -> Iterator[Finding]:
-    yield from _check_texts(target, [target.name, *target.classes])
+    yield from check_texts(target, [target.name, *target.classes])
     types = set(map(type, target.classes))
-    if len(types) > 1 or not types <= set(_TYPE_WORDS):
+    if len(types) > 1 or not types <= set(TYPE_WORDS):
         yield Finding("classes are all text, all whole numbers or all true and false", target)
     elif len(set(target.classes)) < len(target.classes):
         yield Finding("a class is listed twice", target)
     elif any(isinstance(label, int) and abs(label) > MAX_INTEGER for label in target.classes):
         yield Finding("integers beyond 2^53 are not exact in every target; use text classes", target)
-
-
-def _check_test(test: Test, features: dict[str, Feature]) -> Iterator[Finding]:
-    feature = features.get(test.feature)
-    if feature is None:
-        yield Finding(unknown_name(test.feature, features), test)
-    elif feature.kind.is_date:
-        name = name_text(feature.name)
-        yield Finding(f"{name} is a date; test a number that a let makes of it, such as years({name}, ...)", test)
-    elif isinstance(test, Range):
-        if feature.kind is not Kind.NUMBER:
-            yield Finding(f"{name_text(feature.name)} is declared {feature.kind}; test it with 'in' and a set", test)
-        elif not all(math.isfinite(bound.value) for bound in (test.lower, test.upper) if bound):
-            yield Finding("a threshold must be a finite number", test)
-        elif test.or_codes:
-            yield from _check_listed_codes(test, feature, test.or_codes)
-    elif isinstance(test, Members):
-        if feature.special:
-            yield from _check_listed_codes(test, feature, test.members)
-        elif feature.kind is Kind.NUMBER:
-            yield Finding(f"{name_text(feature.name)} is declared number; test it with <, <=, > or >=", test)
-        else:
-            yield from _check_members(test, feature, test.members)
-
-
-def _check_listed_codes(test: Test, feature: Feature, listed: tuple[Outcome, ...]) -> Iterator[Finding]:
-    if stray := [code for code in listed if type(code) is not float or code not in feature.codes]:
-        yield Finding(f"{value_text(stray[0])} is not declared as a special code of {name_text(feature.name)}", test)
 
 
 def _check_outcome(

@@ -74,10 +74,14 @@ def place_harness(name: str, folder: Path) -> None:
 def encode_rows(job: Job) -> bytes:
     """All declared features, in order. One that is not tested is wholly missing."""
     tested, blank = set(job.program.inputs), [None] * len(job.rows)
-    unused = "_" * (1 + max((len(own.name) for own in tested), default=0))  # its own name may be one that R cannot hold
+    unused = "_" * (
+        1 + max((len(feature.name) for feature in tested), default=0)
+    )  # its own name may be one that R cannot hold
     columns = [
-        (own.name, own.kind, [row[own.name] for row in job.rows]) if own in tested else (unused, own.kind, blank)
-        for own in job.program.features
+        (feature.name, feature.kind, [row[feature.name] for row in job.rows])
+        if feature in tested
+        else (unused, feature.kind, blank)
+        for feature in job.program.features
     ]
     return encode_columns(len(job.rows), columns)
 

@@ -23,7 +23,9 @@ class NodeEngine:
             folder = Path(name)
             place_harness("harness.mjs", folder)
             for number, job in enumerate(jobs):
-                rows = [[(own.name, _boxed(row[own.name])) for own in job.program.inputs] for row in job.rows]
+                rows = [
+                    [(feature.name, _boxed(row[feature.name])) for feature in job.program.inputs] for row in job.rows
+                ]
                 (folder / f"{number}.mjs").write_text(job.source, encoding="utf-8")
                 (folder / f"{number}.json").write_text(json.dumps(rows), encoding="ascii")
             execute([self._node, "harness.mjs", str(len(jobs))], folder)

@@ -48,7 +48,7 @@ class CodeFailed(Exception):
 
 def numbered(name: str, per_row: Sequence[Sequence[Any] | None]) -> Outputs:
     """One output for each place in the rows' sequences, such as `score_1` and `score_2`."""
-    columns = zip(*(own or () for own in per_row), strict=False)
+    columns = zip(*(values or () for values in per_row), strict=False)
     return {f"{name}_{place + 1}": list(column) for place, column in enumerate(columns)}
 
 

@@ -49,7 +49,9 @@ class PmmlEngine:
         with TemporaryDirectory() as name:
             folder = Path(name)
             for number, job in enumerate(jobs):
-                fields = [(own, Kind.CATEGORY, [field]) for own, field in output_fields(job.program, job.code).items()]
+                fields = [
+                    (output, Kind.CATEGORY, [field]) for output, field in output_fields(job.program, job.code).items()
+                ]
                 (folder / f"{number}.pmml").write_bytes(job.source.encode())
                 (folder / f"{number}.rows").write_bytes(encode_rows(job))
                 (folder / f"{number}.fields").write_bytes(encode_columns(1, fields))

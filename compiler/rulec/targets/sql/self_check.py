@@ -37,7 +37,7 @@ def self_check(
     room = _MOST_CHARACTERS - len(scoring)
     for row in chosen[:count] or [dict.fromkeys(spelling.features)]:
         answer = interpret(program, row)
-        cells = [_cell(row[own.name], own.kind, spelling) for own in program.inputs]
+        cells = [_cell(row[feature.name], feature.kind, spelling) for feature in program.inputs]
         cells += [_cell(answer.value(output), Kind.CATEGORY, spelling) for output in outputs]
         cells += [_cell(None, Kind.NUMBER, spelling)] * len(unread)
         room -= sum(map(len, cells)) + 2 * len(cells) + 30
