@@ -16,7 +16,7 @@ COMPILER = ROOT / "compiler"
 LAYERS = [
     {"base"},
     {"language", "analysis", "tables"},
-    {"ensembles", "coverage"},
+    {"ensembles", "coverage", "spreadsheets"},
     {"evaluation"},
     {"targets", "learners"},
     {"verification", "report"},

@@ -9,7 +9,8 @@ from rulec.base.files import write_files
 from rulec.cli.arguments import Output, RulesFile
 from rulec.cli.terminal import emit
 from rulec.language.parser import load
-from rulec.targets.registry import TARGETS, file_name, generate
+from rulec.spreadsheets.writing import save_card
+from rulec.targets.registry import TABLE, TARGETS, file_name, generate
 from rulec.targets.settings import CodeOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.generator import dbt_files
@@ -17,13 +18,16 @@ from rulec.targets.sql.generator import dbt_files
 
 def run(
     file: RulesFile,
-    to: Annotated[str, typer.Option(metavar="TARGET", help=f"One of: {', '.join(TARGETS)}.")],
+    to: Annotated[str, typer.Option(metavar="TARGET", help=f"One of: {', '.join([*TARGETS, TABLE])}.")],
     code: CodeOptions,
     output: Output = None,
 ) -> None:
     """Compile rules to source code that needs nothing from rulec."""
     program, target = load(file), to.lower()
     require_fresh(program, code.allow_stale)
+    if target == TABLE and output:
+        save_card(program, output / file_name(target, code) if output.is_dir() else output)
+        return
     is_dbt = code.form == "dbt" and target in DIALECTS
     if not (output and (output.is_dir() or (is_dbt and not output.suffix and not output.exists()))):
         emit(generate(program, target, code), output)

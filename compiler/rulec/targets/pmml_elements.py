@@ -80,8 +80,8 @@ def output_field(
     return field
 
 
-def typed(tag: str, name: str, data_type: str, categorical: bool, /, **more: Outcome) -> Element:
-    return tag(tag, name=name, optype="categorical" if categorical else "continuous", dataType=data_type, **more)
+def typed(kind: str, name: str, data_type: str, categorical: bool, /, **more: Outcome) -> Element:
+    return tag(kind, name=name, optype="categorical" if categorical else "continuous", dataType=data_type, **more)
 
 
 def apply(function: str, *arguments: Element | float) -> Element:
@@ -96,13 +96,13 @@ def constant(value: Outcome, data_type: str) -> Element:
     return holding("Constant", value, dataType=data_type)
 
 
-def holding(tag: str, value: Outcome, **attributes: Outcome) -> Element:
-    element = tag(tag, **attributes)
+def holding(kind: str, value: Outcome, **attributes: Outcome) -> Element:
+    element = tag(kind, **attributes)
     element.text = plain_text(value)
     return element
 
 
-def tag(tag: str, /, *children: Element, **attributes: Outcome) -> Element:
-    element = Element(tag, {name: plain_text(value) for name, value in attributes.items()})
+def tag(kind: str, /, *children: Element, **attributes: Outcome) -> Element:
+    element = Element(kind, {name: plain_text(value) for name, value in attributes.items()})
     element.extend(children)
     return element

@@ -10,6 +10,7 @@ from rulec.analysis.staleness import require_fresh
 from rulec.base import progress
 from rulec.base.options import only_options, require_choice
 from rulec.language.parser import as_program, validated
+from rulec.spreadsheets.writing import card_csv
 from rulec.targets import c, javascript, pmml, python, r, r_conditions
 from rulec.targets.flow import Flow
 from rulec.targets.java import generator as java
@@ -41,6 +42,9 @@ def _lowered(write: Callable[[Flow, CodeOptions], str], without_nul: str = "") -
 
     return generate
 
+
+TABLE = "table"
+"""A card for a person to read and edit in a spreadsheet. It is no code, so it is not among the targets."""
 
 _IGNORED_FORMS = ("select", "view", "case")  # by other languages, so that one command can write SQL and them
 _DEFAULT_DIALECTS = ("sqlite", "duckdb", "postgres", "mysql", "spark")
@@ -74,7 +78,9 @@ def compile(program: Program | str | PathLike[str], target: str, **options: Any)
 
 
 def generate(program: Program, target: str, code: CodeOptions) -> str:
-    require_choice("the target", target, TARGETS)
+    require_choice("the target", target, [*TARGETS, TABLE])
+    if target == TABLE:
+        return card_csv(validated(program))
     if target not in DIALECTS and code.form not in _IGNORED_FORMS:
         raise RulecError(f"the form {code.form} is for SQL, not for {target}")
     with progress.stage(f"compiling to {target}"):
@@ -105,7 +111,7 @@ def shape_of(program: Program) -> str:
 
 def file_name(target: str, code: CodeOptions) -> str:
     stem = class_name(code.name) if target == "java" else file_stem(code)
-    return stem + TARGETS[target].extension
+    return stem + (".card.csv" if target == TABLE else TARGETS[target].extension)
 
 
 def check_names(code: CodeOptions) -> None:
