@@ -15,7 +15,6 @@ import pandas as pd
 
 from rulec.tables.amounts import Mark
 from rulec.tables.cells import Cells, Copied, coded_series
-from rulec.tables.database import connect
 from rulec.tables.formats import STATA, Format
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
@@ -32,6 +31,13 @@ _TYPED_IN_FRAMES = ("DOUBLE", "FLOAT", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAM
 _KINDS = {"varchar": Kind.CATEGORY, "blob": Kind.CATEGORY, "boolean": Kind.BOOLEAN}
 _KINDS |= dict.fromkeys(_NUMBERS, Kind.NUMBER)
 _MICROSECONDS = {"s": "* 1000000", "ms": "* 1000", "us": "", "ns": "// 1000"}
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database that fetches nothing: without extensions it can open local files only."""
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 class ParquetFile:

@@ -10,7 +10,6 @@ from rulec.tables.cells import TableFile
 from rulec.tables.delimited import DelimitedFile
 from rulec.tables.formats import GZIP, PARQUET, READ, SAS, STATA, WORKBOOK, format_named, format_signed
 from rulec.tables.header import listed
-from rulec.tables.parquet import ParquetFile, StatisticalFile
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 
@@ -77,10 +76,10 @@ def open_part(path: Path, reading: Reading, wanted: Collection[str] = ()) -> Tab
         raise RulecError(f"{path} is empty")
     named = format_named(path)
     known = named or format_signed(path)
-    if known is PARQUET:
-        return ParquetFile(path, reading)
-    if named is SAS or named is STATA:  # the kinds of SAS are told apart by the name
-        return StatisticalFile(path, reading, named)
+    if known is PARQUET or named in (SAS, STATA):  # the kinds of SAS are told apart by the name
+        from rulec.tables.parquet import ParquetFile, StatisticalFile  # DuckDB is slow to load
+
+        return StatisticalFile(path, reading, named) if named and known is not PARQUET else ParquetFile(path, reading)
     if known is WORKBOOK:
         from rulec.tables.workbook import WorkbookFile  # openpyxl is slow to load
 
