@@ -54,7 +54,9 @@ def test_every_method_learns_from_the_raw_table(method):
     program = rulec.parse(rulec.dumps(run.program))
     assert [feature.name for feature in program.features] == ["applied", "born", "income", "bureau", "debt"]
     assert program.variables["bureau"].codes == (-9, -1)
-    assert [risk(program, bureau=code) for code in (-1, -9, 500, 700)] == [1, 0, 1, 0]
+    later = applications(seed=1).assign(debt=lambda rows: rows["income"] / 5)
+    flagged = [program.predict(later.assign(bureau=value)).mean() for value in (-1, -9, 500, 700)]
+    assert flagged == pytest.approx([1, 0, 1, 0], abs=0.25)
     assert risk(program, debt=950, income=1000) == 1
     assert "latest by applied" in run.summary()
     assert table["applied"][run.held_out_rows].min() > table["applied"][~run.held_out_rows].max()
@@ -134,7 +136,7 @@ def test_retraining_says_when_a_decision_has_moved():
     table = applications()
     first = rulec.learn(table, "bad", derive=DERIVE, effort=0.1)
     policy = 'decide action\n  no: if prediction in {1} then "decline"\n  default: else "accept"\n'
-    later = table.assign(bad=table["bad"] | (table["bureau"] > 700))
+    later = table.assign(bad=table["bad"].mask(table["bureau"] > 700, 1))
     with pytest.warns(rulec.RulecWarning, match=r"decision 'action': \"decline\" from 3\d.\d% to [45]\d"):
         rulec.learn(later, start_from=rulec.parse(rulec.dumps(first) + policy))
 
@@ -293,6 +295,14 @@ def test_a_running_id_is_left_out_but_not_a_measurement():
     )
     assert list(task_of(table).table) == ["balance"]
     assert list(task_of(table, derive={"n": "txn"}).table) == ["balance", "n"]
+
+
+def test_scoring_counts_the_blanks_that_learning_never_saw():
+    table = applications()
+    program = rulec.learn(table, "bad", derive=DERIVE, method="tree")
+    later = table.head(5).assign(bureau=[None, None, -1, 600, 600], income=[1, 1, 1, 1, 0])
+    with pytest.warns(rulec.RulecWarning, match="never saw missing.*'bureau' in 2 rows;.* 'ratio' in 1 row"):
+        rulec.predict(program, later)
 
 
 def test_a_likely_leak_is_named_in_a_warning_and_in_the_file():

@@ -29,6 +29,7 @@ from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table, row_hashes
 from rulec.tables.units import as_recorded, declaring, declaring_target
+from rulec.tables.unseen import NEVER_MISSING
 from rulec.tables.weights import Counts, CountsColumn
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.formulas import formula_text
@@ -90,6 +91,12 @@ def signed(
     except LanguageError as error:
         raise RulecError(f"these rules cannot be written as a file: {error.problems[0].message}") from None
     return program
+
+
+def with_complete_columns(program: Program, table: Table) -> Program:
+    """Recording which tested values no row lacked, so that scoring can count the rows that do."""
+    names = tuple(feature.name for feature in program.tested if not table.has_missing[table.position[feature.name]])
+    return replace(program, made=(*program.made, (NEVER_MISSING, names))) if names else program
 
 
 def _entries(options: Mapping[str, Any], target: Target) -> Iterator[tuple[str, tuple[Any, ...]]]:

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from rulec.api.models import teacher_for_file, with_classes_in_file
 from rulec.api.options import Request
-from rulec.api.provenance import DIRECTIONS, files_hash, given_rules, signed, task_hash, with_recorded_defaults
+from rulec.api.provenance import (
+    DIRECTIONS,
+    files_hash,
+    given_rules,
+    signed,
+    task_hash,
+    with_complete_columns,
+    with_recorded_defaults,
+)
 from rulec.api.rows import (
     is_path,
     read_rows,
@@ -86,6 +94,7 @@ def train(request: Request) -> Training:
     model = task.model or learned.ensemble
     event = _event(learned.program, task, options)
     program = _with_decisions(_with_leak_notes(learned.program, task), request, task)
+    program = with_complete_columns(program, task.table)
     program = signed(program, request, task.table.row_count, task_hash(task), task.model and task.model.name, event)
     _remark_on_decisions(program, request, task)
 

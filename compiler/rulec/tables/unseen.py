@@ -1,4 +1,4 @@
-"""Counting the categories in scored rows that the rules do not know."""
+"""Counting the scored rows that have a category or a blank which learning never saw."""
 
 import warnings
 from collections import Counter
@@ -11,6 +11,9 @@ from rulec.tables.table import Table
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.ir import Kind, Label, Members, Program
 from rulec_runtime.text import counted, value_text
+
+NEVER_MISSING = "never_missing"
+"""The name under which a file records the tested values that every row had."""
 
 _EXAMPLES = 3
 _VALUES_KEPT = 1000  # per column, so that a column of ids does not fill the memory
@@ -25,8 +28,14 @@ class UnseenCategories:
         self._recorded = {seen.feature for seen in program.seen}
         self._rows: Counter[str] = Counter()
         self._values: dict[str, Counter[Label]] = {name: Counter() for name in self._known}
+        complete = dict(program.made).get(NEVER_MISSING, ())
+        self._blanks = {feature.name: 0 for feature in program.tested if feature.name in complete}
+        self._lets = program.needed_lets if any(let.name in self._blanks for let in program.lets) else ()
 
     def add(self, table: Table) -> None:
+        table = table.with_derived(self._lets)
+        for name in self._blanks:
+            self._blanks[name] += int(np.count_nonzero(np.isnan(table.values[table.position[name]])))
         for name, known in self._known.items():
             position, values = table.position[name], self._values[name]
             counts = np.bincount(table.codes(position) + 1, minlength=len(table.levels[position]) + 1)[1:]
@@ -37,6 +46,9 @@ class UnseenCategories:
                         values[level] += count
 
     def warn(self) -> None:
+        if blanks := [f"{name!r} in {counted(rows, 'row')}" for name, rows in self._blanks.items() if rows]:
+            message = f"values that learning never saw missing are missing here: {'; '.join(blanks)}"
+            warnings.warn(message, RulecWarning, stacklevel=2)
         for name, rows in self._rows.items():
             values = [value for value, _ in self._values[name].most_common()]
             values.sort(key=lambda value: self._lookalike(name, value) is None)
