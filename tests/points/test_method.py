@@ -105,7 +105,8 @@ def test_an_operating_point_holds_on_new_rows(loans, new_loans):
 
 def test_every_flagged_row_has_a_reason_in_the_user_s_words(loans):
     reasons = {name: f"R-{name}" for name in loans[0]}
-    scored = rulec.predict(card(*loans, reasons=reasons, class_weight={"default": 1000}), loans[0])
+    reasons |= {f"{name} is missing": f"R-no {name}" for name in loans[0]}
+    scored = rulec.predict(card(*loans, size=12, reasons=reasons, class_weight={"default": 1000}), loans[0])
     flagged = scored[scored["prediction"] == "default"]
     assert len(flagged) > 1400 and flagged["reason_1"].str.startswith("R-").all()
 

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rulec.learners.points.fitting import RIDGE, Fit, Floats, Observations
-from rulec.learners.points.layout import BandedColumn, Cells, Interaction, Part, TermSide
+from rulec.learners.points.admission import ROWS, WEIGHT, Admission
+from rulec.learners.points.fitting import RIDGE, Fit, Observations
+from rulec.learners.points.layout import BandedColumn, Bands, Cells, Floats, Interaction, Mask, Part, TermSide
 
 _PRICE_SHARE = 0.05  # how much a bin's price, in conditions, counts against a gain
 _LEVEL_PRIOR = 0.02  # of a band's curvature: rare categories sort to the middle, where no short set takes them
@@ -32,16 +33,16 @@ class TermCandidate:
 class TermSpace:
     """What a search may use. The bins of all columns are also numbered in one row, column after column.
 
-    `prices` says how hard each bin's cut or category is to read. A band must hold `fewest_rows` of the real rows:
-    `cells`, of which each counts for its `rows`.
+    `prices` says how hard each bin's cut or category is to read. `cells` are those of all the real rows, by which a
+    band is admitted. The `closed` columns have the bands that the user fixed, and get no other term.
     """
 
     columns: tuple[BandedColumn, ...]
     prices: Floats
     evidence: Observations
     cells: Cells
-    rows: Floats
-    fewest_rows: float
+    admission: Admission
+    closed: frozenset[BandedColumn]
 
     @cached_property
     def starts(self) -> NDArray[np.intp]:
@@ -51,21 +52,28 @@ class TermSpace:
     def owner(self) -> NDArray[np.intp]:
         return np.repeat(np.arange(len(self.columns)), np.diff(self.starts))
 
-    @cached_property
-    def is_ordered(self) -> NDArray[np.bool_]:
-        return np.array([column.is_ordered for column in self.columns])[self.owner]
+    def by_bin(self, of_columns: list[Any]) -> NDArray[Any]:
+        return np.asarray(np.take(of_columns, self.owner))
 
     @cached_property
-    def is_missing(self) -> NDArray[np.bool_]:
-        return np.isin(np.arange(self.starts[-1]), self.starts[1:] - 1)
+    def has_order(self) -> Mask:
+        return self.by_bin([column.ordered > 0 for column in self.columns])
 
     @cached_property
-    def directions(self) -> NDArray[np.intp]:
-        return np.array([column.direction for column in self.columns])[self.owner]
+    def is_in_order(self) -> Mask:
+        return np.concatenate([np.arange(column.size) < column.ordered for column in self.columns])
 
     @cached_property
-    def bin_rows(self) -> Floats:
-        return np.concatenate([np.bincount(self.cells[own.place], self.rows, own.size) for own in self.columns])
+    def is_closed(self) -> Mask:
+        return self.by_bin([column in self.closed for column in self.columns])
+
+    @cached_property
+    def may_interact(self) -> Mask:
+        return ~self.is_closed & ~self.by_bin([column.turns for column in self.columns])
+
+    @cached_property
+    def bin_tallies(self) -> Floats:
+        return np.vstack([self.admission.tallies(self.cells[column.place], column.size) for column in self.columns])
 
     @cached_property
     def members(self) -> sparse.csc_array:
@@ -75,9 +83,9 @@ class TermSpace:
         return sparse.csc_array((np.ones(len(bins)), bins, ends), shape=(self.starts[-1], len(ends) - 1))
 
     @cached_property
-    def places_of_missing(self) -> tuple[int, ...]:
-        """Missing numbers are tried after all the others and, if there are any, before them."""
-        return (1, -1) if self.bin_rows[self.is_missing & self.is_ordered].any() else (1,)
+    def risky_ends(self) -> tuple[int, ...]:
+        """Codes and missing values of high risk are tried beside the high end of an order, and beside the low end."""
+        return (1, -1) if self.bin_tallies[self.has_order & ~self.is_in_order, ROWS].any() else (1,)
 
     def side(self, bins: NDArray[np.intp]) -> TermSide:
         column = self.columns[self.owner[bins[0]]]
@@ -85,21 +93,34 @@ class TermSpace:
         passes[bins - self.starts[column.place]] = True
         return TermSide(column, tuple(passes.tolist()))
 
-    def band_rows(self, part: Part) -> Floats:
-        return np.bincount(part.of_rows(self.cells), self.rows, len(part.terms) + 1).astype(np.float64)
+    def tallies(self, column: BandedColumn) -> Floats:
+        return self.bin_tallies[self.owner == column.place]
+
+    def band_tallies(self, part: Part) -> Floats:
+        return self.admission.tallies(part.of_rows(self.cells), len(part.terms) + 1)
+
+    def admits(self, pair: Interaction) -> bool:
+        """Its rows must stand apart from those that fail either side, or a thin band could hide in it."""
+        first, second = (side.holds(self.cells) for side in pair.sides)
+        tallies = self.admission.tallies(first + 2 * second, 4)
+        return bool(self.admission.admits(tallies[3], tallies[1:3]).all())
+
+    def band_weights(self, part: Part) -> Floats:
+        return self.band_tallies(part)[:, WEIGHT]
 
 
 class _Cuts:
     """Every way to cut groups of bins in two. Each group is put in order, and a cut takes its first bins."""
 
-    def __init__(
-        self, space: TermSpace, groups: NDArray[np.intp], pull: Floats, curvature: Floats, missing: int
-    ) -> None:
-        rates = pull / (curvature + _LEVEL_PRIOR * np.bincount(groups, curvature)[groups] + 1e-12)
+    def __init__(self, space: TermSpace, groups: NDArray[np.intp], pull: Floats, curvature: Floats, end: int) -> None:
+        group_curvature = np.bincount(groups, curvature)[groups] + 1e-12
+        rates = pull / (curvature + _LEVEL_PRIOR * group_curvature)
+        excess = (pull - curvature * np.bincount(groups, pull)[groups] / group_curvature) / (curvature + RIDGE)
         self.space = space
-        self.order = np.lexsort((np.where(space.is_ordered, space.is_missing * missing, rates), groups))
+        self.order = np.lexsort((np.where(space.has_order, end * excess * ~space.is_in_order, rates), groups))
         in_order = groups[self.order]
-        self.first, self.last = np.searchsorted(in_order, in_order), np.searchsorted(in_order, in_order, "right") - 1
+        self.first = np.searchsorted(in_order, in_order)
+        self.last = np.searchsorted(in_order, in_order, "right") - 1
 
     def sums(self, values: NDArray[Any]) -> tuple[Floats, Floats]:
         """What each cut takes, and what it leaves."""
@@ -109,12 +130,12 @@ class _Cuts:
     def discounts(self) -> Floats:
         """Round thresholds and short sets win where they do about as well."""
         space = self.space
-        listed = np.minimum(*self.sums(space.prices * (space.bin_rows > 0)))
-        return 1 / (1 + _PRICE_SHARE * np.where(space.is_ordered[self.order], space.prices[self.order], listed))
+        listed = np.minimum(*self.sums(space.prices * (space.bin_tallies[:, ROWS] > 0)))
+        return 1 / (1 + _PRICE_SHARE * np.where(space.has_order[self.order], space.prices[self.order], listed))
 
-    def cuts_values(self) -> NDArray[np.bool_]:
-        """Whether a cut has values on both sides, and does not just set the missing ones apart."""
-        return np.asarray(np.minimum(*self.sums(1.0 - self.space.is_missing)) > 0)
+    def cuts_the_order(self) -> Mask:
+        """Whether a cut has amounts on both sides, and does not just set codes or missing values apart."""
+        return np.asarray(np.minimum(*self.sums(self.space.is_in_order)) > 0)
 
     def side(self, cut: int) -> TermSide:
         return self.space.side(self.order[self.first[cut] : cut + 1])
@@ -122,8 +143,8 @@ class _Cuts:
 
 def _gains(pull: Floats, curvature: Floats, shared: Floats, fit: Fit) -> Floats:
     """`shared` is the curvature that each candidate has in common with each term."""
-    own = curvature - ((shared @ fit.covariance) * shared).sum(axis=1)
-    return np.asarray(pull**2 / (np.maximum(own, 0) + RIDGE) / 2)
+    unshared = curvature - ((shared @ fit.covariance) * shared).sum(axis=1)
+    return np.asarray(pull**2 / (np.maximum(unshared, 0) + RIDGE) / 2)
 
 
 def splits(space: TermSpace, fit: Fit) -> list[TermCandidate]:
@@ -131,31 +152,34 @@ def splits(space: TermSpace, fit: Fit) -> list[TermCandidate]:
     pull, curvature = space.evidence.slopes(fit.scores)
     by_bin = space.members @ np.vstack([pull, fit.design * curvature]).T
     groups = space.starts[space.owner]
-    for part in fit.layout.parts:
-        if not isinstance(part, Interaction):
-            groups[space.owner == part.column.place] += part.of_bin
+    directions = space.by_bin([0 if column.turns else column.direction for column in space.columns])
+    for part, span in fit.layout.spans():
+        if isinstance(part, Bands):
+            bins = space.owner == part.column.place
+            groups[bins] += part.of_bin
+            directions[bins] = part.column.direction * np.sign(part.turn(fit.weights[span]) - np.array(part.of_bin))
     found: dict[int, TermCandidate] = {}
-    for missing in space.places_of_missing:
-        cuts = _Cuts(space, groups, by_bin[:, 0], by_bin[:, 1], missing)
+    for end in space.risky_ends:
+        cuts = _Cuts(space, groups, by_bin[:, 0], by_bin[:, 1], end)
         taken, _ = cuts.sums(by_bin)
         gains = _gains(taken[:, 0], taken[:, 1], taken[:, 1:], fit) * cuts.discounts()
-        gains[np.minimum(*cuts.sums(space.bin_rows)) < space.fewest_rows - 1e-6] = 0
-        gains[(space.directions[cuts.order] * taken[:, 0] > 0) & cuts.cuts_values()] = 0
+        gains[space.is_closed | ~space.admission.admits(*cuts.sums(space.bin_tallies))] = 0
+        gains[(directions[cuts.order] * taken[:, 0] > 0) & cuts.cuts_the_order()] = 0
         best = np.maximum.reduceat(gains, space.starts[:-1])
         for place in np.argsort(-best, kind="stable")[:_NEW_PARENTS].tolist():
             if best[place] > (found[place].gain if place in found else 0):
                 side = cuts.side(space.starts[place] + gains[space.owner == place].argmax())
                 found[place] = TermCandidate(fit.layout.bands(side.column).split(side), float(best[place]))
-    return sorted(found.values(), key=lambda own: -own.gain)
+    return sorted(found.values(), key=lambda candidate: -candidate.gain)
 
 
 def interaction(space: TermSpace, fit: Fit, promising: list[TermCandidate]) -> TermCandidate | None:
     """The best pair of conditions of which one is on the card already, or in a `promising` split."""
-    cells = space.evidence.cells
     pull, curvature = space.evidence.slopes(fit.scores)
     parts = (*fit.layout.parts, *(candidate.part for candidate in promising))
-    parents = list(dict.fromkeys(side for part in parts for side in part.sides))
-    rough = sorted(_rough_pairs(space, parents, pull, curvature), key=lambda own: -own[0])[:_SHORTLIST]
+    sides = dict.fromkeys(side for part in parts if isinstance(part, Bands | Interaction) for side in part.sides)
+    parents = [side for side in sides if space.may_interact[space.starts[side.column.place]]]
+    rough = sorted(_rough_pairs(space, parents, pull, curvature), key=lambda pair: -pair[0])[:_SHORTLIST]
     pairs = {
         Interaction.of(parent, side): discount
         for _, discount, parent, child in rough
@@ -163,13 +187,14 @@ def interaction(space: TermSpace, fit: Fit, promising: list[TermCandidate]) -> T
     }
     if not pairs:
         return None
-    holds = np.array([pair.of_rows(cells) for pair in pairs], np.float64)
-    pulls, shared = holds @ pull, holds @ (fit.design * curvature).T
+    holds = np.array([pair.of_rows(space.evidence.cells) for pair in pairs], np.float64)
+    pulls = holds @ pull
+    shared = holds @ (fit.design * curvature).T
     gains = _gains(pulls, shared[:, 0], shared, fit) * np.array(list(pairs.values()))
     for place in np.argsort(-gains, kind="stable"):
         pair = list(pairs)[place]
-        is_allowed = not pair.is_torn and pair.signs[0] * pulls[place] >= 0 and pair not in fit.layout.parts
-        if is_allowed and space.band_rows(pair).min() >= space.fewest_rows:
+        is_allowed = not pair.breaks_a_shape and pair.sign * pulls[place] >= 0 and pair not in fit.layout.parts
+        if is_allowed and space.admits(pair):
             return TermCandidate(pair, float(gains[place]))
     return None
 
@@ -179,18 +204,20 @@ def _rough_pairs(
 ) -> Iterator[tuple[float, float, TermSide, TermSide]]:
     """For each parent and its opposite, the best cut of its rows alone, as in a tree: gain, discount and sides."""
     evidence = space.evidence
-    amounts = np.column_stack([pull, curvature, evidence.weights * space.rows.sum() / evidence.weights.sum()])
+    rows = evidence.weights * space.admission.total[ROWS] / evidence.weights.sum()
+    amounts = np.column_stack([pull, curvature, rows])
     holds = np.column_stack([np.ones(len(pull)), *(parent.holds(evidence.cells) for parent in parents)])
     sums = space.members @ np.einsum("ra,rp->rap", amounts, holds).reshape(len(pull), -1)
     whole, *insides = sums.reshape(len(sums), amounts.shape[1], -1).transpose(2, 0, 1)
     for parent, inside in zip(parents, insides, strict=True):
+        is_barred = ~space.may_interact | (space.owner == parent.column.place)
         for side, by_bin in ((parent, inside), (parent.opposite(), np.maximum(whole - inside, [-np.inf, 0, 0]))):
-            for missing in space.places_of_missing:
-                cuts = _Cuts(space, space.owner, by_bin[:, 0], by_bin[:, 1], missing)
+            for end in space.risky_ends:
+                cuts = _Cuts(space, space.owner, by_bin[:, 0], by_bin[:, 1], end)
                 taken, left = cuts.sums(by_bin)
                 discounts = cuts.discounts()
-                one, other, both = (own[:, 0] ** 2 / (own[:, 1] + RIDGE) for own in (taken, left, taken + left))
+                one, other, both = (half[:, 0] ** 2 / (half[:, 1] + RIDGE) for half in (taken, left, taken + left))
                 gains = (one + other - both) * discounts
-                gains[(np.minimum(taken, left)[:, 2] < space.fewest_rows) | (space.owner == side.column.place)] = 0
+                gains[is_barred | (np.minimum(taken, left)[:, 2] < space.admission.fewest_rows)] = 0
                 if gains[best := int(gains.argmax())] > 0:
                     yield float(gains[best]), float(discounts[best]), side, cuts.side(best)

@@ -14,24 +14,26 @@ from rulec.learners.costs import Costs
 from rulec.learners.operating_point import OperatingPoint
 from rulec.learners.points.evidence import Teaching
 from rulec_runtime.batch import evaluate
-from rulec_runtime.cards import bands
+from rulec_runtime.cards import points_of
 from rulec_runtime.ir import Card, Program
 
 
-def cutoff(program: Program, teaching: Teaching, truth: Teaching, constraints: Constraints, has_costs: bool) -> int:
-    """`truth` is what the card's probabilities estimate. `has_costs` says whether the user gave the costs."""
-    card, cases, earlier = program.card, teaching.cases, constraints.start.card if constraints.start else None
+def cutoff(
+    program: Program, teaching: Teaching, truth: Teaching, constraints: Constraints, earlier: Card | None
+) -> int:
+    """`truth` is what the card's probabilities estimate. An `earlier` card on the same scale keeps its cut-off."""
+    card = program.card
     assert card is not None and constraints.costs is not None and constraints.positive is not None
     if constraints.point:
         below = _by_operating_point(program, constraints.point, truth)
     elif teaching.imitates:
-        below = _by_agreement(program, cases, constraints.costs, constraints.positive)
-    elif earlier and replace(earlier, base=card.base) == card and not has_costs:
+        below = _by_agreement(program, teaching.cases, constraints.costs, constraints.positive)
+    elif earlier and replace(earlier, base=card.base) == card:
         below = earlier.below
     else:
         below = _by_costs(card, constraints.costs, constraints.positive)
     if program.rules:  # a row that lost no points would be flagged with no reason to give
-        below = min(below, card.base + sum(max(band.points for band in bands(own)) for own in program.lists))
+        below = min(below, card.base + sum(max(points_of(rule_list)) for rule_list in program.lists))
     return math.ceil(min(max(below, -MAX_POINTS), MAX_POINTS))
 
 
@@ -55,8 +57,10 @@ def _by_agreement(program: Program, cases: Cases, costs: Costs, positive: int) -
 
 def _by_operating_point(program: Program, point: OperatingPoint, truth: Teaching) -> float:
     """A card is surest of the many rows in the middle, so the precision at its end is estimated anew."""
-    cases, sample = truth.cases, truth.soft.cases
-    (totals, group), (sampled, sampled_group) = _totals(program, cases), _totals(program, sample)
+    cases = truth.cases
+    sample = truth.soft.cases
+    totals, group = _totals(program, cases)
+    sampled, sampled_group = _totals(program, sample)
     sizes = np.bincount(sampled_group, sample.weights)
     rates = np.bincount(sampled_group, sample.weights * truth.risks()) / sizes
     risks = np.interp(totals, sampled, isotonic_regression(rates, sample_weight=sizes, increasing=False))

@@ -7,7 +7,8 @@ import numpy as np
 
 from rulec.learners.cases import Cases
 from rulec.learners.points.axes import CardAxis, cells_of
-from rulec.learners.points.fitting import Fit, Floats, Observations
+from rulec.learners.points.fitting import Fit, Observations
+from rulec.learners.points.layout import Floats
 from rulec.learners.soft_labels import Answers, SoftLabels, answers_of, as_answers
 
 _SEARCHED_CASES, _WEIGHED_CASES = 16_000, 200_000

@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulec.learners.points.layout import CardLayout, Cells
-
-Floats = NDArray[np.float64]
+from rulec.learners.points.layout import CardLayout, Cells, Floats
 
 RIDGE = 0.2
 _MOST_STEPS = 30
@@ -57,14 +54,25 @@ class Fit:
 
 
 def fit(layout: CardLayout, evidence: Observations, near: Floats | None = None) -> Fit:
-    """The best weights, starting from scores that are `near`. A term that goes against a direction is dropped."""
+    """The best weights, starting from scores that are `near`. A term that goes against a direction is dropped.
+
+    One whose bands must stay apart is held at 0.
+    """
+    design = layout.design(evidence.cells)
+    held: list[int] = []
     while True:
-        design = layout.design(evidence.cells)
         found = Fit(layout, design, *regression(design, evidence, near))
-        against = layout.signs * found.weights / np.sqrt(found.covariance.diagonal())
+        against = layout.signs(found.weights) * found.weights / np.sqrt(found.covariance.diagonal())
+        against[held] = 0
         if against.min() >= 0:
+            found.covariance[held, held] = 1e-12
             return found
-        layout, near = layout.without_term(int(against.argmin())), found.scores
+        near = found.scores
+        worst = int(against.argmin())
+        if smaller := layout.without_step(worst):
+            return fit(smaller, evidence, near)
+        held.append(worst)
+        design[worst] = 0
 
 
 def regression(
@@ -72,7 +80,8 @@ def regression(
 ) -> tuple[Floats, Floats, Floats, float]:
     """The weights, their covariance, the scores and the loss."""
     ridge = np.append(1e-9, np.full(len(design) - 1, RIDGE))
-    weights, scores = np.zeros(len(design)), np.zeros(design.shape[1])
+    weights = np.zeros(len(design))
+    scores = np.zeros(design.shape[1])
     loss = evidence.loss(scores)
     around = scores if near is None else near
     for _ in range(_MOST_STEPS):
@@ -86,7 +95,8 @@ def regression(
                 break
             step /= 2
         is_settled = around is scores and loss - reached <= _SETTLED * loss
-        weights, loss = weights + step, reached
+        weights = weights + step
+        loss = reached
         around = scores = trial
         if is_settled or not evidence.is_logistic:
             break

@@ -4,25 +4,32 @@ A list has a term for each band but one. A card's score is a constant plus a wei
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Cells = NDArray[np.uint16]
 """For each column, each row's bin. A column's last bin holds its missing values."""
 
 
 @dataclass(frozen=True)
 class BandedColumn:
-    """`direction` is 1 if the score may only rise with the bins, -1 if it may only fall, and otherwise 0."""
+    """The first `ordered` bins lie in order. The others hold categories, special codes and missing values.
+
+    `direction` is 1 if the score may only rise along the order, -1 if it may only fall, and otherwise 0.
+    A column that `turns` may reverse that direction once, which makes a peak or a valley.
+    """
 
     place: int
     size: int
-    is_ordered: bool
+    ordered: int
     direction: int = 0
+    turns: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,32 +39,42 @@ class TermSide:
     column: BandedColumn
     bins: tuple[bool, ...]
 
-    def holds(self, cells: Cells) -> NDArray[np.bool_]:
+    def holds(self, cells: Cells) -> Mask:
         return np.asarray(np.take(self.bins, cells[self.column.place]))
 
     def opposite(self) -> "TermSide":
         return TermSide(self.column, tuple(not passes for passes in self.bins))
 
     @property
-    def sign(self) -> int:
-        """The sign that a weight on this side must have, or 0 for either."""
-        return self.column.direction * (self.bins[-2] - self.bins[0])
+    def slope(self) -> int:
+        """1 if the side holds the high end of the order, -1 if it holds the low end, and otherwise 0."""
+        return self.bins[self.column.ordered - 1] - self.bins[0] if self.column.ordered else 0
 
 
 @dataclass(frozen=True)
 class Bands:
     """A column's list: the band of each bin. Bands are numbered as they first occur.
 
-    The bands of an ordered column are runs, and its missing values join any of them or have the last to themselves.
+    The ordered bins form runs. Any other bin joins a run or is in a band after them.
+    Bins that differ in `walls` never share a band, and pinned bands never change.
     """
 
     column: BandedColumn
     of_bin: tuple[int, ...]
+    walls: tuple[int, ...] = field(default=(), compare=False)
+    is_pinned: bool = field(default=False, compare=False)
 
     @staticmethod
-    def numbered(column: BandedColumn, groups: Sequence[object]) -> "Bands":
+    def whole(column: BandedColumn) -> "Bands":
+        return Bands(column, (0,) * column.size)
+
+    def regrouped(self, groups: Sequence[object]) -> "Bands":
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-        return Bands(column, tuple(numbers[group] for group in groups))
+        return replace(self, of_bin=tuple(numbers[group] for group in groups))
+
+    @property
+    def columns(self) -> set[BandedColumn]:
+        return {self.column}
 
     @property
     def conditions(self) -> int:
@@ -66,18 +83,26 @@ class Bands:
     @property
     def runs(self) -> int:
         """How many of the bands lie in order."""
-        return self.of_bin[-2] + 1 if self.column.is_ordered else 0
+        return self.of_bin[self.column.ordered - 1] + 1 if self.column.ordered else 0
 
     @cached_property
-    def terms(self) -> NDArray[np.float64]:
+    def terms(self) -> Floats:
         """For each term, the bands in which it holds. Those of runs are steps, so that a direction is a sign."""
         terms = np.eye(self.conditions + 1)
         terms[: self.runs, : self.runs] = np.triu(np.ones((self.runs, self.runs)))
         return terms[1:]
 
-    @property
-    def signs(self) -> list[int]:
-        return [self.column.direction * (band < self.runs) for band in range(1, self.conditions + 1)]
+    def turn(self, weights: Floats) -> int:
+        """The last run that the column's direction holds up to."""
+        if not self.column.turns:
+            return self.runs
+        return int((self.column.direction * weights @ self.terms)[: self.runs].argmax())
+
+    def signs(self, weights: Floats) -> list[int]:
+        """The sign that each weight must have, or 0 for either."""
+        turn = self.turn(weights)
+        signs = (0 if band >= self.runs else 1 if band <= turn else -1 for band in range(1, self.conditions + 1))
+        return [self.column.direction * sign for sign in signs]
 
     @cached_property
     def sides(self) -> tuple[TermSide, ...]:
@@ -88,20 +113,23 @@ class Bands:
 
     def split(self, side: TermSide) -> "Bands":
         """`side` is part of one band."""
-        return Bands.numbered(self.column, list(zip(self.of_bin, side.bins, strict=True)))
+        return self.regrouped(list(zip(self.of_bin, side.bins, strict=True)))
 
     def merged(self, first: int, second: int) -> "Bands":
-        return Bands.numbered(self.column, [first if band == second else band for band in self.of_bin])
+        return self.regrouped([first if band == second else band for band in self.of_bin])
 
-    def neighbours(self, scores: NDArray[np.float64]) -> list[tuple[int, int]]:
+    def can_merge(self, *bands: int) -> bool:
+        walls = {wall for wall, band in zip(self.walls, self.of_bin, strict=False) if band in bands}
+        return not self.is_pinned and len(walls) < 2
+
+    def neighbours(self, scores: Floats) -> list[tuple[int, int]]:
         """The bands that are worth merging, given the score of each."""
-        if not self.runs:
-            order = np.argsort(scores, kind="stable").tolist()
-            return list(pairwise(order))
-        pairs = [(band - 1, band) for band in range(1, self.runs)]
-        if self.runs == self.conditions:
-            pairs.append((int(np.abs(scores[:-1] - scores[-1]).argmin()), self.runs))
-        return pairs
+        pairs = list(pairwise(range(self.runs) if self.runs else np.argsort(scores, kind="stable").tolist()))
+        for band in range(self.runs, len(scores)) if self.runs else ():
+            gaps = np.abs(scores - scores[band])
+            gaps[band] = np.inf
+            pairs.append((int(gaps.argmin()), band))
+        return [pair for pair in pairs if self.can_merge(*pair)]
 
 
 @dataclass(frozen=True)
@@ -109,36 +137,76 @@ class Interaction:
     """A list of one rule on several columns. Band 1 is the rows that pass all its sides."""
 
     sides: tuple[TermSide, ...]
+    is_pinned: bool = field(default=False, compare=False)
 
     @staticmethod
     def of(*sides: TermSide) -> "Interaction":
         return Interaction(tuple(sorted(sides, key=lambda side: side.column.place)))
 
     @property
+    def columns(self) -> set[BandedColumn]:
+        return {side.column for side in self.sides}
+
+    @property
     def conditions(self) -> int:
         return len(self.sides)
 
     @property
-    def terms(self) -> NDArray[np.float64]:
+    def terms(self) -> Floats:
         return np.array([[0.0, 1.0]])
 
-    @property
-    def signs(self) -> list[int]:
-        return [int(np.sign(sum(side.sign for side in self.sides)))]
+    def signs(self, weights: Floats) -> list[int]:
+        return [self.sign]
 
     @property
-    def is_torn(self) -> bool:
-        """Whether its columns' directions ask for opposite signs."""
-        return {-1, 1} <= {side.sign for side in self.sides}
+    def sign(self) -> int:
+        return int(np.sign(sum(side.column.direction * side.slope for side in self.sides)))
+
+    @property
+    def breaks_a_shape(self) -> bool:
+        """Whether its columns' directions ask for opposite signs, or it could add a second peak or valley."""
+        signs = {side.column.direction * side.slope for side in self.sides}
+        return {-1, 1} <= signs or any(column.turns for column in self.columns)
 
     def of_rows(self, cells: Cells) -> NDArray[np.intp]:
         return np.asarray(np.logical_and.reduce([side.holds(cells) for side in self.sides]), np.intp)
 
-    def neighbours(self, scores: NDArray[np.float64]) -> list[tuple[int, int]]:
-        return [(0, 1)]
+    def neighbours(self, scores: Floats) -> list[tuple[int, int]]:
+        return [] if self.is_pinned else [(0, 1)]
 
 
-Part = Bands | Interaction
+@dataclass(frozen=True)
+class PinnedRules:
+    """A pinned list of a form that the search does not make. It has a band for each rule, the default among them."""
+
+    name: str
+    rules: tuple[tuple[TermSide, ...], ...]
+    is_pinned = True
+
+    @property
+    def columns(self) -> set[BandedColumn]:
+        return {side.column for sides in self.rules for side in sides}
+
+    @property
+    def conditions(self) -> int:
+        return sum(map(len, self.rules))
+
+    @property
+    def terms(self) -> Floats:
+        return np.eye(len(self.rules) + 1)[:-1]
+
+    def signs(self, weights: Floats) -> list[int]:
+        return [0] * len(self.rules)
+
+    def of_rows(self, cells: Cells) -> NDArray[np.intp]:
+        holds = [Interaction(sides).of_rows(cells) for sides in self.rules]
+        return np.asarray(np.argmax([*holds, np.ones_like(holds[0])], axis=0))
+
+    def neighbours(self, scores: Floats) -> list[tuple[int, int]]:
+        return []
+
+
+Part = Bands | Interaction | PinnedRules
 
 
 @dataclass(frozen=True)
@@ -155,9 +223,8 @@ class CardLayout:
     def rules(self) -> int:
         return sum(len(part.terms) for part in self.parts)
 
-    @property
-    def signs(self) -> NDArray[np.intp]:
-        return np.array([0, *(sign for part in self.parts for sign in part.signs)])
+    def signs(self, weights: Floats) -> NDArray[np.intp]:
+        return np.array([0, *(sign for part, span in self.spans() for sign in part.signs(weights[span]))])
 
     def spans(self) -> Iterator[tuple[Part, slice]]:
         """Each part, with the places of its terms."""
@@ -165,7 +232,7 @@ class CardLayout:
         for part in self.parts:
             yield part, slice(start, start := start + len(part.terms))
 
-    def design(self, cells: Cells) -> NDArray[np.float64]:
+    def design(self, cells: Cells) -> Floats:
         """For each term, the rows in which it holds."""
         design = np.ones((self.rules + 1, cells.shape[1]))
         for part, span in self.spans():
@@ -174,20 +241,22 @@ class CardLayout:
 
     def bands(self, column: BandedColumn) -> Bands:
         found = (part for part in self.parts if isinstance(part, Bands) and part.column == column)
-        return next(found, Bands(column, (0,) * column.size))
+        return next(found, Bands.whole(column))
 
-    def with_part(self, part: Part) -> "CardLayout":
-        if isinstance(part, Bands) and (old := self.bands(part.column)).conditions:
-            return CardLayout(tuple(part if own == old else own for own in self.parts if own != old or part.conditions))
-        return CardLayout((*self.parts, part))
+    def with_part(self, new: Part) -> "CardLayout":
+        if isinstance(new, Bands) and (old := self.bands(new.column)).conditions:
+            parts = (new if part == old else part for part in self.parts)
+            return CardLayout(tuple(part for part in parts if part.conditions))
+        return CardLayout((*self.parts, new))
 
     def merged(self, part: Part, first: int, second: int) -> "CardLayout":
         if isinstance(part, Bands):
             return self.with_part(part.merged(first, second))
-        return CardLayout(tuple(own for own in self.parts if own != part))
+        return CardLayout(tuple(other for other in self.parts if other != part))
 
-    def without_term(self, term: int) -> "CardLayout":
-        """As if the term had no weight."""
+    def without_step(self, term: int) -> "CardLayout | None":
+        """As if a term that has a sign had no weight. None if its bands must stay apart."""
         part, span = next((part, span) for part, span in self.spans() if term < span.stop)
         band = term - span.start + 1
-        return self.merged(part, band - 1 if isinstance(part, Bands) and band < part.runs else 0, band)
+        can_merge = part.can_merge(band - 1, band) if isinstance(part, Bands) else not part.is_pinned
+        return self.merged(part, band - 1, band) if can_merge else None

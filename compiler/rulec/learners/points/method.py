@@ -1,32 +1,34 @@
 """`--method points`: a card on which each line adds points."""
 
 import math
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rulec.base import progress
-from rulec.learners.assembly import smoothed
+from rulec.base.phrases import read_phrases
 from rulec.learners.cases import Cases, distinct_cases, scaled_weights
 from rulec.learners.constraints import Constraints, resolve
-from rulec.learners.points.continuing import EarlierCard, earlier_card, without_small_bands
 from rulec.learners.points.cutoff import cutoff
 from rulec.learners.points.evidence import Teaching
 from rulec.learners.points.fitting import Fit, fit, regression
+from rulec.learners.points.given import PINNED_LISTS, Given, Start, mirrored, within_limits
 from rulec.learners.points.layout import CardLayout
 from rulec.learners.points.options import PointsOptions
+from rulec.learners.points.reasons import Phraser, Phrases, warn_of_lost_reasons
 from rulec.learners.points.scale import card_scale, whole_points
 from rulec.learners.points.search import CardSearch, Size
 from rulec.learners.points.sizing import prepare, validated_conditions
-from rulec.learners.points.writing import Writer, with_rules
+from rulec.learners.points.writing import Writer, Written
 from rulec.learners.soft_labels import answers_of, as_answers, teach
+from rulec.learners.statistics import Rows, with_averages, with_counts_and_rates
 from rulec.learners.task import Learned, Task
-from rulec_runtime.batch import rule_masks
 from rulec_runtime.cards import card_sum
-from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Card, Program, Rates, Rule, RuleList, every_rule
-from rulec_runtime.text import counted
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Card, Program, Rates, Rule, RuleList
+from rulec_runtime.text import counted, name_text
 
 _MOST_CONDITIONS = 100
 _ROOM_TO_GROW = 4  # conditions, beyond those of the card to start from
@@ -38,90 +40,141 @@ _NO_LIST = RuleList("main", (), Rule("default", (), (0.0,)))
 def learn(task: Task, options: PointsOptions) -> Learned:
     # The matrices are small, so more threads only wait for each other, and they could change the last bits of a sum.
     with threadpool_limits(1, "blas"):
-        return _learn(task, options)
+        constraints, given = _demands(task, options)
+        phrases = Phrases.of({} if options.reasons is None else read_phrases(options.reasons), task.table)
+        cases = distinct_cases(task)
+        learner = _Learner(task, options, constraints, given, phrases, *prepare(task, cases, constraints, given))
+        program = learner.best_card(learner.size(cases))
+    return Learned(mirrored(program) if given.rises else program)
 
 
-def _learn(task: Task, options: PointsOptions) -> Learned:
-    constraints, cases = _constraints(task, options), distinct_cases(task)
-    teaching, search = prepare(task, cases, constraints)
-    earlier = earlier_card(constraints.start, teaching.axes, task.max_conditions) if constraints.start else None
-    size = _size(task, cases, constraints, options, earlier)
-    with progress.stage(f"searching for the best card of up to {counted(size.conditions, 'condition')}"):
-        layout = _best_layout(search, size, earlier, teaching, constraints)
-    found, truth = _calibrated(fit(layout, teaching.for_points()), task, teaching, constraints)
-    card = card_scale(task.target, teaching, earlier.program.card if earlier else None, options.scale)
-    points = whole_points(found, card, teaching, earlier)
-
-    for keeps_wording in (True, False):
-        writer = Writer(teaching.axes, search.space, constraints.reasons, earlier, keeps_wording)
-        base, lists = writer.lists(found.layout, points)
-        program = Program(task.table.features, task.target, lists or (_NO_LIST,))
-        program = _with_statistics(_with_card(program, replace(card, base=base)), task, truth)
-        if _is_within_limits(program, task, constraints):
-            break
-    if constraints.positive is not None:
-        has_costs = options.costs is not None or options.class_weight is not None
-        below = cutoff(program, teaching, truth, constraints, has_costs)
-        program = _with_card(program, replace(card, base=base, below=below))
-    return Learned(program)
-
-
-def _size(
-    task: Task, cases: Cases, constraints: Constraints, options: PointsOptions, earlier: EarlierCard | None
-) -> Size:
-    if constraints.max_total_conditions is not None:
-        conditions = constraints.max_total_conditions
-    elif task.max_rules is not None:
-        conditions = 2 * task.max_rules
-    elif earlier:
-        conditions = earlier.layout.conditions + _ROOM_TO_GROW
-    else:
-        conditions = validated_conditions(task, cases, constraints, options.tolerance)
-    return Size(min(conditions, _MOST_CONDITIONS), task.max_rules or conditions)
-
-
-def _is_within_limits(program: Program, task: Task, constraints: Constraints) -> bool:
-    return (
-        sum(rule.length for rule in program.rules) <= (constraints.max_total_conditions or math.inf)
-        and len(program.rules) <= (task.max_rules or math.inf)
-        and all((rule.rows or 0) >= (constraints.min_rows or 0) for rule in every_rule(program))
-    )
-
-
-def _constraints(task: Task, options: PointsOptions) -> Constraints:
-    name, classes = task.target.name, len(task.target.classes)
-    if classes not in (0, 2):
+def _demands(task: Task, options: PointsOptions) -> tuple[Constraints, Given]:
+    name = task.target.name
+    classes = task.target.classes
+    if len(classes) not in (0, 2):
         raise RulecError(
-            f"method points needs two classes or a number, but target {name!r} has {classes}; "
+            f"method points needs two classes or a number, but target {name!r} has {len(classes)}; "
             "use method refine, or make the target one class against the rest"
         )
     if options.scale and not classes:
         raise RulecError(f"odds, at_points and points_to_double need two classes, but target {name!r} is a number")
     constraints = resolve(task, options)
-    if constraints.start is None:
-        return constraints
-    if (card := constraints.start.card) is None:
-        raise RulecError("method points can only start from a card; for a list, use method refine")
-    if card.flagged is None:
-        return constraints
-    if {*map(str, constraints.start.target.classes)} != {*map(str, task.target.classes)}:
-        raise RulecError(f"the card to start from has other classes than target {name!r}")
-    flagged = list(map(str, task.target.classes)).index(str(card.flagged))
-    start = replace(constraints.start, card=replace(card, flagged=task.target.classes[flagged]))
-    return replace(
-        constraints, start=start, positive=flagged if options.positive_class is None else constraints.positive
-    )
+    given = Given.of(task, options, constraints)
+    if given.scale and given.scale.flagged is not None and options.positive_class is None:
+        constraints = replace(constraints, positive=classes.index(given.scale.flagged))
+    return constraints, given
 
 
-def _best_layout(
-    search: CardSearch, size: Size, earlier: EarlierCard | None, teaching: Teaching, constraints: Constraints
-) -> CardLayout:
-    if earlier is None:
-        return search.best(size, CardLayout()).layout
-    evidence = search.space.evidence
-    start = without_small_bands(earlier.layout, search.space) if constraints.min_rows else earlier.layout
-    price = max(_CHANGE_PRICE * teaching.noise(fit(start, evidence)), _CHANGE_SHARE * fit(CardLayout(), evidence).loss)
-    return replace(search, surcharge=lambda layout: price * earlier.changes(layout)).best(size, start).layout
+@dataclass(frozen=True)
+class _Learner:
+    task: Task
+    options: PointsOptions
+    constraints: Constraints
+    given: Given
+    phrases: Phrases
+    teaching: Teaching
+    search: CardSearch
+    start: Start
+
+    def size(self, cases: Cases) -> Size:
+        conditions = self.start.layout.conditions
+        if self.options.only_pinned:
+            conditions = 0
+        elif self.constraints.max_total_conditions is not None:
+            conditions = self.constraints.max_total_conditions
+        elif self.task.max_rules is not None:
+            conditions = 2 * self.task.max_rules
+        elif self.start.program:
+            conditions += _ROOM_TO_GROW
+        else:
+            conditions += validated_conditions(self.task, cases, self.constraints, self.given, self.options.tolerance)
+        return Size(min(conditions, _MOST_CONDITIONS), self.task.max_rules or conditions)
+
+    def best_card(self, size: Size) -> Program:
+        """The text of a card can be longer than its layout. The search then runs again with less room."""
+        while True:
+            with progress.stage(f"searching for the best card of up to {counted(size.conditions, 'condition')}"):
+                layout = self._best_layout(size)
+            evidence = self.teaching.for_points()
+            found, truth = _calibrated(fit(layout, evidence), self.task, self.teaching, self.constraints)
+            for keeps_wording in (True, False):
+                program, written = self._card(found, truth, keeps_wording)
+                excess = self._excess(program)
+                if excess <= 0 and (not keeps_wording or self._has_large_bands(program, written)):
+                    self._warn(program, written)
+                    return program
+            if all(part.is_pinned for part in layout.parts):
+                conditions = counted(sum(rule.length for rule in program.rules), "condition")
+                raise RulecError(
+                    f"the pinned lists have {counted(len(program.rules), 'rule')} with {conditions}, which is more "
+                    "than max_rules or max_total_conditions allows; raise the limit, or give only_pinned in its place"
+                )
+            size = Size(layout.conditions - math.ceil(excess / 2), size.rules)
+
+    def _best_layout(self, size: Size) -> CardLayout:
+        search = self.search
+        evidence = search.space.evidence
+        layout = within_limits(self.start.layout, search.space, not size.holds(self.start.layout))
+        if self.start.program:
+            noise = self.teaching.noise(fit(layout, evidence))
+            price = max(_CHANGE_PRICE * noise, _CHANGE_SHARE * fit(CardLayout(), evidence).loss)
+            search = replace(search, surcharge=lambda changed: price * self.start.changes(changed))
+        return search.best(size, layout).layout
+
+    def _card(self, found: Fit, truth: Teaching, keeps_wording: bool) -> tuple[Program, list[Written]]:
+        task = self.task
+        scale = self.options.scale
+        if self.given.rises and "at" in scale:
+            scale["at"] *= -1
+        card = card_scale(task.target, self.teaching, self.given.scale, scale)
+        points = whole_points(found, card, self.teaching, self.start)
+        written = Writer(self.teaching.axes, self.search.space, self.start, keeps_wording).lists(found.layout, points)
+        program = Program(task.table.features, task.target, tuple(one.rule_list for one in written) or (_NO_LIST,))
+        card = replace(card, base=int(points[0] + sum(one.shift for one in written)))
+        if task.target.classes:
+            has_costs = self.options.costs is not None or self.options.class_weight is not None
+            earlier = None if has_costs else self.given.scale
+            card = replace(
+                card, below=cutoff(_with_card(program, card), self.teaching, truth, self.constraints, earlier)
+            )
+        answers = answers_of(truth.soft.teacher, task.table) if truth.imitates else as_answers(task.labels or task.goal)
+        rows = Rows(task.table, answers, scaled_weights(task)[0], task.cases_per_row)
+        program = self._phraser(written, keeps_wording).phrased(with_averages(_with_card(program, card), rows))
+        pinned = tuple(one.rule_list.name for one in written if one.part.is_pinned)
+        rates = (Rates.MODEL if truth.imitates else Rates.LABELS) if task.target.classes else None
+        program = replace(program, rates=rates, made=((PINNED_LISTS, pinned),) if pinned else ())
+        return with_counts_and_rates(program, rows), written
+
+    def _phraser(self, written: list[Written], has_room: bool = True) -> Phraser:
+        axes = {axis.feature.name: axis for axis in self.teaching.axes}
+        as_given = {one.rule_list.name for one in written if one.part.is_pinned and self.start.list_of(one.part)}
+        return Phraser(self.phrases, axes, self.search.space, as_given, has_room)
+
+    def _excess(self, program: Program) -> float:
+        conditions = sum(rule.length for rule in program.rules)
+        too_many_rules = len(program.rules) - (self.task.max_rules or math.inf)
+        return max(conditions - (self.constraints.max_total_conditions or math.inf), too_many_rules)
+
+    def _has_large_bands(self, program: Program, written: list[Written]) -> bool:
+        free = (rule_list for rule_list, one in zip(program.lists, written, strict=False) if not one.part.is_pinned)
+        return all((rule.rows or 0) >= (self.constraints.min_rows or 0) for one in free for rule in one.all_rules)
+
+    def _warn(self, program: Program, written: list[Written]) -> None:
+        self._phraser(written).warn_of_gaps(program)
+        if self.start.program:
+            warn_of_lost_reasons(self.start.program, program)
+        if generous := [name_text(one.rule_list.name) for one in written if one.is_generous]:
+            message = (
+                f"as they were written, these lists give more than their average to a missing or new value, which "
+                f"the rows do not have: {', '.join(generous)}; add 'or missing' to a poorer band, or end with one"
+            )
+            warnings.warn(message, RulecWarning, stacklevel=2)
+        pinned = (rule_list for rule_list, one in zip(program.lists, written, strict=False) if one.part.is_pinned)
+        if idle := [
+            f"{name_text(one.name)}.{name_text(rule.id)}" for one in pinned for rule in one.rules if not rule.rows
+        ]:
+            message = f"no row falls in these pinned bands, so their points are not fitted: {', '.join(idle)}"
+            warnings.warn(message, RulecWarning, stacklevel=2)
 
 
 def _calibrated(found: Fit, task: Task, teaching: Teaching, constraints: Constraints) -> tuple[Fit, Teaching]:
@@ -144,24 +197,4 @@ def _calibrated(found: Fit, task: Task, teaching: Teaching, constraints: Constra
 
 
 def _with_card(program: Program, card: Card) -> Program:
-    return replace(program, card=card, combine=card_sum(card, program.target))
-
-
-def _with_statistics(program: Program, task: Task, teaching: Teaching) -> Program:
-    """Each band's rows, and the rate of each class among them."""
-    table, weights, truth, rates = task.table, scaled_weights(task)[0], None, None
-    if task.target.classes and teaching.imitates:
-        truth, rates = answers_of(teaching.soft.teacher, table), Rates.MODEL
-    elif task.target.classes and task.labels:
-        truth, rates = as_answers(task.labels), Rates.LABELS
-    lists = []
-    for rule_list in program.lists:
-        left, rules = np.ones(table.row_count, np.bool_), []
-        masks = rule_masks(Program(program.features, program.target, (rule_list,)), table)
-        for rule, holds in zip(rule_list.all_rules, (*masks, left), strict=True):
-            own = holds & left
-            shares = None if truth is None else smoothed((weights * own) @ truth, task.target)
-            rules.append(replace(rule, rows=int(task.cases_per_row @ own), probabilities=shares))
-            left &= ~own
-        lists.append(with_rules(rule_list, rules))
-    return replace(program, lists=tuple(lists), rates=rates)
+    return replace(program, card=card, combine=card_sum(card, program.target, program.lists))

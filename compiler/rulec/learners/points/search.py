@@ -8,7 +8,7 @@ import numpy as np
 
 from rulec.learners.points.candidates import TermCandidate, TermSpace, interaction, splits
 from rulec.learners.points.fitting import Fit, fit
-from rulec.learners.points.layout import CardLayout, Interaction
+from rulec.learners.points.layout import CardLayout, Interaction, Part
 
 _INTERACTION_COST = 2.5  # in conditions: it has two, and is harder to read than two bands
 _OVERSHOOT = 4
@@ -48,7 +48,7 @@ class CardSearch:
         """The fit, and those that follow from adding the best term again and again."""
         yield found
         for _ in range(2 * size.conditions):  # a new term can push out one that has a direction
-            trials = (self._refit(found.layout.with_part(own.part), found) for own in self._candidates(found, size))
+            trials = (self._refit(found.layout.with_part(part), found) for part in self._candidates(found, size))
             if (better := next((trial for trial in trials if self._is_better(trial, found)), None)) is None:
                 return
             yield (found := better)
@@ -56,19 +56,20 @@ class CardSearch:
     def _grown(self, found: Fit, size: Size) -> Fit:
         return deque(self.path(found, size), maxlen=1)[0]  # the earlier fits are large, and are not kept
 
-    def _candidates(self, found: Fit, size: Size) -> list[TermCandidate]:
+    def _candidates(self, found: Fit, size: Size) -> list[Part]:
         if not size.holds(found.layout, 1):
             return []
         singles = splits(self.space, found)
         candidates = singles[:2]
         if self.interacts and size.holds(found.layout, 2) and (pair := interaction(self.space, found, singles)):
             candidates.append(TermCandidate(pair.part, pair.gain / _INTERACTION_COST))
-        return sorted((own for own in candidates if own.gain > self.price / 2), key=lambda own: -own.gain)
+        candidates.sort(key=lambda candidate: -candidate.gain)
+        return [candidate.part for candidate in candidates if candidate.gain > self.price / 2]
 
     def _pruned(self, found: Fit, size: Size) -> Fit:
-        while not size.holds(found.layout):
-            trials = [self._refit(layout, found) for layout in _merges(found)[:_EXACT_MERGES]]
-            losses = [(own.loss - found.loss) / (_cost(found.layout) - _cost(own.layout)) for own in trials]
+        while not size.holds(found.layout) and (merges := _merges(found)):
+            trials = [self._refit(layout, found) for layout in merges[:_EXACT_MERGES]]
+            losses = [(trial.loss - found.loss) / (_cost(found.layout) - _cost(trial.layout)) for trial in trials]
             found = trials[int(np.argmin(losses))]
         return found
 
@@ -86,8 +87,10 @@ class CardSearch:
         return fit(layout, self.space.evidence, near.scores)
 
     def _is_better(self, trial: Fit, found: Fit) -> bool:
-        new, old = (own.loss + self.price * _cost(own.layout) + self.surcharge(own.layout) for own in (trial, found))
-        return new < old - self.price / 10
+        return self._objective(trial) < self._objective(found) - self.price / 10
+
+    def _objective(self, found: Fit) -> float:
+        return found.loss + self.price * _cost(found.layout) + self.surcharge(found.layout)
 
 
 def _cost(layout: CardLayout) -> float:

@@ -1,163 +1,226 @@
-"""From a layout with whole points to the lists of a card, as people read them."""
+"""From a layout with whole points to the lists of a card, as people read them.
 
-from collections.abc import Iterator, Mapping, Sequence
+On a card for classes, a value that the rows hardly had earns no more than the list's average. A missing number joins
+the best band that is not above it. The default of a category is such a band, and takes new and missing values.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rulec.learners.points.admission import FEW_ROWS, ROWS, WEIGHT
 from rulec.learners.points.axes import CardAxis
 from rulec.learners.points.candidates import TermSpace
-from rulec.learners.points.continuing import EarlierCard, EarlierList
-from rulec.learners.points.fitting import Floats
-from rulec.learners.points.layout import Bands, CardLayout, Interaction, Part
-from rulec_runtime.ir import Kind, Range, Rule, RuleList, Test
+from rulec.learners.points.given import EarlierList, Start
+from rulec.learners.points.layout import Bands, CardLayout, Floats, Interaction, Mask, Part, TermSide
+from rulec.learners.statistics import with_rules
+from rulec_runtime.cards import points_of
+from rulec_runtime.ir import Kind, Rule, RuleList, Test
+
+_MANY_RARE_ROWS, _MANY_RARE_SHARE = 100, 0.05  # in rare categories; then they show how a new one behaves
 
 Lines = list[tuple[int, tuple[Test, ...]]]
 """Bands with their conditions, in the order of the list. The last is the default."""
 
 
 @dataclass(frozen=True)
+class Written:
+    """A list, and what its points take from the base. One that is `generous` rewards a value that the rows lack."""
+
+    rule_list: RuleList
+    part: Part
+    shift: float
+    importance: float
+    is_generous: bool
+
+
+@dataclass(frozen=True)
 class Writer:
-    """`reasons` are the user's phrases, by column. An earlier list's wording may be longer than it need be."""
+    """An earlier list's wording may be longer than it need be, so it can be given up."""
 
     axes: Sequence[CardAxis]
     space: TermSpace
-    reasons: Mapping[str, str]
-    earlier: EarlierCard | None
+    start: Start
     keeps_wording: bool = True
 
-    def lists(self, layout: CardLayout, points: Floats) -> tuple[int, tuple[RuleList, ...]]:
-        """The base and the lists. Those that matter most come first, but an earlier card keeps its order."""
-        base, found = points[0], []
-        places = {own.rule_list.name: place for place, own in enumerate(self.earlier.lists)} if self.earlier else {}
-        names = {own.name for own in self.earlier.program.lists} if self.earlier else set()
-        for part, span in layout.spans():
-            if not points[span].any():
-                continue
-            part, of_bands = _without_ties(part, points[span] @ part.terms)
-            rows = self.space.band_rows(part)
-            earlier = self.earlier.list_of(part) if self.earlier else None
-            kept = _kept(earlier, part, of_bands) if earlier and self.keeps_wording else None
-            rule_list, shift = _from_default(kept or self._written(part, of_bands, rows, earlier, names), earlier)
-            weight = rows @ np.abs(of_bands - np.average(of_bands, weights=rows))
-            found.append(((places.get(rule_list.name, len(places)), -weight), self._with_reasons(rule_list)))
-            base += shift
-        return int(base), tuple(rule_list for _, rule_list in sorted(found, key=lambda own: own[0]))
+    def lists(self, layout: CardLayout, points: Floats) -> list[Written]:
+        """Those that matter most come first, but earlier ones keep their order."""
+        places = {earlier.rule_list.name: place for place, earlier in enumerate(self.start.lists)}
+        names = {*places, *(rule_list.name for rule_list in (self.start.program.lists if self.start.program else ()))}
+        found = [
+            self._written(*_without_ties(part, points[span] @ part.terms), names)
+            for part, span in layout.spans()
+            if points[span].any() or part.is_pinned or (isinstance(part, Bands) and part.walls)
+        ]
+        return sorted(found, key=lambda one: (places.get(one.rule_list.name, len(places)), -one.importance))
 
-    def _written(
-        self, part: Part, points: Floats, rows: Floats, earlier: EarlierList | None, names: set[str]
-    ) -> RuleList:
-        if isinstance(part, Interaction):
-            lines = [(1, tuple(self.axes[own.column.place].test(np.array(own.bins)) for own in part.sides)), (0, ())]
-        elif (axis := self.axes[part.column.place]).feature.kind is Kind.NUMBER:
-            # Values that were never seen, such as a first missing one, fall to the default. So it is the mildest end.
-            gaps = np.abs(points - np.average(points, weights=rows))
-            default_is_low = gaps[0] < gaps[part.runs - 1]
-            if earlier and len(earlier.rule_list.rules) in (earlier.rules[0], earlier.rules[-2]):
-                default_is_low = earlier.rules[0] == len(earlier.rule_list.rules)
-            lines = _number_lines(axis, part, bool(default_is_low))
+    @property
+    def _is_risk(self) -> bool:
+        return self.space.evidence.is_logistic
+
+    def _written(self, part: Part, points: Floats, names: set[str]) -> Written:
+        weights = self.space.band_weights(part)
+        average = float(np.average(points, weights=weights))
+        if part.is_pinned:  # a band with no rows has nothing to be fitted to
+            is_free = np.arange(len(points)) >= (part.runs if isinstance(part, Bands) and part.column.direction else 0)
+            points = np.where((weights == 0) & is_free, math.floor(average), points)
+        earlier = self.start.list_of(part)
+        is_generous = self._is_generous(part, points, average)
+        # What a person wrote stays as it is, but a list that was learned is made safe.
+        was_learned = self.start.program is not None and "method" in dict(self.start.program.made)
+        may_keep = part.is_pinned or (self.keeps_wording and not (is_generous and was_learned))
+        rule_list = _kept(earlier, part, points, average) if earlier and may_keep else None
+        if rule_list is None:
+            is_generous = False
+            rule_list = self._new_list(part, points, earlier, names)
+        shift = points_of(rule_list)[-1] - (round(points_of(earlier.rule_list)[-1]) if earlier else 0)
+        shifted = zip(rule_list.all_rules, points_of(rule_list), strict=True)
+        rules = [replace(rule, outcome=(added - shift + 0.0,), probabilities=None) for rule, added in shifted]
+        return Written(with_rules(rule_list, rules), part, shift, weights @ np.abs(points - average), is_generous)
+
+    def _is_generous(self, part: Part, points: Floats, average: float) -> bool:
+        if not self._is_risk:
+            return False
+        if isinstance(part, Bands):
+            lacking = self._unknown(self.axes[part.column.place]) & (self.space.tallies(part.column)[:, ROWS] == 0)
+            return bool((points.take(part.of_bin)[lacking] > average).any())
+        blank = np.array([[axis.column.size - 1] for axis in self.axes], np.uint16)
+        is_new = any(not self.space.tallies(column)[-1, ROWS] for column in part.columns)
+        return is_new and bool(points[part.of_rows(blank)[0]] > average)
+
+    def _unknown(self, axis: CardAxis) -> Mask:
+        """The bins of missing values, codes and new categories of which the rows say too little."""
+        rows = self.space.tallies(axis.column)[:, ROWS]
+        if self.space.admission.min_rows:  # moving a row could leave its band too small
+            unknown, has_few_rare = rows == 0, rows[-2] == 0
         else:
-            lines = _category_lines(axis, part, points, rows, earlier)
+            unknown, has_few_rare = rows < FEW_ROWS, rows[-2] < min(_MANY_RARE_ROWS, _MANY_RARE_SHARE * rows.sum())
+        unknown &= ~axis.is_value
+        if axis.other_bin is not None and axis.feature.kind is not Kind.BOOLEAN:
+            unknown[axis.other_bin] = has_few_rare
+        return np.asarray(unknown)
+
+    def _new_list(self, part: Part, points: Floats, earlier: EarlierList | None, names: set[str]) -> RuleList:
+        if isinstance(part, Bands):
+            lines = self._band_lines(part, points, earlier)
+        else:
+            assert isinstance(part, Interaction)
+            lines = [(1, tuple(self._side_test(side, points[1] < points[0]) for side in part.sides)), (0, ())]
+        ids = _unused("r", 1, {rule.id for rule in earlier.rule_list.all_rules} if earlier else set())
         rules = [Rule("", tests, (float(points[band]),)) for band, tests in lines]
-        rules = _with_ids(rules, earlier.rule_list if earlier else None)
+        rules[-1] = replace(rules[-1], id=earlier.rule_list.default.id if earlier else "default")
+        if earlier and isinstance(part, Bands):
+            rules = self._with_earlier_names(rules, part, earlier)
+        rules = [rule if rule.id else replace(rule, id=next(ids)) for rule in rules]
         name = earlier.rule_list.name if earlier else _free_name(rules[0].tests, names)
         return RuleList(name, tuple(rules[:-1]), rules[-1])
 
-    def _with_reasons(self, rule_list: RuleList) -> RuleList:
-        """The best band is never a reason. A reason that an earlier card gave stays."""
-        columns = dict.fromkeys(test.feature for rule in rule_list.rules for test in rule.tests)
-        phrase = "; ".join(dict.fromkeys(self.reasons[name] for name in columns if name in self.reasons))
-        best = max(map(_points, rule_list.all_rules))
+    def _side_test(self, side: TermSide, loses_points: bool) -> Test:
+        axis = self.axes[side.column.place]
+        learned = np.array(side.bins)
+        unknown = self._unknown(axis)
+        passes = np.where(unknown, self._is_risk and loses_points, learned)
+        if passes[~unknown].all() or not passes[~unknown].any():  # the side is about those few rows
+            passes = learned
+        if axis.feature.kind is Kind.BOOLEAN:
+            return axis.test(passes)
+        is_shorter = len(axis.named(~passes)) < len(axis.named(passes))
+        if axis.other_bin is not None and not unknown[axis.other_bin]:
+            return axis.test(passes, takes_new=bool(passes[axis.other_bin]))
+        return axis.test(passes, takes_new=loses_points if self._is_risk else is_shorter)
+
+    def _band_lines(self, part: Bands, points: Floats, earlier: EarlierList | None) -> Lines:
+        axis = self.axes[part.column.place]
+        tallies = self.space.tallies(part.column)
+        of_bin = np.array(part.of_bin)
+        unknown = self._unknown(axis)
+        # Rows that were admitted as a band are evidence, however few they are.
+        unknown &= (tallies[:, ROWS] == 0) | np.isin(of_bin, of_bin[~unknown & (tallies[:, ROWS] > 0)])
+        average = np.average(np.where(unknown, points.min(), points[of_bin]), weights=tallies[:, WEIGHT])
+        gaps = np.abs(points - average)
+        is_generous = (points > average + 1e-9) & self._is_risk
+        nearest = [band for band in np.lexsort((gaps, is_generous)).tolist() if band in of_bin[~unknown]]
+        if axis.is_number:
+            default = _default_run(part, nearest, earlier)
+            of_bin[unknown] = nearest[0] if self._is_risk else default
+            return _number_lines(axis, of_bin, default)
+        if axis.other_bin is not None and not unknown[axis.other_bin] and tallies[axis.other_bin, ROWS]:
+            default = part.of_bin[axis.other_bin]
+        else:
+            default = min(nearest, key=lambda band: (is_generous[band], -len(axis.named(of_bin == band))))
+        of_bin[unknown] = nearest[0] if is_generous[default] else default
+        order = sorted(nearest, key=None if part.runs or part.is_pinned else points.__getitem__)
+        masks = [(band, of_bin == band) for band in order if band != default]
+        return [*((band, (axis.test(mask),)) for band, mask in masks if mask[-1] or axis.named(mask)), (default, ())]
+
+    def _with_earlier_names(self, rules: list[Rule], part: Bands, earlier: EarlierList) -> list[Rule]:
+        """A band takes the id and the reason of the earlier one that is most like it, or the reason of one it is in."""
+        old = earlier.rule_list.all_rules
+        shared = np.zeros((len(rules), len(old)))
+        deciding = self.axes[part.column.place].deciding(rules)
+        np.add.at(shared, (deciding, earlier.rules), self.space.tallies(part.column)[:, WEIGHT] + 1e-9)
+        likeness = shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared + 1e-12)
         rules = [
-            replace(rule, reason=rule.reason or phrase) if phrase and _points(rule) < best else rule
-            for rule in rule_list.all_rules
+            replace(rule, reason=old[within.argmax()].reason if within.max() > 0.99 * within.sum() else None)
+            for rule, within in zip(rules, shared, strict=True)
         ]
-        return with_rules(rule_list, rules)
-
-
-def with_rules(rule_list: RuleList, rules: Sequence[Rule]) -> RuleList:
-    return replace(rule_list, rules=tuple(rules[:-1]), default=rules[-1])
-
-
-def _points(rule: Rule) -> float:
-    assert isinstance(rule.outcome, tuple)
-    return rule.outcome[0]
+        while likeness.any():
+            new_place, old_place = divmod(int(likeness.argmax()), len(old))
+            likeness[new_place] = likeness[:, old_place] = 0
+            rule, match = rules[new_place], old[old_place]
+            rules[new_place] = replace(
+                rule, id=match.id if rule.tests and match.tests else rule.id, reason=match.reason
+            )
+        return rules
 
 
 def _without_ties(part: Part, points: Floats) -> tuple[Part, Floats]:
     """Neighbouring bands that rounding made equal become one."""
     tied = next((pair for pair in part.neighbours(points) if points[pair[0]] == points[pair[1]]), None)
-    if tied is None or isinstance(part, Interaction):
+    if tied is None or not isinstance(part, Bands):
         return part, points
     return _without_ties(part.merged(*tied), np.delete(points, max(tied)))
 
 
-def _number_lines(axis: CardAxis, part: Bands, default_is_low: bool) -> Lines:
-    """Each rule has one bound, as the rules before it have taken the values beyond."""
-    of_bin, lines = np.array(part.of_bin), Lines()
-    if part.runs == part.conditions:
-        lines.append((part.runs, (axis.test(of_bin == part.runs),)))
-    order = list(range(part.runs))[:: -1 if default_is_low else 1]
-    for place, band in enumerate(order[:-1]):
-        lines.append((band, (axis.test(np.append(np.isin(of_bin[:-1], order[: place + 1]), of_bin[-1] == band)),)))
-    return [*lines, (order[-1], ())]
+def _default_run(part: Bands, nearest: list[int], earlier: EarlierList | None) -> int:
+    """One end of a number: the last of the user's cut points, the end that it was, or else the first of `nearest`."""
+    low, high = 0, part.runs - 1
+    if part.is_pinned:
+        return high
+    if earlier:
+        for end, place in ((low, 0), (high, part.column.ordered - 1)):
+            if earlier.rules[place] == len(earlier.rule_list.rules):
+                return end
+    return next(band for band in nearest if band in (low, high))
 
 
-def _category_lines(axis: CardAxis, part: Bands, points: Floats, rows: Floats, earlier: EarlierList | None) -> Lines:
-    """The default takes the categories that are too rare to name, or else those that it had, or the longest set."""
-    of_bin, order = np.array(part.of_bin), np.argsort(points, kind="stable").tolist()
-    had = np.equal(earlier.rules, len(earlier.rule_list.rules)) if earlier else np.ones(len(of_bin), np.bool_)
-    default = max(order, key=lambda band: (len(axis.named((of_bin == band) & had)), rows[band]))
-    if axis.rare_bin is not None:
-        default = part.of_bin[axis.rare_bin]
-    lines: Lines = [
-        (band, (axis.test(of_bin == band, may_negate=False),)) for band in order if band != default and rows[band]
-    ]
+def _number_lines(axis: CardAxis, of_bin: NDArray[np.intp], default: int) -> Lines:
+    """Codes and missing values come first. Each other rule has one bound, as the earlier ones took what lies beyond."""
+    runs = np.unique(of_bin[axis.is_value]).tolist()[:: 1 if default else -1]
+    lines: Lines = [(band, (axis.test(of_bin == band),)) for band in np.setdiff1d(of_bin, runs).tolist()]
+    for place, band in enumerate(runs[:-1]):
+        lines.append((band, (axis.test(np.where(axis.is_value, np.isin(of_bin, runs[: place + 1]), of_bin == band)),)))
     return [*lines, (default, ())]
 
 
-def _kept(earlier: EarlierList, part: Part, points: Floats) -> RuleList | None:
+def _kept(earlier: EarlierList, part: Part, points: Floats, average: float) -> RuleList | None:
     """The earlier list with the new points, if its rules can give them."""
     of_rules = points.take(part.of_bin) if isinstance(part, Bands) else points
     given = dict(zip(earlier.rules, of_rules.tolist(), strict=True))
     if part != earlier.part or len(set(zip(earlier.rules, of_rules, strict=True))) > len(given):
         return None
-    # A rule for categories that the new rows lack keeps its distance from the last rule that they reach.
-    rules = earlier.rule_list.all_rules
-    shift = given[max(given)] - _points(rules[max(given)])
-    kept = [replace(own, outcome=(given.get(place, _points(own) + shift),)) for place, own in enumerate(rules)]
-    return with_rules(earlier.rule_list, kept)
-
-
-def _from_default(rule_list: RuleList, earlier: EarlierList | None) -> tuple[RuleList, float]:
-    """The default adds 0, or what it added before. What that takes from every band goes to the base."""
-    shift = _points(rule_list.default) - (_points(earlier.rule_list.default) if earlier else 0)
-    rules = [replace(rule, outcome=(_points(rule) - shift + 0.0,)) for rule in rule_list.all_rules]
-    return with_rules(rule_list, rules), shift
-
-
-def _with_ids(rules: list[Rule], earlier: RuleList | None) -> list[Rule]:
-    """A rule takes the id and the reason of the earlier one with its condition or, failing that, with much of it."""
-    old = list(earlier.all_rules) if earlier else [Rule("default", (), 0)]
-    taken, named = {rule.id for rule in old}, dict[int, Rule]()
-    for is_match in (lambda one, other: one == other, _is_alike):
-        for place, rule in enumerate(rules):
-            if place not in named and (match := next((own for own in old if is_match(own.tests, rule.tests)), None)):
-                named[place] = replace(rule, id=match.id, reason=match.reason)
-                old.remove(match)
-    free = _unused("r", 1, taken)
-    return [named.get(place) or replace(rule, id=next(free)) for place, rule in enumerate(rules)]
-
-
-def _is_alike(old: tuple[Test, ...], new: tuple[Test, ...]) -> bool:
-    """A threshold that has moved, or a set that shares a category."""
-    if len(old) != 1 or len(new) != 1:
-        return False
-    if isinstance(old[0], Range) and isinstance(new[0], Range):
-        return (old[0].lower is None, old[0].upper is None) == (new[0].lower is None, new[0].upper is None)
-    is_listed = not getattr(old[0], "negated", True)
-    return is_listed and not set(getattr(old[0], "members", ())).isdisjoint(getattr(new[0], "members", ()))
+    # A rule for categories that the new rows lack keeps its distance from another. A pinned one has no points to keep.
+    before = points_of(earlier.rule_list)
+    anchor = max(given) if isinstance(part, Bands) else min(given)
+    lacking = [
+        round(added - before[anchor]) + given[anchor] if any(before) else math.floor(average) for added in before
+    ]
+    rules = enumerate(earlier.rule_list.all_rules)
+    return with_rules(earlier.rule_list, [replace(rule, outcome=(given.get(at, lacking[at]),)) for at, rule in rules])
 
 
 def _free_name(tests: tuple[Test, ...], names: set[str]) -> str:
