@@ -1,7 +1,6 @@
 """Deciding a row by following its path through each list. The cost grows with the depth, not the number of rules."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,65 +15,54 @@ _UNCHECKED_STEPS = 8
 class Walk:
     """A graph of forks, followed by the leaves: `size + n` stands for rule n of whichever list was entered.
 
-    A row goes to a fork's `yes` if its value is at most the `cut`, which NaN never is. Columns past the inputs hold
-    the inputs negated, so that one fork also says `x > 3` and sends NaN the other way.
+    A row goes to a fork's `yes` if its value is at most the cut, which NaN never is. Columns past the inputs hold
+    the inputs again, with minus infinity for NaN, so that one fork can also send NaN with the low values.
     """
 
     def __init__(self, plan: Plan) -> None:
         yes, no, self.roots = _successors(plan)
         first, counts = plan.flip_starts[plan.tests], np.diff(plan.flip_starts)[plan.tests]
-        cuts, columns = np.append(plan.cuts, [np.nan] * 2), np.append(owners(plan.cut_starts), [0] * 2)
-        flips = np.append(plan.flips, [len(plan.cuts)] * 2)
-        turned = ~plan.fails_missing[plan.tests]
-        forks = np.empty(len(yes), [("cut", np.float64), ("column", np.int32), ("next", np.int32, 2)])
-        forks["cut"], forks["column"] = cuts[flips[first]], columns[flips[first]]
-        forks["next"] = np.where(turned, [yes, no], [no, yes]).T
-        forks["cut"][counts == 0] = np.nan
+        cuts = np.append(plan.cuts, np.nan)  # so that cut -1 is one that no value is at most
+        flips = np.append(plan.flips, [-1, -1])
+        forks = np.empty(len(yes), [("cut", np.int32), ("column", np.int32), ("next", np.int32, 2)])
+        forks["cut"] = np.where(counts, flips[first], -1)
+        forks["column"] = np.append(owners(plan.cut_starts), 0)[forks["cut"]]
         above = (counts == 2) & (cuts[flips[first + 1]] == math.inf)
-        with np.errstate(over="ignore", under="ignore"):
-            forks["cut"][above] = -np.nextafter(forks["cut"][above], math.inf)
         forks["column"][above] += len(plan.levels)
+        forks["next"] = np.where(plan.fails_missing[plan.tests] != above, [no, yes], [yes, no]).T
 
-        added: list[tuple[float, int, tuple[int, int]]] = []
+        added: list[tuple[int, int, tuple[int, int]]] = []
 
-        def search(own: list[float], column: int, top: int, other: int) -> int:
+        def search(among: list[int], column: int, top: int, other: int) -> int:
             """A balanced search among cuts. Above them all, and for NaN, it ends at `top`."""
-            if not own:
+            if not among:
                 return top
-            middle = len(own) // 2
-            sides = (other, top) if (len(own) - middle) % 2 else (top, other)
-            ways = search(own[middle + 1 :], column, top, other), search(own[:middle], column, *sides)
-            added.append((own[middle], column, ways))
+            middle = len(among) // 2
+            sides = (other, top) if (len(among) - middle) % 2 else (top, other)
+            ways = search(among[middle + 1 :], column, top, other), search(among[:middle], column, *sides)
+            added.append((among[middle], column, ways))
             return len(forks) + len(added) - 1
 
         for node in np.flatnonzero((counts > 1) & ~above).tolist():
-            own = cuts[flips[first[node] : first[node] + counts[node]]].tolist()
-            search(own, int(forks["column"][node]), *forks["next"][node].tolist())
+            among = flips[first[node] : first[node] + counts[node]].tolist()
+            search(among, int(forks["column"][node]), *forks["next"][node].tolist())
             forks[node] = added.pop()
-        forks = np.concatenate([forks, np.array(added, forks.dtype)])
-        # Until the number of forks was known, a leaf was the complement of its rule's position.
-        self.cuts, self.columns = np.ascontiguousarray(forks["cut"]), forks["column"].astype(np.intp)
+        self.forks = forks = np.concatenate([forks, np.array(added, forks.dtype)])
         self.size = len(forks)
+        # Until the number of forks was known, a leaf was the complement of its rule's position.
         for targets in (forks["next"], self.roots):
             np.copyto(targets, len(forks) + ~targets, where=targets < 0)
+        self._cuts = cuts[forks["cut"]]
+        self._columns = forks["column"].astype(np.intp)
         self._next = forks["next"].astype(np.intp).ravel()
-        self._no, self._turn = self._next[::2].copy(), self._next[1::2] - self._next[::2]
+        self._no = self._next[::2].copy()
+        self._turn = self._next[1::2] - self._no
         self._staying = np.arange(len(forks) + int(np.diff(plan.rule_starts).max(initial=0)) + 1)
-
-    @cached_property
-    def compact(self) -> tuple[NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]]:
-        """For a kernel: the cuts, the columns, and each fork's `no` and `yes`. A leaf leads to itself."""
-        leaves = self._staying[self.size :]
-        return (
-            np.append(self.cuts, np.zeros(len(leaves))),
-            np.append(self.columns, np.zeros_like(leaves)).astype(np.uint32),
-            np.append(self._next, leaves.repeat(2)).astype(np.uint32),
-        )
 
     def positions(self, values: Any, count: int) -> NDArray[np.intp]:
         """By list and row, the position of the deciding rule."""
         inputs = np.asarray(values).reshape(-1)
-        both, size = np.concatenate([inputs, -inputs]), self.size
+        both, size = np.concatenate([inputs, np.fmax(inputs, -np.inf)]), self.size
         if count == 1 and size <= _MOST_FORKS_AT_ONCE:
             return self._of_one_row(both)[:, None] - size
         found = np.repeat(self.roots.astype(np.intp), count)
@@ -82,7 +70,7 @@ class Walk:
             walking = start + np.flatnonzero(found[start : start + 2**14] < size)
             at, rows = found[walking], walking % count
             while len(at):
-                passes = both.take(self.columns.take(at) * count + rows) <= self.cuts.take(at)
+                passes = both.take(self._columns.take(at) * count + rows) <= self._cuts.take(at)
                 at = self._next.take(at + at + passes)
                 if at.max() >= size:
                     found[walking] = at
@@ -92,7 +80,7 @@ class Walk:
 
     def _of_one_row(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
         after, size = self._staying.copy(), self.size
-        np.add(self._no, self._turn * (values.take(self.columns) <= self.cuts), out=after[:size])
+        np.add(self._no, self._turn * (values.take(self._columns) <= self._cuts), out=after[:size])
         at: NDArray[Any] = self.roots
         while at.min(initial=size) < size:
             for _ in range(_UNCHECKED_STEPS):

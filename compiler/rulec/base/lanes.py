@@ -9,10 +9,12 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
 
 if config.DISABLE_JIT or sys.byteorder != "little":
     raise ImportError("sets of rows in registers need compiled code on a little-endian processor")
@@ -22,18 +24,25 @@ LANES = 64 * WORDS
 
 _WORD, _BYTE = ir.IntType(64), ir.IntType(8)
 _VECTOR = ir.VectorType(_WORD, WORDS)
-_BITS = ir.VectorType(ir.IntType(1), 64)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
-    pass
+def vector_type(name: str, vector: Any) -> Any:
+    """A numba type whose values are LLVM vectors."""
+    kind = type(name, (types.Type,), {})
+    register_model(kind)(lambda manager, instance: models.PrimitiveModel(manager, instance, vector))
+    return kind(name)
 
 
-_lanes = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, own: models.PrimitiveModel(manager, own, _VECTOR))
+def aligned(count: int, dtype: Any) -> NDArray[Any]:
+    """Zeros that start a line of the processor's cache."""
+    room = np.zeros(count + 64, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :]
 
 
-def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+_lanes = vector_type("lanes", _VECTOR)
+
+
+def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make a function that builds LLVM code callable from kernels. An array is passed to it as its address."""
 
     def define(build: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,41 +61,41 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
     return define
 
 
-def _place(builder: Any, address: Any, kind: Any, index: Any) -> Any:
+def place_in(builder: Any, address: Any, kind: Any, index: Any) -> Any:
     index = ir.Constant(_WORD, index) if isinstance(index, int) else index
     return builder.gep(builder.bitcast(address, kind.as_pointer()), [index])
 
 
-def _repeated(builder: Any, value: Any, count: int) -> Any:
+def repeated(builder: Any, value: Any, count: int) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, _WORD(0))
     return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(ir.IntType(32), count), None))
 
 
-@_operation(_lanes, types.uint64[::1], types.intp)
+@operation(_lanes, types.uint64[::1], types.intp)
 def load(builder: Any, sets: Any, index: Any) -> Any:
-    return builder.load(_place(builder, sets, _VECTOR, index), align=8)
+    return builder.load(place_in(builder, sets, _VECTOR, index), align=8)
 
 
-@_operation(types.void, types.uint64[::1], types.intp, _lanes)
+@operation(types.void, types.uint64[::1], types.intp, _lanes)
 def store(builder: Any, sets: Any, index: Any, rows: Any) -> None:
-    builder.store(rows, _place(builder, sets, _VECTOR, index), align=8)
+    builder.store(rows, place_in(builder, sets, _VECTOR, index), align=8)
 
 
-@_operation(_lanes, types.boolean)
+@operation(_lanes, types.boolean)
 def all_if(builder: Any, condition: Any) -> Any:
-    return _repeated(builder, builder.sext(condition, _WORD), WORDS)
+    return repeated(builder, builder.sext(condition, _WORD), WORDS)
 
 
-both = _operation(_lanes, _lanes, _lanes)(ir.IRBuilder.and_)
-either = _operation(_lanes, _lanes, _lanes)(ir.IRBuilder.or_)
-differing = _operation(_lanes, _lanes, _lanes)(ir.IRBuilder.xor)
+both = operation(_lanes, _lanes, _lanes)(ir.IRBuilder.and_)
+either = operation(_lanes, _lanes, _lanes)(ir.IRBuilder.or_)
+differing = operation(_lanes, _lanes, _lanes)(ir.IRBuilder.xor)
 
 
-@_operation(types.uint64, types.intp, types.float64)
+@operation(types.uint64, types.intp, types.float64)
 def at_most(builder: Any, address: Any, cut: Any) -> Any:
     """A bit for each of the 64 doubles at an address. Masking each result is quicker than packing them."""
     doubles, words = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(_WORD, 4)
-    start, cuts, bits = builder.inttoptr(address, doubles.as_pointer()), _repeated(builder, cut, 4), words(None)
+    start, cuts, bits = builder.inttoptr(address, doubles.as_pointer()), repeated(builder, cut, 4), words(None)
     for run in range(15, -1, -1):
         holds = builder.fcmp_ordered("<=", builder.load(builder.gep(start, [_WORD(run)]), align=1), cuts)
         bits = builder.or_(
@@ -95,7 +104,7 @@ def at_most(builder: Any, address: Any, cut: Any) -> Any:
     return reduce(builder.or_, (builder.extract_element(bits, _WORD(at)) for at in range(4)))
 
 
-@_operation(types.void, types.intp)
+@operation(types.void, types.intp)
 def fetch_ahead(builder: Any, address: Any) -> None:
     """Ask the cache for 64 doubles. The address need not be valid."""
     number = ir.IntType(32)
@@ -106,18 +115,33 @@ def fetch_ahead(builder: Any, address: Any) -> None:
         builder.call(prefetch, [place, number(0), number(3), number(1)])
 
 
-@_operation(types.float64, types.intp)
+@operation(types.float64, types.intp)
 def double_at(builder: Any, address: Any) -> Any:
     return builder.load(builder.inttoptr(address, ir.DoubleType().as_pointer()), align=1)
 
 
-@_operation(types.void, types.uint8[::1], _lanes, types.boolean)
-def append_digit(builder: Any, numbers: Any, rows: Any, is_first: Any) -> None:
-    """Give each row's byte a further binary digit, which is 1 for `rows`."""
-    run = ir.VectorType(_BYTE, 64)
-    kept = _repeated(builder, builder.sext(builder.not_(is_first), _BYTE), 64)
-    for word in range(WORDS):
-        place = _place(builder, numbers, run, word)
-        before = builder.and_(builder.load(place, align=1), kept)
-        digits = builder.sext(builder.bitcast(builder.extract_element(rows, _WORD(word)), _BITS), run)
-        builder.store(builder.sub(builder.add(before, before), digits), place, align=1)
+@operation(types.void, types.uint16[::1], types.uint64[::1], types.intp)
+def append_byte(builder: Any, numbers: Any, digits: Any, is_later: Any) -> None:
+    """Give each row's number a byte from 8 sets, which are its binary digits. Row 8 * j + b has number 64 * b + j.
+
+    That order lets the bits of all bytes be transposed at once.
+    """
+    sets = [builder.load(place_in(builder, digits, _VECTOR, digit), align=8) for digit in range(8)]
+    for step, pattern in ((1, 0x55), (2, 0x33), (4, 0x0F)):
+        shift, mask = _VECTOR([step] * WORDS), _VECTOR([pattern * 0x0101010101010101] * WORDS)
+        for low in (digit for digit in range(8) if not digit & step):
+            swapped = builder.and_(builder.xor(builder.lshr(sets[low], shift), sets[low + step]), mask)
+            sets[low + step] = builder.xor(sets[low + step], swapped)
+            sets[low] = builder.xor(sets[low], builder.shl(swapped, shift))
+    run = ir.VectorType(ir.IntType(16), 64)
+    places = [place_in(builder, numbers, run, bit) for bit in range(8)]
+    bytes_ = [builder.zext(builder.bitcast(rows, ir.VectorType(_BYTE, 64)), run) for rows in sets]
+    with builder.if_else(builder.trunc(is_later, ir.IntType(1))) as (later, first):
+        with later:
+            for place, byte in zip(places, bytes_, strict=True):
+                builder.store(
+                    builder.or_(builder.shl(builder.load(place, align=2), run([8] * 64)), byte), place, align=2
+                )
+        with first:
+            for place, byte in zip(places, bytes_, strict=True):
+                builder.store(byte, place, align=2)

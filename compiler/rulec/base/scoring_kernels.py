@@ -1,5 +1,6 @@
 """The runtime's sieve and walk, compiled. `rulec_runtime.scorer` decides when they are used."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from rulec.base.jit import kernel, popcount
 from rulec.base.lanes import (
     LANES,
     WORDS,
+    aligned,
     all_if,
-    append_digit,
+    append_byte,
     at_most,
     both,
     differing,
@@ -21,60 +23,107 @@ from rulec.base.lanes import (
     store,
 )
 from rulec_runtime.plan import Plan, Tally
-from rulec_runtime.scorer import Values
+from rulec_runtime.scorer import Method, Values
 from rulec_runtime.walk import Walk
 
 _MOST_COMPARED = 24  # cuts of a column; among more, a value's place is searched for
-_UNCHECKED_STEPS = 4  # between two settings aside of the rows that have arrived, which costs more than a step
-_WALKED_ROWS = 2_048  # at a time, so that a tree is fetched from memory once for many rows
+_WALKED_ROWS = 4_096  # at a time, so that a tree is fetched from memory once for many rows
 
 Array = NDArray[Any]
 U = np.uint64  # numba checks a signed index for being negative
 
 
-def sieve(plan: Plan, tally: Tally, values: Values, totals: Array) -> None:
-    values = [np.ascontiguousarray(column, np.float64) for column in values]  # the kernel reads them by address
-    addresses = np.array([column.ctypes.data for column in values], np.intp)
-    most_nodes = int(np.diff(plan.node_starts).max(initial=0))
-    sets = [_row_sets(count) for count in (len(plan.cuts) + 1, len(plan.fails_missing), most_nodes + 1, 32)]
-    _sieve(
-        addresses,
-        (plan.cuts, plan.cut_starts, plan.flips, plan.flip_starts, plan.fails_missing),
-        (plan.tests, plan.parents, plan.node_starts, plan.ends, plan.rule_starts),
-        (tally.table, tally.totals, tally.offsets, tally.term_starts),
-        tuple(sets),
-        (np.zeros(LANES), np.zeros(LANES, U), np.zeros(LANES, np.uint8)),
-        totals,
+def sifter(plan: Plan) -> Method | None:
+    """None if a rule's position does not fit in 16 bits."""
+    if np.diff(plan.rule_starts).max(initial=0) >= 2**16:
+        return None
+    tests = plan.cuts, plan.cut_starts, plan.flips, plan.flip_starts, plan.fails_missing
+    tries = plan.tests, plan.parents, plan.node_starts, plan.ends, plan.rule_starts, _are_oblivious(plan)
+    set_counts = len(plan.cuts) + 1, len(plan.fails_missing), int(np.diff(plan.node_starts).max(initial=0)) + 1, 16
+
+    def sift(tally: Tally, values: Values, count: int) -> Array:
+        values = [np.ascontiguousarray(column, np.float64) for column in values]  # the kernel reads them by address
+        addresses = np.array([column.ctypes.data for column in values], np.intp)
+        sets = tuple(aligned(sets * WORDS, U) for sets in set_counts)
+        scratch = np.zeros(LANES), np.zeros(LANES, U), aligned(LANES, np.uint16)
+        totals = np.full((len(tally.start), -(-count // 8) * 8), tally.start[:, None])
+        _sieve(addresses, count, tests, tries, _terms(tally), sets, scratch, totals)
+        return totals[:, :count]
+
+    return sift
+
+
+def walker(plan: Plan, walk: Walk) -> Method | None:
+    """A fork is one word: 1 + its cut's number, its column and its own number, in 24, 16 and 24 bits; or else None.
+
+    Values become the number of cuts below them. A table holds the words of each fork's `yes` and `no`, so a step
+    reads one word and one value. A leaf leads to itself.
+    """
+    leaves = np.arange(walk.size, walk.size + np.diff(plan.rule_starts).max(initial=0) + 1)
+    if max(leaves[-1], len(plan.cuts)) >= 2**24 or 2 * len(plan.levels) > 2**16:
+        return None
+    words = np.arange(leaves[-1] + 1, dtype=U)
+    words[: walk.size] |= (walk.forks["cut"] + 1).astype(U) << U(40) | walk.forks["column"].astype(U) << U(24)
+    following = words[np.append(walk.forks["next"][:, ::-1], leaves.repeat(2))]
+    graph = plan.cuts, plan.cut_starts, following, words[walk.roots], walk.size
+
+    def follow(tally: Tally, values: Values, count: int) -> Array:
+        rows = min(count, _WALKED_ROWS)
+        scratch = np.empty((rows, 2 * len(values) + 1), np.uint32), np.empty(rows, U), np.empty(rows, np.uint32)
+        totals = tally.start[:, None].repeat(count, axis=1)
+        _walk(np.array(values).reshape(len(values), count), graph, _terms(tally), scratch, totals)
+        return totals
+
+    return follow
+
+
+def _terms(tally: Tally) -> tuple[Array, ...]:
+    return tally.table, tally.totals, tally.offsets, tally.term_starts
+
+
+def _are_oblivious(plan: Plan) -> NDArray[np.bool_]:
+    """Whether each list is a full tree with one test for each level, as CatBoost's are."""
+    found = np.zeros(plan.list_count, np.bool_)
+    sizes = np.diff(plan.node_starts)
+    for size in np.unique(sizes[(sizes & (sizes + 1) == 0) & (sizes > 0)]).tolist():
+        lists = np.flatnonzero((sizes == size) & (np.diff(plan.rule_starts) == size))
+        nodes = plan.node_starts[lists, None] + np.arange(size)
+        levels, parents, ends = _full_tree(size.bit_length())
+        same_tests = plan.tests[nodes] == plan.tests[nodes[:, levels]]
+        same_ends = plan.ends[plan.rule_starts[lists, None] + np.arange(size)] == ends
+        found[lists] = (same_tests & same_ends & (plan.parents[nodes] == parents)).all(axis=1)
+    return found
+
+
+@cache
+def _full_tree(depth: int) -> tuple[Array, Array, Array]:
+    """As in a plan: each node's level and parent, and each rule's last node."""
+    if depth == 1:
+        return np.array([0]), np.array([0]), np.array([1])
+    levels, parents, ends = _full_tree(depth - 1)
+    shift = len(levels) + 1
+    return (
+        np.r_[0, levels + 1, levels + 1],
+        np.r_[0, parents + 1, np.where(parents, parents + shift, 0)],
+        np.r_[ends + 1, 1, ends + shift],
     )
 
 
-def walk(walk: Walk, tally: Tally, values: Values, totals: Array) -> None:
-    terms = tally.table, tally.totals, tally.offsets, tally.term_starts
-    for start in range(0, totals.shape[1], _WALKED_ROWS):
-        some = slice(start, start + _WALKED_ROWS)
-        inputs = np.array([column[some] for column in values]).reshape(-1, len(totals[0, some]))
-        rows = np.ascontiguousarray(np.concatenate([inputs, -inputs]).T)
-        _walk(walk.compact, walk.size, walk.roots, terms, rows, np.empty((3, len(rows)), np.uint32), totals, start)
-
-
-def _row_sets(count: int) -> Array:
-    """Each set fills one line of the processor's cache."""
-    words = np.zeros((count + 1) * WORDS, U)
-    return words[-words.ctypes.data % 64 // 8 :]
-
-
 @kernel
-def _sieve(addresses: Array, tests: Any, tries: Any, terms: Any, sets: Any, scratch: Any, totals: Array) -> None:
+def _sieve(
+    addresses: Array, row_count: int, tests: Any, tries: Any, terms: Any, sets: Any, scratch: Any, totals: Array
+) -> None:
     """For each run of rows: the sets of the cuts, of the tests and of each list's nodes, and then its addends."""
     cuts, cut_starts, flips, flip_starts, fails_missing = tests
-    node_tests, parents, node_starts, ends, rule_starts = tries
+    node_tests, parents, node_starts, ends, rule_starts, are_oblivious = tries
     table, term_totals, offsets, term_starts = terms
     below, failing, nodes, digits = sets
-    values, places, small = scratch
-    for first in range(0, totals.shape[1], LANES):
-        count = min(LANES, totals.shape[1] - first)
+    values, places, positions = scratch
+    for first in range(0, row_count, LANES):
+        count = min(LANES, row_count - first)
         for column in range(len(addresses)):
-            address, start, stop = addresses[column] + 8 * first, cut_starts[column], cut_starts[column + 1]
+            address = addresses[column] + 8 * first
+            start, stop = cut_starts[column], cut_starts[column + 1]
             if count < LANES:  # never read past the end of a column
                 for row in range(count):
                     values[row] = double_at(address + 8 * row)
@@ -111,63 +160,87 @@ def _sieve(addresses: Array, tests: Any, tries: Any, terms: Any, sets: Any, scra
                 rows = differing(rows, load(below, flips[flip]))
             store(failing, test, rows)
 
-        for own in range(len(rule_starts) - 1):
-            for node in range(node_starts[own + 1] - node_starts[own]):
-                at = U(node_starts[own] + node)
-                store(nodes, node + 1, either(load(nodes, parents[at]), load(failing, node_tests[at])))
-            length, width = rule_starts[own + 1] - rule_starts[own], 1
+        for index in range(len(rule_starts) - 1):
+            first_node, first_rule = node_starts[index], rule_starts[index]
+            length = rule_starts[index + 1] - first_rule
+            width = 1
             while length >> width:
                 width += 1
-            for digit in range(width):
+            for digit in range(16):
                 store(digits, digit, all_if(False))
-            rows = all_if(True)
-            for rule in range(length):
-                rows = both(rows, load(nodes, ends[U(rule_starts[own] + rule)]))
-                digit = popcount(U(rule ^ (rule + 1))) - 1
-                store(digits, digit, differing(load(digits, digit), rows))
-            rows = all_if(False)
-            for digit in range(width - 1, -1, -1):
-                rows = differing(rows, load(digits, digit))
-                append_digit(small, rows, digit == width - 1 or digit % 8 == 7)
-                if width > 8 and digit % 8 == 0:
-                    for row in range(LANES):
-                        places[row] = (places[row] << U(8) if width - digit > 8 else U(0)) + small[row]
-            for term in range(term_starts[own], term_starts[own + 1]):
-                total, offset, start = U(term_totals[term]), U(offsets[term]), U(first)
-                if width > 8:
-                    for row in range(U(count)):
-                        totals[total, start + row] += table[offset + places[row]]
-                else:
-                    for row in range(U(count)):
-                        totals[total, start + row] += table[offset + small[row]]
+            if are_oblivious[index]:  # each level gives one digit of the position
+                for level in range(width):
+                    store(digits, width - 1 - level, load(failing, node_tests[U(first_node + level)]))
+            else:
+                for node in range(node_starts[index + 1] - first_node):
+                    at = U(first_node + node)
+                    store(nodes, node + 1, either(load(nodes, parents[at]), load(failing, node_tests[at])))
+                rows = all_if(True)
+                for rule in range(length):
+                    rows = both(rows, load(nodes, ends[U(first_rule + rule)]))
+                    digit = popcount(U(rule ^ (rule + 1))) - 1
+                    store(digits, digit, differing(load(digits, digit), rows))
+                for digit in range(width - 2, -1, -1):
+                    store(digits, digit, differing(load(digits, digit), load(digits, digit + 1)))
+            for byte in range((width - 1) // 8, -1, -1):
+                append_byte(positions, digits[8 * WORDS * byte :], 8 * byte + 8 < width)
+            for term in range(term_starts[index], term_starts[index + 1]):
+                total, offset = U(term_totals[term]), U(offsets[term])
+                for group in range(U(count + 7) // U(8)):
+                    for bit in range(8):
+                        addend = table[offset + positions[U(64 * bit) + group]]
+                        totals[total, U(first + bit) + U(8) * group] += addend
 
 
 @kernel
-def _walk(
-    graph: Any, forks: int, roots: Array, terms: Any, rows: Array, scratch: Array, totals: Array, first: int
-) -> None:
-    """All rows take one step before any takes the next, so that no step waits for another or for a branch."""
+def _walk(values: Array, graph: Any, terms: Any, scratch: Any, totals: Array) -> None:
+    """All rows take a few steps before any takes more, so that no step waits for a branch, and few for each other."""
     table, term_totals, offsets, term_starts = terms
-    cuts, columns, following = graph
-    at, walking, reached = scratch[0], scratch[1], scratch[2]
-    values, width, size = rows.ravel(), U(rows.shape[1]), U(forks)
-    for own in range(len(roots)):
-        for row in range(len(rows)):
-            at[row], walking[row], reached[row] = roots[own], row, roots[own]
-        left = U(len(rows) if roots[own] < forks else 0)
-        while left:
-            for _ in range(_UNCHECKED_STEPS):
+    cuts, cut_starts, following, roots, fork_count = graph
+    by_row, at, walking = scratch  # a row has its ranks, and last the leaf that it has reached
+    ranks, width, size = by_row.ravel(), U(by_row.shape[1]), U(fork_count)
+
+    def two_steps(word: Any, row_start: Any) -> Any:
+        for _ in range(2):
+            fails = ranks[row_start + (word >> U(24) & U(0xFFFF))] >= word >> U(40)
+            word = following[U(2) * (word & U(0xFFFFFF)) + U(fails)]
+        return word
+
+    for first in range(0, totals.shape[1], _WALKED_ROWS):
+        count = U(min(_WALKED_ROWS, totals.shape[1] - first))
+        for column in range(len(values)):
+            start = cut_starts[column]
+            for row in range(count):
+                walking[row] = start
+            span = cut_starts[column + 1] - start + 1
+            while span > 1:
+                half = U(span // 2)
+                for row in range(count):
+                    passed = not values[column, U(first) + row] <= cuts[walking[row] + half - U(1)]
+                    walking[row] += half * U(passed)
+                span -= span // 2
+            for row in range(count):
+                value = values[column, U(first) + row]
+                by_row[row, column] = walking[row]
+                by_row[row, len(values) + column] = walking[row] * (value == value)
+        for index in range(len(roots)):
+            for row in range(count):
+                at[row] = roots[index]
+                walking[row] = row * width
+            left = count
+            while left:
                 for place in range(left):
-                    node = U(at[place])
-                    passes = values[U(walking[place]) * width + columns[node]] <= cuts[node]
-                    at[place] = following[node + node + U(passes)]
-            going = U(0)
-            for place in range(left):
-                node, walker = U(at[place]), walking[place]
-                reached[walker], at[going], walking[going] = node, node, walker
-                going += U(node < size)
-            left = going
-        for term in range(term_starts[own], term_starts[own + 1]):
-            total, offset = U(term_totals[term]), U(offsets[term]) - size
-            for row in range(len(rows)):
-                totals[total, U(first + row)] += table[offset + reached[row]]
+                    at[place] = two_steps(at[place], U(walking[place]))
+                going = U(0)
+                for place in range(left):  # the rows that have arrived are set aside
+                    walker = U(walking[place])
+                    word = two_steps(at[place], walker)
+                    ranks[walker + width - U(1)] = word & U(0xFFFFFF)
+                    at[going] = word
+                    walking[going] = walker
+                    going += U(word & U(0xFFFFFF) < size)
+                left = going
+            for term in range(term_starts[index], term_starts[index + 1]):
+                total, offset = U(term_totals[term]), U(offsets[term]) - size
+                for row in range(count):
+                    totals[total, U(first) + row] += table[offset + ranks[row * width + width - U(1)]]
