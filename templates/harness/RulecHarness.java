@@ -27,8 +27,12 @@ public final class RulecHarness {
             RulecHarness harness = new RulecHarness();
             try {
                 Map<String, Object> columns = new HashMap<>();
-                harness.score(Class.forName(classes[job]), readRows(job + ".rows", columns));
-                harness.scoreBatch(Class.forName(classes[job]), columns);
+                String[] nameAndStride = classes[job].split(":");
+                Class<?> model = Class.forName(nameAndStride[0]);
+                List<Map<String, Object>> rows = readRows(job + ".rows", columns);
+                harness.score(model, rows);
+                harness.scoreBatch(model, columns);
+                harness.contribute(model, rows, Integer.parseInt(nameAndStride[1]));
             } catch (InvocationTargetException thrown) {
                 throw thrown.getCause();
             }
@@ -79,6 +83,29 @@ public final class RulecHarness {
                     record("prediction/batch", Array.get(predictions, i));
                 }
             }
+        }
+    }
+
+    /** On every nth row, unless the stride is 0. */
+    private void contribute(Class<?> model, List<Map<String, Object>> rows, int stride)
+            throws ReflectiveOperationException {
+        for (int i = 0; stride > 0 && i < rows.size(); i += stride) {
+            Object found = model.getMethod("contributions", Map.class).invoke(null, rows.get(i));
+            for (Field part : found.getClass().getFields()) {
+                if (i == 0 || part.getName().matches("values|reasons")) {
+                    recordAll("contributions." + part.getName(), part.get(found));
+                }
+            }
+        }
+    }
+
+    private void recordAll(String name, Object value) {
+        if (value == null || !value.getClass().isArray()) {
+            record(name, value);
+            return;
+        }
+        for (int i = 0; i < Array.getLength(value); i++) {
+            recordAll(name, Array.get(value, i));
         }
     }
 

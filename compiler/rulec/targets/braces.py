@@ -37,7 +37,7 @@ class BracedWriter(Writer):
         self.names = {feature.name: f"x.{fields[feature.name]}" for feature in flow.inputs}
         self.sets: dict[tuple[str, frozenset[Label]], str] = {}
         self.tables: list[dict[str, Any]] = []
-        self._statements = {id(step): self._step(step) for step in flow.steps}
+        self._statements = {id(step): self._step(step) for step in flow.every_step}
 
     @abstractmethod
     def missing(self, feature: str, negated: bool = False) -> str: ...
@@ -150,10 +150,13 @@ class BracedWriter(Writer):
                 yield self.unit * depth + "}"
 
     def _if(self, tests: Sequence[Test], margin: str) -> str:
+        return f"{margin}if ({self.condition(tests, margin)})"
+
+    def condition(self, tests: Sequence[Test], margin: str) -> str:
         clauses = [alternatives for test in tests for alternatives in self._clauses(test)]
         parts = [f"({' || '.join(part)})" if clauses[1:] and part[1:] else " || ".join(part) for part in clauses]
         joint = " && " if sum(map(len, parts)) < _LONGEST_CONDITION else f" &&\n{margin}    "
-        return f"{margin}if ({joint.join(parts)})"
+        return joint.join(parts)
 
     def _clauses(self, test: Test) -> list[list[str]]:
         """A test holds if each clause has an expression that holds."""

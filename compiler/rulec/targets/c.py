@@ -9,7 +9,7 @@ import numpy as np
 
 from rulec.targets.braces import BracedWriter
 from rulec.targets.c_blocks import plan_blocks
-from rulec.targets.flow import FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
+from rulec.targets.flow import Contributions, FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
 from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import comment, identifiers, name_words, output_field
@@ -29,7 +29,11 @@ _RESERVED = frozenset(
 )
 _LIKE_A_MACRO = re.compile(r"[^a-z]+|M_[^a-z]+(l|f\d*x?)")
 _OWN_NAMES = ("x", "row", "totals", "answer", "values", "add_up", "day_number", "take_largest", "read_values")
+_OWN_NAMES += ("found", "passes", "passed", "bit", "i")
 _PUBLIC = ("row", "answer", "classes", "predict", "explain", "predict_batch", "explain_batch")
+_PUBLIC += ("contributions", "contribute", "contribute_batch", "columns", "base")
+_TESTS_AT_ONCE = 32
+_LANES = 16  # rows whose contributions are worked out together
 _ESCAPES = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\"}
 _TYPES = {Type.NUMBER: "double", Type.WHOLE: "long", Type.LARGE: "long long", Type.TRUTH: "bool"}
 
@@ -50,6 +54,7 @@ def generate(flow: Flow, options: CodeOptions) -> str:
     prefix = stem.lower()
     writer = _Writer(flow, [f"{prefix}_{name}" for name in _PUBLIC])
     total = writer.total()
+    contributing = flow.contributions and _contributing(flow.contributions, writer)
     blocks = plan_blocks(flow, writer.levels, writer.literal)
     fields, answer = {}, []
     for output, value in flow.outputs.items():
@@ -69,6 +74,7 @@ def generate(flow: Flow, options: CodeOptions) -> str:
         answer=answer,
         total=total,
         blocks=blocks,
+        contributing=contributing,
         sets=[
             {
                 "constant": constant,
@@ -79,6 +85,30 @@ def generate(flow: Flow, options: CodeOptions) -> str:
         ],
         named_levels={writer.level_names[key]: int(writer.number(*key)) for key in writer.named},
     )
+
+
+def _contributing(contributions: Contributions, writer: BracedWriter) -> dict[str, Any]:
+    def item(value: Any) -> str:
+        return "{" + ", ".join(map(repr, value)) + "}" if isinstance(value, tuple) else writer.literal(value)
+
+    columns = len(contributions.attribution.columns)
+    points = max((tree[-1] for tree in contributions.trees), default=0)
+    functions = math.ceil(len(contributions.conditions) / _TESTS_AT_ONCE)
+    vectors = 2 * columns + (contributions.depth + 1) * (2 * points + 10)
+    stack_bytes = 8 * _LANES * vectors + 24 * columns + 3 * len(contributions.conditions)
+    return {
+        "additions": [(score, column, writer.expression(value)) for score, column, value in contributions.additions],
+        "conditions": [writer.condition(tests, writer.unit) for tests in contributions.conditions],
+        "table": lambda items: writer.array(map(item, items)),
+        "columns": max(columns, 1),  # C has no empty arrays
+        "tests_at_once": _TESTS_AT_ONCE,
+        "functions": [f"tests_{number + 1}" for number in range(functions)],
+        "test_room": functions * _TESTS_AT_ONCE,
+        "lanes": _LANES,
+        "bits": [tuple(number >> bit & 1 for bit in range(4)) for number in range(16)],
+        "points": points,
+        "stack_kilobytes": stack_bytes // 1024 + 2,
+    }
 
 
 class _Writer(BracedWriter):

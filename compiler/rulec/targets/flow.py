@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from rulec.analysis.attribution import Attribution, Ranking
 from rulec.language.printer import rule_text
-from rulec_runtime.ir import Feature, Label, Rule, RuleList
+from rulec_runtime.ir import Feature, Label, Rule, RuleList, Test
 from rulec_runtime.outputs import Output, Type, type_of
 
 Value = Label | float | None
@@ -135,6 +136,27 @@ Step = Let | FirstMatch | Total | TopK
 
 
 @dataclass(frozen=True)
+class Contributions:
+    """A function of its own, which gives a number for each score and column. `analysis.attribution` has the method.
+
+    After its `steps`, each of the `additions` adds a value at a score and a column. Then the trees add theirs.
+    A fork is (condition, column, yes, no, share), where a child below 0 is the complement of a leaf's number.
+    A tree is (score, root, first leaf, first point, number of points), and a point is (place, weight).
+    """
+
+    attribution: Attribution
+    ranking: Ranking | None
+    steps: tuple[Step, ...]
+    additions: Sequence[tuple[int, int, Expression]]
+    conditions: Sequence[tuple[Test, ...]]
+    forks: Sequence[tuple[int, int, int, int, float]]
+    trees: Sequence[tuple[int, int, int, int, int]]
+    leaves: Sequence[float]
+    points: Sequence[tuple[float, float]]
+    depth: int
+
+
+@dataclass(frozen=True)
 class Flow:
     """`declared` has all of the file's columns, and `inputs` those that the steps need.
 
@@ -148,6 +170,12 @@ class Flow:
     classes: tuple[Label, ...]
     steps: tuple[Step, ...]
     outputs: Mapping[Output, Expression]
+    contributions: Contributions | None = None
+
+    @property
+    def every_step(self) -> list[Step]:
+        """Also those that only the contributions take."""
+        return list(dict.fromkeys([*self.steps, *(self.contributions.steps if self.contributions else ())]))
 
     @property
     def prediction(self) -> Expression:
@@ -156,12 +184,7 @@ class Flow:
     @cached_property
     def prediction_steps(self) -> list[Step]:
         """The steps without which there is no prediction."""
-        wanted, steps = set(names_in([self.prediction])), []
-        for step in reversed(self.steps):
-            if any(result.name in wanted for result in step.results):
-                steps.append(step)
-                wanted |= step.needs
-        return steps[::-1]
+        return steps_for(names_in([self.prediction]), self.steps)
 
     @property
     def total(self) -> Total | None:
@@ -179,6 +202,17 @@ class Flow:
 
     def grouped(self, part: str) -> list[Expression]:
         return [value for output, value in self.outputs.items() if output.part == part]
+
+
+def steps_for(names: Iterable[str], steps: Sequence[Step]) -> list[Step]:
+    """The steps that these variables need."""
+    wanted = set(names)
+    needed = []
+    for step in reversed(steps):
+        if any(result.name in wanted for result in step.results):
+            needed.append(step)
+            wanted |= step.needs
+    return needed[::-1]
 
 
 def names_in(expressions: Iterable[Expression]) -> Iterator[str]:

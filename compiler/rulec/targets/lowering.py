@@ -3,15 +3,34 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from rulec.analysis.attribution import Ranking, attribution_of, quadrature, ranking_of
 from rulec.language.printer import fingerprint
-from rulec.targets.flow import Apply, Constant, Expression, FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
+from rulec.targets.flow import (
+    Apply,
+    Constant,
+    Contributions,
+    Expression,
+    FirstMatch,
+    Flow,
+    Let,
+    Step,
+    TopK,
+    Total,
+    Value,
+    Variable,
+    names_in,
+    steps_for,
+)
+from rulec.targets.settings import CodeOptions, CompileOptions
 from rulec_runtime.cards import REASONS, points_of
 from rulec_runtime.dates import DAY, as_datetime, seconds_of
 from rulec_runtime.decisions import key_of, resolved
+from rulec_runtime.errors import RulecError
 from rulec_runtime.formulas import LARGEST_OPERAND, OF_DATES, PLACES_IN, SMALLEST_OPERAND, formula_value, names_of
 from rulec_runtime.ir import (
     Call,
@@ -38,9 +57,10 @@ from rulec_runtime.values import holds
 
 MISSING = Constant(math.nan)
 _TERMS_AT_ONCE = 200  # engines parse a + b + c recursively
+_DEEPEST_TREE = 200  # for contributions, whose code recurses
 
 
-def lower(program: Program) -> Flow:
+def lower(program: Program, options: CodeOptions | None = None) -> Flow:
     lowering = _Lowering(program)
     for let in program.needed_lets:
         lowering.derive(let.name, let.formula)
@@ -56,6 +76,10 @@ def lower(program: Program) -> Flow:
         lowering.reasons()
     for stated, decision in zip(program.decisions, resolved(program), strict=True):
         lowering.decide(stated, decision)
+    steps = tuple(lowering.steps)
+    contributions = None
+    if isinstance(options, CompileOptions) and options.contributes:
+        contributions = lowering.contributions(ranking_of(program, options.reasons, options.positive_class))
     inputs = tuple(map(_as_read, program.inputs))
     return Flow(
         fingerprint=fingerprint(program),
@@ -63,23 +87,24 @@ def lower(program: Program) -> Flow:
         inputs=inputs,
         tested={feature.name: feature for feature in inputs} | lowering.tested,
         classes=program.target.classes,
-        steps=tuple(lowering.steps),
+        steps=steps,
         outputs={output: lowering.given[output.name] for output in outputs_of(program)},
+        contributions=contributions,
     )
 
 
 def explicit(program: Program, rule_list: RuleList) -> RuleList:
     """The list with tests that mean the same to one who knows nothing of special codes."""
-
-    def parts(test: Test) -> Iterator[Test]:
-        yield test
-        if isinstance(test, Range) and (feature := program.variables.get(test.feature)):
-            barred: Any = tuple(code for code in feature.codes if holds(test, code) and code not in test.or_codes)
-            yield from [Members(test.feature, barred, negated=True, or_missing=True)] if barred else []
-
     if not any(feature.special for feature in program.inputs):
         return rule_list
-    return _with_tests(rule_list, parts)
+    return _with_tests(rule_list, partial(_explicit_parts, program))
+
+
+def _explicit_parts(program: Program, test: Test) -> Iterator[Test]:
+    yield test
+    if isinstance(test, Range) and (feature := program.variables.get(test.feature)):
+        barred: Any = tuple(code for code in feature.codes if holds(test, code) and code not in test.or_codes)
+        yield from [Members(test.feature, barred, negated=True, or_missing=True)] if barred else []
 
 
 class _Lowering:
@@ -364,6 +389,48 @@ class _Lowering:
             condition, *labels = step.value.operands
             self.steps.append(Let(twin, _apply("if", condition, *numbered(labels), type=Type.WHOLE)))
         return twin
+
+    # Contributions
+
+    def contributions(self, ranking: Ranking | None) -> Contributions:
+        attribution = attribution_of(self._program)
+        additions = list(self._plain_contributions())
+        tests: dict[Test, int] = {}
+        forks: list[tuple[int, int, int, int, float]] = []
+        trees, leaves, depth = [], list[float](), 0
+        for tree in attribution.trees:
+            root, count = len(forks), len(tree.forks)
+            depths = [1] * (2 * count + 1)
+            for node, fork in enumerate(tree.forks):
+                yes, no = (root + child if child < count else ~(child - count) for child in (fork.yes, fork.no))
+                forks.append((tests.setdefault(fork.test, len(tests)), fork.column, yes, no, fork.share))
+                depths[fork.yes] = depths[fork.no] = depths[node] + 1
+            depth = max(depth, max(depths) - 1)
+            for score, addends in tree.leaves.items():
+                trees.append((score, root, len(leaves), sum(range(tree.points)), tree.points))
+                leaves += addends.tolist()
+        if depth > _DEEPEST_TREE:
+            raise RulecError(f"generated contributions take trees of depth {_DEEPEST_TREE}; one here has depth {depth}")
+        counts = range(1, max((tree.points for tree in attribution.trees), default=0) + 1)
+        points = [
+            (float(place), float(weight)) for count in counts for place, weight in zip(*quadrature(count), strict=True)
+        ]
+        conditions = [tuple(_explicit_parts(self._program, test)) for test in tests]
+        needed = [*names_in(value for _, _, value in additions), *(test.feature for test in tests)]
+        steps = tuple(steps_for(needed, self.steps))
+        return Contributions(attribution, ranking, steps, additions, conditions, forks, trees, leaves, points, depth)
+
+    def _plain_contributions(self) -> Iterator[tuple[int, int, Expression]]:
+        attribution = attribution_of(self._program)
+        for lookup in attribution.lookups:
+            rule_list = self._program.lists[lookup.position]
+            parts = tuple(self._variable(f"{rule_list.name} part", Type.NUMBER, "part") for _ in lookup.addends)
+            table = list(zip(*(addends.tolist() for addends in lookup.addends.values()), strict=True))
+            self.steps.append(FirstMatch(explicit(self._program, rule_list), parts, table))
+            yield from ((score, lookup.column, part) for score, part in zip(lookup.addends, parts, strict=True))
+        for line in attribution.lines:
+            for score, slope in enumerate(line.slopes.tolist()):
+                yield score, line.column, _apply("*", slope, self._distance(line.position))
 
     # Steps and names
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rulec.targets.branching import branches
-from rulec.targets.flow import Apply, Constant, FirstMatch, Flow, Let, Step, TopK, Total, Value
+from rulec.targets.flow import Apply, Constant, Contributions, FirstMatch, Flow, Let, Step, TopK, Total, Value
 from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import Writer, array, comment, comparisons, opposite_comparison, split_codes
@@ -41,6 +41,7 @@ def generate(flow: Flow, options: CodeOptions) -> str:
         elif items:
             pairs = (f"{label!a}: {share}" for label, share in zip(flow.classes, items, strict=True))
             answer[output.part] = array(pairs, "{", "}", rows.margin)
+    context["contributing"] = flow.contributions and _contributing(flow, flow.contributions, rows.uses)
     readers = {_READERS[feature.kind] for feature in flow.inputs}
     needed = (
         rows.uses
@@ -59,6 +60,17 @@ def generate(flow: Flow, options: CodeOptions) -> str:
         has_codes=any(feature.missing_ranges or feature.missing_members for feature in flow.inputs),
         **context,
     )
+
+
+def _contributing(flow: Flow, contributions: Contributions, uses: set[str]) -> dict[str, Any]:
+    writer = _RowWriter(flow, [*_RESERVED, "values", "passes", "moved"])
+    writer.uses = uses
+    return {
+        "steps": writer.lines(contributions.steps),
+        "additions": [(score, column, writer.expression(value)) for score, column, value in contributions.additions],
+        "conditions": [" and ".join(map(writer.test, tests)) for tests in contributions.conditions],
+        "table": lambda items: array(map(ascii, items), "[", "]", ""),
+    }
 
 
 class _RowWriter(Writer):
@@ -162,7 +174,7 @@ class _RowWriter(Writer):
     def _condition(self, keyword: str, tests: Sequence[Test], margin: str) -> str:
         for test in tests:
             if id(test) not in self._tests:
-                self._tests[id(test)] = self._test(test)
+                self._tests[id(test)] = self.test(test)
         parts = [self._tests[id(test)] for test in tests]
         if len(parts) == 1 and parts[0].startswith("("):
             return f"{keyword} {parts[0][1:-1]}:"
@@ -170,9 +182,9 @@ class _RowWriter(Writer):
             return f"{keyword} {' and '.join(parts)}:"
         return f"{keyword} (\n{margin}    " + f"\n{margin}    and ".join(parts) + f"\n{margin}):"
 
-    def _test(self, test: Test) -> str:
+    def test(self, test: Test) -> str:
         if parts := split_codes(test):
-            return f"({' or '.join(map(self._test, parts))})"
+            return f"({' or '.join(map(self.test, parts))})"
         x = self.names[test.feature]
 
         def missing(negated: bool = False) -> str:

@@ -1,11 +1,15 @@
 """The user's choices about generated code. Each field is a keyword of `rulec.compile`, and a flag."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from rulec.base.options import option, require_choice
 from rulec_runtime.errors import RulecError
 
 FORMS = ("select", "view", "case", "self-check", "dbt", "dbt-test")
+PHRASES_HELP = "A CSV file with a column's name and its reason on each line."
+EVENT_HELP = "The class that the top reasons explain, if not the one that sounds like the event, or else the second."
 
 
 @dataclass(frozen=True)
@@ -26,3 +30,20 @@ class CodeOptions:
         require_choice("form", self.form, FORMS)
         if isinstance(self.keep, str):
             raise RulecError(f"keep takes a list of names, such as [{self.keep!r}]")
+
+    @property
+    def contributes(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class CompileOptions(CodeOptions):
+    """With the options that `build` lacks: what it learns has reasons of its own."""
+
+    contributions: bool = option(False, "C, Java, Python: add a function for a row's contributions and top reasons.")
+    reasons: Any = option(None, f"The same, with the reasons in words. {PHRASES_HELP}", typed_as=Path)
+    positive_class: Any = option(None, EVENT_HELP, typed_as=str)
+
+    @property
+    def contributes(self) -> bool:
+        return self.contributions or self.reasons is not None or self.positive_class is not None

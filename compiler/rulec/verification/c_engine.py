@@ -20,6 +20,9 @@ from rulec_runtime.outputs import outputs_of
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fno-diagnostics-show-caret")
 _LEVELS = ("-O0", "-O3")
 _PREFIX = re.compile(r"^\} (\w+)_answer;", re.MULTILINE)
+_CONTRIBUTIONS = re.compile(
+    r"double values\[(\d+)\]\[(\d+)\];\s*(?:const char \*reasons\[(\d+)\];\s*)?\} \w+_contributions;"
+)
 
 
 class GccEngine:
@@ -34,7 +37,13 @@ class GccEngine:
             folder, calls = Path(name), []
             for number, job in enumerate(jobs):
                 (folder / f"{number}.c").write_text(job.source, encoding="utf-8")
-                arguments = (_prefix(job.source), row_fields(job.program), answer_fields(job.program), _cells(job))
+                arguments = (
+                    _prefix(job.source),
+                    row_fields(job.program),
+                    answer_fields(job.program),
+                    _cells(job),
+                    _shape(job),
+                )
                 for level in _LEVELS:
                     library = str(folder / f"{number}{level}.so")
                     execute([self._gcc, *_FLAGS, level, f"{number}.c", "-o", library, "-lm"], folder)
@@ -54,6 +63,15 @@ def row_fields(program: Program) -> c_harness.Fields:
 
 def answer_fields(program: Program) -> c_harness.Fields:
     return [(output.name, output_type(output)) for output in outputs_of(program)]
+
+
+def _shape(job: Job) -> c_harness.Shape | None:
+    if not job.stride:
+        return None
+    declared = _CONTRIBUTIONS.search(job.source)
+    if declared is None:
+        raise CodeFailed("the file declares no type of contributions; compile it with --contributions")
+    return job.stride, int(declared[1]), int(declared[2]), int(declared[3] or 0)
 
 
 def _prefix(source: str) -> str:

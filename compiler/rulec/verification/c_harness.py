@@ -23,12 +23,17 @@ _FEWEST_ROWS = 100  # a batch of fewer might be scored row by row, so a short on
 Fields = Sequence[tuple[str, str]]
 """The name and the C type of each field. An array is given as its elements."""
 
+Shape = tuple[int, int, int, int]
+"""Of contributions: the stride between the rows to check, and the numbers of scores, columns and reasons."""
+
 
 def structure(fields: Fields) -> Any:
     return type("Structure", (ctypes.Structure,), {"_fields_": [(name, TYPES[kind]) for name, kind in fields]})
 
 
-def call(path: str, prefix: str, inputs: Fields, outputs: Fields, cells: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+def call(
+    path: str, prefix: str, inputs: Fields, outputs: Fields, cells: list[tuple[Any, ...]], shape: Shape | None
+) -> dict[str, list[Any]]:
     library, answer_type, label_type = ctypes.CDLL(path), structure(outputs), TYPES[outputs[0][1]]
     repeated = cells * (_FEWEST_ROWS // max(len(cells), 1) + 1)
     rows = (structure(inputs) * len(repeated))(*repeated)
@@ -42,7 +47,30 @@ def call(path: str, prefix: str, inputs: Fields, outputs: Fields, cells: list[tu
     found |= {f"{name}/batch": [getattr(answer, name) for answer in answers[: len(cells)]] for name, _ in outputs}
     found["prediction/predict"] = [predict(ctypes.byref(row)) for row in rows[: len(cells)]]
     found["prediction/predict_batch"] = predictions[: len(cells)]
+    if shape:
+        found |= _contributions(library, prefix, rows[: len(cells) : shape[0]], *shape[1:])
     return {name: list(map(_decoded, values)) for name, values in found.items()}
+
+
+def _contributions(
+    library: Any, prefix: str, rows: list[Any], scores: int, columns: int, reasons: int
+) -> dict[str, list[Any]]:
+    """The first row goes through the function for one row, and the others through that for a batch."""
+    fields = [("values", ctypes.c_double * (scores * columns)), ("reasons", ctypes.c_char_p * reasons)]
+    found_type: Any = type("Structure", (ctypes.Structure,), {"_fields_": fields})
+    found = (found_type * len(rows))()
+    if rows:
+        library[f"{prefix}_contribute_batch"]((type(rows[0]) * len(rows))(*rows), ctypes.c_size_t(len(rows)), found)
+        contribute = library[f"{prefix}_contribute"]
+        contribute.restype = found_type
+        found[0] = contribute(ctypes.byref(rows[0]))
+    names = [name for name in (ctypes.c_char_p * columns).in_dll(library, f"{prefix}_columns") if name is not None]
+    return {
+        "contributions.columns": names,
+        "contributions.base": list((ctypes.c_double * scores).in_dll(library, f"{prefix}_base")),
+        "contributions.values": [value for row in found for value in row.values] if names else [],
+        "contributions.reasons": [reason for row in found for reason in row.reasons],
+    }
 
 
 def _decoded(value: Any) -> Any:

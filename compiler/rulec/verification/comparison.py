@@ -5,9 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from rulec.analysis.attribution import TOLERANCE, attribution_of, ranking_of
+from rulec.targets.settings import CompileOptions
 from rulec.targets.sql.dialects import DIALECTS
-from rulec.verification.jobs import CodeFailed, Outputs, Row
+from rulec.verification.jobs import CodeFailed, Job, Outputs, Row
 from rulec_runtime.batch import evaluate
+from rulec_runtime.cards import REASONS
 from rulec_runtime.interpreter import exp_ulps, interpret
 from rulec_runtime.ir import Program
 from rulec_runtime.outputs import outputs_of
@@ -31,7 +36,7 @@ def expected_outputs(program: Program, rows: Sequence[Row]) -> Outputs:
     answers = [interpret(program, row) for row in rows[:count]]
     columns = {output: [answer.value(output) for answer in answers] for output in outputs_of(program)}
     if rest := rows[count:]:
-        batch = evaluate(program, {own.name: [row[own.name] for row in rest] for own in program.inputs} or {"": rest})
+        batch = evaluate(program, _columns(program, rest))
         for output, column in columns.items():
             column += batch.column(output).tolist()
     return {output.name: column for output, column in columns.items()}
@@ -62,6 +67,46 @@ def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, fo
             if wanted != value and not (ulps and _close(wanted, value, is_share, ulps)):
                 mismatches.setdefault(index, Mismatch(rows[index], output, wanted, value))
     return [mismatches[index] for index in sorted(mismatches)]
+
+
+def contribution_mismatches(job: Job, found: Outputs) -> list[Mismatch]:
+    """Takes the contributions out of `found`. The reasons must be those that the code's own contributions give."""
+    parts = {name: found.pop(name) for name in list(found) if name.startswith("contributions.")}
+    if not (isinstance(job.code, CompileOptions) and job.stride and job.rows):
+        return []
+    from rulec.analysis.shapley import contributions_of  # which loads numba
+
+    program, rows = job.program, job.rows[:: job.stride]
+    attribution = attribution_of(program)
+    ranking = ranking_of(program, job.code.reasons, job.code.positive_class)
+    wanted = contributions_of(program, _columns(program, rows))
+    allowed = TOLERANCE * np.maximum(attribution.size, np.abs(wanted))
+    mismatches: dict[int, Mismatch] = {}
+    for way in sorted({name.partition("/")[2] for name in parts} | {""}):
+        columns, base, values, reasons = (
+            parts.get(f"contributions.{part}{'/' * bool(way)}{way}", [])
+            for part in ("columns", "base", "values", "reasons")
+        )
+        if columns != list(attribution.columns) or len(values) != wanted.size or len(base) != len(attribution.base):
+            raise CodeFailed("the code's contributions are not for the columns and scores of these rules")
+        if not (np.abs(base - attribution.base) <= TOLERANCE * attribution.size).all():
+            raise CodeFailed(f"the base of the code's contributions is {base}, not {attribution.base.tolist()}")
+        given = np.reshape(values, wanted.shape)
+        for place in map(tuple, np.argwhere(~(np.abs(given - wanted) <= allowed)).tolist()):
+            output = f"the contribution of {columns[place[2]]}"
+            mismatches.setdefault(place[0], Mismatch(rows[place[0]], output, wanted[place].item(), given[place].item()))
+        phrases = np.array([*ranking.phrases, None], object)[ranking.reasons(given)].ravel() if ranking else ()
+        if len(reasons) != len(phrases):
+            raise CodeFailed("the code and these options differ in whether contributions come with reasons")
+        for index, (phrase, reason) in enumerate(zip(phrases, reasons, strict=True)):
+            if phrase != reason:
+                row, rank = divmod(index, REASONS)
+                mismatches.setdefault(row, Mismatch(rows[row], f"reason {rank + 1}", phrase, reason))
+    return list(mismatches.values())
+
+
+def _columns(program: Program, rows: Sequence[Row]) -> dict[str, Any]:
+    return {feature.name: [row[feature.name] for row in rows] for feature in program.inputs} or {"": rows}
 
 
 def _close(wanted: float, value: Any, is_share: bool, ulps: float) -> bool:

@@ -37,7 +37,8 @@ class JavaEngine:
                 (folder / f"{number}.rows").write_bytes(encode_rows(job))
             options = ["-J" + _QUICK_START, "-Xlint:all", "-Werror", "-encoding", "UTF-8", "-cp", "."]
             execute([self._javac, *options, "RulecHarness.java", *sources], folder)
-            execute([self._java, "-cp", ".", "RulecHarness", *classes], folder)
+            arguments = [f"{name}:{job.stride}" for name, job in zip(classes, jobs, strict=True)]
+            execute([self._java, "-cp", ".", "RulecHarness", *arguments], folder)
             return [decode_outputs(folder / f"{number}.out") for number in range(len(jobs))]
 
 

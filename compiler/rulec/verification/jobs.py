@@ -7,12 +7,15 @@ from typing import Any, Protocol
 from rulec.targets.settings import CodeOptions
 from rulec_runtime.ir import Program
 
+_MOST_CONTRIBUTING = 1_000_000  # rows x rules
+
 Row = Mapping[str, Any]
 
 Outputs = dict[str, list[Any]]
 """A value per row for each of `outputs_of` a program, by its name.
 
-A further way to the same output follows a slash, as in `prediction/batch`.
+A further way to the same output follows a slash, as in `prediction/batch`. Contributions come as flat lists, under
+`contributions.columns`, `.base`, `.values` and `.reasons`.
 """
 
 
@@ -22,6 +25,11 @@ class Job:
     source: str
     rows: Sequence[Row]
     code: CodeOptions = field(default_factory=CodeOptions)
+
+    @property
+    def stride(self) -> int:
+        """Contributions are checked on every nth row, as they take a pass over every rule; 0 if not at all."""
+        return 1 + len(self.rows) * len(self.program.rules) // _MOST_CONTRIBUTING if self.code.contributes else 0
 
 
 class Engine(Protocol):

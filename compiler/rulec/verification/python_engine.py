@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulec.verification.jobs import CodeFailed, Job, Outputs, by_output
+from rulec_runtime.cards import REASONS
 
 
 class PythonEngine:
@@ -29,4 +30,18 @@ def _run(job: Job) -> Outputs:
     return by_output(explained) | {
         "prediction/predict": [module["predict"](row) for row in job.rows],
         "prediction/batch": module["predict_batch"](columns or {"row": list(job.rows)}).tolist(),
+        **(_contributions(list(map(module["contributions"], job.rows[:: job.stride]))) if job.stride else {}),
     }
+
+
+def _contributions(answers: Sequence[dict[str, Any]]) -> Outputs:
+    found: Outputs = {f"contributions.{part}": [] for part in ("columns", "base", "values", "reasons")}
+    for answer in answers:
+        has_classes = isinstance(answer["base"], dict)
+        by_score = list(answer["contributions"].values()) if has_classes else [answer["contributions"]]
+        found["contributions.columns"] = list(by_score[0])
+        found["contributions.base"] = list(answer["base"].values()) if has_classes else [answer["base"]]
+        found["contributions.values"] += [value for values in by_score for value in values.values()]
+        if "reasons" in answer:
+            found["contributions.reasons"] += answer["reasons"] + [None] * (REASONS - len(answer["reasons"]))
+    return found

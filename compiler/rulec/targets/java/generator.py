@@ -1,10 +1,23 @@
 """From a flow to the members of the Java class."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from rulec.targets.flow import Apply, Expression, FirstMatch, Flow, Let, Step, TopK, Total, Variable, names_in
+from rulec.targets.flow import (
+    Apply,
+    Contributions,
+    Expression,
+    FirstMatch,
+    Flow,
+    Let,
+    Step,
+    TopK,
+    Total,
+    Variable,
+    names_in,
+)
 from rulec.targets.java.batches import batch_context
 from rulec.targets.java.layout import METHOD_BYTES, Block, JavaMethod, Layout, Line, Parameters, statement
 from rulec.targets.java.spelling import (
@@ -70,7 +83,7 @@ class _Generator:
         self._lookups: dict[Variable, str] = {}
         self._additions: list[str] = []
         self._declared: dict[str, str] = {}
-        for step in flow.steps:
+        for step in flow.every_step:
             self._prepare(step)
 
     def context(self, name: str) -> dict[str, Any]:
@@ -100,6 +113,7 @@ class _Generator:
             "read": layout.statements("read", reads, {"values": "Map<String, ?>", "row": "Row"}),
             "clear": layout.statements("clear", (field["clear"] for field in fields), {"row": "Row"}),
             "layout": layout,
+            "contributing": flow.contributions and self._contributing(flow.contributions, name),
             **batch_context(flow, name, spelling, layout),
         }
         if match := flow.only_match:
@@ -108,6 +122,41 @@ class _Generator:
         if context["sieve"] and flow.total:
             spelling.names |= {result.name: f"totals[{slot}][i]" for slot, result in enumerate(flow.total.results)}
             context["from_totals"] = self._lines(flow.prediction_steps[1:], [flow.prediction])
+        return context
+
+    def _contributing(self, contributions: Contributions, name: str) -> dict[str, Any]:
+        if name in ("Contributions", "Descent"):
+            raise RulecError(f"the generated Java uses a class named {name} itself; choose another name")
+        spelling, layout = self._spelling, self._layout
+        attribution, ranking = contributions.attribution, contributions.ranking
+
+        def numbers(stem: str, values: Any) -> str:
+            text = spelling.numbers(list(values))
+            return layout.constant("double[]", stem, text, 130 + len(text) // 500)
+
+        def texts(stem: str, values: Any) -> str:
+            text = spelling.texts(values)
+            listed = text if text.startswith("texts(") else f"new String[] {{{text}}}"
+            return layout.constant("String[]", stem, listed, 130 + len(text) // 500)
+
+        context = {
+            "steps": self._lines(contributions.steps, [value for _, _, value in contributions.additions]),
+            "additions": [(*place, spelling.expression(value)) for *place, value in contributions.additions],
+            "columns": texts("COLUMNS", attribution.columns),
+            "base": numbers("BASE", attribution.base.tolist()),
+        }
+        if ranking:
+            context |= {"phrases": texts("PHRASES", ranking.phrases), "phrase_of": numbers("PHRASE", ranking.phrase_of)}
+        if contributions.trees:
+            blocks = (
+                ([statement(f"passes[{number}] = {' && '.join(map(spelling.test, tests))}")], bytecode_size(tests) + 20)
+                for number, tests in enumerate(contributions.conditions)
+            )
+            parameters = self._parameters_for({tests[0].feature for tests in contributions.conditions})
+            context["testing"] = layout.procedure("test", blocks, {**parameters, "passes": "boolean[]"})
+            context["leaves"] = numbers("LEAVES", contributions.leaves)
+            for part in ("forks", "trees", "points"):
+                context[part] = numbers(part.upper(), itertools.chain.from_iterable(getattr(contributions, part)))
         return context
 
     def _classes(self, label_type: str) -> Iterator[str]:
@@ -229,7 +278,10 @@ class _Generator:
 
     def _parameters(self, matches: Iterable[FirstMatch]) -> Parameters:
         """The row, and the values of earlier steps that these lists test."""
-        needed = {name for match in matches for name in match.needs} - {column.name for column in self._flow.inputs}
+        return self._parameters_for({name for match in matches for name in match.needs})
+
+    def _parameters_for(self, tested: set[str]) -> Parameters:
+        needed = tested - {column.name for column in self._flow.inputs}
         return {"row": "Row"} | {self._spelling.names[name]: "double" for name in self._flow.tested if name in needed}
 
     def _position_in(self, match: FirstMatch) -> Leaf:

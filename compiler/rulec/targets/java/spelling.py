@@ -100,7 +100,7 @@ class Spelling(Writer):
     }
 
     def __init__(self, flow: Flow, layout: Layout) -> None:
-        super().__init__(flow, ["row", "totals", "i"])
+        super().__init__(flow, ["row", "totals", "i", "passes", "found"])
         self.field = identifiers((feature.name for feature in flow.declared), reserved=KEYWORDS)
         # A column with further values that mean missing is read through a method that maps them.
         self.names = {
