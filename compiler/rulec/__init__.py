@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rulec.api.measuring import measure as measure
     from rulec.api.merging import merge as merge
     from rulec.api.pools import RulePool as RulePool
+    from rulec.api.predicting import contributions as contributions
     from rulec.api.predicting import predict as predict
     from rulec.api.refreshing import refresh as refresh
     from rulec.api.reporting import write_report as write_report
@@ -53,6 +54,7 @@ _LAZY = {
     "evaluate": "rulec.api.measuring",
     "explain": "rulec.api.explaining",
     "refresh": "rulec.api.refreshing",
+    "contributions": "rulec.api.predicting",
     "predict": "rulec.api.predicting",
     "verify": "rulec.api.verifying",
     "compare": "rulec.api.comparing",

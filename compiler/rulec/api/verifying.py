@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rulec.analysis.attribution import TOLERANCE
 from rulec.analysis.witnesses import Witnesses, find_witnesses
 from rulec.api.rows import read_rows, with_names
 from rulec.base import progress
@@ -19,9 +20,10 @@ from rulec.language.printer import fingerprint
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
 from rulec.tables.writing import write_table
-from rulec.targets.registry import TARGETS, chosen_targets, generate, generate_each, targets_for
-from rulec.targets.settings import CodeOptions
+from rulec.targets.registry import CONTRIBUTING, TARGETS, chosen_targets, generate, generate_each, targets_for
+from rulec.targets.settings import CodeOptions, CompileOptions
 from rulec.verification.comparison import expected_outputs
+from rulec.verification.jobs import Job
 from rulec.verification.server_databases import target_of
 from rulec.verification.verdicts import Verdict, verify_sources
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -40,6 +42,7 @@ class Verification(Printable):
     _witnesses: Witnesses
     _data_rows: int
     _by_name: bool
+    _stride: int = 0
 
     @property
     def ok(self) -> bool:
@@ -61,6 +64,9 @@ class Verification(Printable):
         lines.append(
             columns_text([[f"  {verdict.target}", verdict.engine, verdict.summary] for verdict in verdicts], left=3)
         )
+        if self._stride:
+            which = "every row" if self._stride == 1 else f"one row in {self._stride:,}"
+            lines.append(f"Contributions were compared on {which}, within {TOLERANCE:g} of the model's largest addend.")
         if witnesses.undecided:
             lines.append(
                 f"Undecided: {counted(witnesses.undecided, 'search', 'searches')} for a witness row hit the cap."
@@ -93,7 +99,7 @@ def verify(
     answers. Other keywords are those of `rulec.compile`, and those that say how a file is read.
     """
     program, reading = as_program(program), take_options(Reading, options)
-    settings, refusals = only_options(CodeOptions, options, "verify"), dict[str, str]()
+    settings, refusals = only_options(CompileOptions, options, "verify"), dict[str, str]()
     path = None if code is None or (isinstance(code, str) and "\n" in code) else Path(code)
     label = None if code is None else "the code" if path is None else path.name
     asked = _asked_targets(chosen_targets(targets), label, dsn)
@@ -104,6 +110,8 @@ def verify(
             warnings.warn(message, RulecWarning, stacklevel=2)
     elif asked:
         sources = {target: generate(program, target, settings) for target in asked}
+    elif settings.contributes:
+        sources = {target: generate(program, target, settings) for target in CONTRIBUTING}
     else:
         sources, refusals = generate_each(program, targets_for(program), settings)
     tables = [] if X is None else [read_rows(with_names(X, program), program.inputs, reading).table]
@@ -127,7 +135,8 @@ def verified(
         witnesses = find_witnesses(program)
     verdicts = verify_sources(program, sources, [*witnesses.rows, *rows], code, dsn)
     verdicts += (Verdict(target, absent=why) for target, why in refusals.items())
-    return Verification(verdicts, witnesses, len(rows), by_name)
+    stride = Job(program, "", [*witnesses.rows, *rows], code).stride
+    return Verification(verdicts, witnesses, len(rows), by_name, stride)
 
 
 def plain_rows(program: Program, tables: Iterable[Table]) -> Iterator[dict[str, Any]]:

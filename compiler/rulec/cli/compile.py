@@ -11,7 +11,7 @@ from rulec.cli.terminal import emit
 from rulec.language.parser import load
 from rulec.spreadsheets.writing import save_card
 from rulec.targets.registry import TABLE, TARGETS, file_name, generate
-from rulec.targets.settings import CodeOptions
+from rulec.targets.settings import CompileOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.generator import dbt_files
 
@@ -19,7 +19,7 @@ from rulec.targets.sql.generator import dbt_files
 def run(
     file: RulesFile,
     to: Annotated[str, typer.Option(metavar="TARGET", help=f"One of: {', '.join([*TARGETS, TABLE])}.")],
-    code: CodeOptions,
+    code: CompileOptions,
     output: Output = None,
 ) -> None:
     """Compile rules to source code that needs nothing from rulec."""

@@ -21,6 +21,7 @@ _COMMANDS = {
     "import": "rulec.cli.import_model",
     "check": "rulec.cli.check",
     "predict": "rulec.cli.predict",
+    "contributions": "rulec.cli.contributions",
     "compile": "rulec.cli.compile",
     "verify": "rulec.cli.verify",
     "diff": "rulec.cli.diff",

@@ -10,7 +10,7 @@ from rulec.cli.arguments import RulesFile
 from rulec.cli.terminal import Exit
 from rulec.tables.reading import Reading
 from rulec.targets.registry import TARGETS
-from rulec.targets.settings import CodeOptions
+from rulec.targets.settings import CompileOptions
 
 if TYPE_CHECKING:
     from rulec.api.verifying import Verification
@@ -27,7 +27,7 @@ Targets = Annotated[
 
 def run(
     file: RulesFile,
-    settings: CodeOptions,
+    settings: CompileOptions,
     reading: Reading,
     to: Targets = None,
     code: Annotated[Path | None, typer.Option(help="Run this file, as deployed, in place of fresh code.")] = None,

@@ -16,7 +16,7 @@ from rulec.targets.flow import Flow
 from rulec.targets.java import generator as java
 from rulec.targets.java.spelling import checked_package, class_name
 from rulec.targets.lowering import lower
-from rulec.targets.settings import CodeOptions
+from rulec.targets.settings import CodeOptions, CompileOptions
 from rulec.targets.spelling import name_words, refuse_nul
 from rulec.targets.sql import generator as sql
 from rulec.targets.sql.dialects import DIALECTS
@@ -38,7 +38,7 @@ def _lowered(write: Callable[[Flow, CodeOptions], str], without_nul: str = "") -
     def generate(program: Program, options: CodeOptions) -> str:
         if without_nul:
             refuse_nul(program, without_nul)
-        return write(lower(program), options)
+        return write(lower(program, options), options)
 
     return generate
 
@@ -47,6 +47,7 @@ TABLE = "table"
 """A card for a person to read and edit in a spreadsheet. It is no code, so it is not among the targets."""
 
 _IGNORED_FORMS = ("select", "view", "case")  # by other languages, so that one command can write SQL and them
+CONTRIBUTING = ("python", "java", "c")
 _DEFAULT_DIALECTS = ("sqlite", "duckdb", "postgres", "mysql", "spark")
 
 TARGETS = {
@@ -67,11 +68,11 @@ TARGETS = {
 def compile(program: Program | str | PathLike[str], target: str, **options: Any) -> str:
     """The source text of a program, or of a rules file, in a target language.
 
-    The options are `name`, `table`, `form`, `keep`, `prefix`, `package`, `exact_text` and `allow_stale`, as for
-    `rulec compile`.
+    The options are `name`, `table`, `form`, `keep`, `prefix`, `package`, `exact_text`, `allow_stale`, `contributions`,
+    `reasons` and `positive_class`, as for `rulec compile`.
     """
     program = as_program(program) if isinstance(program, str | PathLike) else program
-    code = only_options(CodeOptions, options, "compile")
+    code = only_options(CompileOptions, options, "compile")
     source = generate(program, target, code)
     require_fresh(program, code.allow_stale)
     return source
@@ -83,6 +84,11 @@ def generate(program: Program, target: str, code: CodeOptions) -> str:
         return card_csv(validated(program))
     if target not in DIALECTS and code.form not in _IGNORED_FORMS:
         raise RulecError(f"the form {code.form} is for SQL, not for {target}")
+    if code.contributes and target not in CONTRIBUTING:
+        raise RulecError(
+            f"{target} cannot give contributions or their reasons. Compile to c, java or python, "
+            "or work them out with `rulec contributions` and join them to the table"
+        )
     with progress.stage(f"compiling to {target}"):
         return TARGETS[target].generate(validated(program), code)
 

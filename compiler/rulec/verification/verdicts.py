@@ -9,7 +9,13 @@ from itertools import chain
 
 from rulec.base import progress
 from rulec.targets.settings import CodeOptions
-from rulec.verification.comparison import Mismatch, expected_outputs, find_mismatches, require_outputs
+from rulec.verification.comparison import (
+    Mismatch,
+    contribution_mismatches,
+    expected_outputs,
+    find_mismatches,
+    require_outputs,
+)
 from rulec.verification.engines import ENGINES
 from rulec.verification.jobs import CodeFailed, EngineAbsent, Job, Outputs, Row
 from rulec.verification.stopping import SideThread
@@ -101,8 +107,12 @@ def _check(target: str, job: Job, expected: Outputs, dsn: str | None) -> Verdict
                 job, expected = storable(job, expected)
             verdict = Verdict(target, engine.version, len(job.rows))
             found = engine.run([job])[0]
+        wrong_parts = contribution_mismatches(job, found)
         require_outputs(target, job.program, expected, found)
-        return replace(verdict, mismatches=tuple(find_mismatches(job.program, job.rows, expected, found)))
+        by_row = {
+            id(wrong.row): wrong for wrong in (*wrong_parts, *find_mismatches(job.program, job.rows, expected, found))
+        }
+        return replace(verdict, mismatches=tuple(by_row.values()))
     except EngineAbsent as absent:
         return replace(verdict, absent=str(absent))
     except CodeFailed as failure:
