@@ -16,7 +16,7 @@ COMPILER = ROOT / "compiler"
 LAYERS = [
     {"base"},
     {"language", "analysis", "tables"},
-    {"ensembles", "coverage", "spreadsheets"},
+    {"ensembles", "importers", "coverage", "spreadsheets"},
     {"evaluation"},
     {"targets", "learners"},
     {"verification", "report"},
