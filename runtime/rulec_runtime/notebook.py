@@ -3,8 +3,9 @@
 from html import escape
 from itertools import islice
 
-from rulec_runtime.cards import bands
+from rulec_runtime.cards import points_of
 from rulec_runtime.elements import Rule, Structure, Sum, Vote, every_rule
+from rulec_runtime.formulas import formula_text
 from rulec_runtime.text import (
     counted,
     format_condition,
@@ -16,64 +17,81 @@ from rulec_runtime.text import (
 )
 
 _ROWS_SHOWN = 200
+_RULE_HEADER = ["rule", "if", "then", "reason", "rows"]
 
 
 def html_table(program: Structure) -> str:
-    if program.card:
-        columns = {name: cells for name, *cells in zip(*card_rows(program), strict=True)}
-    else:
-        rules = list(islice(every_rule(program), _ROWS_SHOWN))
-        columns = {name: [_cells(program, rule)[name] for rule in rules] for name in _cells(program, rules[0])}
-    columns = {name: cells for name, cells in columns.items() if any(cells)}
-    head = "".join(f'<th style="text-align:left">{escape(name)}</th>' for name in columns)
-    body = "".join(
-        "<tr>" + "".join(f'<td style="text-align:left">{escape(cell)}</td>' for cell in row) + "</tr>"
-        for row in zip(*columns.values(), strict=True)
-    )
-    caption = escape(card_caption(program) if program.card else _caption(program))
-    return f"<table><caption>{caption}</caption><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    lets = [[let.name, formula_text(let.formula)] for let in program.lets]
+    terms = [[term.feature, value_text(term.slopes), number_text(term.centre)] for term in program.terms]
+    tables = [
+        ("Derived values", [["name", "formula"], *lets]),
+        (card_caption(program), card_rows(program)) if program.card else (_caption(program), _rule_rows(program)),
+        ("Terms", [["value", "coefficient", "from"], *terms]),
+        *(
+            (f"Decision {decision.name}", [_RULE_HEADER, *map(_rule_cells, decision.all_rules)])
+            for decision in program.decisions
+        ),
+    ]
+    return "".join(_html(caption, without_empty_columns(rows)) for caption, rows in tables if rows[1:])
+
+
+def _html(caption: str, rows: list[list[str]]) -> str:
+    def line(tag: str, cells: list[str]) -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells) + "</tr>"
+
+    head = line("th", rows[0])
+    body = "".join(line("td", row) for row in rows[1:])
+    return f"<table><caption>{escape(caption)}</caption><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+
+def rate_text(rate: float) -> str:
+    """With two digits that count, down to 0.1%."""
+    return share_text(rate, ".2%" if 0 < rate < 0.00995 else ".1%")
 
 
 def card_rows(program: Structure) -> list[list[str]]:
-    """A header, the base, and a row for each band. Columns that would be empty are left out."""
-    card, classes = program.card, list[object](program.target.classes)
+    """A header, the base, and a row for each band: its list, condition, points, rows, rate and reason."""
+    card = program.card
     assert card is not None
+    classes = list[object](program.target.classes)
     rate = "rate" if card.flagged is None else f"rate of {plain_text(card.flagged)}"
-    rows = [["list", "band", "points", "rows", rate, "reason"], ["base", "", str(card.base), "", "", ""]]
+    rows = [["list", "band", "points", "rows", rate, "reason"], ["base", "", number_text(card.base), "", "", ""]]
     for rule_list in program.lists:
-        for rule, band in zip(rule_list.all_rules, bands(rule_list), strict=True):
-            name, points = (
-                rule_list.name * (rule is rule_list.all_rules[0]),
-                f"{band.points:+d}" if band.points else "0",
-            )
-            size = "" if rule.rows is None else f"{rule.rows:,}"
-            share = share_text(rule.probabilities[classes.index(card.flagged)], ".1%") if rule.probabilities else ""
-            rows.append([name, format_condition(rule.tests) or "otherwise", points, size, share, rule.reason or ""])
-    return without_empty_columns(rows)
+        for place, (rule, points) in enumerate(zip(rule_list.all_rules, points_of(rule_list), strict=True)):
+            _, band, _, reason, size = _rule_cells(rule)
+            share = rate_text(rule.probabilities[classes.index(card.flagged)]) if rule.probabilities else ""
+            added = "+" * (points > 0) + number_text(points)
+            rows.append(["" if place else rule_list.name, band, added, size, share, reason])
+    return rows
 
 
 def card_caption(program: Structure) -> str:
-    card, conditions = program.card, counted(sum(rule.length for rule in program.rules), "condition")
+    card = program.card
     assert card is not None
-    opening = f"A card with {conditions}. Add to the base the points of the first band that matches in each list."
+    conditions = counted(sum(rule.length for rule in program.rules), "condition")
+    opening = f"A card with {conditions}. In each list, the first band that matches adds its points."
     if card.flagged is None:
-        return f"{opening}\nThe prediction is the total times {number_text(card.unit)}."
-    odds = f"At {number_text(card.at)} the odds against it are {number_text(card.odds)} to 1"
-    label = value_text(card.flagged)
-    return f"{opening}\nA total below {card.below} is {label}. {odds}, and {number_text(card.double)} more double them."
+        return f"{opening}\nThe prediction is the total{f' times {number_text(card.unit)}' * (card.unit != 1)}."
+    side, change = ("above", "halve") if card.rising else ("below", "double")
+    return (
+        f"{opening}\nA total {side} {number_text(card.below)} is {value_text(card.flagged)}.\n"
+        f"At {number_text(card.at)} the odds against it are {number_text(card.odds)} to 1, "
+        f"and {number_text(card.double)} more points {change} them."
+    )
 
 
-def _cells(program: Structure, rule: Rule) -> dict[str, str]:
-    cells = {
-        "rule": rule.id,
-        "if": format_condition(rule.tests) or "otherwise",
-        "then": plain_text(rule.outcome),
-        "reason": rule.reason or "",
-        "rows": "" if rule.rows is None else f"{rule.rows:,}",
-    }
-    for position, label in enumerate(program.target.classes):
-        cells[f"P({plain_text(label)})"] = share_text(rule.probabilities[position], ".3f") if rule.probabilities else ""
-    return cells
+def _rule_cells(rule: Rule) -> list[str]:
+    size = "" if rule.rows is None else f"{rule.rows:,}"
+    return [rule.id, format_condition(rule.tests) or "otherwise", plain_text(rule.outcome), rule.reason or "", size]
+
+
+def _rule_rows(program: Structure) -> list[list[str]]:
+    classes = program.target.classes
+    rows = [[*_RULE_HEADER, *(f"P({plain_text(label)})" for label in classes)]]
+    for rule in islice(every_rule(program), _ROWS_SHOWN):
+        shares = [share_text(share, ".3f") for share in rule.probabilities or ()]
+        rows.append([*_rule_cells(rule), *(shares or [""] * len(classes))])
+    return rows
 
 
 def _caption(program: Structure) -> str:

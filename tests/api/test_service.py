@@ -187,7 +187,7 @@ def test_refreshing_on_the_training_rows_does_not_state_their_luck():
 def test_a_rounded_probability_does_not_read_as_certain():
     text = HAND_WRITTEN.replace('else "good"', 'else "good" [rows 9, probabilities "bad" 0.0003, "good" 0.9997]')
     program = rulec.parse(text.split("  # the committee")[0] + text[text.index("  default") :])
-    assert "[9 rows, p>0.99]" in rules_text(program) and "&lt;0.001" in program._repr_html_()
+    assert '[9 rows, 0.03% "bad"]' in rules_text(program) and "&lt;0.001" in program._repr_html_()
     shown = [share_text(share, ".1%") for share in (0, 0.0004, 0.5, 0.9996, 1)]
     assert shown == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
 

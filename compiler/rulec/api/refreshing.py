@@ -1,67 +1,67 @@
 """`rulec.refresh`."""
 
+import math
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from rulec.analysis.monotonicity import find_violation, positive_position
 from rulec.analysis.staleness import rule_name, with_measured
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
 from rulec.api.provenance import learned_from, recorded, recorded_weights, table_hash
-from rulec.api.rows import has_target, with_names
+from rulec.api.rows import has_target, is_path, target_in, values_of, with_names
 from rulec.base import progress
+from rulec.base.names import class_position
 from rulec.base.options import only_options
 from rulec.base.text import amount_text
 from rulec.ensembles.options import Source
+from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import model_answers
 from rulec.evaluation.counts import rule_counts, rule_outcomes
 from rulec.evaluation.intervals import mean
 from rulec.evaluation.levels import in_classes_of
 from rulec.language.parser import as_program, load, read_source
 from rulec.language.rewriting import with_statistics_of
-from rulec.learners.assembly import smoothed, with_seen_categories, with_shares
+from rulec.learners.assembly import with_seen_categories, with_shares
 from rulec.learners.cases import distinct_cases, scaled_weights
 from rulec.learners.costs import weighted_costs
-from rulec.learners.soft_labels import teach
+from rulec.learners.points.fitting import Observations, regression
+from rulec.learners.soft_labels import as_answers, teach
+from rulec.learners.statistics import (
+    Floats,
+    Rows,
+    rows_by_rule,
+    with_averages,
+    with_counts_and_rates,
+    with_decision_counts,
+)
 from rulec.learners.task import Task
-from rulec.tables.labels import Labels
+from rulec.tables.files import Dataset
+from rulec.tables.labels import Labels, as_labels, event_position
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
 from rulec.tables.unseen import UnseenCategories
 from rulec.tables.weights import Counts, as_evidence, cases_per_row, weights_or_counts
-from rulec_runtime.batch import evaluate, rule_masks
-from rulec_runtime.cards import card_sum
+from rulec_runtime.batch import evaluate
+from rulec_runtime.cards import card_sum, losses_of
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Members, Program, Rates, RuleList, Seen, Sum, Vote
+from rulec_runtime.ir import Card, Members, Program, Rates, RuleList, Seen, Sum, Target, Vote, every_rule
 from rulec_runtime.text import counted, name_text, number_text, share_text, value_text
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 _CLEAR_DEVIANCE = 6.63  # chi-squared at 99%, with one degree of freedom
 _CLEAR_DEVIATIONS = 3.0  # a card has many bands, so one must be further out than usual
-_NEWTON_STEPS = 50
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """`truth` has a column of probabilities for each class, or one of numbers.
-
-    `weights` add up to the effective number of rows, and a row stands for `cases` cases.
-    """
-
-    table: Table
-    truth: Floats
-    weights: Floats
-    cases: Floats
+_CERTAIN = 50.0  # log odds
+_SPREAD_OF_GAPS = 10.0  # in units so small, the ridge of a regression hardly flattens the line
+_NOTABLE_MOVE = 0.01  # of the rows; for a rare decision, a fifth of its share
 
 
 def refresh(
@@ -74,47 +74,55 @@ def refresh(
     counts: Any = None,
     ignore: Collection[str] = (),
     xgboost_missing: float | None = None,
+    positive_class: Any = None,
     **reading: Any,
 ) -> Program:
-    """The same decisions, ids and reasons, with counts and probabilities that are measured on these rows.
+    """The same rules, ids and reasons, with counts, probabilities and averages that are measured on these rows.
 
     `X` is a table or a path, and `y` by default its column of the rules' target. Without true values, a `model` gives
     the probabilities. A card keeps its points and its cut-off, and its odds change only if the rows clearly differ
-    from them. A warning names each outcome that the new rates no longer support.
+    from them. One that only adds up points gets a scale for the event of `y`, or for its `positive_class`.
+    A warning names each outcome that the new rates no longer support, and each decision whose share has moved.
     """
-    program, options = as_program(program), only_options(Reading, reading, "refresh")
-    if isinstance(program.combine, Sum) and not program.card:
-        raise RulecError("a whole model has no statistics to refresh; lists, votes and cards do")
+    program = as_program(program)
+    options = only_options(Reading, reading, "refresh")
+    is_whole_model = isinstance(program.combine, Sum) and not program.card
+    if is_whole_model and not program.decisions:
+        raise RulecError("a whole model has no statistics to refresh; lists, votes, cards and decisions do")
     X = with_names(X, program)
-    if y is None and (model is None or has_target(X, program, options)):
+    if y is None and not is_whole_model and (model is None or has_target(X, program, options)):
         y = program.target.name
+    outcome = _outcome_to_scale_for(program, X, y, options)
+    if positive_class is not None and outcome is None:
+        raise RulecError("positive_class is for a card that has no scale yet, and true values of two classes")
     sample_weight = recorded_weights(program, X, options, weights_or_counts(sample_weight, counts))
     with progress.stage("measuring the rules"):
         source = Source(model, None, xgboost_missing) if y is None else Source()
-        data, teacher = rows_and_model(
-            program, X, Data(y, ignore=tuple(ignore), weights=sample_weight), source, options
-        )
+        reader = replace(program, target=outcome) if outcome else program
+        data, teacher = rows_and_model(reader, X, Data(y, ignore=tuple(ignore), weights=sample_weight), source, options)
         unseen = UnseenCategories(program)
         unseen.add(data.table)
         unseen.warn()
-        labels, shares = (data.labels, None) if teacher is None else model_answers(teacher, program, data.table)
-        assert labels is not None
-        values, classes = in_classes_of(program, labels).values, np.arange(len(program.target.classes))
-        truth = shares if shares is not None else values[:, None] == classes if len(classes) else values[:, None]
-        weights, cases = as_evidence(len(values), data.weights), cases_per_row(len(values), data.weights)
-        rows = _Rows(data.table, truth, weights, cases)
-        fresh = _rescaled(replace(program, lists=tuple(_measured(program, own, rows) for own in program.lists)), rows)
-        is_list_of_classes = program.combine is None and program.target.classes
-        if is_list_of_classes and (task := learned_from(program, X, y, data.labels, data.weights, options)):
-            progress.remark("The rules were learned from these rows, so the rates are drawn towards a smooth model's.")
-            fresh = _allowing_for_the_search(fresh, task)
-        for doubt in (*_doubts(fresh, rows), *_broken_promises(fresh, rows)):
-            warnings.warn(doubt, RulecWarning, stacklevel=2)
+        cases = cases_per_row(data.table.row_count, data.weights)
+        fresh = program
+        if not is_whole_model:
+            rows = _rows(reader, data, teacher)
+            fresh = _with_scale(program, outcome, positive_class, rows) if outcome else _rescaled(program, rows)
+            fresh = _with_statistics(fresh, rows, Rates.LABELS if teacher is None else Rates.MODEL)
+            is_list_of_classes = program.combine is None and program.target.classes
+            if is_list_of_classes and (task := learned_from(program, X, y, data.labels, data.weights, options)):
+                progress.remark(
+                    "The rules were learned from these rows, so the rates are drawn towards a smooth model's."
+                )
+                fresh = _allowing_for_the_search(fresh, task)
+            for doubt in (*_doubts(fresh, rows), *_broken_promises(fresh, rows), *_new_reasons(program, fresh)):
+                warnings.warn(doubt, RulecWarning, stacklevel=2)
+        fresh = with_decision_counts(fresh, data.table, cases)
+        for move in _moved_shares(program, fresh, data.table, cases):
+            warnings.warn(move, RulecWarning, stacklevel=2)
     made = [entry for entry in program.made if not entry[0].startswith("refreshed_")]
-    made += [("refreshed_rows", (len(values),)), ("refreshed_data", (table_hash(data.table, data.labels),))]
-    has_rates = bool(program.target.classes) and not isinstance(program.combine, Vote)
-    rates = (Rates.LABELS if teacher is None else Rates.MODEL) if has_rates else None
-    return with_measured(replace(fresh, rates=rates, made=tuple(made), seen=_seen(program, data.table)))
+    made += [("refreshed_rows", (data.table.row_count,)), ("refreshed_data", (table_hash(data.table, data.labels),))]
+    return with_measured(replace(fresh, made=tuple(made), seen=_seen(program, data.table)))
 
 
 def refreshed_text(path: Path, X: Any, y: Any, **options: Any) -> tuple[Program, str]:
@@ -124,6 +132,20 @@ def refreshed_text(path: Path, X: Any, y: Any, **options: Any) -> tuple[Program,
     return program, text.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else text
 
 
+def _rows(program: Program, data: Dataset, teacher: Teacher | None) -> Rows:
+    labels, shares = (data.labels, None) if teacher is None else model_answers(teacher, program, data.table)
+    assert labels is not None
+    truth = as_answers(in_classes_of(program, labels)) if shares is None else shares
+    return Rows(data.table, truth, as_evidence(len(truth), data.weights), cases_per_row(len(truth), data.weights))
+
+
+def _with_statistics(program: Program, rows: Rows, rates: Rates) -> Program:
+    """A card that states no averages gets none, as they would change its reasons."""
+    has_rates = bool(program.target.classes) and not isinstance(program.combine, Vote)
+    program = replace(with_counts_and_rates(program, rows), rates=rates if has_rates else None)
+    return program if program.lists[0].average is None else with_averages(program, rows)
+
+
 def _seen(program: Program, table: Table) -> tuple[Seen, ...]:
     """Without a record of a column's categories, scoring warns of every one that no rule names.
 
@@ -131,96 +153,172 @@ def _seen(program: Program, table: Table) -> tuple[Seen, ...]:
     """
     tests = (test for rule in program.rules for test in rule.tests if isinstance(test, Members))
     named = {(test.feature, member) for test in tests for member in test.members}
-    known = {own.feature for own in program.seen}
-    found = (own for own in with_seen_categories(program, table).seen if own.feature not in known)
-    return (*program.seen, *(own for own in found if any((own.feature, member) in named for member in own.members)))
-
-
-def _rows_of(program: Program, rule_list: RuleList, table: Table) -> Iterator[Mask]:
-    """For each rule and the default, the rows that it decides or votes on."""
-    left = np.ones(table.row_count, np.bool_)
-    for holds in rule_masks(Program(program.features, program.target, (rule_list,)), table):
-        yield holds if isinstance(program.combine, Vote) else holds & left
-        left &= ~holds
-    yield left
-
-
-def _measured(program: Program, rule_list: RuleList, rows: _Rows) -> RuleList:
-    """A rule that no row reaches keeps the probabilities that it had, or else takes those of all the rows."""
-    rules, target = [], program.target
-    for rule, own in zip(rule_list.all_rules, _rows_of(program, rule_list, rows.table), strict=True):
-        shares = None
-        if target.classes and not isinstance(program.combine, Vote):
-            counted_rows = own if own.any() else ~own
-            shares = smoothed(rows.weights[counted_rows] @ rows.truth[counted_rows], target)
-            shares = shares if own.any() else rule.probabilities or shares
-        rules.append(replace(rule, rows=int(rows.cases @ own), probabilities=shares))
-    return replace(rule_list, rules=tuple(rules[:-1]), default=rules[-1])
+    known = {seen.feature for seen in program.seen}
+    found = (seen for seen in with_seen_categories(program, table).seen if seen.feature not in known)
+    return (*program.seen, *(seen for seen in found if any((seen.feature, one) in named for one in seen.members)))
 
 
 def _allowing_for_the_search(program: Program, task: Task) -> Program:
     """A search picks rules that are lucky on its rows, so their rates there are drawn towards a smooth teacher's."""
-    soft = teach(task, distinct_cases(task), tuple(range(len(task.table.features))))
+    table = task.table.with_derived(program.needed_lets)
+    task = replace(task, table=table)
+    features = tuple(position for position, feature in enumerate(table.features) if not feature.kind.is_date)
+    soft = teach(task, distinct_cases(task), features)
     groups = evaluate(program, soft.cases.table).chosen
     assert groups is not None
     rates = soft.rates(groups, rule_counts(program, task.table, task.goal, scaled_weights(task)[0]))
     return with_shares(program, np.array([rule.rows for rule in program.lists[0].all_rules]), rates)
 
 
-def _rescaled(program: Program, rows: _Rows) -> Program:
+def _outcome_to_scale_for(program: Program, X: Any, y: Any, reading: Reading) -> Target | None:
+    """The target of true values that have two classes, for a card that was not learned and only adds up points."""
+    if not program.card or program.target.classes or recorded(program, "method") or y is None:
+        return None
+    if is_path(X) and isinstance(y, str):
+        found = target_in(X, y, reading)
+    else:
+        found = as_labels(y if is_path(X) else values_of(X, y)).target
+    return found if len(found.classes) == 2 else None
+
+
+def _with_scale(program: Program, target: Target, positive_class: Any, rows: Rows) -> Program:
+    """The odds are stated at the middle of the totals, and the cut-off is where they are even."""
+    assert program.card is not None
+    labels = Labels(target, rows.truth.argmax(axis=1))
+    event = event_position(labels) if positive_class is None else class_position(target, positive_class)
+    totals, evidence = _by_total(program, rows, event)
+    at = float(round(np.average(totals, weights=evidence.weights)))
+    log_odds, slope = _line(totals - at, evidence)
+    flat = evidence.loss(np.full(len(totals), logit(np.average(evidence.answers, weights=evidence.weights))))
+    name = value_text(target.classes[event])
+    if not 2 * (flat - evidence.loss(log_odds + slope * (totals - at))) > _CLEAR_DEVIANCE:
+        raise RulecError(f"on these rows the points say nothing clear about {name}, so no scale can be fitted")
+    card = _on_line(Card(program.card.base, target.classes[event], at=at, rising=slope < 0), log_odds, slope)
+    even = at - log_odds / slope
+    card = replace(card, below=math.floor(even) if card.rising else math.ceil(even))
+    side = "above" if card.rising else "below"
+    message = (
+        f"the card now has a scale: the odds against {name} are {_odds_text(card)}. It flags {side} {card.below}, "
+        "where they are even; write your own cut-off into the 'flag' line, and refresh again"
+    )
+    if card.rising != program.card.rising:
+        message += f". More points turn out to mean {'more' if card.rising else 'less'} risk, so its reasons change"
+    scaled = replace(program, target=target, card=card, combine=card_sum(card, target, program.lists))
+    if any(test.feature == "prediction" for one in program.decisions for rule in one.rules for test in rule.tests):
+        raise RulecError("with a scale, the prediction is a class; let the decisions test 'points' in its place")
+    warnings.warn(message, RulecWarning, stacklevel=3)
+    return scaled
+
+
+def _rescaled(program: Program, rows: Rows) -> Program:
     """A card's odds, and then the points that double them, each move only if that clearly fits the rows better."""
     card = program.card
     if card is None or card.flagged is None:
         return program
-    points = evaluate(program, rows.table).points
-    assert points is not None
-    totals, group = np.unique(points, return_inverse=True)
-    sizes = np.bincount(group, rows.weights)
-    spared = sizes - np.bincount(group, rows.weights * rows.truth[:, program.target.classes.index(card.flagged)])
-    # The log odds against the flagged class are `line[0] + line[1] * (points - at)`.
-    design = np.column_stack([np.ones(len(totals)), totals - card.at])
-    best = stated = np.array([np.log(card.odds), np.log(2) / card.double])
-
-    def deviance(line: Floats) -> float:
-        return float(2 * (sizes * np.logaddexp(0, design @ line) - spared * (design @ line)).sum())
-
-    for free in (1, 2) if 0 < spared.sum() < sizes.sum() else ():
-        line = best.copy()
-        for _ in range(_NEWTON_STEPS):
-            shares, moving = expit(design @ line), design[:, :free]
-            curvature = (moving.T * sizes * shares * (1 - shares)) @ moving
-            step = np.linalg.lstsq(curvature, moving.T @ (spared - sizes * shares))[0]
-            line[:free] += step / max(np.abs(moving @ step).max(), 1)
-        if deviance(best) - deviance(line) > _CLEAR_DEVIANCE and line[1] > 0:
+    totals, evidence = _by_total(program, rows, program.target.classes.index(card.flagged))
+    spared = evidence.weights @ evidence.answers
+    if not 0 < spared < evidence.weights.sum() * (1 - 1e-12):
+        return program
+    gaps = totals - card.at
+    slope = math.log(2) / card.double * (-1 if card.rising else 1)
+    reach = _CERTAIN + np.abs(slope * gaps).max()
+    shifted = brentq(lambda log_odds: evidence.weights @ expit(log_odds + slope * gaps) - spared, -reach, reach)
+    best = stated = (math.log(card.odds), slope)
+    for line in ((shifted, slope), _line(gaps, evidence)):
+        gain = evidence.loss(best[0] + best[1] * gaps) - evidence.loss(line[0] + line[1] * gaps)
+        if 2 * gain > _CLEAR_DEVIANCE and line[1] * slope > 0:
             best = line
     if best is stated:
         return program
-    card = replace(card, odds=float(f"{np.exp(best[0]):.4g}"), double=float(f"{np.log(2) / best[1]:.4g}"))
-    odds = (
-        f"{number_text(card.odds)} to 1 at {number_text(card.at)} points, and double every {number_text(card.double)}"
-    )
-    warnings.warn(f"the card's odds no longer held; they are now {odds}", RulecWarning, stacklevel=3)
-    return replace(program, card=card, combine=card_sum(card, program.target))
+    card = _on_line(card, *best)
+    warnings.warn(f"the card's odds no longer held; they are now {_odds_text(card)}", RulecWarning, stacklevel=3)
+    return replace(program, card=card, combine=card_sum(card, program.target, program.lists))
 
 
-def _doubts(program: Program, rows: _Rows) -> Iterator[str]:
+def _by_total(program: Program, rows: Rows, event: int) -> tuple[Floats, Observations]:
+    """The distinct totals, and the share of each one's rows that the event spares."""
+    totals, group = np.unique(np.asarray(evaluate(program, rows.table).points, np.float64), return_inverse=True)
+    sizes = np.bincount(group, rows.weights).astype(np.float64)
+    spared = np.bincount(group, rows.weights * (1 - rows.truth[:, event])) / sizes.clip(1e-300)
+    return totals, Observations(np.empty((0, len(totals)), np.uint16), spared, sizes, is_logistic=True)
+
+
+def _line(gaps: Floats, evidence: Observations) -> tuple[float, float]:
+    """The log odds against the event where the gap is 0, and what a point adds to them."""
+    unit = float(np.sqrt(np.cov(gaps, aweights=evidence.weights, ddof=0))) / _SPREAD_OF_GAPS or 1.0
+    (log_odds, slope), *_ = regression(np.array([np.ones(len(gaps)), gaps / unit]), evidence)
+    return float(log_odds), float(slope / unit)
+
+
+def _on_line(card: Card, log_odds: float, slope: float) -> Card:
+    return replace(card, odds=float(f"{math.exp(log_odds):.4g}"), double=float(f"{math.log(2) / abs(slope):.4g}"))
+
+
+def _odds_text(card: Card) -> str:
+    change = f"{'halve' if card.rising else 'double'} every {number_text(card.double)}"
+    return f"{number_text(card.odds)} to 1 at {number_text(card.at)} points, and {change}"
+
+
+def _new_reasons(program: Program, fresh: Program) -> Iterator[str]:
+    """On a card with phrases, the bands without one that have fallen below their list's average."""
+    if not program.card or not fresh.card or not any(rule.reason for rule in every_rule(program)):
+        return
+    bands = [
+        rule_name(fresh, new, rule)
+        for old, new in zip(program.lists, fresh.lists, strict=True)
+        for rule, before, after in zip(
+            new.all_rules, losses_of(old, program.card.rising), losses_of(new, fresh.card.rising), strict=True
+        )
+        if after and not before and not rule.reason
+    ]
+    if bands:
+        yield f"these bands can now be a row's reason, but have no 'because': {', '.join(bands)}"
+
+
+def _moved_shares(program: Program, fresh: Program, table: Table, cases: Floats) -> Iterator[str]:
+    """Against the rows that a decision states or, if it states none, against what the earlier file gives these."""
+    is_counted = all(rule.rows is not None for decision in program.decisions for rule in decision.all_rules)
+    earlier = program if is_counted else with_decision_counts(program, table, cases)
+    for before, after in zip(earlier.decisions, fresh.decisions, strict=True):
+        (old_shares, old_rows), (new_shares, new_rows) = _shares(before), _shares(after)
+        moves = []
+        for outcome, new in new_shares.items():
+            old = old_shares[outcome]
+            middle = (old + new) / 2
+            chance = _CLEAR_DEVIATIONS * math.sqrt(middle * (1 - middle) * (1 / old_rows + 1 / new_rows)) * is_counted
+            if abs(new - old) > max(chance, min(_NOTABLE_MOVE, old / 5)):
+                moves.append(f"{value_text(outcome)} from {old:.1%} to {new:.1%}")
+        if moves:
+            yield f"the shares of decision {name_text(after.name)} have moved: {', '.join(moves)}"
+
+
+def _shares(decision: RuleList) -> tuple[dict[Any, float], int]:
+    counts = Counter[Any]()
+    for rule in decision.all_rules:
+        counts[rule.outcome] += rule.rows or 0
+    total = max(counts.total(), 1)
+    return {outcome: count / total for outcome, count in counts.items()}, total
+
+
+def _doubts(program: Program, rows: Rows) -> Iterator[str]:
     """What the rules say that these rows speak against."""
-    if idle := [rule_name(program, own, rule) for own in program.lists for rule in own.rules if not rule.rows]:
+    if idle := [rule_name(program, one, rule) for one in program.lists for rule in one.rules if not rule.rows]:
         yield f"no row here reaches {', '.join(idle)}, so these rows say nothing about {'them' if idle[1:] else 'it'}"
     if program.card:
         yield from _of_bands(program, rows)
         return
-    rule_list, classes = program.lists[0], program.target.classes
-    listed = zip(rule_list.all_rules, rule_outcomes(program), _rows_of(program, rule_list, rows.table), strict=True)
-    reached = [(rule, outcome, own) for rule, outcome, own in listed if rows.weights[own].any()]
-    rates = [np.average(rows.truth[own], 0, rows.weights[own]) for _, _, own in reached]
-    costs = _costs(program, rows, [(outcome, own) for (_, outcome, _), own in zip(reached, rates, strict=True)])
-    for (rule, outcome, own), rate in zip(reached, rates, strict=True):
+    rule_list = program.lists[0]
+    classes = program.target.classes
+    listed = zip(rule_list.all_rules, rule_outcomes(program), rows_by_rule(program, rule_list, rows.table), strict=True)
+    reached = [(rule, outcome, mask) for rule, outcome, mask in listed if rows.weights[mask].any()]
+    rates = [np.average(rows.truth[mask], 0, rows.weights[mask]) for _, _, mask in reached]
+    costs = _costs(program, rows, [(outcome, rate) for (_, outcome, _), rate in zip(reached, rates, strict=True)])
+    for (rule, outcome, mask), rate in zip(reached, rates, strict=True):
         opening = f"the rows no longer support {name_text(rule.id)}: it says {value_text(rule.outcome)}, but"
-        of_rows = f"its {counted(int(rows.cases @ own), 'row')}"
+        of_rows = f"its {counted(int(rows.cases @ mask), 'row')}"
         if not classes:
-            weights = rows.weights[own].view(Counts) if rows.cases.max() > 1 else rows.weights[own]
-            spread = mean(rows.truth[own, 0] - outcome, weights)
+            weights = rows.weights[mask].view(Counts) if rows.cases.max() > 1 else rows.weights[mask]
+            spread = mean(rows.truth[mask, 0] - outcome, weights)
             if spread and spread.interval and not spread.interval[0] <= 0 <= spread.interval[1]:
                 yield f"{opening} {of_rows} average {amount_text(rate[0])}"
         elif (expected := rate @ costs)[outcome] > expected.min() + 1e-12:
@@ -231,30 +329,29 @@ def _doubts(program: Program, rows: _Rows) -> Iterator[str]:
             yield f"{opening} {found}"
 
 
-def _costs(program: Program, rows: _Rows, rates: list[tuple[Any, Floats]]) -> Floats:
+def _costs(program: Program, rows: Rows, rates: list[tuple[Any, Floats]]) -> Floats:
     """The cost of each mistake, by the options that the file was made with."""
     target = program.target
     if not target.classes:
         return np.empty(0)
-    labels, cutoff = Labels(target, rows.truth.argmax(axis=1)), recorded(program, "cutoff")
+    labels = Labels(target, rows.truth.argmax(axis=1))
+    cutoff = recorded(program, "cutoff")
     costs = weighted_costs(recorded(program, "costs"), recorded(program, "class_weight"), labels, rows.weights)
     assert costs is not None
     if len(target.classes) == 2 and (recorded(program, "max_flagged") or recorded(program, "min_precision")):
         # An operating point has no fixed cut-off: a rule should be flagged if it is among the riskiest.
         positive = positive_position(program)
-        flagged, risks = (
-            sum(outcome == positive for outcome, _ in rates),
-            sorted(float(own[positive]) for _, own in rates),
-        )
-        edges = [0.0, *risks, 1.0]
+        flagged = sum(outcome == positive for outcome, _ in rates)
+        edges = [0.0, *sorted(float(rate[positive]) for _, rate in rates), 1.0]
         middle = (edges[-flagged - 2] + edges[-flagged - 1]) / 2
         cutoff = middle if positive else 1 - middle
     return np.array([[0, cutoff], [1 - cutoff, 0]]) if cutoff and len(target.classes) == 2 else costs
 
 
-def _of_bands(program: Program, rows: _Rows) -> Iterator[str]:
+def _of_bands(program: Program, rows: Rows) -> Iterator[str]:
     """A band's points are supported if the whole card is right, on average, about the band's rows."""
-    answers, card = evaluate(program, rows.table), program.card
+    answers = evaluate(program, rows.table)
+    card = program.card
     assert card is not None
     if answers.probabilities is None:
         actual, stated = rows.truth[:, 0], answers.predictions
@@ -264,22 +361,22 @@ def _of_bands(program: Program, rows: _Rows) -> Iterator[str]:
         actual, stated = rows.truth[:, flagged], answers.probabilities[:, flagged]
         variance = stated * (1 - stated)
     for rule_list in program.lists:
-        for rule, own in zip(rule_list.all_rules, _rows_of(program, rule_list, rows.table), strict=True):
-            weights = rows.weights[own]
-            deviation = np.sqrt((weights**2 / rows.cases[own].clip(1)) @ variance[own])
-            if abs(weights @ (actual - stated)[own]) > _CLEAR_DEVIATIONS * deviation:
-                means = (np.average(values[own], weights=weights) for values in (stated, actual))
+        for rule, mask in zip(rule_list.all_rules, rows_by_rule(program, rule_list, rows.table), strict=True):
+            weights = rows.weights[mask]
+            deviation = np.sqrt((weights**2 / rows.cases[mask].clip(1)) @ variance[mask])
+            if abs(weights @ (actual - stated)[mask]) > _CLEAR_DEVIATIONS * deviation:
+                means = (np.average(values[mask], weights=weights) for values in (stated, actual))
                 said, found = (amount_text(one) if card.flagged is None else share_text(one, ".1%") for one in means)
-                size = counted(int(rows.cases @ own), "row")
+                size = counted(int(rows.cases @ mask), "row")
                 yield (
                     f"the rows no longer support the points of {rule_name(program, rule_list, rule)}: "
                     f"the card gives its {size} {said} on average, but they have {found}"
                 )
 
 
-def _broken_promises(program: Program, rows: _Rows) -> Iterator[str]:
+def _broken_promises(program: Program, rows: Rows) -> Iterator[str]:
     """The directions and the operating point that the file was made with."""
-    declared = {feature.name for feature in program.inputs}
+    declared = {feature.name for feature in (*program.inputs, *program.tested)}
     for direction in ("increasing", "decreasing"):
         for name in declared.intersection(recorded(program, direction) or ()):
             if isinstance(find_violation(program, name, direction == "increasing"), tuple):

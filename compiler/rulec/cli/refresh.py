@@ -25,17 +25,27 @@ def run(
     model: Annotated[Path | None, typer.Option(help=_MODEL_HELP)] = None,
     ignore: Ignored = None,
     xgboost_missing: Annotated[float | None, typer.Option(help=XGBOOST_MISSING_HELP)] = None,
+    positive_class: Annotated[
+        str | None, typer.Option(help="For a card that has no scale yet: the event, if not the usual one.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write here, which may be FILE, not to standard output.")
     ] = None,
 ) -> None:
-    """Measure counts and probabilities anew, keeping every decision, id, reason and comment."""
+    """Measure counts, rates and averages anew, keeping every rule, id, reason and comment."""
     from rulec.api.refreshing import refreshed_text
     from rulec.api.summary import rules_text
 
     of_model = {"model": model, "ignore": ignore or (), "xgboost_missing": xgboost_missing}
     program, text = refreshed_text(
-        Path(file), path, target, sample_weight=weights, counts=counts, **of_model, **asdict(reading)
+        Path(file),
+        path,
+        target,
+        sample_weight=weights,
+        counts=counts,
+        positive_class=positive_class,
+        **of_model,
+        **asdict(reading),
     )
     emit(text, output)
     if output is not None:

@@ -1,6 +1,7 @@
 """Put new statistics into a file's own text, so that the user's comments and layout stay."""
 
 import re
+from collections.abc import Iterator
 
 from rulec.language.printer import (
     PROVENANCE_COMMENTS,
@@ -11,8 +12,9 @@ from rulec.language.printer import (
     statistics_text,
 )
 from rulec.language.statements import parse_statement, split_statements
-from rulec.language.transformer import Entry, RuleLine, Version
-from rulec_runtime.ir import Card, Program, Rates, Seen, every_rule
+from rulec.language.transformer import Entry, Header, RuleLine, Version
+from rulec_runtime.ir import Card, Program, Rates, Rule, Seen, Target
+from rulec_runtime.text import number_text
 
 _TOKEN = re.compile(r"""#[^\n]*|("(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`|[\w.+-]+|\S)""")
 _GONE = "\ud800"  # marks a statement that is taken out; no text in a file can hold it
@@ -23,23 +25,37 @@ Change = tuple[int, int, str]
 
 def with_statistics_of(program: Program, text: str) -> str:
     """`text` holds the same rules as the program. It gets their statistics, a card's scale, and the closing records."""
-    parts, end, rules = [], 0, every_rule(program)
+    parts = []
+    end = 0
+    lists = {(False, one.name): one for one in program.lists} | {(True, one.name): one for one in program.decisions}
+    rules: Iterator[Rule] = iter(())
     unwritten = {seen.feature: seen_text(seen) for seen in program.seen}
     for offset, words in split_statements(text):
-        statement, tokens = parse_statement(words), [token for token in _TOKEN.finditer(words) if token[1]]
+        statement = parse_statement(words)
+        tokens = [token for token in _TOKEN.finditer(words) if token[1]]
         spelled = [token[1] for token in tokens]
+        last = tokens[-1].end()
         changes: list[Change] = []
         if isinstance(statement, Version):
             changes = [(*tokens[1].span(), dumps(program).split(maxsplit=2)[1])]
-        elif isinstance(statement, RuleLine):
-            new, last = statistics_text(next(rules), program.target), tokens[-1].end()
+        elif isinstance(statement, Header):
+            rule_list = lists[statement.decides, statement.name]
+            rules = iter(rule_list.all_rules)
+            if rule_list.average not in (None, statement.average):
+                changes = [(*tokens[-1].span(), number_text(rule_list.average or 0))]
+        elif isinstance(statement, RuleLine) and (rule := next(rules)).rows is not None:
+            new = statistics_text(rule, program.target)
             changes = [(tokens[spelled.index("[")].start(), last, new) if "[" in spelled else (last, last, f"  {new}")]
+        elif isinstance(statement, Target) and statement != program.target:
+            changes = [(0, last, next(line for line in dumps(program).split("\n") if line.startswith("target ")))]
+        elif isinstance(statement, Card) and program.card and statement.flagged != program.card.flagged:
+            changes = [(0, last, "\n  ".join(["card", *card_settings(program.card)]))]
         elif isinstance(statement, Card) and program.card and statement != program.card:
-            scale, last = card_settings(program.card)[1], tokens[-1].end()
+            scale = card_settings(program.card)[1]
             at = spelled.index("odds") if "odds" in spelled else None
             changes = [(last, last, f" {scale}") if at is None else (tokens[at].start(), tokens[at + 5].end(), scale)]
         elif isinstance(statement, Entry | Rates):
-            changes = [(0, tokens[-1].end(), _GONE)]
+            changes = [(0, last, _GONE)]
         elif isinstance(statement, Seen):
             unwritten.pop(statement.feature, None)
         for start, stop, new in changes:

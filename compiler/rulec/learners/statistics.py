@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rulec.learners.assembly import smoothed
 from rulec.tables.table import Table
-from rulec_runtime.batch import rule_masks
+from rulec_runtime.batch import evaluate, rule_masks
 from rulec_runtime.cards import points_of
 from rulec_runtime.ir import Program, Rule, RuleList, Vote
 
@@ -86,3 +86,15 @@ def with_averages(program: Program, rows: Rows) -> Program:
             averages = means(passing) if passing.any() else [float(of_rules.max()) for of_rules in gains]
     lists = zip(program.lists, averages, strict=True)
     return replace(program, lists=tuple(replace(one, average=sign * average + 0.0) for one, average in lists))
+
+
+def with_decision_counts(program: Program, table: Table, cases: Floats) -> Program:
+    """Each rule of a decision states its rows, so that a later run can tell whether a share has moved."""
+    if not program.decisions:
+        return program
+    decisions = []
+    for decision, chosen in zip(program.decisions, evaluate(program, table).decided, strict=True):
+        counts = np.bincount(chosen, cases, len(decision.all_rules))
+        rules = [replace(rule, rows=int(count)) for rule, count in zip(decision.all_rules, counts, strict=True)]
+        decisions.append(with_rules(decision, rules))
+    return replace(program, decisions=tuple(decisions))
