@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rulec.api.predicting import predict as predict
     from rulec.api.refreshing import refresh as refresh
     from rulec.api.reporting import write_report as write_report
+    from rulec.api.screening import screen as screen
     from rulec.api.trees import TreeClassifier as TreeClassifier
     from rulec.api.trees import TreeSession as TreeSession
     from rulec.api.verifying import verify as verify
@@ -56,6 +57,7 @@ _LAZY = {
     "refresh": "rulec.api.refreshing",
     "contributions": "rulec.api.predicting",
     "predict": "rulec.api.predicting",
+    "screen": "rulec.api.screening",
     "verify": "rulec.api.verifying",
     "compare": "rulec.api.comparing",
     "from_model": "rulec.api.importing",

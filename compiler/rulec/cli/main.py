@@ -17,6 +17,7 @@ from rulec_runtime.errors import RulecError, RulecWarning
 # Each module has a function `run` or, for a command with sub-commands, a Typer `app`.
 _COMMANDS = {
     "build": "rulec.cli.build",
+    "screen": "rulec.cli.screen",
     "learn": "rulec.cli.learn",
     "import": "rulec.cli.import_model",
     "check": "rulec.cli.check",
