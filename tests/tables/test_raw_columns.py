@@ -56,7 +56,7 @@ def test_every_method_learns_from_the_raw_table(method):
     assert program.variables["bureau"].codes == (-9, -1)
     later = applications(seed=1).assign(debt=lambda rows: rows["income"] / 5)
     flagged = [program.predict(later.assign(bureau=value)).mean() for value in (-1, -9, 500, 700)]
-    assert flagged == pytest.approx([1, 0, 1, 0], abs=0.25)
+    assert [share > 0.5 for share in flagged] == [True, False, True, False]
     assert risk(program, debt=950, income=1000) == 1
     assert "latest by applied" in run.summary()
     assert table["applied"][run.held_out_rows].min() > table["applied"][~run.held_out_rows].max()

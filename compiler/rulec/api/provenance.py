@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulec.analysis.staleness import with_measured
 from rulec.api.options import Learning, Request
-from rulec.api.rows import has_target, is_path, read_rows
+from rulec.api.rows import has_target, is_path, read_rows, weights_column
 from rulec.base import progress
 from rulec.base.options import column_names
 from rulec.base.version import VERSION
@@ -29,7 +29,6 @@ from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table, row_hashes
 from rulec.tables.units import as_recorded, declaring, declaring_target
-from rulec.tables.unseen import NEVER_MISSING
 from rulec.tables.weights import Counts, CountsColumn
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.formulas import formula_text
@@ -91,12 +90,6 @@ def signed(
     except LanguageError as error:
         raise RulecError(f"these rules cannot be written as a file: {error.problems[0].message}") from None
     return program
-
-
-def with_complete_columns(program: Program, table: Table) -> Program:
-    """Recording which tested values no row lacked, so that scoring can count the rows that do."""
-    names = tuple(feature.name for feature in program.tested if not table.has_missing[table.position[feature.name]])
-    return replace(program, made=(*program.made, (NEVER_MISSING, names))) if names else program
 
 
 def _entries(options: Mapping[str, Any], target: Target) -> Iterator[tuple[str, tuple[Any, ...]]]:
@@ -205,12 +198,7 @@ def recorded_weights(program: Program, X: Any, reading: Reading, given: Any = No
         return None if isinstance(given, str) and not given else given
     counts = recorded(program, "counts")
     weights = CountsColumn(counts) if isinstance(counts, str) else recorded(program, "weights")
-    if isinstance(weights, str) and has_target(X, program, reading, weights):
-        return weights
-    if weights:
-        which = f"column {weights!r}, which these rows lack" if isinstance(weights, str) else "case weights"
-        warnings.warn(f"the rules were made with {which}; now every row counts once", RulecWarning, stacklevel=2)
-    return None
+    return weights_column(X, weights, reading, program.inputs)
 
 
 def given_rules(request: Request, options: Sequence[str] = ("start_from", "pin")) -> list[Program]:

@@ -104,6 +104,16 @@ def without_weights(read: Dataset, column: str | None, wanted: Collection[str] =
     return replace(read, table=kept, weights=case_weights(weights, table.row_count, source))
 
 
+def weights_column(X: Any, used: Any, reading: Reading, beside: Sequence[Feature]) -> str | None:
+    """The column of weights or counts that learning `used`, if these other rows have it too."""
+    if isinstance(used, str) and (has_column(Path(X), used, reading, beside) if is_path(X) else used in as_frame(X)):
+        return used
+    if used is not None:
+        which = f"column {used!r}, which these rows lack" if isinstance(used, str) else "case weights"
+        warnings.warn(f"the rules were made with {which}; now every row counts once", RulecWarning, stacklevel=3)
+    return None
+
+
 def weights_in(X: Any, column: Any, row_count: int) -> Weights:
     return case_weights(values_of(X, column), row_count, column)
 

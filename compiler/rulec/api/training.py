@@ -19,7 +19,6 @@ from rulec.api.provenance import (
     given_rules,
     signed,
     task_hash,
-    with_complete_columns,
     with_recorded_defaults,
 )
 from rulec.api.rows import (
@@ -29,6 +28,7 @@ from rulec.api.rows import (
     require_a_name,
     sample_from,
     values_of,
+    weights_column,
     without_columns,
     without_weights,
 )
@@ -39,22 +39,17 @@ from rulec.base.options import column_names
 from rulec.ensembles.adapting import with_cutoff
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import assess, assess_counts
-from rulec.learners.constraints import positive_position
 from rulec.learners.merge.options import MergeOptions, with_part_options
 from rulec.learners.merge.runners import InProcess, Runner
 from rulec.learners.preparing import RawColumns, prepare_task, whole_seed
 from rulec.learners.registry import find_method
-from rulec.learners.risk_options import RiskOptions
+from rulec.learners.remarks import decided_by, event_of, warn_of_moved_decisions, with_decisions, with_remarks
 from rulec.learners.task import Task
 from rulec.tables.files import Dataset, part_paths, read_training
-from rulec.tables.screening import likely_leak
 from rulec.tables.weights import Counts, CountsColumn, warn_if_like_counts, weights_or_counts
-from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind, Label, Program
 from rulec_runtime.text import counted, name_text, plain_text, value_text
-
-_NOTABLE_MOVE = 0.01  # of the rows; for a rare decision, a fifth of its share
 
 
 @dataclass(frozen=True)
@@ -88,20 +83,26 @@ def train(request: Request) -> Training:
     with limited_threads(learning.jobs):
         task, held_out = hold_out(whole := read_task(request), request)
         held = whole.held_out_rows(learning.holdout) if learning.test is None else None
+        held_value = None if held is None or whole.value is None else whole.value[held]
         del whole
         with progress.stage(f"learning by {method.name}"):
             learned = method.learn(task, options)
     model = task.model or learned.ensemble
-    event = _event(learned.program, task, options)
-    program = _with_decisions(_with_leak_notes(learned.program, task), request, task)
-    program = with_complete_columns(program, task.table)
+    event = event_of(learned.program, task, options)
+    earlier = next((rules for rules in given_rules(request) if rules.decisions), None)
+    program = with_remarks(with_decisions(learned.program, earlier) if earlier else learned.program, task)
     program = signed(program, request, task.table.row_count, task_hash(task), task.model and task.model.name, event)
-    _remark_on_decisions(program, request, task)
+    if earlier:
+        warn_of_moved_decisions(program, earlier, task)
+    if held_out and task.value_name:
+        held_value = held_out.table.amounts(held_out.table.position[task.value_name])
 
     def summary() -> str:
         of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
         assessment = assess(program, held_out, model, task.labels, task.weights) if held_out else None
-        of_rules = held_out_text(program.target, assessment, model.name if model else None, task.model is not None)
+        caught = held_out and _value_caught(program, event, held_out, held_value)
+        name, is_users = model and model.name, task.model is not None
+        of_rules = held_out_text(program.target, assessment, name, is_users, event=event, value_caught=caught)
         if held_out and held_out.weights is not None:
             are_counts = isinstance(held_out.weights, Counts)
             of_rules += f"\nEach row counts as {'its held-out cases' if are_counts else 'its weight'}."
@@ -122,15 +123,6 @@ def _is_learned_in_parts(request: Request) -> bool:
     return are_parts and request.data.task != "regression" and not request.columns.is_given
 
 
-def _event(program: Program, task: Task, options: Any) -> Label | None:
-    """The class whose probability is the risk, for a method that has one."""
-    if not task.target.classes or not isinstance(options, RiskOptions):
-        return None
-    if program.card:
-        return program.card.flagged
-    return task.target.classes[positive_position(task, options.positive_class) or 0]
-
-
 def _event_text(event: Label | None, task: Task) -> str:
     if event is None or len(task.target.classes) != 2:
         return ""
@@ -138,44 +130,13 @@ def _event_text(event: Label | None, task: Task) -> str:
     return f"The event is {value_text(event)}; --positive-class {shlex.quote(plain_text(other))} would turn that round."
 
 
-def _with_leak_notes(program: Program, task: Task) -> Program:
-    if task.labels is None:
-        return program
-    notes = [note for feature in program.tested if (note := likely_leak(task.table, feature.name, task.labels))]
-    for note in notes:
-        warnings.warn(note, RulecWarning, stacklevel=3)
-    return replace(program, notes=(*program.notes, *notes))
-
-
-def _with_decisions(program: Program, request: Request, task: Task) -> Program:
-    """Those of the rules that were started from."""
-    earlier = next((given for given in given_rules(request) if given.decisions), None)
-    if earlier is None:
-        return program
-    kept = replace(program, decisions=earlier.decisions)
-    for test in (test for decision in earlier.decisions for rule in decision.rules for test in rule.tests):
-        if earlier.variable_named(test.feature) and not kept.variable_named(test.feature):
-            raise RulecError(f"the earlier file's decisions test {test.feature!r}, which these rows lack")
-    return kept
-
-
-def _remark_on_decisions(program: Program, request: Request, task: Task) -> None:
-    if not program.decisions:
-        return
-    earlier = next(given for given in given_rules(request) if given.decisions)
-    weights = task.cases_per_row if task.weights is None else np.asarray(task.weights)
-    before, after = (evaluate(rules, task.rows).decided for rules in (earlier, program))
-    for decision, *chosen in zip(program.decisions, before, after, strict=True):
-        outcomes = [rule.outcome for rule in decision.all_rules]
-        moves = []
-        for outcome in dict.fromkeys(outcomes):
-            gives = np.array([other == outcome for other in outcomes])
-            old, new = (np.average(gives[rules], weights=weights) for rules in chosen)
-            if abs(new - old) >= min(_NOTABLE_MOVE, max(old / 5, _NOTABLE_MOVE / 10)):
-                moves.append(f"{value_text(outcome)} from {old:.1%} to {new:.1%}")
-        if moves:
-            message = f"on these rows, the new rules move the shares of decision {decision.name!r}: {', '.join(moves)}"
-            warnings.warn(message, RulecWarning, stacklevel=3)
+def _value_caught(program: Program, event: Label | None, held_out: Dataset, value: Any) -> float | None:
+    """The share of the held-out events' value that is flagged."""
+    if value is None or held_out.labels is None:
+        return None
+    at_stake = np.nan_to_num(value) * (held_out.labels.values == program.target.classes.index(event))
+    at_stake = at_stake * (1 if held_out.weights is None else held_out.weights)
+    return float(at_stake[program.predict(held_out.table) == event].sum() / at_stake.sum()) if at_stake.any() else None
 
 
 def read_task(request: Request) -> Task:
@@ -222,20 +183,14 @@ def read_task(request: Request) -> Task:
 def _raw_columns(request: Request) -> RawColumns:
     """Of a file to pin, only the columns that its rules need count."""
     start, pin = (given_rules(request, [option]) for option in ("start_from", "pin"))
-    earlier = [*(feature for rules in pin for feature in rules.inputs), *(f for rules in start for f in rules.features)]
+    earlier = [feature for rules in pin for feature in rules.inputs]
+    earlier += [feature for rules in start for feature in rules.features]
     tested = {feature.name for rules in (*start, *pin) for feature in rules.tested}
-    decided_by = {
-        name
-        for rules in (*start, *pin)
-        for test in (test for decision in rules.decisions for rule in decision.rules for test in rule.tests)
-        if (name := rules.variable_named(test.feature))
-    }
+    used = frozenset(name for rules in (*start, *pin) for name in decided_by(rules))
     shaped = {name for option in DIRECTIONS for name in column_names(request.options.get(option))}
     weights = [request.data.weights] if isinstance(request.data.weights, str) and not request.source.model else []
     ignored = (*request.data.ignore, *(name for name in weights if name in request.columns.sources))
-    return RawColumns(
-        request.columns, earlier, frozenset(decided_by), tested | shaped, ignored, request.reading.date_format
-    )
+    return RawColumns(request.columns, earlier, used, tested | shaped, ignored, request.reading.date_format)
 
 
 def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
@@ -244,10 +199,9 @@ def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
     if test is None:
         return task.hold_out(request.learning.holdout)
     X, y = test if isinstance(test, tuple) and len(test) == 2 else (test, None)
-    column = request.data.weights
-    has_weights = isinstance(column, str) and column in sample_from(X, request.reading).names
+    weights = weights_column(X, request.data.weights, request.reading, task.features)
     target = task.target if task.labels else None
-    rows = read_rows(X, task.features, request.reading, target, y, column if has_weights else None)
+    rows = read_rows(X, task.features, request.reading, target, y, weights)
     if not rows.table.row_count:
         raise RulecError(f"{X if is_path(X) else 'the test table'} has no rows to measure on")
     like = task.take(np.arange(0)).rows

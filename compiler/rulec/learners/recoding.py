@@ -31,6 +31,7 @@ from rulec_runtime.values import holds
 _AMOUNT = "an amount"
 _GIVEN_RULES = ("start_from", "pin")
 _DIRECTIONS = {"increasing": 1, "decreasing": -1}
+_SHAPES = ("peak", "valley")
 _ROWS_TRIED = 20_000
 
 Tests = tuple[Test, ...]
@@ -136,7 +137,7 @@ class _Recoding:
                 options[name] = self._plain_program(as_program(options[name]))
         if options.get("ban"):
             options["ban"] = self._banned(column_names(options["ban"]))
-        if self._raw.lets and any(options.get(name) for name in _DIRECTIONS):
+        if self._raw.lets and any(options.get(name) for name in (*_DIRECTIONS, *_SHAPES)):
             options |= _derived_directions(self._raw, options)
         if self._code_columns and options.get("reasons") is not None:
             with suppress(RulecError):  # the method says what is wrong with them
@@ -225,14 +226,19 @@ class _Recoding:
         return _tests_of(self._coded[name], _Values(values.amounts if has_amounts else None, codes, missing))
 
     def _reason(self, rule: Rule, tests: Tests) -> str | None:
-        """Where only codes pass, their reasons stand in for the column's phrase, which speaks of an amount."""
+        """A column's phrase speaks of an amount, so the codes that pass are named beside it, or in its place."""
         phrases = rule.reason.split("; ") if rule.reason else []
         for test in tests:
-            if isinstance(test, Members) and not test.negated and test.feature in self._coded:
-                reasons = [code.reason for code in self._coded[test.feature].special if code.value in test.members]
-                phrases = [phrase for phrase in phrases if phrase != self._phrases.get(test.feature)]
-                if all(reasons) and not test.or_missing and (self._phrases or len(tests) == 1):
-                    phrases.append(" or ".join(dict.fromkeys(map(str, reasons))))
+            if test.feature not in self._coded or isinstance(test, Missing) or getattr(test, "negated", False):
+                continue
+            passing = test.or_codes if isinstance(test, Range) else test.members
+            codes = [code for code in self._coded[test.feature].special if code.value in passing]
+            words = [code.reason or f"{test.feature} has the code {number_text(code.value)}" for code in codes]
+            phrase = self._phrases.get(test.feature, "")
+            if isinstance(test, Range):
+                phrases = [", or ".join([old, *dict.fromkeys(words)]) if old == phrase else old for old in phrases]
+            elif self._phrases or (len(tests) == 1 and all(code.reason for code in codes)):
+                phrases = [*(old for old in phrases if old != phrase), ", or ".join(dict.fromkeys(words))]
         return "; ".join(dict.fromkeys(phrases)) or None
 
 
@@ -298,13 +304,14 @@ def _derived_directions(task: Task, options: Mapping[str, Any]) -> dict[str, tup
     """A direction on a column only holds if the values that are derived from it have the matching one."""
     given = {name: sign for option, sign in _DIRECTIONS.items() for name in column_names(options.get(option))}
     signs, banned = dict(given), column_names(options.get("ban"))
-    for name, sign in given.items():
+    shaped = {name: 0 for option in _SHAPES for name in column_names(options.get(option))}
+    for name, sign in (given | shaped).items():
         derived = [let.name for let in task.lets if name in task.names_behind(let.name) and let.name not in banned]
         for other, trend in _trends(task, name, derived).items():
-            if not trend or signs.setdefault(other, sign * trend) != sign * trend:
+            if not sign * trend or signs.setdefault(other, sign * trend) != sign * trend:
                 raise RulecError(
-                    f"{name!r} is given a direction that rules on {other!r}, which is derived from it, would break; "
-                    f"leave out that direction, or ban {other!r}"
+                    f"{name!r} is given a direction or a shape that rules on {other!r}, which is derived from it, would break; "
+                    f"leave that out, or ban {other!r}"
                 )
     untested = [name for name in given if task.untested is not None and name in task.untested]
     if idle := [name for name in untested if not any(name in task.names_behind(let.name) for let in task.lets)]:

@@ -74,7 +74,9 @@ METHODS = {
         Method("merge", MergeOptions, "rulec.learners.merge.method", regression=False, needs_trees=False),
         Method("tree", TreeOptions, "rulec.learners.tree.method", regression=False, weights=True, needs_trees=False),
         Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True, takes_value=True),
-        Method("points", PointsOptions, "rulec.learners.points.method", weights=True, needs_trees=False),
+        Method(
+            "points", PointsOptions, "rulec.learners.points.method", weights=True, needs_trees=False, reads_codes=True
+        ),
     ]
 }
 DEFAULT_METHOD = "refine"

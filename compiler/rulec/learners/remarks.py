@@ -1,0 +1,68 @@
+"""What is said of learned rules, whatever the method: their event, likely leaks, and decisions that have moved."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rulec.learners.constraints import positive_position
+from rulec.learners.risk_options import RiskOptions
+from rulec.learners.task import Task
+from rulec.tables.screening import likely_leak
+from rulec.tables.unseen import NEVER_MISSING
+from rulec_runtime.batch import evaluate
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Label, Program
+from rulec_runtime.text import value_text
+
+_NOTABLE_MOVE = 0.01  # of the rows; for a rare decision, a fifth of its share
+
+
+def event_of(program: Program, task: Task, options: Any) -> Label | None:
+    """The class whose probability is the risk, for a method that has one."""
+    if not task.target.classes or not isinstance(options, RiskOptions):
+        return None
+    if program.card:
+        return program.card.flagged
+    return task.target.classes[positive_position(task, options.positive_class) or 0]
+
+
+def with_remarks(program: Program, task: Task) -> Program:
+    """With notes of likely leaks, and a record of the tested values that no row lacked, for scoring to look out for."""
+    table, tested = task.table, [feature.name for feature in program.tested]
+    leaks = [note for name in tested if task.labels and (note := likely_leak(table, name, task.labels))]
+    for note in leaks:
+        warnings.warn(note, RulecWarning, stacklevel=3)
+    complete = tuple(name for name in tested if not table.has_missing[table.position[name]])
+    made = (*program.made, (NEVER_MISSING, complete)) if complete else program.made
+    return replace(program, notes=(*program.notes, *leaks), made=made)
+
+
+def with_decisions(program: Program, earlier: Program) -> Program:
+    kept = replace(program, decisions=earlier.decisions)
+    if absent := [name for name in decided_by(earlier) if name not in kept.variables]:
+        raise RulecError(f"the earlier file's decisions test {absent[0]!r}, which these rows lack")
+    return kept
+
+
+def decided_by(program: Program) -> list[str]:
+    """The columns and derived values that its decisions test."""
+    tests = (test for decision in program.decisions for rule in decision.rules for test in rule.tests)
+    return [name for test in tests if (name := program.variable_named(test.feature))]
+
+
+def warn_of_moved_decisions(program: Program, earlier: Program, task: Task) -> None:
+    weights = task.cases_per_row if task.weights is None else np.asarray(task.weights)
+    before, after = (evaluate(rules, task.rows).decided for rules in (earlier, program))
+    for decision, *chosen in zip(program.decisions, before, after, strict=True):
+        outcomes = [rule.outcome for rule in decision.all_rules]
+        moves = []
+        for outcome in dict.fromkeys(outcomes):
+            gives = np.array([other == outcome for other in outcomes])
+            old, new = (np.average(gives[rules], weights=weights) for rules in chosen)
+            if abs(new - old) >= min(_NOTABLE_MOVE, max(old / 5, _NOTABLE_MOVE / 10)):
+                moves.append(f"{value_text(outcome)} from {old:.1%} to {new:.1%}")
+        if moves:
+            message = f"on these rows, the new rules move the shares of decision {decision.name!r}: {', '.join(moves)}"
+            warnings.warn(message, RulecWarning, stacklevel=3)
