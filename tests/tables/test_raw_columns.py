@@ -167,12 +167,23 @@ def test_dates_read_alike_from_every_kind_of_table(tmp_path):
         assert [feature.kind for feature in task.features[:2]] == [Kind.DATE] * 2
 
 
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "-05:00"])
+def test_a_time_is_read_on_the_clock_of_its_own_zone(zone, tmp_path):
+    table = pd.DataFrame(
+        {"at": pd.to_datetime(["2024-01-31 23:30", "2024-07-01 00:15"]).tz_localize(zone), "bad": [0, 1]}
+    )
+    table.to_parquet(tmp_path / "t.parquet")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    for X in [table, pytest.importorskip("polars").from_pandas(table), *tmp_path.iterdir()]:
+        assert task_of(X, derive={"h": "hour(at)"}).table["h"].tolist() == [23, 0]
+
+
 def test_where_day_and_month_could_be_swapped_the_format_is_asked_for_and_recorded(tmp_path):
     (path := tmp_path / "t.csv").write_text("at,bad\n" + "03/04/2024 09:30,0\n05/06/2024 23:10,1\n" * 30)
     derive = {"m": "month(at)", "h": "hour(at)"}
     with pytest.raises(rulec.RulecError, match=r"row 2.*--date-format '%d/%m/%Y %H:%M' for 03 April 2024, or"):
         rulec.learn(path, "bad", derive=derive)
-    program = rulec.learn(path, "bad", derive=derive, date_format="%d/%m/%Y %H:%M", method="tree")
+    program = rulec.learn(path, "bad", derive=derive, date_format="%d/%m/%Y", method="tree")
     assert (program.features[0].kind, program.features[0].format.date) == (Kind.TIMESTAMP, "%d/%m/%Y %H:%M")
     assert rulec.predict(program, path)["prediction"].tolist() == [0, 1] * 30
 

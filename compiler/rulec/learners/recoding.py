@@ -310,8 +310,8 @@ def _derived_directions(task: Task, options: Mapping[str, Any]) -> dict[str, tup
         for other, trend in _trends(task, name, derived).items():
             if not sign * trend or signs.setdefault(other, sign * trend) != sign * trend:
                 raise RulecError(
-                    f"{name!r} is given a direction or a shape that rules on {other!r}, which is derived from it, would break; "
-                    f"leave that out, or ban {other!r}"
+                    f"{name!r} is given a direction or a shape that rules on {other!r}, which is derived from it, "
+                    f"would break; leave that out, or ban {other!r}"
                 )
     untested = [name for name in given if task.untested is not None and name in task.untested]
     if idle := [name for name in untested if not any(name in task.names_behind(let.name) for let in task.lets)]:

@@ -25,6 +25,7 @@ _IN_WORDS = ["%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b-%Y",
 _DAYS = [*_IN_DIGITS, "%Y-%m", *_IN_WORDS, *(pattern.replace("%b", "%B") for pattern in _IN_WORDS)]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 _PATTERNS = [day + clock for day in _DAYS for clock in _CLOCKS]  # none guesses the century of a year such as 65
+_TEXTS_TRIED = 100
 _SOME_DAY = '"2025-01-01"'
 _BIRTH = re.compile(r"birth|born|dob", re.IGNORECASE)
 
@@ -40,8 +41,11 @@ def date_feature(column: TextColumn, given: str | None) -> Feature:
 def date_pattern(column: TextColumn, given: str | None) -> str:
     """The one pattern in which all the cells are dates, or "" for ISO 8601. Where there are two, the user must say."""
     texts = [text.strip() for text in column.cells.levels if text.strip() not in _NO_DATE]
-    if given and any(fits(text, given) for text in texts):
-        return given
+    if given:  # it also serves a column that differs only in having a time of day
+        day = re.split(r" %[HI]", given)[0]
+        for pattern in (given, *(day + clock for clock in _CLOCKS)):
+            if any(fits(text, pattern) for text in texts[:_TEXTS_TRIED]):
+                return pattern
     if not (texts := [text for text in texts if seconds_of(text) is None]):
         return ""
     patterns: list[str] = []

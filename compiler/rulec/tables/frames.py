@@ -179,6 +179,8 @@ def _for_pandas(column: Any) -> Any:
     if not hasattr(getattr(column, "dtype", None), "base_type"):
         return column
     type_name = column.dtype.base_type().__name__  # Polars
+    if type_name == "Datetime":  # NumPy would get it in UTC
+        return column.dt.replace_time_zone(None).to_numpy()
     if type_name == "Enum":
         return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
     return pd.Categorical(column.to_list()) if type_name == "Categorical" else column.to_numpy()

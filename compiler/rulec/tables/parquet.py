@@ -3,6 +3,7 @@
 import errno
 import glob
 import gzip
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rulec.tables.amounts import Mark
 from rulec.tables.cells import Cells, Copied, coded_series
@@ -51,11 +53,13 @@ class ParquetFile:
         with self._selected("*") as result:
             self.names = [column[0] for column in result.description]
             self._types = [column[1] for column in result.description]
-        self._durations = self._duration_units()
+        in_arrow = self._arrow_types()
+        self._durations = {place: stored.unit for place, stored in in_arrow.items() if pa.types.is_duration(stored)}
+        self._zones = {place: stored.tz for place, stored in in_arrow.items() if getattr(stored, "tz", None)}
         for position in self._durations:
             self._types[position] = duckdb.dtype("INTERVAL")
         self.kinds: Mapping[int, Kind] = {
-            position: _KINDS[own.id] for position, own in enumerate(self._types) if own.id in _KINDS
+            position: _KINDS[stored.id] for position, stored in enumerate(self._types) if stored.id in _KINDS
         }
 
     def batches(
@@ -69,7 +73,7 @@ class ParquetFile:
         columns += [
             f"{self._cell(place, self._types[place].id not in _INTEGERS, True)} AS c{place}" for place in copied
         ]
-        stored_as = {place: str(own) for place, own in enumerate(self._types) if own.id not in _COPIED_AS_TEXT}
+        stored_as = {place: str(kind) for place, kind in enumerate(self._types) if kind.id not in _COPIED_AS_TEXT}
         vectors = max(1, _BATCH_CELLS // (_VECTOR_ROWS * max(len(columns), 8)))
         rows_above = 0
         with self._selected(", ".join(columns) or "1") as result:
@@ -86,19 +90,20 @@ class ParquetFile:
         cell = f"#{position + 1}"
         if position in self._durations:
             cell = f"to_microseconds({cell} {_MICROSECONDS[self._durations[position]]})"
+        if position in self._zones and not is_copied:
+            cell = _on_the_clock(cell, self._zones[position])
         if self._types[position].id == "blob" and not is_copied:  # Impala and Hive store text so
             return f"coalesce(try(decode({cell})), {cell}::VARCHAR)"
         return cell + "::VARCHAR" * as_text
 
-    def _duration_units(self) -> dict[int, str]:
-        """Parquet has no type for a duration. Arrow stores a count, and keeps its unit in a schema of its own."""
-        if not any(stored.id == "bigint" for stored in self._types):
+    def _arrow_types(self) -> dict[int, Any]:
+        """Parquet has no type for a duration, and keeps no time zone. Arrow notes both in a schema of its own."""
+        if not any(stored.id in ("bigint", "timestamp with time zone") for stored in self._types):
             return {}
-        from pyarrow import parquet, types
+        from pyarrow import parquet
 
         with self.path.open("rb") as file:
-            schema = parquet.read_schema(file)
-        return {position: column.type.unit for position, column in enumerate(schema) if types.is_duration(column.type)}
+            return dict(enumerate(parquet.read_schema(file).types))
 
     @contextmanager
     def _selected(self, columns: str) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -140,13 +145,20 @@ class StatisticalFile(ParquetFile):
         self._frame = frame.infer_objects()
         super().__init__(path, reading)
 
-    def _duration_units(self) -> dict[int, str]:
+    def _arrow_types(self) -> dict[int, Any]:
         return {}
 
     @contextmanager
     def _selected(self, columns: str) -> Iterator[duckdb.DuckDBPyConnection]:
         with connect() as connection:
             yield connection.register("frame", self._frame).execute(f"SELECT {columns} FROM frame")
+
+
+def _on_the_clock(cell: str, zone: str) -> str:
+    """The time in the column's own zone, whatever this machine's is."""
+    if offset := re.fullmatch(r"([-+])(\d\d):(\d\d)", zone):
+        return f"(timezone('UTC', {cell}) {offset[1]} to_minutes({int(offset[2]) * 60 + int(offset[3])}))"
+    return "timezone('{}', {})".format(zone.replace("'", "''"), cell)
 
 
 def in_own_type(column: Copied) -> Any:

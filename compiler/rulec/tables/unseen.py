@@ -8,6 +8,7 @@ import numpy as np
 
 from rulec.tables.header import loosely, shown
 from rulec.tables.table import Table
+from rulec_runtime.elements import Structure, once_per_program
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.ir import Kind, Label, Members, Program
 from rulec_runtime.text import counted, value_text
@@ -70,7 +71,8 @@ class UnseenCategories:
         return f"{text}, which differs from {shown(lookalike)} only by {difference}"
 
 
-def _known_categories(program: Program) -> dict[str, set[Label]]:
+@once_per_program
+def _known_categories(program: Structure) -> dict[str, set[Label]]:
     """Those that the rules were learned from, where the file records them, and those that a rule names."""
     known: dict[str, set[Label]] = {
         feature.name: set() for feature in program.inputs if feature.kind in (Kind.CATEGORY, Kind.INTEGER)
