@@ -31,7 +31,8 @@ class ProgramEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Any, task: str, sample_weight: Any = None) -> None:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        frame, name = self._frame(X, reset=True), getattr(y, "name", None)
+        frame = self._frame(X, reset=True)
+        name = getattr(y, "name", None)
         y = paired(X, y)
         if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
             y = np.array(y, object)  # or NumPy would make text of a missing label
@@ -129,8 +130,8 @@ class RuleListClassifier(ProgramClassifier, _RuleListEstimator):
         self.costs = costs
 
     def _learn_arguments(self) -> dict[str, Any]:
-        own = {name: value for name in ("class_weight", "costs") if (value := getattr(self, name)) is not None}
-        return super()._learn_arguments() | own
+        given = {name: value for name in ("class_weight", "costs") if (value := getattr(self, name)) is not None}
+        return super()._learn_arguments() | given
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._fit(X, y, "classification", sample_weight)

@@ -75,7 +75,8 @@ def build_request(
     show: Callable[[str], object] = lambda _: None,
 ) -> Build:
     """`show` is given each part of the result's text as soon as it is known."""
-    targets, parts = chosen_targets(to), []
+    targets = chosen_targets(to)
+    parts = []
     check_names(code)
     if folder.exists() and not folder.is_dir():
         raise RulecError(f"{folder} is a file; -o names the folder to write to")
@@ -126,7 +127,8 @@ def _grouping(training: Training, request: Request, group: Any) -> Grouping | No
         return None
     if training.held_out is None:
         raise RulecError("figures by group need held-out rows of one table; use rulec report --group for other rows")
-    test, target = request.learning.test, training.task.target if training.task else None
+    test = request.learning.test
+    target = training.task.target if training.task else None
     X = request.X if test is None else test[0] if isinstance(test, tuple) else test
     y = target.name if target and training.held_out.labels else None
     grouping = read_grouping(X, group, request.reading, y, target)

@@ -50,12 +50,12 @@ def checked_output() -> Iterator[None]:
     """Standard output is UTF-8 whatever the locale, and is written in full or else the command fails."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    own = sys.__stdout__
-    if own is None or own is not sys.stdout or own.isatty():
+    original = sys.__stdout__
+    if original is None or original is not sys.stdout or original.isatty():
         yield
         return
     # Python's unbuffered stream overlooks a short write, and its buffered one fails only after the status is set.
-    buffer = io.BufferedWriter(_StandardOutput(own.fileno(), "w", closefd=False))
+    buffer = io.BufferedWriter(_StandardOutput(original.fileno(), "w", closefd=False))
     try:
         with io.TextIOWrapper(buffer, "utf-8", line_buffering=True) as output, redirect_stdout(output):
             yield

@@ -93,7 +93,8 @@ class Notation:
     """How one column writes its numbers. Its first cells settle that, and the later ones must agree."""
 
     def __init__(self, mark: Mark) -> None:
-        self._file, self._decimal = mark, mark.decimal
+        self._file = mark
+        self._decimal = mark.decimal
         self._is_settled = self._has_fractions = self._has_groups = self._is_percent = False
         self._currency = ""
         self.example = ""
@@ -114,10 +115,10 @@ class Notation:
             self.note_plain(numbers)
             return numbers, stray
         amounts = [amount_of(text, self._file.given) for text in texts]
-        by_mark = {mark: np.array([own.by(mark) for own in amounts], np.float64) for mark in ".,"}
-        for mark, own in by_mark.items():  # the other plain numbers, such as inf
-            np.copyto(own, read_numbers(texts, mark)[0], where=np.isnan(own))
-        units = np.array([own.unit for own in amounts], str)
+        by_mark = {mark: np.array([amount.by(mark) for amount in amounts], np.float64) for mark in ".,"}
+        for mark, found in by_mark.items():  # the other plain numbers, such as inf
+            np.copyto(found, read_numbers(texts, mark)[0], where=np.isnan(found))
+        units = np.array([amount.unit for amount in amounts], str)
         self._settle(texts, by_mark, units)
         read = np.where(self._unfit(by_mark, units), np.nan, by_mark[self._decimal])
         if not self.example and (dressed := stray & ~np.isnan(read)).any():
@@ -142,7 +143,7 @@ class Notation:
         return "until its mark is known", f"give {', or '.join(ways)}"
 
     def _settle(self, texts: Sequence[str], by_mark: dict[str, NDArray[np.float64]], units: NDArray[np.str_]) -> None:
-        proofs = {mark: ~np.isnan(own) & np.isnan(by_mark[_OTHER[mark]]) for mark, own in by_mark.items()}
+        proofs = {mark: ~np.isnan(by_mark[mark]) & np.isnan(by_mark[_OTHER[mark]]) for mark in by_mark}
         if not self._is_settled:
             if not self._file.given:
                 self._decimal = max((self._decimal, ".", ","), key=lambda mark: proofs[mark].sum())
@@ -157,11 +158,11 @@ class Notation:
 
     def _unfit(self, by_mark: dict[str, NDArray[np.float64]], units: NDArray[np.str_]) -> NDArray[np.bool_]:
         """The cells in another unit, and those such as 1,234 where nothing shows what their mark does."""
-        own, other = np.abs(by_mark[self._decimal]), np.abs(by_mark[_OTHER[self._decimal]])
-        unfit = ((units == "%") != self._is_percent) & (own > 0) | ~np.isin(units, ["", "%", self._currency])
+        sizes, other = np.abs(by_mark[self._decimal]), np.abs(by_mark[_OTHER[self._decimal]])
+        unfit = ((units == "%") != self._is_percent) & (sizes > 0) | ~np.isin(units, ["", "%", self._currency])
         if not (self._file.given or self._has_groups):
             if self._has_fractions or self._is_percent or not self._file.proven:
-                unfit |= own > other
+                unfit |= sizes > other
             if not (self._has_fractions or self._file.proven):
-                unfit |= (own < other) & bool(self._currency)
+                unfit |= (sizes < other) & bool(self._currency)
         return np.asarray(unfit)

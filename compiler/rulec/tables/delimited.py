@@ -50,7 +50,8 @@ class _Layout:
 
 class DelimitedFile:
     def __init__(self, path: Path, reading: Reading, wanted: Collection[str]) -> None:
-        self.path, self._reading = path, reading
+        self.path = path
+        self._reading = reading
         self.remarks: set[str] = set()
         self.kinds: Mapping[int, Kind] = {}
         self.units: Mapping[int, str] = {}

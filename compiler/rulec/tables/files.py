@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.tables.amounts import Mark, Notation
-from rulec.tables.cells import Cells, Copied, TableFile, without_levels
+from rulec.tables.cells import Cells, Copied, TableFile, data_batches, without_levels
 from rulec.tables.dates import date_feature, date_pattern, fits, read_dates, warn_of_dates
 from rulec.tables.frames import each_column, table_of
 from rulec.tables.header import find_columns, loosely
@@ -22,7 +22,6 @@ from rulec.tables.reading import Reading
 from rulec.tables.screening import warn_of_spellings
 from rulec.tables.spelling import CODE, NOT_A_NUMBER, read_numbers
 from rulec.tables.table import Table, stacked
-from rulec.tables.totals import data_batches
 from rulec.tables.units import (
     PERCENT,
     as_percent,

@@ -93,9 +93,8 @@ def _signs(row: Sequence[str], rows: Sequence[Sequence[str]]) -> _Signs:
     cells = {place: cell for place, cell in enumerate(row[:_COLUMNS_JUDGED]) if cell and cell not in NOT_A_NUMBER}
     counting = [int(cell) for cell in cells.values() if cell.isdecimal() and len(cell) < 5]
     steps = {later - earlier for earlier, later in pairwise(counting)}
-    are_names = (steps == {1} or (len(steps) == 1 and len(counting) > 2 and min(steps) > 0)) and not 0 < counting[
-        0
-    ] < 100
+    are_evenly_spaced = steps == {1} or (len(steps) == 1 and len(counting) > 2 and min(steps) > 0)
+    are_names = are_evenly_spaced and not 0 < counting[0] < 100
     recurring = numbers = new_categories = words = 0
     for place, cell in cells.items():
         if are_names and cell.isdecimal():  # such as years, or the 0, 1, 2 of pandas
