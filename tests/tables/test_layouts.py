@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from rulec import RulecError, RulecWarning
-from rulec.tables.files import part_paths, read_declared
+from rulec.tables.files import read_declared
+from rulec.tables.parts import part_paths
 from rulec.tables.reading import Reading
 from rulec_runtime.ir import Feature, Kind
 from tests.tables.support import columns_of, read_columns

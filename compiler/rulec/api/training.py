@@ -45,7 +45,8 @@ from rulec.learners.preparing import RawColumns, prepare_task, whole_seed
 from rulec.learners.registry import find_method
 from rulec.learners.remarks import decided_by, event_of, warn_of_moved_decisions, with_decisions, with_remarks
 from rulec.learners.task import Task
-from rulec.tables.files import Dataset, part_paths, read_training
+from rulec.tables.files import Dataset, read_training
+from rulec.tables.parts import part_paths
 from rulec.tables.weights import Counts, CountsColumn, warn_if_like_counts, weights_or_counts
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind, Label, Program
@@ -91,7 +92,7 @@ def train(request: Request) -> Training:
     event = event_of(learned.program, task, options)
     earlier = next((rules for rules in given_rules(request) if rules.decisions), None)
     program = with_remarks(with_decisions(learned.program, earlier) if earlier else learned.program, task)
-    program = signed(program, request, task.table.row_count, task_hash(task), task.model and task.model.name, event)
+    program = signed(program, request, task.table.row_count, task_hash(task), task.model.name if task.model else None, event)
     if earlier:
         warn_of_moved_decisions(program, earlier, task)
     if held_out and task.value_name:
@@ -101,7 +102,7 @@ def train(request: Request) -> Training:
         of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
         assessment = assess(program, held_out, model, task.labels, task.weights) if held_out else None
         caught = held_out and _value_caught(program, event, held_out, held_value)
-        name, is_users = model and model.name, task.model is not None
+        name, is_users = model.name if model else None, task.model is not None
         of_rules = held_out_text(program.target, assessment, name, is_users, event=event, value_caught=caught)
         if held_out and held_out.weights is not None:
             are_counts = isinstance(held_out.weights, Counts)

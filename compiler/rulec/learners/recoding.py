@@ -41,7 +41,7 @@ class _Values(NamedTuple):
     """The values of a number that pass some tests: the `amounts` between two bounds, some codes, and missing."""
 
     amounts: tuple[Bound | None, Bound | None] | None
-    codes: tuple[float, ...]
+    codes: tuple[Any, ...]
     missing: bool
 
 
