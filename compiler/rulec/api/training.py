@@ -91,7 +91,7 @@ def train(request: Request) -> Training:
     model = task.model or learned.ensemble
     event = event_of(learned.program, task, options)
     earlier = next((rules for rules in given_rules(request) if rules.decisions), None)
-    program = with_remarks(with_decisions(learned.program, earlier) if earlier else learned.program, task)
+    program = with_remarks(with_decisions(learned.program, earlier, task) if earlier else learned.program, task)
     program = signed(program, request, task.table.row_count, task_hash(task), task.model.name if task.model else None, event)
     if earlier:
         warn_of_moved_decisions(program, earlier, task)

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from rulec.language.parser import validated
+from rulec.language.problems import LanguageError
 from rulec.learners.constraints import positive_position
 from rulec.learners.risk_options import RiskOptions
+from rulec.learners.statistics import with_decision_counts
 from rulec.learners.task import Task
 from rulec.tables.screening import likely_leak
 from rulec.tables.unseen import NEVER_MISSING
@@ -39,11 +42,17 @@ def with_remarks(program: Program, task: Task) -> Program:
     return replace(program, notes=(*program.notes, *leaks), made=made)
 
 
-def with_decisions(program: Program, earlier: Program) -> Program:
+def with_decisions(program: Program, earlier: Program, task: Task) -> Program:
     kept = replace(program, decisions=earlier.decisions)
     if absent := [name for name in decided_by(earlier) if name not in kept.variables]:
         raise RulecError(f"the earlier file's decisions test {absent[0]!r}, which these rows lack")
-    return kept
+    try:
+        validated(kept)
+    except LanguageError as error:
+        raise RulecError(
+            f"the earlier file's decisions do not suit the new rules: {error.problems[0].message}"
+        ) from None
+    return with_decision_counts(kept, task.rows, task.cases_per_row)
 
 
 def decided_by(program: Program) -> list[str]:
