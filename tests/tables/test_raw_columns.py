@@ -125,7 +125,10 @@ def test_retraining_keeps_formulas_codes_the_split_and_decisions(method, tmp_pat
     policy = 'decide action\n  young: if age < 25 then "refer"\n  default: else "accept"\n'
     first = rulec.parse(rulec.dumps(first) + policy)
     second = rulec.learn(tmp_path / "new.csv", start_from=first, holdout=0.2)
-    assert (second.lets, second.features, second.decisions) == (first.lets, first.features, first.decisions)
+    assert (second.lets, second.features) == (first.lets, first.features)
+    [young] = second.decisions[0].rules
+    assert (young.tests, young.outcome) == (first.decisions[0].rules[0].tests, "refer")
+    assert young.rows + second.decisions[0].default.rows == dict(second.made)["rows"][0]
     assert dict(second.made)["split_by"] == ("applied",)
     assert second.variables["born"].format.date == "%d/%m/%Y"
     assert {rule.tests for rule in first.rules} & {rule.tests for rule in second.rules}

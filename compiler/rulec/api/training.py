@@ -92,7 +92,9 @@ def train(request: Request) -> Training:
     event = event_of(learned.program, task, options)
     earlier = next((rules for rules in given_rules(request) if rules.decisions), None)
     program = with_remarks(with_decisions(learned.program, earlier, task) if earlier else learned.program, task)
-    program = signed(program, request, task.table.row_count, task_hash(task), task.model.name if task.model else None, event)
+    program = signed(
+        program, request, task.table.row_count, task_hash(task), task.model.name if task.model else None, event
+    )
     if earlier:
         warn_of_moved_decisions(program, earlier, task)
     if held_out and task.value_name:
