@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 from sklearn.datasets import load_breast_cancer, make_friedman1
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -93,12 +94,20 @@ def test_the_curve_ends_at_the_list_that_was_asked_for(cancer):
     assert program.curve.points[-1] == (len(program.rules), round((program.predict(X) == y).mean(), 4))
 
 
-def test_the_size_is_the_smallest_within_the_tolerance(penguins):
-    for tolerance, size in [(0.05, 2), (0.5, 1)]:
-        program = refine(*penguins, tolerance=tolerance)
-        errors = 1 - np.array([quality for _, quality in program.curve.points])
-        assert program.curve.measure == "validation accuracy"
-        assert len(program.rules) == size <= np.argmax(errors <= errors.min() + tolerance * errors[0])
+def test_more_tolerance_gives_a_shorter_list(penguins):
+    assert [len(refine(*penguins, tolerance=tolerance).rules) for tolerance in (0.2, 1)] == [2, 1]
+
+
+@pytest.mark.parametrize("objective", ["log-loss", "error"])
+def test_probabilities_lie_within_what_the_real_rows_allow(cancer, objective):
+    X, y = cancer
+    program = refine(X, y, max_rules=3, objective=objective)
+    chosen = evaluate(program, X).chosen
+    for place, rule in enumerate(program.lists[0].all_rules):
+        labels = y[chosen == place]
+        low, high = binomtest(labels.sum(), len(labels)).proportion_ci()
+        assert low - 1e-4 <= rule.probabilities[1] <= high + 1e-4
+        assert rule.outcome == (labels.mean() > 0.5)
 
 
 def test_noise_gets_few_rules():
@@ -153,6 +162,7 @@ def test_case_weights_count_whatever_their_scale(rare):
         refine(X, y, max_rules=1, max_conditions=1, sample_weight=own) for own in (None, weights, weights / 2**30)
     )
     assert set(plain.predict(X)) == {"well"}
+    assert not refine(X, y, max_rules=1, max_conditions=1, objective="error").rules
     assert weighted[0] == weighted[1]
     assert weighted[0].predict({"x": [0.5, 0.95]}).tolist() == ["well", "sick"]
 

@@ -87,9 +87,10 @@ def test_a_rare_class_gets_several_plain_rules():
     program = refine(X, y)
     assert (y == "bad").mean() < 0.05 and len(program.rules) >= 3
     assert min(rule.rows for rule in program.lists[0].all_rules) >= 40
+    marked = [test.feature for rule in program.rules for test in rule.tests if getattr(test, "or_missing", False)]
+    assert all(marked.count(name) <= 2 for name in X if name != "income")
     chosen = evaluate(program, X).chosen
     for place, rule in enumerate(program.rules):
-        assert not any(getattr(test, "or_missing", False) for test in rule.tests if test.feature != "income")
         for test in rule.tests if len(rule.tests) > 1 else ():
             alone = with_rules(program, [replace(rule, tests=tuple(own for own in rule.tests if own != test))])
             assert ((evaluate(alone, X).chosen == 0) & (chosen > place)).sum() > 20
@@ -163,7 +164,6 @@ def test_the_least_precision_holds_on_new_rows(book, later, precision):
         ({"max_flagged": 5}, "0.05 for 5%"),
         ({"max_flagged": 0.05, "pin": 'a: if debt > 50 then "bad"'}, "pinned rules, which alone flag 4"),
         ({"decreasing": "debt", "pin": 'a: if debt > 70 then "bad"'}, "'a' conflicts with decreasing 'debt'"),
-        ({"falling": True, "pin": 'a: if debt < 30 then "good"'}, "'a' conflicts with falling"),
         ({"max_total_conditions": 1, "pin": 'a: if debt > 5 and age > 5 then "bad"'}, "have 2 conditions"),
         ({"increasing": "debt", "decreasing": "debt"}, "both increasing and decreasing"),
         ({"increasing": "dept"}, "did you mean 'debt'"),

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rulec.coverage.conditions import ABOVE, AMONG, AT_MOST, EMPTY, Conditions, Terms
 from rulec.coverage.levels import FEW_LEVELS
@@ -20,7 +20,6 @@ _MOST_LEVELS = 200
 _FEWEST_LEVEL_ROWS = 4
 _MOST_MODEL_CUTS = 48
 _CUTS = 40
-_NO_CUTS = np.zeros(0)
 # Prices, in conditions. They buy short sets and round thresholds wherever those do about as well.
 _LEVEL_PRICE = 0.3
 _TELLING_PRICE = 0.05
@@ -72,7 +71,7 @@ def column_bins(
     table: Table,
     repeats: NDArray[np.float64],
     feature: int,
-    model_cuts: NDArray[np.float64] = _NO_CUTS,
+    model_cuts: ArrayLike = (),
     telling: tuple[int, ...] = (),
 ) -> Bins:
     """Each row counts `repeats` times. `model_cuts` are a model's thresholds on this feature, most important first.
@@ -90,7 +89,7 @@ def column_bins(
     if len(first) > _CUTS * 1.5:
         first = _run_starts(counts, _CUTS)
         last = np.append(first[1:], len(values) - 1) - 1
-        exact = np.searchsorted(values, model_cuts, "right") - 1
+        exact = np.searchsorted(values, np.asarray(model_cuts, np.float64), "right") - 1
         exact = exact[(exact >= 0) & (exact < len(values) - 1)]
         exact = exact[np.sort(np.unique(exact, return_index=True)[1])[:_MOST_MODEL_CUTS]]
         first, last = np.append(first, exact), np.append(last, exact)
@@ -112,6 +111,9 @@ def finer_bins(axis: Bins, column: NDArray[np.float64], near: NDArray[np.intp], 
     assert axis.cuts is not None
     values = np.unique(column[~np.isnan(column)])
     edges = np.searchsorted(values, np.concatenate([[-np.inf], axis.cuts, [np.inf]]), "right")
+    near = near[edges[near] < edges[near + 1]]  # a pinned threshold may have no rows beyond it
+    if not len(near):
+        return axis
     runs = [np.unique(np.linspace(edges[at], edges[at + 1] - 1, cut_count + 1).astype(np.intp)) for at in near]
     first, last = np.concatenate([run[:-1] for run in runs]), np.concatenate([run[1:] - 1 for run in runs])
     return Bins(axis.feature, cuts=_one_per_gap(values, np.append(axis.cuts, _roundest(values, first, last))))
@@ -157,12 +159,6 @@ class Binning:
     @cached_property
     def width(self) -> int:
         return max(axis.size for axis in self.axes)
-
-    def cells(self, table: Table) -> NDArray[np.uint16]:
-        cells = np.empty((table.row_count, len(self.axes)), np.uint16)
-        for place, axis in enumerate(self.axes):
-            cells[:, place] = self.starts[place] + axis.bins(table.values[axis.feature])
-        return cells
 
     def zoomed(self, feature: NDArray[np.int32], allowed: NDArray[np.bool_]) -> "Binning":
         """The same cuts, and more on both sides of those that a draft uses."""

@@ -1,6 +1,5 @@
 """What the user asks of a rule list or a points card, checked against the task."""
 
-import csv
 import math
 import warnings
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rulec.base.names import class_position, suggestion
+from rulec.base.phrases import read_phrases
 from rulec.language.parser import load, validated
 from rulec.learners.costs import Costs, weighted_costs
 from rulec.learners.operating_point import OperatingPoint
@@ -27,7 +27,7 @@ class Constraints:
 
     `features` are those that rules may test, and `directions` gives some of them +1 or -1. A regression has no
     `positive` class and no `costs`, which otherwise are `[true, predicted]` with the class weights multiplied in.
-    `start` may test banned features. `reasons` are by a column's name.
+    `start` may test banned features. `reasons` are the user's phrases, by column or condition.
     """
 
     features: tuple[int, ...]
@@ -57,7 +57,7 @@ def resolve(task: Task, options: RiskOptions) -> Constraints:
         min_rows=min_rows,
         max_total_conditions=options.max_total_conditions,
         start=None if options.start_from is None else given_program(options.start_from, "start_from", task),
-        reasons={} if options.reasons is None else _reasons(options.reasons, task),
+        reasons={} if options.reasons is None else read_phrases(options.reasons),
     )
 
 
@@ -133,35 +133,3 @@ def _operating_point(task: Task, options: RiskOptions) -> OperatingPoint | None:
     if options.costs is not None or options.class_weight is not None:
         warnings.warn(f"{name} says which rows to flag, so costs and class weights do nothing", RulecWarning, 2)
     return OperatingPoint(options.max_flagged, options.min_precision)
-
-
-def _reasons(given: Any, task: Task) -> dict[str, str]:
-    """Like a list of bans, a list of reasons may name columns that this table lacks. So a header does no harm."""
-    if isinstance(given, str | PathLike):
-        given = _read_reasons(Path(given))
-    if not isinstance(given, Mapping):
-        raise RulecError(f"reasons must map columns to phrases, or be the path of a CSV file; got {given!r}")
-    reasons = {name: " ".join(str(phrase).split()) for name, phrase in given.items() if name in task.table}
-    if not reasons:
-        warnings.warn("the reasons name none of the features to learn from", RulecWarning, stacklevel=2)
-    return {name: phrase for name, phrase in reasons.items() if phrase}
-
-
-def _read_reasons(path: Path) -> dict[str, str]:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = [line for line in csv.reader(file, skipinitialspace=True) if any(line)]
-    except OSError as error:
-        raise RulecError(f"cannot read the reasons in {path}: {error.strerror}") from None
-    except (UnicodeDecodeError, csv.Error):
-        raise RulecError(f"cannot read the reasons in {path}: it is not a CSV file in UTF-8") from None
-    reasons: dict[str, str] = {}
-    for line in lines:
-        if len(line) < 2 or any(line[2:]):
-            raise RulecError(
-                f"{path}: each line must be a column, a comma and its reason, in quotes if it holds a comma; "
-                f"got {','.join(line)!r}"
-            )
-        if reasons.setdefault(line[0].strip(), line[1]) != line[1]:
-            raise RulecError(f"{path} gives {line[0].strip()!r} two different reasons")
-    return reasons

@@ -14,39 +14,31 @@ from rulec_runtime.interpreter import interpret
 from rulec_runtime.ir import Program, Rule, Target
 
 
-def in_order(program: Program, directions: Mapping[str, int], positive: int | None, falling: bool = False) -> Program:
-    """Rules whose risks are the wrong way round share their mean, by their rows. No rule's class changes."""
-    rules = program.lists[0].all_rules
-    risks = np.array([rule.outcome if positive is None else (rule.probabilities or ())[positive] for rule in rules])
-    sizes = np.array([rule.rows or 0 for rule in rules], np.float64)
-    pooled = pooled_risks(program, risks, sizes, directions, falling).tolist()
-    return with_rules(
-        program,
-        lambda at, rule: rule if pooled[at] == risks[at] else _with_risk(rule, pooled[at], positive),
-    )
-
-
 def pooled_risks(
     program: Program,
     risks: NDArray[np.float64],
     sizes: NDArray[np.float64],
     directions: Mapping[str, int],
-    falling: bool,
+    falling_from: int | None,
 ) -> NDArray[np.float64]:
     """For each rule and the default. Each round makes one block of two, so there are fewer rounds than rules."""
     block, pooled, sizes = np.arange(len(risks)), risks.astype(np.float64), sizes + 1e-6
-    while pair := wrong_pair(program, pooled, directions, falling):
+    while pair := wrong_pair(program, pooled, directions, falling_from):
         joined = np.isin(block, block[list(pair[:2])])
         block[joined], pooled[joined] = block[pair[0]], np.average(risks[joined], weights=sizes[joined])
     return pooled
 
 
 def wrong_pair(
-    program: Program, risks: NDArray[np.float64], directions: Mapping[str, int], falling: bool
+    program: Program, risks: NDArray[np.float64], directions: Mapping[str, int], falling_from: int | None = None
 ) -> tuple[int, int, str] | None:
-    """Two rules that would be in the wrong order with these risks, and the words for what they break."""
-    if falling and (rises := np.diff(risks)).max(initial=0) > 0:
-        return int(rises.argmax()), int(rises.argmax()) + 1, "falling"
+    """Two rules that would be in the wrong order with these risks, and the words for what they break.
+
+    The risk must fall from the rule at `falling_from` on.
+    """
+    if falling_from is not None and (rises := np.diff(risks[falling_from:])).max(initial=0) > 0:
+        first = falling_from + int(rises.argmax())
+        return first, first + 1, "falling"
     bare = with_rules(program, lambda at, rule: Rule(str(at), rule.tests, float(risks[at])))
     bare = replace(bare, target=Target(program.target.name), cuts=())
     for name, sign in directions.items():
@@ -63,12 +55,6 @@ def with_rules(program: Program, changed: Callable[[int, Rule], Rule]) -> Progra
     """Each rule of a list, and last its default, as `changed` makes it from its position and itself."""
     *rules, default = (changed(at, rule) for at, rule in enumerate(program.lists[0].all_rules))
     return replace(program, lists=(replace(program.lists[0], rules=tuple(rules), default=default),))
-
-
-def _with_risk(rule: Rule, risk: float, positive: int | None) -> Rule:
-    if positive is None:
-        return replace(rule, outcome=float(f"{risk:.6g}"))
-    return replace(rule, probabilities=with_share(np.array(rule.probabilities), positive, risk))
 
 
 def with_share(shares: NDArray[np.float64], position: int, share: float) -> tuple[float, ...]:

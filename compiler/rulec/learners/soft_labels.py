@@ -52,15 +52,12 @@ class SoftLabels:
         weights, goal = self.cases.weights, self.cases.goal
         if goal.target.classes:
             shares = np.bincount(goal.values, weights) / weights.sum()
-            own, plain = (
-                -np.log(own + 1e-9)
-                for own in (self.expected[np.arange(len(weights)), goal.values], shares[goal.values])
-            )
+            taught = -np.log(self.expected[np.arange(len(weights)), goal.values] + 1e-9)
+            plain = -np.log(shares[goal.values] + 1e-9)
         else:
-            own, plain = (
-                (goal.values - own) ** 2 for own in (self.expected[:, 0], np.average(goal.values, 0, weights))
-            )
-        return float(np.clip(weights @ own / max(weights @ plain, 1e-300), 1e-3, 1))
+            taught = (goal.values - self.expected[:, 0]) ** 2
+            plain = (goal.values - np.average(goal.values, 0, weights)) ** 2
+        return float(np.clip(weights @ taught / max(weights @ plain, 1e-300), 1e-3, 1))
 
     @property
     def gain(self) -> float:
@@ -73,21 +70,35 @@ class SoftLabels:
 
     def soft_rows(self, count: int, rng: np.random.Generator) -> tuple[Table, Answers]:
         """Synthetic rows of equal weight, with the teacher's answers."""
-        table = mixed_rows(self.cases.table, spread_draw(self.cases.weights, count, rng), rng)
+        table = _mixed_rows(self.cases.table, _spread_draw(self.cases.weights, count, rng), rng)
         return table, answers_of(self.teacher, table)
 
-    def rates(self, groups: NDArray[Any], counts: NDArray[Any], caution: float = 1.0) -> Answers:
+    def synthetic_rows(self, count: int, hard: bool = False) -> tuple[Table, Answers, NDArray[np.float64]]:
+        """Real rows with some cells taken from others, the teacher's answers, and weights that add up to 1.
+
+        Rows like those of a rare class are drawn more often, and weigh less.
+        """
+        rng, favour = np.random.default_rng(0), np.ones(len(self.cases))
+        if self.cases.goal.target.classes:
+            favour = rarity(self.expected, self.cases.weights)
+        base = _spread_draw(self.cases.weights * favour, count, rng)
+        table, weights = _mixed_rows(self.cases.table, base, rng), 1 / favour[base]
+        return table, answers_of(self.teacher, table, hard), weights / weights.sum()
+
+    def means(self, groups: NDArray[Any], size: int) -> Answers:
+        """The teacher's class shares for each of `size` groups of the cases. An empty one gets those of all."""
+        sums = np.column_stack([np.bincount(groups, self.cases.weights * column, size) for column in self.expected.T])
+        sums += 1e-6 * sums.sum(axis=0) / self.cases.weights.sum()
+        return np.asarray(sums / sums.sum(axis=1, keepdims=True))
+
+    def rates(self, groups: NDArray[Any], counts: NDArray[Any]) -> Answers:
         """The class shares that groups of rows will have on new rows, though a search has picked the groups.
 
         `groups` has the group of each of the cases, and `counts` the weighted labels of all rows by group and class.
-        The teacher is trusted `caution` times as much, for a search that fits the labels more closely.
         """
-        weights, size = self.cases.weights, len(counts)
-        sums = np.column_stack([np.bincount(groups, weights * column, size) for column in self.expected.T])
-        sums += 1e-6 * sums.sum(axis=0) / weights.sum()  # for a group without a case
-        prior = sums / sums.sum(axis=1, keepdims=True)
+        prior = self.means(groups, len(counts))
         # Half a row more, spread over the classes, keeps any rate from 0.
-        trust = caution * min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 2)
+        trust = min(_TEACHER_ROWS * self.noise, float(self.cases.repeats.sum()) / 2)
         drawn = counts + trust * prior + 0.5 / counts.shape[1]
         return _within_interval(drawn / drawn.sum(axis=1, keepdims=True), counts)
 
@@ -153,11 +164,16 @@ def as_answers(labels: Labels) -> Answers:
     return np.asarray(labels.values[:, None] == np.arange(classes) if classes else labels.values[:, None], np.float64)
 
 
-def mixed_rows(table: Table, base: NDArray[np.intp], rng: np.random.Generator, share: float = _SWAPPED_SHARE) -> Table:
+def rarity(answers: Answers, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How much more often to draw each row, so that rare classes are well seen."""
+    return np.asarray(1 + (answers / (np.average(answers, 0, weights) + 1e-9)).mean(axis=1))
+
+
+def _mixed_rows(table: Table, base: NDArray[np.intp], rng: np.random.Generator) -> Table:
     """The rows `base`, with a share of their cells taken from others of them."""
     values = table.values.take(base, axis=1)
     for group in _feature_groups(table):
-        swapped = np.flatnonzero(rng.random(len(base)) < share)
+        swapped = np.flatnonzero(rng.random(len(base)) < _SWAPPED_SHARE)
         features = np.array(group)[:, None]
         values[features, swapped] = table.values[features, rng.choice(base, len(swapped))]
     return replace(table, values=values)
@@ -179,7 +195,7 @@ def _feature_groups(table: Table) -> list[list[int]]:
     return groups
 
 
-def spread_draw(weights: NDArray[np.float64], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
+def _spread_draw(weights: NDArray[np.float64], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Rows in proportion to their weights, as evenly as whole numbers allow."""
     ends = np.cumsum(weights)
     return np.asarray(np.searchsorted(ends[:-1], (np.arange(count) + rng.random()) / count * ends[-1]))

@@ -1,5 +1,5 @@
-"""The best list for a given number of rules.
+"""The best list within the user's limits.
 
-`method` reads the task into `cases`, `constraints` and an `objective`. `sizing` settles the number of rules and runs
-the `search`, whose steps are the kernels in `moves`. `finishing` checks the result against the real rows.
+`method` reads the task into a `specification`. `search` runs the kernels of `annealing` on `soft_rows`. Then
+`outcomes` states what each rule says, `pruning` takes out what does not pay, and `blanks` places unseen values.
 """

@@ -12,19 +12,20 @@ from numpy.typing import NDArray
 from rulec.base.jit import kernel, popcount
 from rulec.coverage.binning import UNUSED
 from rulec.coverage.bitsets import Bits
-from rulec.learners.refine.moves import condition_price, mark_passing
 
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
-ROWS, WEIGHT, POSITIVES = -1, -2, -3  # the last lines of `PackedRows.sums`
+ROWS, WEIGHT, POSITIVES, CAUGHT = -1, -2, -3, -4  # the last lines of `PackedRows.sums`
 NO_CLASS = -1
 
 # The chances of the moves, out of 100, added up. The rest edit one condition of a rule.
 _REMOVE, _MOVE, _RESTORE, _NEW, _SPLIT = 2, 9, 10, 18, 27
 _DROP, _ADD, _REPLACE, _FLIP = 32, 44, 60, 64
+_REFIT_CHANCE, _REFIT_FEATURES = 12, 8  # out of 100 edits; the features that one looks at
 _SPARE_CONDITIONS = 3
-_RULE_PRICE = 0.3  # in conditions
+_SHORTFALL_PRICE = 0.02  # in recall, for each margin by which the best rules miss the least precision
+_RULE_PRICE = 0.6  # in conditions
 _BREACH = 4.0  # for a rule with too few rows: more than any list can gain
 _APART, _MEETS, _HOLDS = 0, 1, 2
 
@@ -33,13 +34,19 @@ class PackedRows(NamedTuple):
     """Binned rows, packed so that the 64 of a word are nearly alike in their weight and their answers.
 
     A set of rows is then summed by counting its bits: a row of word w adds `sums[:, w] * units`. The lines are the
-    weight of each class or, in a regression, the weight and the weighted number. Three more count only the
-    `real_words` that come first: the expected POSITIVES, the WEIGHT and the ROWS.
+    weight of each class or, in a regression, the weight and the weighted number; then the share of all events, or of
+    their value, that flagging the row has CAUGHT. Three more count only the `real_words` that come first: the expected
+    POSITIVES, the WEIGHT and the ROWS.
 
-    `before`, `starts`, `is_set`, `price` and `bin_price` are as in `BinnedRows`. New conditions test features that
-    are drawn from `proposals`, and put levels in the order of a line of their `effects`.
+    Feature f has the bins from `starts[f]` up to `starts[f + 1]`, and `cells[f]` has each row's, counted from 0. The
+    last bin holds missing values and, if `is_set[f]`, the one before holds the levels that no rule lists.
+    `before[b]` is the XOR of the rows of all bins below b, so any run of bins is one XOR away.
+
+    A condition costs `price`, plus the `bin_price` of the bin after which it cuts, of each level that it lists, and of
+    the missing bin if it lets that pass. New conditions test features that are drawn from `proposals`.
     """
 
+    cells: NDArray[np.uint16]
     before: Bits
     starts: Positions
     is_set: NDArray[np.bool_]
@@ -50,7 +57,6 @@ class PackedRows(NamedTuple):
     units: Floats
     real_words: int
     proposals: Positions
-    effects: Floats
 
 
 class Scoring(NamedTuple):
@@ -59,6 +65,9 @@ class Scoring(NamedTuple):
     The loss is `fit` times the log loss or squared error, plus the least of the `costs`, less `recall` times the
     recall at the operating point. The first `given` entries of a chain are rules from the user, and the first `pinned`
     of those stay on top. Any other earns `keep` while it stands unchanged, and a new rule pays as much.
+
+    A rule pays up to `small_price` for having fewer than `usual_rows`, and `safe_price` for being safer than the rows
+    after it.
     """
 
     fit: float
@@ -72,7 +81,9 @@ class Scoring(NamedTuple):
     min_precision: float
     precision_error: float  # its margin if all rows were flagged
     min_rows: float
-    min_given_rows: float
+    usual_rows: float
+    small_price: float
+    safe_price: float
     max_rules: int
     max_length: int
     max_total: int
@@ -84,7 +95,10 @@ class Scoring(NamedTuple):
 
 
 class MarkovChain(NamedTuple):
-    """A store of rules, as in a `Draft`, and the list that is made of some of them: `order[1 : 1 + order[0]]`."""
+    """A store of rules, and the list that is made of some of them: `order[1 : 1 + order[0]]`.
+
+    Condition c of entry e tests `feature[e, c]`, unless that is UNUSED, and passes the bins in `allowed[e, c]`.
+    """
 
     feature: NDArray[np.int32]
     allowed: NDArray[np.bool_]
@@ -117,7 +131,8 @@ def anneal(
     sums, trial_sums = np.zeros((len(order), lines + 1)), np.zeros((len(order), lines + 1))
     counts, risks = np.zeros(words, np.int32), np.zeros(len(order))
     # Constants are given their types, or numba would compile a kernel again for each.
-    mark_passing(rows, np.int32(UNUSED), allowed[0, 0], cover[stored])  # type: ignore[arg-type]
+    _mark_passing(rows, np.int32(UNUSED), allowed[0, 0], cover[stored])  # type: ignore[arg-type]
+    gains, found = np.zeros(64 * words), np.zeros(64 * words, np.uint32)
     cost = best_cost = np.inf
     excess, best_recall, excess_price = 0, 0.0, hot
     heat, cooling = hot, (cold / hot) ** (1 / max(steps, 1))
@@ -127,7 +142,12 @@ def anneal(
         excess_price = min(max(excess_price * (1.004 if excess else 0.998), heat), 10.0)
         for place in range(len(order)):
             trial[place] = order[place]
-        edited = _propose(rows, scoring, feature, allowed, trial, state) if step else UNUSED
+        refits = not scoring.only_shifts and _draw(state, 100) < _REFIT_CHANCE
+        edited, like = _propose(rows, scoring, feature, allowed, trial, refits, state) if step else (UNUSED, 0)
+        for _ in range(1 + _draw(state, 3) if refits and edited != UNUSED else 0):
+            slot = _draw(state, slots)
+            count = _gains(rows, scoring, chain, cover, sums, trial, edited, slot, like, scratch, found, gains)
+            _refit(rows, feature[edited], allowed[edited], slot, found, gains, count, state)
         for entry in range(max(edited, 0), edited + 1 if step else stored):
             lengths[entry], prices[entry] = 0, -scoring.keep if entry < scoring.given else scoring.keep
             prices[entry] += _RULE_PRICE * rows.price
@@ -136,8 +156,8 @@ def anneal(
             for slot in range(slots):
                 if feature[entry, slot] != UNUSED:
                     lengths[entry] += 1
-                    prices[entry] += condition_price(rows, feature[entry, slot], allowed[entry, slot])
-                    mark_passing(rows, feature[entry, slot], allowed[entry, slot], scratch[0])
+                    prices[entry] += _condition_price(rows, feature[entry, slot], allowed[entry, slot])
+                    _mark_passing(rows, feature[entry, slot], allowed[entry, slot], scratch[0])
                     for word in range(words):
                         cover[entry, word] &= scratch[0, word]
         size, total, price, same = trial[0], 0, 0.0, np.intp(0)
@@ -158,7 +178,7 @@ def anneal(
         trial_cost = price + _loss(rows, scoring, cover, trial, int(same), sums, trial_sums, scratch[1], counts, risks)
         if trial_cost - scoring.recall > bar:
             continue
-        recall = _recall(scoring, trial_sums, risks, size) if scoring.recall else 0.0
+        recall = _recall(scoring, trial_sums, size) if scoring.recall else 0.0
         trial_cost += _disorder(rows, scoring, feature, allowed, trial, trial_sums, risks) - scoring.recall * recall
         if trial_cost > bar:
             continue
@@ -203,14 +223,19 @@ def _propose(
     feature: NDArray[np.int32],
     allowed: NDArray[np.bool_],
     order: Positions,
+    refits: bool,
     state: Bits,
-) -> int:
-    """Change `order` by one move. Returns the entry that was written for it, or UNUSED."""
+) -> tuple[int, int]:
+    """Change `order` by one move. Returns the entry that was written for it, or UNUSED.
+
+    Also returns the rule of the old list whose outcome a refit of the entry should aim at.
+    """
     first, size, slots = scoring.pinned + 1, order[0], feature.shape[1]
     move = _draw(state, 100) if size >= first else _RESTORE
     move = _FLIP if scoring.only_shifts and size >= first else move
     place = first + _draw(state, max(size + 1 - first, 0))
     entry, edited, leaves, target = order[place], UNUSED, True, place
+    like = place - 1 if move >= _SPLIT else _draw(state, size + 1)
     if move < _REMOVE:
         entry = UNUSED
     elif move < _MOVE:
@@ -233,7 +258,7 @@ def _propose(
         elif move < _SPLIT:  # a variant of a rule, just above or below it
             leaves, move = False, _NEW + _draw(state, 100 - _NEW) if _draw(state, 2) else _DROP
             target += not _DROP <= move < _ADD and _draw(state, 2) == 0
-        for _ in range(1 + (move < _NEW and _draw(state, 2) == 0)):
+        for _ in range(_draw(state, 2) if refits else 1 + (move < _NEW and _draw(state, 2) == 0)):
             adds, slot = move < _NEW or _DROP <= move < _ADD, _draw(state, slots)
             for _ in range(slots):
                 if (feature[entry, slot] == UNUSED) != adds:
@@ -254,7 +279,7 @@ def _propose(
             order[other] = order[other - 1]
         order[target] = entry
     order[0] = size
-    return edited
+    return edited, like
 
 
 @kernel
@@ -277,10 +302,9 @@ def _edit(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], move: int,
         for place in range(missing):
             allowed[place] = (place < max(below, 1)) == is_low
     elif is_new:
-        line, pivot, kind = _draw(state, len(rows.effects)), _draw(state, max(missing - 1, 1)), _draw(state, 6)
+        level, is_negated = _draw(state, max(missing - 1, 1)), _draw(state, 2) == 0
         for place in range(missing):
-            is_above = rows.effects[line, start + place] >= rows.effects[line, start + pivot]
-            allowed[place] = (is_above if kind < 4 else place == pivot) == (kind % 2 == 0)
+            allowed[place] = (place == level) != is_negated
     else:
         place = _draw(state, missing - rows.is_empty[start + missing - 1])
         allowed[place] = not allowed[place]
@@ -290,6 +314,143 @@ def _edit(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], move: int,
         for place in range(missing - 1):
             passing += allowed[place]
         allowed[missing - 1] = 2 * passing > missing - 1
+
+
+@kernel
+def _gains(
+    rows: PackedRows,
+    scoring: Scoring,
+    chain: MarkovChain,
+    cover: Bits,
+    sums: Floats,
+    trial: Positions,
+    edited: int,
+    slot: int,
+    like: int,
+    scratch: Bits,
+    found: NDArray[np.uint32],
+    gains: Floats,
+) -> int:
+    """List the rows whose rule hangs on one condition of the `edited` entry, and what each gains by passing it.
+
+    A row that passes gets the outcome of rule `like`, and one that fails that of a later rule. Returns their number.
+    """
+    left, words, answers = scratch[1], cover.shape[1], len(rows.sums) + CAUGHT
+    for word in range(words):
+        left[word] = cover[len(cover) - 1, word]
+    for other in range(chain.feature.shape[1]):
+        if other != slot and chain.feature[edited, other] != UNUSED:
+            _mark_passing(rows, chain.feature[edited, other], chain.allowed[edited, other], scratch[0])
+            for word in range(words):
+                left[word] &= scratch[0, word]
+    count, is_later, slopes = 0, False, np.zeros(answers)
+    for place in range(1, trial[0] + 2):
+        entry = trial[place] if place <= trial[0] else len(cover) - 1
+        if entry == edited:
+            is_later = True
+            continue
+        rule = 0
+        while rule < chain.order[0] and chain.order[rule + 1] != entry:
+            rule += 1
+        for line in range(answers if is_later else 0):
+            slopes[line] = _slope(scoring, sums[rule], answers, line) - _slope(scoring, sums[like], answers, line)
+        for word in range(words):
+            taken = left[word] & cover[entry, word]
+            left[word] ^= taken
+            if taken and is_later:
+                gain = 0.0
+                for line in range(answers):
+                    gain += slopes[line] * rows.units[line] * rows.sums[line, word]
+                while taken:
+                    found[count] = 64 * word + popcount(~taken & (taken - np.uint64(1)))
+                    gains[count] = gain
+                    count += 1
+                    taken &= taken - np.uint64(1)
+    return count
+
+
+@kernel
+def _slope(scoring: Scoring, sums: Floats, answers: int, line: int) -> float:
+    """The loss, under the outcome that suits a rule's `sums`, of one more unit of a line."""
+    if scoring.positive == NO_CLASS:
+        mean = sums[1] / (sums[0] + 1e-12)
+        return float(-2 * mean if line else mean * mean)
+    weight, least, cost = 1e-12, np.inf, 0.0
+    for given in range(answers):
+        weight += sums[given]
+        expected = 0.0
+        for true in range(answers):
+            expected += sums[true] * scoring.costs[true, given]
+        if expected < least:
+            least, cost = expected, scoring.costs[line, given]
+    return float(cost - scoring.fit * np.log(sums[line] / weight + 1e-5))
+
+
+@kernel
+def _refit(
+    rows: PackedRows,
+    features: NDArray[np.int32],
+    allowed: NDArray[np.bool_],
+    slot: int,
+    found: NDArray[np.uint32],
+    gains: Floats,
+    count: int,
+    state: Bits,
+) -> None:
+    """Put in the slot the condition that gains most, on its present feature or a few others; or none, if none pays."""
+    histogram, present, total = np.zeros(allowed.shape[1]), features[slot], 0.0
+    for index in range(count):
+        total += gains[index]
+    best, features[slot] = total + rows.price, UNUSED
+    for attempt in range(_REFIT_FEATURES):
+        feature = rows.proposals[_draw(state, len(rows.proposals))] if attempt or present == UNUSED else present
+        start, cells = rows.starts[feature], rows.cells[feature]
+        missing, prices = rows.starts[feature + 1] - start - 1, rows.bin_price[start:]
+        for place in range(missing + 1):
+            histogram[place] = 0
+        for index in range(count):
+            histogram[cells[found[index]]] += gains[index]
+        bonus, of_values = max(histogram[missing] - prices[missing], 0.0), total - histogram[missing]
+        for sign in (1, -1):  # a lower or an upper part; `in` or `not in`
+            value, below, cut = -np.inf if not rows.is_set[feature] else 0.0, 0.0, 0
+            for place in range(missing - 1):
+                below += sign * histogram[place]
+                if rows.is_set[feature]:
+                    value += max(sign * histogram[place] - prices[place], 0.0)
+                elif below - prices[place] > value:
+                    value, cut = below - prices[place], place
+            value += bonus + (sign < 0) * of_values
+            if value > best:
+                best, features[slot] = value, feature
+                for place in range(missing):
+                    is_listed = place < missing - 1 and sign * histogram[place] > prices[place]
+                    allowed[slot, place] = (is_listed if rows.is_set[feature] else place <= cut) == (sign > 0)
+                allowed[slot, missing] = bonus > 0
+
+
+@kernel
+def _condition_price(rows: PackedRows, feature: int, allowed: NDArray[np.bool_]) -> float:
+    start = rows.starts[feature]
+    missing = rows.starts[feature + 1] - start - 1
+    price = rows.price + allowed[missing] * rows.bin_price[start + missing]
+    for place in range(missing - 1):
+        if allowed[place] != allowed[missing - 1 if rows.is_set[feature] else place + 1]:
+            price += rows.bin_price[start + place]
+    return float(price)
+
+
+@kernel
+def _mark_passing(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], passing: Bits) -> None:
+    start, end = (0, rows.starts[1]) if feature == UNUSED else (rows.starts[feature], rows.starts[feature + 1])
+    for word in range(len(passing)):
+        passing[word] = 0
+    inside = False
+    for edge in range(start, end + 1):
+        if inside != (edge < end and (feature == UNUSED or allowed[edge - start])):
+            inside = not inside
+            before = rows.before[edge]
+            for word in range(len(passing)):
+                passing[word] ^= before[word]
 
 
 @kernel
@@ -307,7 +468,7 @@ def _loss(
 ) -> float:
     """Fill each rule's `sums`, which end with its loss, and its risk. The first `same` rules' sums are `known`."""
     size, lines, words, amounts, costs = order[0], len(rows.sums), len(undecided), rows.sums, scoring.costs
-    answers, loss = lines + POSITIVES, 0.0
+    answers, loss = lines + CAUGHT, 0.0
     for word in range(words):
         undecided[word] = cover[len(cover) - 1, word]
     for rule in range(size + 1):
@@ -325,7 +486,7 @@ def _loss(
             for line in range(lines):
                 total = 0
                 if line < answers or line == lines + ROWS or scoring.recall:
-                    for word in range(words if line < answers else rows.real_words):
+                    for word in range(words if line <= answers else rows.real_words):
                         total += counts[word] * amounts[line, word]
                 sums[rule, line] = total * rows.units[line]
         weight = 1e-12
@@ -343,25 +504,33 @@ def _loss(
                         expected += sums[rule, true] * costs[true, line]
                     least = min(least, expected)
             sums[rule, lines] = scoring.fit * misfit + least
-        fewest = scoring.min_given_rows if order[min(rule + 1, size)] < scoring.given else scoring.min_rows
-        is_small = min(rule + 1, size) > scoring.pinned and sums[rule, lines + ROWS] < fewest
-        loss += sums[rule, lines] + is_small * _BREACH
+        loss += sums[rule, lines]
+        if min(rule + 1, size) > scoring.pinned:
+            loss += _BREACH * (sums[rule, lines + ROWS] < scoring.min_rows)
+            loss += scoring.small_price * max(1 - sums[rule, lines + ROWS] / scoring.usual_rows, 0.0)
     return loss
 
 
 @kernel
-def _recall(scoring: Scoring, sums: Floats, risks: Floats, size: int) -> float:
-    """Of the most rules, from the riskiest down, that keep to the operating point."""
-    best = 0.0
-    for lowest in range(size + 1):
-        flagged = positives = found = 0.0
-        for rule in range(size + 1):
-            if scoring.pin_flags[rule] if rule < scoring.pinned else risks[rule] >= risks[lowest]:
-                flagged, positives = flagged + sums[rule, WEIGHT - 1], positives + sums[rule, POSITIVES - 1]
-                found += sums[rule, scoring.positive]
-        needed = scoring.min_precision * flagged + scoring.precision_error * np.sqrt(flagged)
-        if flagged <= scoring.max_flagged and positives >= needed:
-            best = max(best, found)
+def _recall(scoring: Scoring, sums: Floats, size: int) -> float:
+    """Of the most rules from the top that keep to the operating point, and catch more for a row than any after them."""
+    lines = sums.shape[1] - 1
+    flagged = positives = caught = 0.0
+    best, lowest = -10 * _SHORTFALL_PRICE if scoring.min_precision else 0.0, np.inf
+    for rule in range(size + 1):
+        if rule >= scoring.pinned or scoring.pin_flags[rule]:
+            flagged += sums[rule, lines + WEIGHT]
+            positives += sums[rule, lines + POSITIVES]
+            caught += sums[rule, lines + CAUGHT]
+        if rule >= scoring.pinned:
+            lowest = min(lowest, sums[rule, lines + CAUGHT] / (sums[rule, 0] + sums[rule, 1] + 1e-12))
+        margin = scoring.precision_error * np.sqrt(flagged)
+        shortfall = scoring.min_precision * flagged + margin - positives
+        fits = rule + 1 >= scoring.pinned and 0 < flagged <= scoring.max_flagged
+        for later in range(rule + 1, size + 1 if fits else 0):
+            fits &= sums[later, lines + CAUGHT] <= lowest * (sums[later, 0] + sums[later, 1] + 1e-12)
+        if fits:
+            best = max(best, caught if shortfall <= 1e-12 else -_SHORTFALL_PRICE * shortfall / (margin + 1e-12))
     return best
 
 
@@ -381,9 +550,14 @@ def _disorder(
     any later rule that meets that face of the earlier rule's box, down to the first that holds the whole face.
     """
     size, penalty = order[0], 0.0
-    for rule in range(size):
+    later_events = later_weight = 0.0
+    for rule in range(size - 1, -1, -1):
         entry = order[rule + 1]
-        if scoring.falling and risks[rule] <= risks[rule + 1]:
+        if scoring.safe_price:
+            later_events += sums[rule + 1, scoring.positive]
+            later_weight += sums[rule + 1, 0] + sums[rule + 1, 1]
+            penalty += scoring.safe_price * (entry >= scoring.given and risks[rule] * later_weight < later_events)
+        if scoring.falling and rule >= scoring.pinned and risks[rule] <= risks[rule + 1]:
             penalty += 2 * rows.price + (risks[rule + 1] - risks[rule]) / scoring.risk_spread
         for slot in range(feature.shape[1]):
             tested = feature[entry, slot]
@@ -423,12 +597,12 @@ def _meeting(
         if shared < 0 or shared == tested:
             continue
         is_implied = False
-        for own in range(feature.shape[1]):
-            if feature[entry, own] == shared:
+        for mine in range(feature.shape[1]):
+            if feature[entry, mine] == shared:
                 inside = beyond = False
                 for place in range(starts[shared + 1] - starts[shared]):
-                    inside |= allowed[entry, own, place] & allowed[other, slot, place]
-                    beyond |= allowed[entry, own, place] > allowed[other, slot, place]
+                    inside |= allowed[entry, mine, place] & allowed[other, slot, place]
+                    beyond |= allowed[entry, mine, place] > allowed[other, slot, place]
                 if not inside:
                     return _APART
                 is_implied |= not beyond

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rulec.base.names import class_position
+from rulec.base.names import class_position, suggestion
 from rulec.learners.constraints import Constraints, given_program
 from rulec.learners.refine.options import RefineOptions
 from rulec.learners.risk_order import with_rules
@@ -21,6 +21,7 @@ from rulec_runtime.text import counted, name_text, value_text
 
 _SAME_NUMBER = 0.1  # of the target's spread
 _LEAST_OVERLAP = 1 / 3
+_HEADERS = ("column", "feature", "name", "variable")
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,14 @@ class GivenRules:
         taken = {rule.id for rule in (*self.pins, *self.old, default)}
         free = (name for number in count(len(self.pins) + 1) if (name := f"r{number}") not in taken)
         gone, rules = [rule for rule in self.old if rule not in found], []
-        for own in found:
-            if not isinstance(own, Rule):
-                tests = tuple(self._with_old_bounds(test, task.table) for test in own)
-                like = next((rule for rule in gone if _is_edit(rule.tests, tests, task)), None)
-                gone = [rule for rule in gone if rule is not like]
-                own = replace(like, tests=tests) if like else Rule(next(free), tests, unset)
-            rules.append(own)
+        for entry in found:
+            if isinstance(entry, Rule):
+                rules.append(entry)
+                continue
+            tests = tuple(self._with_old_bounds(test, task.table) for test in entry)
+            like = next((rule for rule in gone if _is_edit(rule.tests, tests, task)), None)
+            gone = [rule for rule in gone if rule is not like]
+            rules.append(replace(like, tests=tests) if like else Rule(next(free), tests, unset))
         if any(rule.id == default.id for rule in rules):
             default = replace(default, id=next(free))
         return Program(task.table.features, task.target, (RuleList("main", tuple(rules), default),))
@@ -76,7 +78,7 @@ class GivenRules:
         """A bound that cuts the rows just as an old one does is written as that was."""
         if not isinstance(test, Range):
             return test
-        for old in (own for rule in self.old for own in rule.tests if own.feature == test.feature):
+        for old in (other for rule in self.old for other in rule.tests if other.feature == test.feature):
             column = table.values[table.position[test.feature]]
             for side in ("lower", "upper"):
                 new, former = getattr(test, side), getattr(old, side, None)
@@ -114,6 +116,14 @@ class GivenRules:
 
 def with_reasons(program: Program, reasons: Mapping[str, str], pinned: int) -> Program:
     """A learned rule that has no reason gets those of the columns that it tests."""
+    names = [feature.name for feature in program.features]
+    # The first line of a file may be a header.
+    if unknown := [key for at, key in enumerate(reasons) if key not in names and (at or key.lower() not in _HEADERS)]:
+        listed = ", ".join(f"{key!r}{suggestion(key, names)}" for key in unknown)
+        warnings.warn(f"these reasons are for no column that the rules could test: {listed}", RulecWarning, 2)
+    tested = dict.fromkeys(test.feature for rule in program.rules[pinned:] if not rule.reason for test in rule.tests)
+    if reasons and (unphrased := [repr(name) for name in tested if name not in reasons]):
+        warnings.warn(f"the reasons give no phrase for {', '.join(unphrased)}, which rules test", RulecWarning, 2)
 
     def explained(at: int, rule: Rule) -> Rule:
         phrases = dict.fromkeys(reasons[test.feature] for test in rule.tests if test.feature in reasons)

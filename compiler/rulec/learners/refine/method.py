@@ -10,69 +10,75 @@ from scipy.special import xlogy
 from rulec.base import progress
 from rulec.coverage.bitsets import all_rows, term_bits
 from rulec.coverage.counting import cover
-from rulec.coverage.to_tests import from_tests, to_tests
-from rulec.evaluation.counts import class_counts, predicted, rule_outcomes
-from rulec.learners.assembly import annotated, readable_outcome, with_rates
-from rulec.learners.cases import Cases, distinct_cases, scaled_weights
-from rulec.learners.constraints import resolve
-from rulec.learners.refine.chains import annealed_lists
+from rulec.coverage.to_tests import from_tests
+from rulec.evaluation.counts import class_counts, rule_outcomes
+from rulec.learners.cases import Cases, distinct_cases
+from rulec.learners.constraints import Constraints, resolve
+from rulec.learners.refine.blanks import with_blanks_placed
 from rulec.learners.refine.given import GivenRules, with_reasons
-from rulec.learners.refine.guides import Guides, guides_for
-from rulec.learners.refine.objective import make_objective
 from rulec.learners.refine.options import RefineOptions
-from rulec.learners.refine.outcomes import Segments, deciding_rules, supporting, with_outcomes
-from rulec.learners.refine.settings import SearchSettings, Specification
-from rulec.learners.refine.sizing import FEWEST_ROWS_TO_VALIDATE, find_rules
-from rulec.learners.risk_order import with_rules
+from rulec.learners.refine.outcomes import Segments, with_outcomes
+from rulec.learners.refine.search import annealed_lists
+from rulec.learners.refine.soft_rows import FEWEST_ROWS_TO_TEACH
+from rulec.learners.refine.specification import Specification
 from rulec.learners.shrinking import first_two_matches
-from rulec.learners.soft_labels import SoftLabels, teach
+from rulec.learners.soft_labels import SoftLabels, as_answers, teach
 from rulec.learners.task import Learned, Task
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Curve, Program
+from rulec_runtime.text import share_text, value_text
 
 _USUAL_CONDITIONS, _MOST_CONDITIONS = 5, 12
-_CAUTION_AFTER_DESCENT = 2.0  # it fits the labels themselves, so its rules are luckier than those of annealing
 _AS_PLANNED = 0.95  # of the recall that the search expects
 
 
 def learn(task: Task, options: RefineOptions) -> Learned:
-    constraints, cases = resolve(task, options), distinct_cases(task)
+    constraints = resolve(task, options)
+    cases = distinct_cases(task)
     given = GivenRules.of(task, options, constraints)
-    settings = SearchSettings(
-        objective=make_objective(constraints.costs),
-        features=constraints.features,
-        max_conditions=min(task.max_conditions or _USUAL_CONDITIONS, _MOST_CONDITIONS),
-        min_rows=constraints.min_rows,
-        has_model=task.model is not None,
+    can_teach = task.imitates or cases.repeats.sum() >= FEWEST_ROWS_TO_TEACH
+    spec = Specification(
+        constraints=constraints,
+        given=given,
         imitates=task.imitates,
+        by_log_loss=_uses_log_loss(task, options.objective, can_teach),
+        falling=options.falling,
+        value=_value_position(task, constraints),
+        tolerance=options.tolerance,
+        max_rules=task.max_rules,
+        max_conditions=min(task.max_conditions or _USUAL_CONDITIONS, _MOST_CONDITIONS),
         effort=options.effort,
         seed=task.seed,
     )
-    by_log_loss = _uses_log_loss(task, cases, options.objective)
-    spec = Specification(constraints, settings, given, by_log_loss, options.falling, options.tolerance, task.max_rules)
-    if spec.needs_annealing:
-        soft = teach(task, cases, constraints.features, options.effort)
-        with progress.stage("searching for the best list"):
-            program, teacher = _annealed(task, soft, spec), soft.teacher
-    else:
-        guides = guides_for(task, cases, settings)
-        program, teacher = _descended(task, cases, guides, spec), guides.teacher
+    soft = teach(task, cases, constraints.features, options.effort)
+    if not can_teach:
+        soft = replace(soft, expected=as_answers(soft.cases.goal))
+    with progress.stage("searching for the best list"):
+        program = _best_list(task, soft, spec)
+    if len(task.target.classes) == 2 and can_teach and options.objective != "error":
+        program = with_blanks_placed(program, task, soft.cases, spec)
+    program = replace(program, curve=_curve(program, cases, spec), notes=_notes(program, spec))
     given.warn_of_a_new_default(program, task)
     program = with_reasons(program, constraints.reasons, len(given.pins))
     given.warn_of_reasons(program)
-    return Learned(program, teacher)
+    return Learned(program, task.model or soft.teacher)
 
 
-def _uses_log_loss(task: Task, cases: Cases, objective: str | None) -> bool:
+def _uses_log_loss(task: Task, objective: str | None, can_teach: bool) -> bool:
     classes = len(task.target.classes)
     if objective == "log-loss" and not classes:
         raise RulecError(f"objective log-loss needs classes, but target {task.target.name!r} is a number")
     if objective is None:
-        return classes == 2 and not task.imitates and cases.repeats.sum() >= FEWEST_ROWS_TO_VALIDATE
+        return classes == 2 and not task.imitates and bool(can_teach)
     return objective == "log-loss"
 
 
-def _annealed(task: Task, soft: SoftLabels, spec: Specification) -> Program:
+def _value_position(task: Task, constraints: Constraints) -> int | None:
+    return None
+
+
+def _best_list(task: Task, soft: SoftLabels, spec: Specification) -> Program:
+    """On all the rows, a list may just pass a bound that it kept on the search's. Then tighter bounds are tried."""
     program, best_recall, refusal = None, -1.0, None
     for found in annealed_lists(soft, task.table, spec):
         try:
@@ -82,8 +88,7 @@ def _annealed(task: Task, soft: SoftLabels, spec: Specification) -> Program:
             if spec.constraints.point:
                 continue
             break
-        # On all the rows, a list may just pass a bound that it kept on the search's, and so have to flag a rule less.
-        recall = _recall(stated, task, spec) if spec.constraints.point else 0.0
+        recall = Segments(stated, task).recall(spec) if spec.constraints.point else 0.0
         if recall > best_recall:
             program, best_recall = stated, recall
         if recall >= _AS_PLANNED * found.recall:
@@ -94,65 +99,61 @@ def _annealed(task: Task, soft: SoftLabels, spec: Specification) -> Program:
     if spec.falling and rule_outcomes(program)[-1] == spec.constraints.positive:
         message = "even the default, which has the lowest risk, gives the positive class, so every row is flagged"
         warnings.warn(message, RulecWarning, stacklevel=2)
-    return replace(program, curve=_curve(program, soft.cases, spec))
+    if spec.falling:
+        _warn_of_weak_pins(program, spec)
+    return program
 
 
-def _recall(program: Program, task: Task, spec: Specification) -> float:
-    positive = spec.constraints.positive or 0
-    risks = np.array([(rule.probabilities or ())[positive] for rule in program.lists[0].all_rules])
-    positives = risks * Segments(program, task).weights
-    return float(positives[rule_outcomes(program) == positive].sum() / max(positives.sum(), 1e-300))
+def _warn_of_weak_pins(program: Program, spec: Specification) -> None:
+    event, rules = spec.constraints.positive, program.lists[0].all_rules
+    risks = np.array([rule.outcome if event is None else (rule.probabilities or ())[event] for rule in rules])
+    if weak := [repr(rules[at].id) for at in range(len(spec.given.pins)) if risks[at] < risks[at:].max()]:
+        message = f"the risk is falling only below the pinned rules, as later rules are riskier than {', '.join(weak)}"
+        warnings.warn(message, RulecWarning, stacklevel=2)
+
+
+def _notes(program: Program, spec: Specification) -> tuple[str, ...]:
+    event = spec.constraints.positive
+    if not spec.ranks_risk or event is None or not program.rules or event in rule_outcomes(program):
+        return ()
+    highest = max((rule.probabilities or ())[event] for rule in program.lists[0].all_rules)
+    return (
+        f"No row is flagged as {value_text(program.target.classes[event])}: the highest rate of a rule is "
+        f"{share_text(highest, '.1%')}. To flag the riskiest rows, give a budget such as --max-flagged 0.05.",
+    )
 
 
 def _curve(program: Program, cases: Cases, spec: Specification) -> Curve:
     """The quality of the list, and of what is left of it as again and again its least useful rule goes."""
-    conditions, objective = from_tests([rule.tests for rule in program.rules], cases.table), spec.settings.objective
+    conditions = from_tests([rule.tests for rule in program.rules], cases.table)
     covered = cover(term_bits(conditions.terms, cases.table), conditions.ids, all_rows(len(cases)))
-    pinned, total, points = len(spec.given.pins), float(cases.weights.sum()), []
+    outcomes, costs, pinned = rule_outcomes(program), spec.constraints.costs, len(spec.given.pins)
+    shares = cases.weights / cases.weights.sum()
+    is_accuracy = costs is not None and np.array_equal(costs, 1 - np.eye(len(costs))) and not spec.by_log_loss
 
     def loss(deciding: NDArray[np.intp]) -> float:
-        if not spec.by_log_loss:
-            outcomes = objective.best_outcomes(cases, deciding, np.zeros(len(covered) + 1))
-            return objective.total(cases, outcomes[deciding]) / total
-        counts = class_counts(deciding, len(covered) + 1, cases.goal, cases.weights)
-        return float(-xlogy(counts, counts / counts.sum(axis=1, keepdims=True).clip(1e-300)).sum() / total)
+        """A shortened list's default is fitted anew, as it takes the rows of the rules that went."""
+        is_shortened = len(covered) < len(program.rules)
+        if costs is None:
+            gaps, left = cases.goal.values - outcomes[deciding], shares * (deciding == len(covered))
+            return float(max(shares @ gaps**2 - is_shortened * (left @ gaps) ** 2 / (left.sum() or 1), 0) ** 0.5)
+        counts = class_counts(deciding, len(outcomes), cases.goal, shares)
+        if spec.by_log_loss:
+            return float(-xlogy(counts, counts / counts.sum(axis=1, keepdims=True).clip(1e-300)).sum())
+        paid = (counts @ costs)[np.arange(len(outcomes)), outcomes]
+        return float(paid[:-1].sum() + ((counts[-1] @ costs).min() if is_shortened else paid[-1]))
 
+    points = []
     while True:
         first, second = first_two_matches(covered, len(cases))
-        points.append(
-            (len(covered), round(loss(first), 4) + 0.0 if spec.by_log_loss else objective.quality(loss(first)))
-        )
+        figure = round(1 - loss(first), 4) if is_accuracy else float(f"{loss(first):.4g}")
+        points.append((len(covered), figure + 0.0))
         if len(covered) == pinned:
-            measure = "log loss" if spec.by_log_loss else objective.measure(spec.settings.imitates)
-            return Curve(f"training {measure}", tuple(reversed(points)))
+            break
         losses = [loss(np.where(first == rule, second, first)) for rule in range(pinned, len(covered))]
-        covered = np.delete(covered, pinned + int(np.argmin(losses)), axis=0)
-
-
-def _descended(task: Task, cases: Cases, guides: Guides, spec: Specification) -> Program:
-    """The pinned rules come first, so the others are learned on the cases that they leave."""
-    settings, objective, pins, table = spec.settings, spec.settings.objective, spec.given.pins, cases.table
-    program, outcomes = spec.given.program(task, pins), objective.best_constant(cases)
-    is_left = deciding_rules(program, table) == len(pins)
-    pinned_loss = objective.total(cases.take(~is_left), predicted(program, table).values[~is_left])
-    left, mean_losses, measured_on = cases.take(is_left) if pins else cases, {0: 0.0}, "training"
-    if len(left):
-        room = None if task.max_rules is None else task.max_rules - len(pins)
-        found = find_rules(left, table, guides, settings, spec.tolerance, room)
-        program = spec.given.program(task, [*pins, *to_tests(found.rules.conditions, table.features, table.levels)])
-        outcomes, mean_losses = found.rules.outcomes, found.losses
-        measured_on = "validation" if found.is_validated else "training"
-    values = [*(rule.outcome for rule in pins), *(readable_outcome(Task(table, cases.goal), own) for own in outcomes)]
-    program = with_rules(program, lambda at, rule: replace(rule, outcome=values[at]))
-    points = tuple(
-        (len(pins) + size, objective.quality((pinned_loss + loss * left.weights.sum()) / cases.weights.sum()))
-        for size, loss in mean_losses.items()
-    )
-    program = replace(program, curve=Curve(f"{measured_on} {objective.measure(task.imitates)}", points))
-    if guides.soft is None or spec.constraints.costs is None:
-        return annotated(program, task, scaled_weights(task)[0])
-    segments, classes = Segments(program, task), rule_outcomes(program)
-    rates = segments.rates(guides.soft, _CAUTION_AFTER_DESCENT)
-    for at in range(len(pins), len(rates)):
-        rates[at] = supporting(rates[at], classes[at], spec.constraints.costs)
-    return with_rates(program, task, segments.rows, rates)
+        weakest = pinned + int(np.argmin(losses))
+        covered, outcomes = np.delete(covered, weakest, axis=0), np.delete(outcomes, weakest)
+    measure = "RMSE" if costs is None else "log loss" if spec.by_log_loss else "mean cost"
+    if is_accuracy:
+        measure = "fidelity" if spec.imitates else "accuracy"
+    return Curve(f"training {measure}", tuple(reversed(points)))

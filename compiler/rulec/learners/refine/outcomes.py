@@ -1,4 +1,4 @@
-"""What each rule of an annealed list says: its probabilities, and the class or the number that follows."""
+"""What each rule of a list says: its probabilities, and the class or the number that follows."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from rulec.evaluation.counts import class_counts, rule_outcomes
 from rulec.learners.assembly import imitation_rates, readable_outcome, rounded_shares, with_rates
-from rulec.learners.cases import scaled_weights
-from rulec.learners.constraints import Constraints
+from rulec.learners.cases import distinct_cases, scaled_weights
 from rulec.learners.costs import Costs
-from rulec.learners.refine.settings import Specification
+from rulec.learners.refine.pruning import without_idle_parts
+from rulec.learners.refine.specification import PRECISION_MARGIN, Specification
 from rulec.learners.risk_order import pooled_risks, with_rules, with_share, wrong_pair
 from rulec.learners.soft_labels import SoftLabels
 from rulec.learners.task import Task
@@ -26,6 +26,7 @@ _CHANCE_ERRORS = 1.5  # a rate that is within this many standard errors of suppo
 _CLEAR_ERRORS = 2.5
 _CONFLICT_ERRORS = 3.0
 _CLEAR_MARGIN = 2e-4  # survives the rounding of probabilities
+_AMPLE_ROWS = 3000  # in a rule, from which on its labels outweigh a teacher's bias
 _IMMOVABLE = 1e15
 
 
@@ -37,17 +38,36 @@ class Segments:
     """The training rows of a task, by the rule of a list that decides them."""
 
     def __init__(self, program: Program, task: Task) -> None:
-        self.program, self._task, self._size = program, task, len(program.rules) + 1
-        self._chosen, (self._weights, repeats) = deciding_rules(program, task.table), scaled_weights(task)
-        self.rows, self.evidence = np.bincount(self._chosen, task.cases_per_row, self._size), float(repeats.sum())
+        self.program, self._task = program, task
+        self._size = len(program.rules) + 1
+        self._chosen = deciding_rules(program, task.table)
+        self._weights, repeats = scaled_weights(task)
+        self.evidence = float(repeats.sum())
+        self.rows = np.bincount(self._chosen, task.cases_per_row, self._size)
         self.weights = np.bincount(self._chosen, self._weights, self._size).astype(np.float64)
         self.counts = class_counts(self._chosen, self._size, task.goal, self._weights)
 
-    def rates(self, soft: SoftLabels, caution: float = 1.0) -> Floats:
+    def rates(self, soft: SoftLabels) -> Floats:
         """The class shares to expect on new rows."""
         if self._task.imitates:
             return imitation_rates(self._task, self._chosen, self._size)
-        return soft.rates(deciding_rules(self.program, soft.cases.table), self.counts, caution)
+        return soft.rates(deciding_rules(self.program, soft.cases.table), self.counts)
+
+    def forecasts(self, soft: SoftLabels, positive: int) -> Floats:
+        """The risks by which a bound on precision is kept. Of all estimates, the teacher's owe least to luck."""
+        if self._task.imitates:
+            return self.rates(soft)[:, positive]
+        taught = soft.means(deciding_rules(self.program, soft.cases.table), self._size)[:, positive]
+        trust = soft.noise / (1 + self.weights / _AMPLE_ROWS)
+        return np.asarray(trust * taught + (1 - trust) * self.counts[:, positive] / self.weights.clip(1e-300))
+
+    def recall(self, spec: Specification) -> float:
+        """The share of the events, or of their value, that the stated list expects to flag."""
+        positive = spec.constraints.positive or 0
+        risks = np.array([(rule.probabilities or ())[positive] for rule in self.program.lists[0].all_rules])
+        values = 1.0 if spec.value is None else np.nan_to_num(self._task.table.values[spec.value])
+        caught = risks * np.bincount(self._chosen, self._weights * values, self._size)
+        return float(caught[rule_outcomes(self.program) == positive].sum() / max(caught.sum(), 1e-300))
 
     def means(self) -> Floats:
         values = self._task.goal.values
@@ -81,15 +101,21 @@ def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specific
     classes = (basis @ costs).argmin(axis=1)
     classes[:pinned] = rule_outcomes(program)[:pinned]
     if constraints.point:
-        classes = _flagged(rates[:, positive], classes[:pinned] == positive, segments, constraints)
-        classes = np.where(classes, positive, 1 - positive)
+        is_flagged = _flagged(segments.forecasts(soft, positive), classes[:pinned] == positive, segments, order, spec)
+        classes = np.where(is_flagged, positive, 1 - positive)
     if len(costs) == 2:
         order.require((classes == positive).astype(np.float64))
     program = with_rules(program, lambda at, rule: replace(rule, outcome=task.target.classes[classes[at]]))
+    if spec.only_classifies and not (task.imitates or constraints.directions or constraints.start):
+        program = without_idle_parts(program, distinct_cases(task), spec)
+        segments, classes = Segments(program, task), rule_outcomes(program)
+        rates = segments.rates(soft)
+        for at in range(pinned, len(rates)):
+            rates[at] = _supporting(rates[at], classes[at], costs)
     return with_rates(program, task, segments.rows, rates)
 
 
-def supporting(rates: Floats, outcome: int, costs: Costs) -> Floats:
+def _supporting(rates: Floats, outcome: int, costs: Costs) -> Floats:
     """The rates, moved towards certainty of the outcome just as far as makes it the cheapest class."""
     regrets, savings = rates @ (costs[:, [outcome]] - costs), costs[outcome]
     step = float(np.divide(regrets, regrets + savings, np.zeros(len(costs)), where=regrets > 0).max())
@@ -105,35 +131,43 @@ def _steadied(rates: Floats, segments: Segments, spec: Specification, costs: Cos
     rules, outcomes = segments.program.lists[0].all_rules, rule_outcomes(segments.program)
     for at, rule in enumerate(rules):
         if rule.id in old or rule is rules[-1]:
-            moved, share = supporting(rates[at], outcomes[at], costs), rates[at, outcomes[at]]
+            moved, share = _supporting(rates[at], outcomes[at], costs), rates[at, outcomes[at]]
             error = np.sqrt(share * (1 - share) / (segments.weights[at] + 1))
             steadied[at] = moved if moved[outcomes[at]] - share <= _CHANCE_ERRORS * error else rates[at]
     return steadied
 
 
-def _flagged(risks: Floats, pins: NDArray[np.bool_], segments: Segments, constraints: Constraints) -> NDArray[Any]:
-    assert constraints.point
-    ranks = np.append(np.where(pins, np.inf, -np.inf), risks[len(pins) :])
-    lowest = constraints.point.lowest_flagged(risks, segments.weights, segments.evidence, ranks)
-    if lowest is None and pins.any():
-        weights = segments.weights[: len(pins)] * pins
-        share, precision = weights.sum() / segments.weights.sum(), np.average(risks[: len(pins)], 0, weights + 1e-9)
+def _flagged(
+    risks: Floats, pins: NDArray[np.bool_], segments: Segments, order: "_Order", spec: Specification
+) -> NDArray[np.bool_]:
+    """The pinned rules that flag, and as many rules from the top as keep to the operating point."""
+    point, weights = spec.constraints.point, segments.weights / segments.weights.sum()
+    assert point
+    bound = point.min_precision or 0.0
+    for end in range(len(risks), len(pins) - 1, -1):
+        flagged = np.append(pins, np.arange(len(pins), len(risks)) < end)
+        share = weights[flagged].sum()
+        precision = weights[flagged] @ risks[flagged] / (share or 1)
+        error = np.sqrt(bound * (1 - bound) / ((share or 1) * segments.evidence))
+        fits = flagged.any() and share <= point.safe_share(segments.evidence) + 1e-9
+        if fits and precision >= bound + PRECISION_MARGIN * error and order.holds(flagged.astype(np.float64)):
+            return flagged
+    if pins.any():
         raise RulecError(
-            f"{constraints.point} cannot be met with the pinned rules, which alone flag {share:.1%} of the rows "
+            f"{point} cannot be met with the pinned rules, which alone flag {share:.1%} of the rows "
             f"at a precision of {precision:.2f}"
         )
-    if lowest is None:
-        raise constraints.point.unmet(risks, segments.weights)
-    return ranks >= lowest
+    raise point.unmet(risks, weights)
 
 
 class _Order:
-    """The directions, and the falling order, as they bear on one list."""
+    """The directions, and the falling order, as they bear on one list. Pinned rules stand outside that order."""
 
     def __init__(self, segments: Segments, task: Task, spec: Specification) -> None:
         self._segments, self._program, self._task, self._pinned = segments, segments.program, task, spec.given.pins
         self._directions = {task.table.features[at].name: sign for at, sign in spec.constraints.directions.items()}
-        self._falling, self._given = spec.falling, spec.given
+        self._falling_from = len(self._pinned) if spec.falling else None
+        self._given = spec.given
 
     def numbers(self) -> list[Any]:
         numbers, sizes, pinned = self._segments.means(), self._segments.weights.copy(), len(self._pinned)
@@ -144,8 +178,8 @@ class _Order:
         stated = [rule.outcome for rule in self._pinned]
         for number in pooled[pinned:].tolist():
             tied = np.flatnonzero(pooled[:pinned] == number)
-            own = number if number in kept.values() else readable_outcome(self._task, number)
-            stated.append(stated[tied[0]] if len(tied) else own)
+            rounded = number if number in kept.values() else readable_outcome(self._task, number)
+            stated.append(stated[tied[0]] if len(tied) else rounded)
         self.require(np.array(stated, np.float64))
         return stated
 
@@ -163,18 +197,21 @@ class _Order:
 
     def shares(self, rates: Floats, positive: int, checks_pins: bool = True) -> Floats:
         """Rounded. It is an error if a pinned rule could keep the order only by stating a rate that is not its own."""
-        if not self._directions and not self._falling:
-            return np.array([rounded_shares(own) for own in rates])
+        if not self._directions and self._falling_from is None:
+            return np.array([rounded_shares(line) for line in rates])
         risks, sizes, pinned = rates[:, positive], self._segments.weights, len(self._pinned)
         pooled = self._pooled(risks, sizes)
         is_far = np.abs(pooled - risks) > _CONFLICT_ERRORS * np.sqrt(pooled * (1 - pooled) / (sizes + 1)) + 0.01
         if checks_pins and len(blamed := np.flatnonzero(np.isin(pooled[:pinned], pooled[is_far]))):
             self.require(np.where(np.isin(pooled, pooled[is_far]), risks, pooled), int(blamed[0]))
-        return np.array([with_share(own, positive, risk) for own, risk in zip(rates, pooled, strict=True)])
+        return np.array([with_share(line, positive, risk) for line, risk in zip(rates, pooled, strict=True)])
+
+    def holds(self, risks: Floats) -> bool:
+        return not wrong_pair(self._program, risks, self._directions, self._falling_from)
 
     def require(self, risks: Floats, blamed: int | None = None) -> None:
         """Learned rules give way to each other, so only a pinned one can leave the risks out of order."""
-        if pair := wrong_pair(self._program, risks, self._directions, self._falling):
+        if pair := wrong_pair(self._program, risks, self._directions, self._falling_from):
             rule = self._program.lists[0].all_rules[pair[0] if blamed is None else blamed]
             raise RulecError(
                 f"pinned rule {rule.id!r} conflicts with {pair[2]}: its risk and that of the rows after it are the "
@@ -182,4 +219,4 @@ class _Order:
             )
 
     def _pooled(self, risks: Floats, sizes: Floats) -> Floats:
-        return pooled_risks(self._program, risks, sizes, self._directions, self._falling)
+        return pooled_risks(self._program, risks, sizes, self._directions, self._falling_from)

@@ -1,395 +1,349 @@
-"""The search for the best list of each size: walkers grow a list, then again and again break a part and mend it."""
+"""The search: many chains on a few rows, then the best of them on more rows and finer bins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rulec.base.jit import in_threads
-from rulec.coverage.binning import UNUSED, Binning, column_bins
-from rulec.coverage.bitsets import Bits, group_bits
-from rulec.coverage.conditions import distinct_rows
-from rulec.coverage.paths import TreePaths, walk
-from rulec.coverage.tighten import tighten
-from rulec.learners.cases import Cases, sums_by
-from rulec.learners.refine.guides import Guides, SyntheticRows, synthesize
-from rulec.learners.refine.moves import (
-    NEGLIGIBLE,
-    BinnedRows,
-    Draft,
-    best_place,
-    empty_histograms,
-    fill_covers,
-    refit,
-    regrets,
-    settle,
-)
-from rulec.learners.refine.settings import SearchSettings
+from rulec.coverage.binning import UNUSED, Binning, Bins, column_bins
+from rulec.coverage.conditions import AMONG, Conditions
+from rulec.coverage.levels import FEW_LEVELS
+from rulec.coverage.paths import walk
+from rulec.coverage.readable import readable
+from rulec.coverage.to_tests import from_tests, to_tests
+from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.teacher import Teacher
+from rulec.learners.refine.annealing import CAUGHT, NO_CLASS, MarkovChain, PackedRows, Scoring, anneal
+from rulec.learners.refine.pruning import without_trims
+from rulec.learners.refine.soft_rows import Packing, labelled, samples
+from rulec.learners.refine.specification import PRECISION_MARGIN, Specification
+from rulec.learners.soft_labels import SoftLabels
+from rulec.tables.table import Table
+from rulec_runtime.ir import Kind, Rule, Test
 
-_SEARCHED_CASES, _SEARCHED_ANSWERS = 100_000, 3_000_000  # the second is cases x classes
 _MOST_FEATURES = 64
-_USUAL_SHARE = 0.3  # of the rows, in the one bin that a column need not store
-_PATH_DEPTH = 8
-_PATHS = 1000
+_SCREENING_CASES, _SCREENING_BINS = 4000, 8
+_PROPOSALS = 1000
+_MODEL_DEPTH = 8
+_NEARLY_EXACT = 0.15
 
-_SEED_ROWS = 256  # drawn at a time, to find rows that the list gets wrong
-_TRIES_TO_GROW, _TRIES_TO_MEND = 8, 2
-_FAILURES_TO_GROW = 3
-_COPY_CHANCE, _PATH_CHANCE = 0.25, 0.6  # how a new rule starts; otherwise with no conditions
-_LEAST_PENALTY = 0.15
-_COVERING_PENALTIES = (2.0, 4.0, 8.0)
-_INSERT_CHANCE, _REPLACE_CHANCE = 0.25, 0.25  # how a list is perturbed; otherwise a rule is widened or narrowed
-_SWEEPS = 4
-_HEAT, _HOPELESS = 0.025, 0.03  # shares of the loss: the usual step up at first, and one that is not worth mending
-_PATIENCE_PER_RULE = 25
-_WORK_PER_CALL = 10_000
+_TIGHTENINGS = (0.0, 0.02, 0.06, 0.15)
 
-_SHARE_APART = 0.65  # of the work, before the walkers go on from the best list of either
-_WORK_PER_CELL, _MOST_WORK = 70, 8e8
+# A little error beside log loss puts a rule's edge where the class changes. A little log loss gives error a slope.
+_ERROR_BESIDE_LOG_LOSS, _LOG_LOSS_BESIDE_ERROR = 0.15, 0.15
+_RECALL_WORTH = 0.6
 
+_TOLERANCE_PER_CONDITION = 0.3
+_SAFE_SHARE = 0.01  # of the teacher's gain, for a rule that describes safe rows
+_ERROR_DISCOUNT = 0.12  # on the tolerance, for numbers and a model's classes, where small gains are seldom luck
+_LIMITED_DISCOUNT = 0.35  # on the price of a condition, if the user has said how long the list may be
+_TRIM_PRICE = 20  # in conditions, for a threshold that has few rows beyond it, if the labels are all noise
 
-@dataclass(frozen=True)
-class SearchSpace:
-    """The binned rows, and what they were made from.
-
-    `paths` are the ensemble's, for new rules to start from. They form no list, and the last has no conditions.
-    """
-
-    cases: Cases
-    synthetic: SyntheticRows | None
-    settings: SearchSettings
-    binning: Binning
-    binned: BinnedRows
-    paths: Draft
-
-    def zoomed(self, draft: Draft) -> "SearchSpace":
-        """The same space with finer bins round a draft's thresholds."""
-        binning = self.binning.zoomed(draft.feature, draft.allowed)
-        finer = replace(self, binning=binning, binned=_binned(self.cases, self.synthetic, self.settings, binning))
-        return replace(finer, paths=finer.adopt(self.paths, self.binning))
-
-    def adopt(self, draft: Draft, coarser: Binning) -> Draft:
-        """A copy of a draft that was made on a coarser binning."""
-        allowed = np.take_along_axis(draft.allowed, self.binning.bins_within(coarser)[draft.feature], axis=2)
-        return _with_covers(self.binned, draft.copy()._replace(allowed=allowed))
-
-
-def searched_cases(cases: Cases, seed: int) -> Cases:
-    return cases.sample(min(_SEARCHED_CASES, _SEARCHED_ANSWERS // max(len(cases.goal.target.classes), 1)), seed)
-
-
-def search_space(cases: Cases, guides: Guides, settings: SearchSettings, real_only: bool = False) -> SearchSpace:
-    rng = np.random.default_rng(settings.seed)
-    paths = walk(guides.trees, _PATH_DEPTH, max_trees=100)
-    binning = _binning(cases, paths, settings)
-    synthetic = None if real_only else synthesize(cases, guides, settings.imitates, rng)
-    binned = _binned(cases, synthetic, settings, binning)
-    return SearchSpace(
-        cases,
-        synthetic,
-        settings,
-        binning,
-        binned,
-        _sampled_paths(binned, binning, paths, settings.max_conditions, rng),
-    )
-
-
-def _binned(cases: Cases, synthetic: SyntheticRows | None, settings: SearchSettings, binning: Binning) -> BinnedRows:
-    cells = binning.cells(cases.table)
-    if synthetic:
-        cells = np.vstack([cells, binning.cells(synthetic.table)])
-    # Rows that fall in the same bins are one row to the search.
-    first, which = distinct_rows(cells)
-    sums = sums_by(which, _row_sums(cases, synthetic, settings))
-    price = settings.price(cases)
-    return BinnedRows(
-        *_sparse(cells[first], binning),
-        before=_rows_before(cells[first], binning),
-        starts=binning.starts,
-        is_set=np.array([axis.listed is not None for axis in binning.axes]),
-        sums=sums,
-        loss=settings.objective.loss,
-        price=price,
-        bin_price=price * np.concatenate([axis.prices for axis in binning.axes]),
-        min_rows=settings.fewest_rows(cases) - 1e-6,  # sums of shares of rows are not exact
-        counts_idle_rows=settings.min_rows is not None,
-    )
-
-
-def _binning(cases: Cases, paths: TreePaths, settings: SearchSettings) -> Binning:
-    """Of many features, and of a model's many thresholds, those that the trees use most and nearest their roots."""
-    nodes, features = paths.ensemble.nodes, np.array(settings.features)
-    split_feature, importance = nodes.feature[paths.split], 0.5**paths.depth
-    use = np.bincount(split_feature, importance, len(cases.table.features))
-    axes = []
-    for feature in np.sort(features[np.argsort(-use[features], kind="stable")[:_MOST_FEATURES]]).tolist():
-        own = (split_feature == feature) & settings.imitates
-        cuts, which = np.unique(nodes.threshold[paths.split[own]], return_inverse=True)
-        ranked = cuts[np.argsort(-np.bincount(which, importance[own]), kind="stable")]
-        axes.append(column_bins(cases.table, cases.repeats, feature, ranked))
-    return Binning(cases.table, tuple(axes))
-
-
-def _row_sums(cases: Cases, synthetic: SyntheticRows | None, settings: SearchSettings) -> NDArray[np.float64]:
-    """`BinnedRows.sums` for the real and then the synthetic rows."""
-    weights, counts = cases.weights, settings.row_counts(cases)
-    if synthetic:
-        weights, counts = np.append(weights, synthetic.weights), np.append(counts, np.zeros(len(synthetic.weights)))
-    answers = synthetic.answers if synthetic else None
-    return np.column_stack([settings.objective.row_sums(cases.goal.values, answers, weights / weights.sum()), counts])
-
-
-def _sparse(
-    cells: NDArray[np.uint16], binning: Binning
-) -> tuple[NDArray[np.uint16], NDArray[np.uint64], NDArray[np.intp]]:
-    """`BinnedRows.cells`, `row_starts` and `usual_bin`."""
-    sizes = [np.bincount(column) for column in cells.T]
-    usual = np.array([size.argmax() if size.max() > _USUAL_SHARE * len(cells) else UNUSED for size in sizes])
-    cells = np.column_stack([cells, np.full(len(cells), binning.starts[-1], np.uint16)])
-    kept = cells != np.append(usual, UNUSED)
-    return cells[kept], np.append(0, np.cumsum(kept.sum(axis=1))).astype(np.uint64), usual
-
-
-def _rows_before(cells: NDArray[np.uint16], binning: Binning) -> Bits:
-    in_bin = [
-        group_bits(cells[:, at] - np.int64(binning.starts[at]), axis.size) for at, axis in enumerate(binning.axes)
-    ]
-    return np.bitwise_xor.accumulate(np.vstack([np.zeros_like(in_bin[0][:1]), *in_bin]), axis=0)
-
-
-def _sampled_paths(
-    binned: BinnedRows, binning: Binning, paths: TreePaths, slots: int, rng: np.random.Generator
-) -> Draft:
-    short = np.flatnonzero(paths.depth <= slots)
-    chosen = rng.choice(short, min(_PATHS, len(short)), replace=False)
-    feature = np.full((len(chosen) + 1, slots), UNUSED, np.int32)
-    allowed = np.zeros((*feature.shape, binning.width), np.bool_)
-    if len(chosen):
-        found, passes = binning.nearest(tighten(paths.conditions(chosen)))
-        feature[:-1, : found.shape[1]], allowed[:-1, : found.shape[1]] = found, passes
-    unset = (np.zeros((0, 0), np.uint64), np.zeros(len(feature)), np.zeros(len(feature), np.intp))
-    return _with_covers(binned, Draft(feature, allowed, *unset))
-
-
-def _with_covers(binned: BinnedRows, draft: Draft) -> Draft:
-    draft = draft._replace(cover=np.empty((len(draft.outcome), binned.before.shape[1]), np.uint64))
-    fill_covers(binned, draft)
-    return draft
+# In units of `_Prices.chance`, what must be gained by a condition, by the smallest rule, by a change to a rule that
+# is in service, and by a threshold that leaves the place where the teacher has it.
+_CHANCE_GAIN, _SMALL_GAIN, _REAL_GAIN, _CLEAR_GAIN = 0.3, 2.0, 4.5, 5.0
 
 
 @dataclass(frozen=True)
-class Solution:
-    """A draft that is no longer changed, with its loss and price."""
+class _Stage:
+    """`hot` and `cold` are in units of what the teacher gains over no rules."""
 
-    draft: Draft
-    cost: float
-
-    def beats(self, other: "Solution") -> bool:
-        return self.cost < other.cost - NEGLIGIBLE
-
-
-class Walker:
-    """`best` holds the best list that the walker has seen of each size."""
-
-    def __init__(self, space: SearchSpace, max_rules: int, rng: np.random.Generator) -> None:
-        self._binned, self._paths, self._objective = space.binned, space.paths, space.settings.objective
-        self._max_rules, self._rng, self._work = max_rules, rng, 0
-        # The default, and one rule more than fits, have a tally too.
-        count, slots = max_rules + 2, space.paths.feature.shape[1]
-        self._tallies = empty_histograms(space.binned, count, slots, self._objective.distinct_outcomes(count))
-        self.best: dict[int, Solution] = {}
-        self._settle(space.paths.take([-1]))
-
-    def record(self, solution: Solution) -> None:
-        size = solution.draft.size
-        if size <= self._max_rules and (size not in self.best or solution.beats(self.best[size])):
-            self.best[size] = solution
-
-    def adopt(self, draft: Draft) -> None:
-        self._descend(draft.copy())
-
-    def frontier(self) -> list[Solution]:
-        """The lists that beat all shorter ones."""
-        kept = [self.best[0]]
-        for size in sorted(self.best):
-            if self.best[size].beats(kept[-1]):
-                kept.append(self.best[size])
-        return kept
-
-    def start_by_covering(self) -> None:
-        """Try lists of cautious rules above the second best default. Growth seldom turns a list round in that way."""
-        if (runner_up := self._objective.second_best(self._binned.sums)) is None:
-            return
-        for penalty in _COVERING_PENALTIES:
-            draft = self.best[0].draft.copy()
-            draft.outcome[0] = runner_up
-            for _ in range(self._max_rules):
-                for row, _, outcome in self._wrong_rows(draft, 1):
-                    draft = self._with_rule(draft, draft.size, draft.size, outcome)
-                    self._set_conditions(draft, draft.size - 1, self._path_through(row))
-                    self._refit(draft, draft.size - 1, penalty)
-            self._refit(draft, np.arange(draft.size), penalty)
-            self._descend(self._settle(draft).draft.copy())
-
-    def grow(self) -> None:
-        """Add rules to the best list while there is room and they help."""
-        current, failures = self.frontier()[-1], 0
-        while current.draft.size < self._max_rules and failures < _FAILURES_TO_GROW:
-            grown = self._descend(self._insert(current.draft, _TRIES_TO_GROW), sweeps=1)
-            current, failures = (grown, 0) if grown.beats(current) else (current, failures + 1)
-
-    def wander(self, work: float) -> None:
-        """Perturb and mend the best list, going on from a slightly worse one ever less readily."""
-        current = best = self.frontier()[-1]
-        end, idle = self._work + work, 0
-        while self._work < end and idle < _PATIENCE_PER_RULE * (best.draft.size + 1):
-            loss = current.cost + self._objective.omitted_loss
-            bar = current.cost + _HEAT * loss * self._rng.exponential() * (end - self._work) / work
-            trial = self._descend(self._perturb(current.draft), give_up_above=bar + _HOPELESS * loss)
-            current = trial if trial.cost < bar else current
-            best, idle = (trial, 0) if trial.beats(best) else (best, idle + 1)
-
-    def shrink(self) -> None:
-        """Improve the shorter lists by taking rules from the longer."""
-        for size in range(max(self.best), 1, -1):
-            if size in self.best:
-                self._descend(self._without_weak_rule(self.best[size].draft.copy()))
-
-    def _perturb(self, draft: Draft) -> Draft:
-        move = self._rng.random() if draft.size else 0
-        if move < _INSERT_CHANCE:
-            draft = self._insert(draft, _TRIES_TO_MEND)
-            if draft.size > self._max_rules:
-                draft = self._without_weak_rule(self._descend(draft, sweeps=1).draft.copy())
-            return draft
-        rule = int(self._rng.integers(draft.size))
-        if move < _INSERT_CHANCE + _REPLACE_CHANCE:
-            return self._insert(self._descend(draft.without(rule), sweeps=1).draft, _TRIES_TO_MEND)
-        draft, order = draft.copy(), self._rng.permutation(draft.size)
-        self._refit(draft, rule, self._rng.lognormal(sigma=1.2))
-        self._refit(draft, order[order != rule])
-        return draft
-
-    def _without_weak_rule(self, draft: Draft) -> Draft:
-        _, worth = settle(self._binned, draft)
-        noisy = worth * self._rng.lognormal(sigma=0.5, size=draft.size)
-        return draft.without(int(noisy.argmin())) if draft.size else draft
-
-    def _insert(self, draft: Draft, tries: int) -> Draft:
-        """A copy of the list with the best of some new rules, each started from a row that the list gets wrong."""
-        best, best_worth = draft.copy(), -np.inf
-        for row, deciding, outcome in self._wrong_rows(draft, tries):
-            kind = self._rng.random()
-            rule = deciding if kind < _COPY_CHANCE else int(self._rng.integers(deciding + 1))
-            trial = self._with_rule(draft, deciding, rule, outcome)
-            if kind >= _COPY_CHANCE:
-                self._set_conditions(trial, rule, self._path_through(row) if kind < _COPY_CHANCE + _PATH_CHANCE else -1)
-            # At first the rule is lenient with the rows that it harms; otherwise it would often shrink to nothing.
-            self._refit(trial, rule, _LEAST_PENALTY ** self._rng.random())
-            self._refit(trial, rule)
-            position, trial.outcome[rule], worth, _ = best_place(self._binned, trial, rule)
-            if worth > best_worth:
-                best, best_worth = trial.with_moved(rule, position), worth
-        return best
-
-    def _wrong_rows(self, draft: Draft, count: int) -> list[tuple[int, int, float]]:
-        """Rows drawn by how much they lose, each with the rule that decides it and a better outcome."""
-        rows = self._rng.integers(len(self._binned.sums), size=_SEED_ROWS * count)
-        regret, deciding, wanted = regrets(self._binned, draft, rows)
-        wanted = self._objective.trial_outcomes(wanted, draft.outcome[deciding])
-        self._work += _WORK_PER_CALL
-        drawn = np.argsort(-regret / self._rng.exponential(size=len(rows)))[:count]
-        return [(int(rows[at]), int(deciding[at]), float(wanted[at])) for at in drawn if regret[at] > 0]
-
-    def _with_rule(self, draft: Draft, like: int, position: int, outcome: float) -> Draft:
-        longer = draft.with_copy(like, position)
-        longer.outcome[position] = outcome
-        longer.tally[position] = max(set(range(len(self._tallies.own))).difference(draft.tally.tolist()))
-        return longer
-
-    def _path_through(self, row: int) -> int:
-        holding = np.flatnonzero(self._paths.cover[:, row >> 6] >> np.uint64(row & 63) & np.uint64(1))
-        return int(holding[self._rng.integers(len(holding))])
-
-    def _set_conditions(self, draft: Draft, rule: int, path: int) -> None:
-        draft.feature[rule], draft.allowed[rule] = self._paths.feature[path], self._paths.allowed[path]
-
-    def _descend(self, draft: Draft, sweeps: int = _SWEEPS, give_up_above: float = np.inf) -> Solution:
-        """Re-fit the rules in turn, and move them, until nothing changes. `draft` is used up."""
-        for sweep in range(sweeps):
-            changes = self._refit(draft, self._rng.permutation(draft.size))
-            if sweep and draft.size:
-                rule = int(self._rng.integers(draft.size))
-                position, outcome, worth, present = best_place(self._binned, draft, rule)
-                if worth > present + NEGLIGIBLE:
-                    draft.outcome[rule] = outcome
-                    draft, changes = draft.with_moved(rule, position), changes + 1
-            solution = self._settle(draft)
-            if solution.cost > give_up_above or (not changes and solution.draft.size == draft.size):
-                break
-            draft = solution.draft.copy()
-        return solution
-
-    def _settle(self, draft: Draft) -> Solution:
-        """Fix the outcomes, and drop the rules that do not pay."""
-        while True:
-            cost, worth = settle(self._binned, draft)
-            self._work += _WORK_PER_CALL + self._binned.sums.size
-            if not draft.size or worth.min() > 0:
-                break
-            draft = draft.without(int(worth.argmin()))
-        solution = Solution(draft, cost)
-        self.record(solution)
-        return solution
-
-    def _refit(self, draft: Draft, rules: ArrayLike, penalty: float = 1.0) -> int:
-        changes, work = refit(self._binned, draft, self._tallies, np.atleast_1d(rules), penalty)
-        self._work += work + _WORK_PER_CALL
-        return changes
+    chains: int
+    steps_per_rule: int
+    hot: float
+    cold: float
 
 
-def search(space: SearchSpace, max_rules: int) -> tuple[Binning, list[Draft]]:
-    """The best lists found, from the empty one up, each longer and better than the one before; and their binning.
+_SKETCH = (_Stage(8, 600, 0.008, 0.002), _Stage(4, 700, 0.004, 0.0005))
+_POLISH = (_Stage(4, 50, 0.0005, 0.0002), _Stage(2, 350, 0.002, 0.0003))
+_ZOOM = _Stage(2, 170, 0.0004, 0.00005)
+_SNAP = _Stage(1, 200, 1e-6, 1e-6)
+_IMITATION_STEPS = 2  # a model's answers have no noise to fit, so a longer search pays
+_FEW_REAL_ROWS, _FEW_SYNTHETIC_ROWS = 3072, 3072
+_STEPPED_RULES, _USUAL_RULES, _MOST_RULES = 10, 16, 200
 
-    There are always two walkers, and they meet after a fixed amount of work, so threads cannot change the result.
+
+@dataclass(frozen=True)
+class Found:
+    """A list of given rules and new conditions, and the recall that it should have at the operating point."""
+
+    rules: list[Rule | tuple[Test, ...]]
+    recall: float
+
+
+def annealed_lists(soft: SoftLabels, table: Table, spec: Specification) -> Iterator[Found]:
+    """The best list, with thresholds that suit `table`; then, at an operating point, ones for tighter bounds."""
+    search = _Search(soft, spec)
+    rows = search.packed_rows(search.few)
+    chains = search.advance(rows, search.first_lists(rows), _SKETCH[1])
+    rows = search.packed_rows(search.many)
+    for stage in _POLISH:
+        chains = search.advance(rows, chains, stage)
+    if soft.noise < _NEARLY_EXACT:  # an exact threshold may lie between the cuts, where further rules stand in for it
+        chains = search.zoom(chains[0])
+        chains = search.advance(search.packed_rows(search.many), chains, _SKETCH[-1])
+    chains = search.zoom(chains[0])
+    rows, scoring = search.packed_rows(search.many), search.scoring
+    if spec.only_classifies:  # log loss has given the search a slope, but should keep no rule
+        scoring = scoring._replace(fit=0.0)
+    for tightening in _TIGHTENINGS:
+        search.scoring = scoring._replace(
+            max_flagged=scoring.max_flagged * (1 - tightening) if scoring.max_flagged < 1 else scoring.max_flagged,
+            min_precision=scoring.min_precision * (1 + tightening),
+        )
+        chains = search.advance(rows, chains[:1], _POLISH[-1] if tightening else _ZOOM)
+        if not spec.imitates and not spec.constraints.point:
+            chains = search.snap(chains[0])
+        yield Found(search.rules_of(chains[0], table), search.recall)
+
+
+class _Search:
+    def __init__(self, soft: SoftLabels, spec: Specification) -> None:
+        self._spec, self._soft = spec, soft
+        self._rng = np.random.default_rng(spec.seed)
+        self.recall = 0.0
+        real, synthetic = samples(soft, spec)
+        self.many = Packing.of(real, synthetic, spec)
+        self.few = Packing.of(real.thinned(_FEW_REAL_ROWS), synthetic.thinned(_FEW_SYNTHETIC_ROWS), spec)
+        self._rules = (*spec.given.pins, *spec.given.usable)
+        usual = max(_USUAL_RULES + len(spec.given.pins), 2 * len(soft.cases.goal.target.classes), len(self._rules) + 2)
+        self._max_rules = max(min(spec.max_rules or usual, _MOST_RULES), len(spec.given.pins))
+        self._given = from_tests([rule.tests for rule in self._rules], soft.cases.table)
+        self._relevance = _relevance(soft, spec.constraints.features)
+        self._binning = self._with_given_tests(self._first_binning())
+        self._prices = _Prices.of(soft, spec, self.many.class_shares)
+        self.scoring = self._prices.scoring(self._binning, self._max_rules)
+
+    def _first_binning(self) -> Binning:
+        cases, relevant = self._soft.cases, sorted(self._relevance, key=lambda at: -self._relevance[at])
+        features = sorted({*relevant[:_MOST_FEATURES], *self._given.terms.feature.tolist()})
+        table = replace(cases.table, ordered=cases.table.ordered.difference(self._given.terms.feature.tolist()))
+        cuts = _model_cuts(self._soft.teacher)
+        axes = (
+            column_bins(table, cases.repeats, at, cuts.get(at, ()), self._soft.telling.get(at, ())) for at in features
+        )
+        return Binning(cases.table, tuple(axes))
+
+    def _with_given_tests(self, binning: Binning) -> Binning:
+        axes = (self._able_to_express(axis, self._given) for axis in binning.axes)
+        return Binning(binning.table, tuple(axes))
+
+    def _able_to_express(self, axis: Bins, given: Conditions) -> Bins:
+        terms = given.terms.take(given.terms.feature == axis.feature)
+        if axis.cuts is not None:
+            cuts = terms.threshold[(terms.kind != AMONG) & np.isfinite(terms.threshold)]
+            return replace(axis, cuts=np.union1d(axis.cuts, cuts))
+        sets = terms.sets[terms.members]
+        named = np.flatnonzero((sets != sets[:, -1:]).any(axis=0))
+        if self._soft.cases.table.features[axis.feature].kind is Kind.BOOLEAN:
+            named = np.arange(len(self._soft.cases.table.levels[axis.feature]))
+        return replace(axis, listed=np.append(axis.listed, np.setdiff1d(named, axis.listed)))  # type: ignore[arg-type]
+
+    def packed_rows(self, packing: Packing) -> PackedRows:
+        binning = self._binning
+        cells, before = packing.binned(binning)
+        chances = np.sqrt([self._relevance.get(axis.feature, 0.0) for axis in binning.axes]) + 1e-12
+        chances += chances.mean() / 2 * np.array([axis.feature in self._relevance for axis in binning.axes])
+        proposals = np.repeat(np.arange(len(chances)), np.rint(chances / chances.sum() * _PROPOSALS).astype(np.intp))
+        return PackedRows(
+            cells=cells,
+            before=before,
+            starts=binning.starts,
+            is_set=np.array([axis.listed is not None for axis in binning.axes]),
+            price=self._prices.condition,
+            bin_price=np.concatenate([self._prices.of_bins(axis, self._given) for axis in binning.axes]),
+            is_empty=(before[1:] == before[:-1]).all(axis=1),
+            sums=packing.sums,
+            units=packing.units,
+            real_words=packing.real_words,
+            proposals=proposals,
+        )
+
+    def first_lists(self, rows: PackedRows) -> list[MarkovChain]:
+        """A walk seldom turns a list round. So where either of two classes may be described, half start with each."""
+        chains, scoring, spec = [self._first_chain()], self.scoring, self._spec
+        if not spec.only_classifies or len(scoring.costs) != 2 or spec.constraints.directions:
+            return self.advance(rows, chains, _SKETCH[0])
+        sides = []
+        for described in (0, 1):
+            self.scoring = scoring._replace(positive=described, safe_price=4 * _SAFE_SHARE * self._prices.gain)
+            sides.append(self.advance(rows, chains, replace(_SKETCH[0], chains=_SKETCH[0].chains // 2)))
+        self.scoring = scoring
+        return [chain for pair in zip(*sides, strict=True) for chain in pair]
+
+    def _first_chain(self) -> MarkovChain:
+        spec, (given, passes) = self._spec, self._binning.nearest(self._given)
+        count, slots = len(self._rules), max(spec.max_conditions, given.shape[1])
+        feature = np.full((count + self._max_rules + 4, slots), UNUSED, np.int32)
+        allowed = np.zeros((*feature.shape, self._binning.width), np.bool_)
+        feature[:count, : given.shape[1]], allowed[:count, : given.shape[1]] = given, passes
+        order, size = np.zeros(self._max_rules + 4, np.intp), min(count, self._max_rules)
+        order[: size + 1] = size, *range(size)
+        return MarkovChain(feature, allowed, order)
+
+    def advance(self, rows: PackedRows, chains: list[MarkovChain], stage: _Stage) -> list[MarkovChain]:
+        """Go on from the first of the `chains`. Returns the best list of each walk, the best of them first."""
+        rules, effort = min(self._max_rules, _STEPPED_RULES) + 1, self._spec.effort
+        answers = len(rows.sums) + CAUGHT
+        steps = int(stage.steps_per_rule * rules * max(effort, effort**0.5) / max(answers / 8, 1) ** 2) + 200
+        steps *= _IMITATION_STEPS if self._spec.imitates else 1
+        found = [chains[number % len(chains)].copy() for number in range(stage.chains)]
+        states, results = self._rng.integers(2**63, size=(stage.chains, 1), dtype=np.uint64), [(0.0, 0.0)] * len(found)
+        heat = (stage.hot * self._prices.gain, stage.cold * self._prices.gain)
+
+        def walk(part: slice) -> None:
+            for at in range(len(found))[part]:
+                chain = found[at].copy()
+                found[at].order[0] = self.scoring.pinned  # in case no list keeps to the limits
+                results[at] = anneal(rows, self.scoring, chain, found[at], steps, *heat, states[at])
+
+        in_threads(walk, len(found), steps * rows.before.shape[1])
+        ranked = sorted(range(len(found)), key=lambda at: results[at][0])
+        self.recall = results[ranked[0]][1]
+        return [found[at] for at in ranked]
+
+    def zoom(self, chain: MarkovChain) -> list[MarkovChain]:
+        """Cut the bins finer round the chain's thresholds."""
+        coarser, used = self._binning, chain.entries
+        self._binning = self._with_given_tests(coarser.zoomed(chain.feature[used], chain.allowed[used]))
+        allowed = np.take_along_axis(chain.allowed, self._binning.bins_within(coarser)[chain.feature], axis=2)
+        return [MarkovChain(chain.feature, np.ascontiguousarray(allowed), chain.order)]
+
+    def snap(self, chain: MarkovChain) -> list[MarkovChain]:
+        """A teacher blurs a sharp edge. So a threshold moves to where the labels alone put it, if they are clear."""
+        packing = Packing.of(*labelled(self.many.real, self._soft), self._spec)
+        rows, used = self.packed_rows(packing), chain.entries
+        prices = rows.bin_price + self._prices.of_leaving_the_teacher
+        conditions = chain.allowed[used].reshape(-1, chain.allowed.shape[2])
+        for feature, passes in zip(chain.feature[used].ravel(), conditions, strict=True):
+            if feature != UNUSED:
+                start, end = rows.starts[feature : feature + 2]
+                in_use = start + np.flatnonzero(np.diff(passes[: end - start - 1]))
+                prices[in_use] = rows.bin_price[in_use]
+        self.scoring = self.scoring._replace(only_shifts=True)
+        return self.advance(rows._replace(bin_price=prices), [chain], _SNAP)
+
+    def rules_of(self, chain: MarkovChain, table: Table) -> list[Rule | tuple[Test, ...]]:
+        used, given = chain.entries, self._rules
+        conditions = readable(self._binning.conditions(chain.feature[used], chain.allowed[used]), table)
+        if self._soft.noise > _NEARLY_EXACT:
+            few = self._spec.usual_rows(self._soft.cases) / 2
+            conditions = without_trims(conditions, self._soft.cases, few, np.flatnonzero(used >= len(given)))
+        tests = to_tests(conditions, table.features, table.levels)
+        return [given[entry] if entry < len(given) else new for entry, new in zip(used.tolist(), tests, strict=True)]
+
+
+@dataclass(frozen=True)
+class _Prices:
+    """`entropy` is the log loss with no rules, of which the teacher saves the share `gain`.
+
+    `chance` is about what one more parameter would save on the training rows by luck.
     """
-    work = space.settings.effort * _usual_work(space.binned, max_rules)
-    rngs = np.random.default_rng(space.settings.seed).spawn(2)
-    team = [Walker(space, max_rules, rng) for rng in rngs]
-    drafts = _walk(team, work * _SHARE_APART, covering=team[1])
-    finer = space.zoomed(drafts[-1])
-    team = [Walker(finer, max_rules, rng) for rng in rngs]
-    for draft in drafts:
-        adopted = finer.adopt(draft, space.binning)
-        for walker in team:
-            walker.adopt(adopted)
-    return finer.binning, _walk(team, work * (1 - _SHARE_APART))
+
+    soft: SoftLabels
+    spec: Specification
+    class_shares: NDArray[np.float64]
+    entropy: float
+    gain: float
+    chance: float
+    condition: float
+
+    @classmethod
+    def of(cls, soft: SoftLabels, spec: Specification, class_shares: NDArray[np.float64]) -> "_Prices":
+        has_classes, gain = spec.constraints.positive is not None, max(soft.gain, 0.01)
+        entropy = max(float(-class_shares @ np.log(class_shares)), 1e-9) if has_classes else 0.5
+        chance = 0.0 if spec.imitates else soft.noise / float(soft.cases.repeats.sum()) / entropy
+        price = _TOLERANCE_PER_CONDITION * spec.tolerance * min(gain, 3 * (1 - gain) + 0.5)
+        price *= _ERROR_DISCOUNT if (spec.imitates and not spec.by_log_loss) or not has_classes else 1
+        price += _CHANCE_GAIN * chance
+        price *= _LIMITED_DISCOUNT if spec.max_rules or spec.constraints.max_total_conditions else 1
+        return cls(soft, spec, class_shares, entropy, gain, chance, float(price) + 1e-6)
+
+    @property
+    def of_change(self) -> float:
+        return _REAL_GAIN * self.chance + self.condition if self.spec.constraints.start else 0.0
+
+    @property
+    def of_leaving_the_teacher(self) -> float:
+        return _CLEAR_GAIN * self.chance
+
+    def of_bins(self, axis: Bins, given: Conditions) -> NDArray[np.float64]:
+        """A threshold that is in service is free, however many digits it has."""
+        prices, cases = axis.prices * self.condition, self.soft.cases
+        if axis.cuts is not None:
+            sizes = np.bincount(axis.bins(cases.table.values[axis.feature]), cases.repeats, axis.size)[:-1]
+            below = np.cumsum(sizes)[:-1]
+            trims = np.minimum(below, sizes.sum() - below) < self.spec.usual_rows(cases)
+            prices[:-2] += trims * _TRIM_PRICE * self.soft.noise * self.condition + self.of_change / 4
+            prices[:-2] *= ~np.isin(axis.cuts, given.terms.threshold[given.terms.feature == axis.feature])
+        elif axis.size <= FEW_LEVELS + 2:
+            prices[:-1] /= 2
+        return prices
+
+    def scoring(self, binning: Binning, max_rules: int) -> Scoring:
+        spec, asked, cases, point = self.spec, self.spec.constraints, self.soft.cases, self.spec.constraints.point
+        fit, costs, spread, recall, flag = 1.0, np.zeros((0, 0)), 1.0, 0.0, None
+        if asked.costs is not None and asked.positive is not None:
+            share, flag = float(self.class_shares[asked.positive]), cases.goal.target.classes[asked.positive]
+            fit = (1 if spec.by_log_loss else _LOG_LOSS_BESIDE_ERROR) / self.entropy
+            weight = 0 if point else _ERROR_BESIDE_LOG_LOSS if spec.by_log_loss else 1
+            costs = asked.costs * weight / max((self.class_shares @ asked.costs).min(), 1e-9)
+            spread, recall = 4 * max(share * (1 - share), 1e-9) ** 0.5, _RECALL_WORTH if point else 0.0
+        precision, evidence = float(point.min_precision or 0) if point else 0.0, float(cases.repeats.sum())
+        return Scoring(
+            fit=fit,
+            costs=costs,
+            positive=NO_CLASS if asked.positive is None else asked.positive,
+            risk_spread=spread,
+            directions=np.array([self._direction(axis) for axis in binning.axes], np.intp),
+            falling=bool(spec.falling),
+            recall=recall,
+            max_flagged=point.safe_share(evidence) + 1e-6 if point else 2.0,
+            min_precision=precision,
+            precision_error=float(PRECISION_MARGIN * np.sqrt(precision * (1 - precision) / evidence)),
+            min_rows=spec.fewest_rows(cases) - 0.01,
+            usual_rows=float(spec.usual_rows(cases)),
+            small_price=_SMALL_GAIN * self.chance,
+            safe_price=_SAFE_SHARE * self.gain if spec.ranks_risk else 0.0,
+            max_rules=int(max_rules),
+            max_length=int(spec.max_conditions),
+            max_total=int(min(asked.max_total_conditions or 10**6, 10**6)),
+            given=len(spec.given.pins) + len(spec.given.usable),
+            pinned=len(spec.given.pins),
+            pin_flags=np.array([rule.outcome == flag for rule in spec.given.pins], np.bool_),
+            keep=self.of_change,
+        )
+
+    def _direction(self, axis: Bins) -> int:
+        """Along the bins, which for a boolean may start with true."""
+        levels = self.soft.cases.table.levels[axis.feature]
+        sign = self.spec.constraints.directions.get(axis.feature, 0)
+        return -sign if levels and levels[0] is True else sign
 
 
-def _walk(team: list[Walker], work: float, covering: Walker | None = None) -> list[Draft]:
-    def advance(part: slice) -> None:
-        for walker in team[part]:
-            if walker is covering:
-                walker.start_by_covering()
-            walker.grow()
-            walker.wander(work)
-            if covering is None:
-                walker.shrink()
-
-    in_threads(advance, len(team), work)
-    for solution in team[1].best.values():
-        team[0].record(solution)
-    return [solution.draft for solution in team[0].frontier()]
+def _model_cuts(teacher: Teacher) -> dict[int, list[float]]:
+    """By feature, the thresholds of a model's trees: first those that they use most, and nearest their roots."""
+    if not isinstance(teacher, Ensemble):
+        return {}
+    paths = walk(teacher, _MODEL_DEPTH, max_trees=100)
+    splits = np.column_stack([teacher.nodes.feature[paths.split], teacher.nodes.threshold[paths.split]])
+    distinct, which = np.unique(splits, axis=0, return_inverse=True)
+    cuts: dict[int, list[float]] = {}
+    for feature, threshold in distinct[np.argsort(-np.bincount(which, 0.5**paths.depth), kind="stable")].tolist():
+        cuts.setdefault(int(feature), []).append(threshold)
+    return cuts
 
 
-def sketch(space: SearchSpace, max_rules: int) -> list[Draft]:
-    """A rough list of each size, quickly and on one thread."""
-    walker = Walker(space, max_rules, np.random.default_rng(space.settings.seed))
-    walker.grow()
-    walker.shrink()
-    return [solution.draft for solution in walker.frontier()]
-
-
-def _usual_work(binned: BinnedRows, max_rules: int) -> float:
-    """In histogram updates, of which a core does about a billion a second."""
-    return min(_WORK_PER_CELL * (len(binned.cells) + 10 * len(binned.sums)) * max_rules, _MOST_WORK)
+def _relevance(soft: SoftLabels, features: tuple[int, ...]) -> dict[int, float]:
+    """For each feature, how much of the variance of the teacher's answers it explains alone."""
+    table, answers = soft.cases.table, soft.expected[:_SCREENING_CASES, :16]
+    answers, relevance = answers - answers.mean(axis=0), {}
+    for feature in features:
+        values = table.values[feature, :_SCREENING_CASES]
+        groups = np.searchsorted(np.sort(values), values)
+        groups = groups if table.is_categorical[feature] else groups * _SCREENING_BINS // len(values)
+        sizes = np.bincount(groups) + 5
+        relevance[feature] = float(sum((np.bincount(groups, line) ** 2 / sizes).sum() for line in answers.T))
+    return relevance

@@ -10,11 +10,15 @@ from rulec.coverage.binning import Binning
 from rulec.coverage.bitsets import Bits, group_bits
 from rulec.learners.cases import Cases
 from rulec.learners.refine.annealing import POSITIVES
-from rulec.learners.soft_labels import Answers, SoftLabels, answers_of, as_answers, mixed_rows, spread_draw
+from rulec.learners.refine.specification import Specification
+from rulec.learners.soft_labels import Answers, SoftLabels, as_answers, rarity
 from rulec.tables.table import Table
+
+FEWEST_ROWS_TO_TEACH = 30
 
 _SYNTHETIC_ROWS, _MOST_CELLS = 24_576, 8_000_000
 _TEACHER_ROWS = 6000  # the real rows have half of the weight when there are this many, if their labels are all noise
+_IMITATION_ROWS = 15_000  # the same for a model's answers
 _MOST_COPIES = 8192
 _FEWEST_WORDS = 8
 _SUM_UNITS = 2**24
@@ -34,64 +38,66 @@ class SoftRows:
     rows: NDArray[np.float64]
     kinds: NDArray[np.intp]
 
-    def thinned(self, count: int) -> "SoftRows":
-        """About `count` rows, taken evenly from each kind."""
-        if len(self.weights) <= count:
-            return self
-        order = np.argsort(self.kinds, kind="stable")
-        kept = order[(np.arange(count) * len(order)) // max(count, 1)]
-        weights, rows = (own[kept] * own.sum() / (own[kept].sum() or 1) for own in (self.weights, self.rows))
+    def scaled(self, shares: NDArray[np.float64]) -> "SoftRows":
+        """Each row times its share. Those with no share are left out."""
+        kept = np.flatnonzero(shares)
+        weights, rows = (self.weights * shares)[kept], (self.rows * shares)[kept]
         return SoftRows(
             self.table.take(kept), self.answers[kept], self.forecasts[kept], weights, rows, self.kinds[kept]
         )
 
+    def thinned(self, count: int) -> "SoftRows":
+        """At most about `count` rows that stand for all, with more of those that are like a rare class."""
+        if len(self.weights) <= count:
+            return self
+        chances = self.weights * (rarity(self.answers, self.weights) if self.answers.shape[1] > 1 else 1)
+        order = np.argsort(self.kinds, kind="stable")
+        chances = np.minimum(chances * count / chances.sum(), 1)
+        shares = np.zeros(len(order))
+        shares[order] = np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0) / chances[order]
+        return self.scaled(shares)
 
-def samples(soft: SoftLabels, count_rows: bool, hard: bool, imitates: bool) -> tuple[SoftRows, SoftRows]:
-    """The real rows and the synthetic ones, whose weights add up to 1. A `hard` teacher gives only its classes.
+
+def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
+    """The real rows and the synthetic ones, whose weights add up to 1.
 
     The less noise the labels have, the more the real rows count, and the more their own labels do.
     """
-    cases, noise = soft.cases, soft.noise
-    evidence, labels = cases.repeats.sum(), as_answers(cases.goal)
-    real_share = 0.25 if imitates else evidence / (evidence + _TEACHER_ROWS * noise)
-    trust = float(hard) if imitates else 1 - noise / 2
-    real = _copies(cases)
-    copies = np.bincount(real)
-    return SoftRows(
-        cases.table.take(real),
-        (trust * labels + (1 - trust) * soft.expected)[real],
-        (soft.expected if imitates else (1 - noise) * labels + noise * soft.expected)[real],
-        (cases.weights / copies * real_share / cases.weights.sum())[real],
-        ((cases.rows if count_rows else cases.repeats) / copies)[real],
-        cases.goal.values[real] if cases.goal.target.classes else np.zeros(len(real), np.intp),
-    ), _synthetic(soft, cases, 1 - real_share, hard)
+    cases, noise, labels = soft.cases, soft.noise, as_answers(soft.cases.goal)
+    classes, evidence = len(cases.goal.target.classes), cases.repeats.sum()
+    hard = spec.imitates and not spec.by_log_loss and classes > 0  # only the model's classes count
+    if spec.imitates:
+        real_share, trust = max(evidence / (evidence + _IMITATION_ROWS), 0.25), float(hard)
+    else:
+        real_share = evidence / (evidence + _TEACHER_ROWS * noise) if evidence >= FEWEST_ROWS_TO_TEACH else 1.0
+        trust = 1 - noise / 2
+    index = _copies(cases)
+    copies = np.bincount(index)
+    real = SoftRows(
+        table=cases.table.take(index),
+        answers=(trust * labels + (1 - trust) * soft.expected)[index],
+        forecasts=(soft.expected if spec.imitates else (1 - noise) * labels + noise * soft.expected)[index],
+        weights=(cases.weights / copies * real_share / cases.weights.sum())[index],
+        rows=((cases.repeats if spec.constraints.min_rows is None else cases.rows) / copies)[index],
+        kinds=cases.goal.values[index] if classes else np.zeros(len(index), np.intp),
+    )
+    count = min(_SYNTHETIC_ROWS, _MOST_CELLS // max(len(cases.table.features), 16 * classes))
+    table, answers, weights = soft.synthetic_rows(count, hard)
+    kinds = answers.argmax(axis=1) if hard or classes > 2 else np.zeros(count, np.intp)
+    synthetic = SoftRows(table, answers, answers, weights, np.zeros(count), kinds)
+    return real, synthetic.scaled(np.full(count, 1 - real_share))
 
 
 def labelled(real: SoftRows, soft: SoftLabels) -> tuple[SoftRows, SoftRows]:
     """The real rows with their own labels, and no synthetic ones."""
-    own = replace(
-        real, answers=as_answers(soft.cases.goal)[_copies(soft.cases)], weights=real.weights / real.weights.sum()
-    )
-    return own, real.thinned(0)
+    labels = as_answers(soft.cases.goal)[_copies(soft.cases)]
+    return replace(real, answers=labels, weights=real.weights / real.weights.sum()), real.scaled(np.zeros(len(labels)))
 
 
 def _copies(cases: Cases) -> NDArray[np.intp]:
     """Repeats are written out again, so that the rows of a word are alike in weight."""
     share = min(max(len(cases), _MOST_COPIES) / cases.repeats.sum(), 1)
     return np.repeat(np.arange(len(cases)), np.ceil(cases.repeats * share - 1e-9).astype(np.intp).clip(1))
-
-
-def _synthetic(soft: SoftLabels, cases: Cases, weight: float, hard: bool) -> SoftRows:
-    """Rows like those of a rare class are drawn more often, and weigh less."""
-    rng, favour = np.random.default_rng(0), np.ones(len(cases))
-    if classes := len(cases.goal.target.classes):
-        favour += (soft.expected / (np.average(soft.expected, 0, cases.weights) + 1e-9)).mean(axis=1)
-    count = min(_SYNTHETIC_ROWS, _MOST_CELLS // max(len(cases.table.features), 16 * classes))
-    base = spread_draw(cases.weights * favour, count, rng)
-    table, weights = mixed_rows(cases.table, base, rng), 1 / favour[base]
-    answers = answers_of(soft.teacher, table, hard)
-    kinds = answers.argmax(axis=1) if hard or classes > 2 else np.zeros(count, np.intp)
-    return SoftRows(table, answers, answers, weights * weight / weights.sum(), np.zeros(count), kinds)
 
 
 @dataclass(frozen=True)
@@ -106,22 +112,30 @@ class Packing:
     real_words: int
 
     @classmethod
-    def of(cls, real: SoftRows, synthetic: SoftRows, positive: int | None) -> "Packing":
-        answers, weights = np.vstack([real.answers, synthetic.answers]), np.append(real.weights, synthetic.weights)
-        count, extra = len(real.weights), np.zeros((len(weights), -POSITIVES))
+    def of(cls, real: SoftRows, synthetic: SoftRows, spec: Specification) -> "Packing":
+        answers = np.vstack([real.answers, synthetic.answers])
+        weights = np.append(real.weights, synthetic.weights)
+        positive, count = spec.constraints.positive, len(real.weights)
         if positive is None:
             centred = answers[:, 0] - np.average(answers[:, 0], weights=weights)
             spread = np.sqrt(np.average(centred**2, weights=weights)) or 1
             answers = np.column_stack([np.ones(len(weights)), centred / spread])
-        shares = real.weights / real.weights.sum()
+        events = caught = weights * answers[:, positive or 0]
+        if spec.value is not None:
+            caught = events * np.nan_to_num(
+                np.append(real.table.values[spec.value], synthetic.table.values[spec.value])
+            )
+        sums = np.column_stack([answers * weights[:, None], caught / (caught.sum() or 1)])
+        # Rows are sorted into words by what they catch only if it is a value, and then on the scale of the events.
+        alike = sums * np.append(np.ones(answers.shape[1]), 0 if spec.value is None else events.sum())
+        shares, extra = real.weights / real.weights.sum(), np.zeros((len(weights), -POSITIVES))
         extra[:count] = np.column_stack([shares * real.forecasts[:, positive or 0], shares, real.rows])
-        sums = answers * weights[:, None]
-        words = list(_words(sums[:count], real.kinds))
+        words = list(_words(alike[:count], real.kinds))
         real_words = len(words)
-        words += [count + own for own in _words(sums[count:], synthetic.kinds)]
+        words += [count + rows for rows in _words(alike[count:], synthetic.kinds)]
         places = np.empty(len(weights), np.intp)
-        for word, own in enumerate(words):
-            places[own] = 64 * word + np.arange(len(own))
+        for word, rows in enumerate(words):
+            places[rows] = 64 * word + np.arange(len(rows))
         means = np.array([np.bincount(places >> 6, line) for line in (*sums.T, *extra.T)]) / np.bincount(places >> 6)
         units = np.abs(means).max(axis=1).clip(1e-300) / _SUM_UNITS
         return cls(real, synthetic, places, np.rint(means / units[:, None]).astype(np.int32), units, real_words)
@@ -132,13 +146,16 @@ class Packing:
             self.real.weights @ self.real.answers + self.synthetic.weights @ self.synthetic.answers, 1e-12
         )
 
-    def rows_before(self, binning: Binning) -> Bits:
-        bits, bins = [np.zeros((1, self.sums.shape[1]), np.uint64)], np.full(64 * self.sums.shape[1], -1)
-        for axis in binning.axes:
+    def binned(self, binning: Binning) -> tuple[NDArray[np.uint16], Bits]:
+        """`PackedRows.cells` and `before`."""
+        words = self.sums.shape[1]
+        cells = np.zeros((len(binning.axes), 64 * words), np.uint16)
+        bits, bins = [np.zeros((1, words), np.uint64)], np.full(64 * words, -1)
+        for line, axis in zip(cells, binning.axes, strict=True):
             column = np.append(self.real.table.values[axis.feature], self.synthetic.table.values[axis.feature])
-            bins[self.places] = axis.bins(column)
+            line[self.places] = bins[self.places] = axis.bins(column)
             bits.append(group_bits(bins, axis.size))
-        return np.bitwise_xor.accumulate(np.vstack(bits), axis=0)
+        return cells, np.bitwise_xor.accumulate(np.vstack(bits), axis=0)
 
 
 def _words(sums: NDArray[np.float64], kinds: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
@@ -150,6 +167,7 @@ def _words(sums: NDArray[np.float64], kinds: NDArray[np.intp]) -> Iterator[NDArr
         if len(rows) <= size:
             yield rows
         else:
-            own = sums[rows]
-            rows, half = rows[np.argsort(own[:, own.var(axis=0).argmax()], kind="stable")], -(-len(rows) // size) // 2
+            lines = sums[rows]
+            rows = rows[np.argsort(lines[:, lines.var(axis=0).argmax()], kind="stable")]
+            half = -(-len(rows) // size) // 2
             pending += [rows[: half * size], rows[half * size :]]
