@@ -56,6 +56,13 @@ def test_planted_rules_come_back_as_they_were_written():
     assert (program.predict(X) == y).all()
 
 
+@pytest.mark.parametrize("first", [2500, 2501])
+def test_a_threshold_is_the_roundest_that_splits_the_same_rows(first):
+    X = pd.DataFrame({"x": np.arange(2450, 2600)})
+    program = refine(X, X["x"] >= first, objective="error")
+    assert conditions(program).pop().endswith(" 2500") and (program.predict(X) == (X["x"] >= first)).all()
+
+
 def test_an_exact_list_is_found_where_growth_alone_would_describe_the_wrong_class():
     rng = np.random.default_rng(1)
     cells = rng.random((700, 9)) < 0.55

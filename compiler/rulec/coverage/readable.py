@@ -1,6 +1,7 @@
 """Restate terms as people would write them, without changing which of a table's rows they cover."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from rulec.coverage.conditions import AMONG, AT_MOST, EMPTY, Conditions, Terms
 from rulec.coverage.tighten import tighten
 from rulec.tables.table import Table
-from rulec_runtime.ir import Kind
+from rulec_runtime.ir import Bound, Kind
 
 _EXACT_POWERS = 22  # 10^22 is the largest power of ten that a double holds exactly
 _BITSET_BYTES = 768 * 2**20
@@ -23,6 +24,16 @@ def readable(conditions: Conditions, table: Table) -> Conditions:
     terms = _restated(conditions.terms, table)
     ids = np.where(np.append(_holds_for_all(terms, table), False)[conditions.ids], EMPTY, conditions.ids)
     return tighten(Conditions(terms, ids))
+
+
+def roundest_bound(bound: Bound, is_upper: bool, column: NDArray[np.float64]) -> Bound:
+    """`<= 2499` becomes `< 2500` if that is rounder and splits the rows alike, in single precision too."""
+    above = float(column[column > bound.value].min(initial=np.inf))
+    if bound.closed != is_upper or not abs(above) < np.finfo(np.float32).max or float(np.float32(above)) < above:
+        return bound
+    last_digits = [Decimal(repr(end)).normalize().as_tuple().exponent if end else 999 for end in (bound.value, above)]
+    is_rounder = int(last_digits[1]) > int(last_digits[0]) and float(np.float32(bound.value)) < above
+    return Bound(above + 0.0, closed=not is_upper) if is_rounder else bound
 
 
 def shortest_decimals(

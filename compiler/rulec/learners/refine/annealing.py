@@ -80,6 +80,7 @@ class Scoring(NamedTuple):
     max_flagged: float
     min_precision: float
     precision_error: float  # its margin if all rows were flagged
+    borrowed: float  # the share of the rows that counts towards that margin beside the flagged ones
     min_rows: float
     usual_rows: float
     small_price: float
@@ -524,7 +525,7 @@ def _recall(scoring: Scoring, sums: Floats, size: int) -> float:
             caught += sums[rule, lines + CAUGHT]
         if rule >= scoring.pinned:
             lowest = min(lowest, sums[rule, lines + CAUGHT] / (sums[rule, 0] + sums[rule, 1] + 1e-12))
-        margin = scoring.precision_error * np.sqrt(flagged)
+        margin = scoring.precision_error * flagged / np.sqrt(flagged + scoring.borrowed)
         shortfall = scoring.min_precision * flagged + margin - positives
         fits = rule + 1 >= scoring.pinned and 0 < flagged <= scoring.max_flagged
         for later in range(rule + 1, size + 1 if fits else 0):

@@ -19,7 +19,7 @@ from rulec_runtime.interpreter import holds
 from rulec_runtime.ir import Kind, Members, Missing, Program, Rule, Test
 
 _MOST_CASES = 5000
-_NEAR = 0.97  # of the average risk
+_NEAR, _NEAR_ENOUGH = 0.96, 0.88  # of the average risk: before a test on the column is reworded, and after
 _SHORTFALL_WEIGHT = 10  # so a rare flag that is blank does not count as raised
 _MOST_MEMBERS = 6
 _NEW_CATEGORY = object()
@@ -84,7 +84,11 @@ class _Placer:
         """Reword tests on one column, the most helpful first, until rows with this value have the average risk."""
         places = [place for place in self._editable if self._tests[place].feature == name]
         options = {place: test for place in places if (test := self._reworded(self._tests[place], value))}
-        while options and (risk := self._mean_risk({}, {name: value})) < _NEAR * self._average:
+        while options:
+            is_marked = any(getattr(self._tests[place], "or_missing", False) for place in places)
+            risk = self._mean_risk({}, {name: value})
+            if risk >= (_NEAR_ENOUGH if is_marked and value is None else _NEAR) * self._average:
+                return
             misses = {
                 place: self._miss(self._mean_risk({place: test}, {name: value})) for place, test in options.items()
             }

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulec.base.names import class_position, suggestion
+from rulec.coverage.readable import roundest_bound
 from rulec.learners.constraints import Constraints, given_program
 from rulec.learners.refine.options import RefineOptions
 from rulec.learners.risk_order import with_rules
@@ -85,6 +86,20 @@ class GivenRules:
                 if new and former and _rows_below(column, new, side) == _rows_below(column, former, side):
                     test = replace(test, **{side: former})
         return test
+
+    def with_round_bounds(self, program: Program, table: Table) -> Program:
+        """But for those that the user gave."""
+        given = [test for rule in (*self.pins, *self.old) for test in rule.tests if isinstance(test, Range)]
+        kept = {(test.feature, bound.value) for test in given for bound in (test.lower, test.upper) if bound}
+
+        def rounded(test: Test) -> Test:
+            for side in ("lower", "upper") if isinstance(test, Range) else ():
+                if (bound := getattr(test, side)) and (test.feature, bound.value) not in kept:
+                    column = table.values[table.position[test.feature]]
+                    test = replace(test, **{side: roundest_bound(bound, side == "upper", column)})  # type: ignore[arg-type]
+            return test
+
+        return with_rules(program, lambda _, rule: replace(rule, tests=tuple(map(rounded, rule.tests))))
 
     def warn_of_reasons(self, program: Program) -> None:
         """Reasons may be owed to customers, so one that is missing or out of date must not go unnoticed."""

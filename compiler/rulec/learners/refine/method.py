@@ -54,7 +54,7 @@ def learn(task: Task, options: RefineOptions) -> Learned:
     if not can_teach:
         soft = replace(soft, expected=as_answers(soft.cases.goal))
     with progress.stage("searching for the best list"):
-        program = _best_list(task, soft, spec)
+        program = given.with_round_bounds(_best_list(task, soft, spec), task.table)
     if len(task.target.classes) == 2 and can_teach and options.objective != "error":
         program = with_blanks_placed(program, task, soft.cases, spec)
     program = replace(program, curve=_curve(program, cases, spec), notes=_notes(program, spec))
@@ -74,7 +74,13 @@ def _uses_log_loss(task: Task, objective: str | None, can_teach: bool) -> bool:
 
 
 def _value_position(task: Task, constraints: Constraints) -> int | None:
-    return None
+    if task.value is None:
+        return None
+    if constraints.point is None:
+        raise RulecError("value says what to catch within a bound, so it needs max_flagged or min_precision")
+    if task.value_name not in task.table.position:
+        raise RulecError("value must name a column to learn from; to keep the rules from testing that column, ban it")
+    return task.table.position[task.value_name]
 
 
 def _best_list(task: Task, soft: SoftLabels, spec: Specification) -> Program:

@@ -11,7 +11,7 @@ from rulec.learners.assembly import imitation_rates, readable_outcome, rounded_s
 from rulec.learners.cases import distinct_cases, scaled_weights
 from rulec.learners.costs import Costs
 from rulec.learners.refine.pruning import without_idle_parts
-from rulec.learners.refine.specification import PRECISION_MARGIN, Specification
+from rulec.learners.refine.specification import BORROWED_ROWS, PRECISION_MARGIN, Specification
 from rulec.learners.risk_order import pooled_risks, with_rules, with_share, wrong_pair
 from rulec.learners.soft_labels import SoftLabels
 from rulec.learners.task import Task
@@ -148,7 +148,7 @@ def _flagged(
         flagged = np.append(pins, np.arange(len(pins), len(risks)) < end)
         share = weights[flagged].sum()
         precision = weights[flagged] @ risks[flagged] / (share or 1)
-        error = np.sqrt(bound * (1 - bound) / ((share or 1) * segments.evidence))
+        error = np.sqrt(bound * (1 - bound) / (share * segments.evidence + BORROWED_ROWS))
         fits = flagged.any() and share <= point.safe_share(segments.evidence) + 1e-9
         if fits and precision >= bound + PRECISION_MARGIN * error and order.holds(flagged.astype(np.float64)):
             return flagged

@@ -18,7 +18,7 @@ from rulec.ensembles.teacher import Teacher
 from rulec.learners.refine.annealing import CAUGHT, NO_CLASS, MarkovChain, PackedRows, Scoring, anneal
 from rulec.learners.refine.pruning import without_trims
 from rulec.learners.refine.soft_rows import Packing, labelled, samples
-from rulec.learners.refine.specification import PRECISION_MARGIN, Specification
+from rulec.learners.refine.specification import BORROWED_ROWS, PRECISION_MARGIN, Specification
 from rulec.learners.soft_labels import SoftLabels
 from rulec.tables.table import Table
 from rulec_runtime.ir import Kind, Rule, Test
@@ -34,6 +34,7 @@ _TIGHTENINGS = (0.0, 0.02, 0.06, 0.15)
 # A little error beside log loss puts a rule's edge where the class changes. A little log loss gives error a slope.
 _ERROR_BESIDE_LOG_LOSS, _LOG_LOSS_BESIDE_ERROR = 0.15, 0.15
 _RECALL_WORTH = 0.6
+_CHANCE_EVENTS = 0.3  # what a condition must catch under an operating point
 
 _TOLERANCE_PER_CONDITION = 0.3
 _SAFE_SHARE = 0.01  # of the teacher's gain, for a rule that describes safe rows
@@ -41,9 +42,9 @@ _ERROR_DISCOUNT = 0.12  # on the tolerance, for numbers and a model's classes, w
 _LIMITED_DISCOUNT = 0.35  # on the price of a condition, if the user has said how long the list may be
 _TRIM_PRICE = 20  # in conditions, for a threshold that has few rows beyond it, if the labels are all noise
 
-# In units of `_Prices.chance`, what must be gained by a condition, by the smallest rule, by a change to a rule that
-# is in service, and by a threshold that leaves the place where the teacher has it.
-_CHANCE_GAIN, _SMALL_GAIN, _REAL_GAIN, _CLEAR_GAIN = 0.3, 2.0, 4.5, 5.0
+# In units of `_Prices.chance`, what must be gained by a condition, by the smallest rule, by one for safe rows, by a
+# change to a rule that is in service, and by a threshold that leaves the place where the teacher has it.
+_CHANCE_GAIN, _SMALL_GAIN, _SAFE_GAIN, _REAL_GAIN, _CLEAR_GAIN = 0.3, 2.0, 1.0, 4.5, 5.0
 
 
 @dataclass(frozen=True)
@@ -259,6 +260,9 @@ class _Prices:
         price *= _ERROR_DISCOUNT if (spec.imitates and not spec.by_log_loss) or not has_classes else 1
         price += _CHANCE_GAIN * chance
         price *= _LIMITED_DISCOUNT if spec.max_rules or spec.constraints.max_total_conditions else 1
+        if spec.constraints.point and not spec.imitates:
+            events = soft.cases.repeats.sum() * class_shares[spec.constraints.positive]
+            price += _RECALL_WORTH * _CHANCE_EVENTS / max(events, 1)
         return cls(soft, spec, class_shares, entropy, gain, chance, float(price) + 1e-6)
 
     @property
@@ -303,10 +307,11 @@ class _Prices:
             max_flagged=point.safe_share(evidence) + 1e-6 if point else 2.0,
             min_precision=precision,
             precision_error=float(PRECISION_MARGIN * np.sqrt(precision * (1 - precision) / evidence)),
+            borrowed=BORROWED_ROWS / evidence,
             min_rows=spec.fewest_rows(cases) - 0.01,
             usual_rows=float(spec.usual_rows(cases)),
             small_price=_SMALL_GAIN * self.chance,
-            safe_price=_SAFE_SHARE * self.gain if spec.ranks_risk else 0.0,
+            safe_price=_SAFE_SHARE * self.gain + _SAFE_GAIN * self.chance if spec.ranks_risk else 0.0,
             max_rules=int(max_rules),
             max_length=int(spec.max_conditions),
             max_total=int(min(asked.max_total_conditions or 10**6, 10**6)),

@@ -69,7 +69,11 @@ def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
     if spec.imitates:
         real_share, trust = max(evidence / (evidence + _IMITATION_ROWS), 0.25), float(hard)
     else:
-        real_share = evidence / (evidence + _TEACHER_ROWS * noise) if evidence >= FEWEST_ROWS_TO_TEACH else 1.0
+        # The rows of a rare class say less about a rate. A budget goes to the sharp peaks, which only labels show.
+        is_rated = classes == 2 and not spec.constraints.point
+        balance = 2 * np.average(labels, 0, cases.weights).prod() ** 0.5 if is_rated else 1
+        real_share = evidence / (evidence + _TEACHER_ROWS * noise / max(balance, 1e-9))
+        real_share = real_share if evidence >= FEWEST_ROWS_TO_TEACH else 1.0
         trust = 1 - noise / 2
     index = _copies(cases)
     copies = np.bincount(index)

@@ -9,8 +9,9 @@ from rulec.learners.constraints import Constraints
 from rulec.learners.operating_point import MARGIN
 from rulec.learners.refine.given import GivenRules
 
-PRECISION_MARGIN = MARGIN + 0.9
-"""In standard errors. The search picks the rules that were lucky on the training rows, which takes the second part."""
+# A precision must clear its bound by this many standard errors, the second part for the search having picked lucky
+# rules. The errors are those of the flagged rows and some more, as a teacher has learned from their neighbours too.
+PRECISION_MARGIN, BORROWED_ROWS = MARGIN + 1.05, 100
 
 # The rows of an ordinary rule, in square roots of the table's. A rate needs more than a class, and a model's answers,
 # which are free of noise, need fewest.
