@@ -65,13 +65,17 @@ def test_a_banned_feature_is_not_tested(penguins):
         (PINS, {"categorical": ["body_mass_g"]}, "declare 'body_mass_g' as number"),
         (PINS.replace("island", "isle"), {}, "not among the features"),
         (PINS.replace("Gentoo", "Emperor"), {}, "not a class"),
-        (PINS.replace("g number", "g number missing 0"), {}, "mean missing"),
         (PINS, {"pin": 3}, "Program or the path"),
     ],
 )
 def test_pins_and_bans_that_cannot_be_honoured_are_refused(penguins, text, options, message):
     with pytest.raises(rulec.RulecError, match=message):
         refine(*penguins, **{"pin": rulec.parse(text)} | options)
+
+
+def test_what_the_pinned_rules_declare_as_missing_is_kept(penguins):
+    program = refine(*penguins, pin=rulec.parse(PINS.replace("g number", "g number missing 0")), max_rules=2)
+    assert "feature body_mass_g number missing 0" in rulec.dumps(program)
 
 
 def test_some_feature_must_be_left(penguins):

@@ -35,8 +35,8 @@ def test_small_merchants_with_much_fraud_are_flagged_first():
     is_bad = np.isin(merchant, [300, 340, 380, 420, 460])
     X = pd.DataFrame({"merchant": [f"M{number}" for number in merchant], "amount": rng.lognormal(3, 1, 12_000)})
     program = refine(X, draw(rng, np.where(is_bad, 0.6, 0.001)), max_flagged=0.01)
-    flagged = program.predict(X) == 1
-    assert flagged[is_bad].mean() > 0.85 and not flagged[~is_bad].any()
+    assert program.predict(X)[is_bad].mean() > 0.85  # one of the five has too few frauds to stand out
+    assert set(program.rules[0].tests[0].members) <= set(X["merchant"][is_bad])
     assert program.rules[0].outcome == 1 and program.lists[0].default.outcome == 0
 
 

@@ -77,13 +77,8 @@ def distinct_cases(task: Task) -> Cases:
     _, first, which = np.unique(hashes[kept], return_index=True, return_inverse=True)
     if len(kept) == len(weights) and len(first) > max(_FEW_ENOUGH_TO_COPY, len(kept) / 2):
         return Cases(task.table, task.goal, weights, repeats, task.cases_per_row)
-    amounts = sums_by(which, np.column_stack([weights[kept], repeats[kept], task.cases_per_row[kept]])).T
+    amounts = (np.bincount(which, line[kept]).astype(np.float64) for line in (weights, repeats, task.cases_per_row))
     return Cases(task.table.take(kept[first]), task.goal.take(kept[first]), *amounts)
-
-
-def sums_by(groups: NDArray[np.intp], values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For each group, the sum of its rows of `values`."""
-    return np.column_stack([np.bincount(groups, column) for column in values.T]).astype(np.float64)
 
 
 def scaled_weights(task: Task) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

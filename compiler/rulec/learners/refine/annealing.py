@@ -403,7 +403,7 @@ def _refit(
     for index in range(count):
         total += gains[index]
     best, features[slot] = total + rows.price, UNUSED
-    for attempt in range(_REFIT_FEATURES):
+    for attempt in range(min(_REFIT_FEATURES, len(rows.is_set))):
         feature = rows.proposals[_draw(state, len(rows.proposals))] if attempt or present == UNUSED else present
         start, cells = rows.starts[feature], rows.cells[feature]
         missing, prices = rows.starts[feature + 1] - start - 1, rows.bin_price[start:]

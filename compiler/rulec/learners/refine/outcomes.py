@@ -83,7 +83,13 @@ class Segments:
 
 def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specification) -> Program:
     """Pinned rules keep their outcomes. Raises if they, or the operating point, cannot be honoured."""
-    segments, constraints, pinned = Segments(program, task), spec.constraints, len(spec.given.pins)
+    constraints, pinned = spec.constraints, len(spec.given.pins)
+    segments = Segments(program, task)
+    # The search counts rows only nearly, where they differ in weight or are a sample.
+    while len(small := np.flatnonzero(segments.rows[pinned:-1] < (constraints.min_rows or 0))):
+        rules = tuple(rule for at, rule in enumerate(program.rules) if at != pinned + small[0])
+        program = replace(program, lists=(replace(program.lists[0], rules=rules),))
+        segments = Segments(program, task)
     order, positive, costs = _Order(segments, task, spec), constraints.positive, constraints.costs
     if positive is None or costs is None:
         numbers = order.numbers()

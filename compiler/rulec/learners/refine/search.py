@@ -229,7 +229,8 @@ class _Search:
     def rules_of(self, chain: MarkovChain, table: Table) -> list[Rule | tuple[Test, ...]]:
         used, given = chain.entries, self._rules
         conditions = readable(self._binning.conditions(chain.feature[used], chain.allowed[used]), table)
-        if self._soft.noise > _NEARLY_EXACT:
+        # A wider rule leaves fewer rows to the later ones, which the user's limit may not allow.
+        if self._soft.noise > _NEARLY_EXACT and self._spec.constraints.min_rows is None:
             few = self._spec.usual_rows(self._soft.cases) / 2
             conditions = without_trims(conditions, self._soft.cases, few, np.flatnonzero(used >= len(given)))
         tests = to_tests(conditions, table.features, table.levels)

@@ -17,6 +17,7 @@ from rulec.tables.table import Table
 FEWEST_ROWS_TO_TEACH = 30
 
 _SYNTHETIC_ROWS, _MOST_CELLS = 24_576, 8_000_000
+_ROWS_PER_CASE = 64
 _TEACHER_ROWS = 6000  # the real rows have half of the weight when there are this many, if their labels are all noise
 _IMITATION_ROWS = 15_000  # the same for a model's answers
 _MOST_COPIES = 8192
@@ -85,7 +86,9 @@ def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
         rows=((cases.repeats if spec.constraints.min_rows is None else cases.rows) / copies)[index],
         kinds=cases.goal.values[index] if classes else np.zeros(len(index), np.intp),
     )
-    count = min(_SYNTHETIC_ROWS, _MOST_CELLS // max(len(cases.table.features), 16 * classes))
+    count = min(
+        _SYNTHETIC_ROWS, _ROWS_PER_CASE * len(cases), _MOST_CELLS // max(len(cases.table.features), 16 * classes)
+    )
     table, answers, weights = soft.synthetic_rows(count, hard)
     kinds = answers.argmax(axis=1) if hard or classes > 2 else np.zeros(count, np.intp)
     synthetic = SoftRows(table, answers, answers, weights, np.zeros(count), kinds)
