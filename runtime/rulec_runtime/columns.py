@@ -15,6 +15,7 @@ from rulec_runtime.errors import RulecError
 from rulec_runtime.formulas import formula_column
 from rulec_runtime.values import absent_columns, read_value, wrong_type
 
+_NUMBER = Kind.NUMBER  # a member of an enumeration is slow to look up
 _NAIVE_TYPE = re.compile(r"date32\[day\]|timestamp\[\w+\]|Date|Datetime\(.*time_zone=None\)")  # in Arrow and Polars
 
 
@@ -78,6 +79,12 @@ def read_column(feature: Feature, column: Any) -> Column:
     """The one way in for a column, whatever holds it."""
     if type(column) is not np.ndarray or column.ndim != 1:
         column = _bare(feature.name, column)
+    elif (
+        feature.kind is _NUMBER
+        and not (feature.missing_ranges or feature.missing_members)
+        and column.dtype.kind in "fiu"
+    ):
+        return column.astype(np.float64, copy=False)
     if feature.kind is Kind.CATEGORY:
         return _read_text(feature, column)
     if feature.kind.is_date and (dates := _datetimes(column)) is not None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rulec_runtime import accelerator
 from rulec_runtime.columns import Coded, Column
 from rulec_runtime.elements import Structure, once_per_program
+from rulec_runtime.grid import grid_of
 from rulec_runtime.plan import UNNAMED, Tally, owners, plan_of, position_tally, tally_of
 from rulec_runtime.sieve import Sieve
 from rulec_runtime.threads import in_threads
@@ -33,7 +34,7 @@ Values = Sequence[NDArray[np.float64]]
 Method = Callable[[Tally, Values, int], NDArray[Any]]
 """Gives the totals of a block of rows, which are given by input, and counted."""
 
-_loaded: dict[tuple[bool, np.dtype[Any]], Any] = {}  # the kernels' module, by what it has been compiled for
+_loaded: dict[tuple[str, np.dtype[Any]], Any] = {}  # the kernels' module, by what it has been compiled for
 _loading = Lock()
 if hasattr(os, "register_at_fork"):  # a child could never finish an import that another thread had begun
     os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
@@ -58,10 +59,15 @@ class Scorer:
         self._row_seconds = 1e-9 * (10 * steps if self.walks else 3 * plan.list_count + size / 16 + len(plan.cuts) / 3)
         self._call_seconds = 1e-8 * len(plan.tests)
         row_bytes = 8 * plan.list_count if self.walks else plan.list_count + size // 8
+        self._grid = grid_of(plan)
+        if self._grid:
+            self._row_seconds = 1e-9 * (15 * plan.list_count + 30 * len(self._names))
+            self._call_seconds = 3e-6 * len(self._names)
+            row_bytes = 48 * plan.list_count
         self._block = min(max(_BLOCK_BYTES // (row_bytes + 1), _LEAST_BLOCK), _MOST_BLOCK)
         self._large_seconds = 0.0
         self._small_seconds = 0.0
-        self._compiled: dict[bool, Method | None] = {}  # by whether it walks
+        self._compiled: dict[str, Method | None] = {}
 
     def positions(self, columns: Mapping[str, Column], count: int) -> NDArray[Any]:
         """By list and row, the position of the deciding rule; the default comes last."""
@@ -118,7 +124,7 @@ class Scorer:
 
     def _in_numpy(self, tally: Tally, values: Values, count: int) -> NDArray[Any]:
         """Both ways add in the order of the lists, on which the last digit of a total depends."""
-        positions = (self._walk if self.walks or count == 1 else self._sieve).positions(values, count)
+        positions = (self._grid or (self._walk if self.walks or count == 1 else self._sieve)).positions(values, count)
         if tally is not self._tally:
             return positions
         totals = tally.start[:, None].repeat(count, axis=1)
@@ -134,32 +140,35 @@ class Scorer:
 
     def _compiled_method(self, tally: Tally, count: int) -> Method | None:
         """None while the kernels are not loaded. A large job may wait for them, but a small one never does."""
-        walks = self.kernel_walks or count == 1
-        kind = walks, tally.table.dtype
+        way = "grid" if self._grid else "walk" if self.kernel_walks or count == 1 else "sieve"
+        kind = way, tally.table.dtype
         if kind not in _loaded and (seconds := count * self._row_seconds) > _SMALL_JOB:
             self._large_seconds += seconds
             if self._large_seconds > _PATIENCE:
-                self._load(walks, tally)
+                self._load(way, tally)
         elif kind not in _loaded:
             self._small_seconds += seconds + self._call_seconds
             if self._small_seconds > _SERVICE and accelerator.modules and not _loading.locked():
                 self._small_seconds = 0.0
-                Thread(target=partial(self._load, walks, tally), name="rulec kernels").start()
-        return self._prepared(_loaded[kind], walks) if kind in _loaded else None
+                Thread(target=partial(self._load, way, tally), name="rulec kernels").start()
+        return self._prepared(_loaded[kind], way) if kind in _loaded else None
 
-    def _prepared(self, kernels: Any, walks: bool) -> Method | None:
-        if walks not in self._compiled:
-            self._compiled[walks] = kernels.walker(self.plan, self._walk) if walks else kernels.sifter(self.plan)
-        return self._compiled[walks]
+    def _prepared(self, kernels: Any, way: str) -> Method | None:
+        if way not in self._compiled:
+            if way == "walk":
+                self._compiled[way] = kernels.walker(self.plan, self._walk)
+            else:
+                self._compiled[way] = kernels.finder(self._grid) if way == "grid" else kernels.sifter(self.plan)
+        return self._compiled[way]
 
-    def _load(self, walks: bool, tally: Tally) -> None:
+    def _load(self, way: str, tally: Tally) -> None:
         for name in accelerator.modules:
             with _loading, suppress(ImportError):
                 kernels = import_module(name)
                 # One row compiles them, before there are threads and before any small job can find them.
-                if method := self._prepared(kernels, walks):
+                if method := self._prepared(kernels, way):
                     method(tally, [np.zeros(1)] * len(self._names), 1)
-                    _loaded[walks, tally.table.dtype] = kernels
+                    _loaded[way, tally.table.dtype] = kernels
 
 
 def _numbered(column: Column, levels: dict[str, int]) -> tuple[NDArray[Any], NDArray[np.float64] | None]:

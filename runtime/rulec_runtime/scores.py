@@ -38,7 +38,7 @@ def linked_row(total: Sum, scores: list[float]) -> list[float]:
 
 
 def final_scores(total: Sum, sums: Scores) -> Scores:
-    scores = sums / total.divisor * total.scale
+    scores = sums if total.divisor == total.scale == 1 else sums / total.divisor * total.scale
     return scores + np.array(total.bias) if total.bias else scores
 
 
@@ -67,8 +67,9 @@ def linked(total: Sum, scores: Scores) -> Scores:
 
 def probabilities_of(total: Sum, scores: Scores) -> Scores:
     shares = linked(total, scores)
-    return shares if total.cutoff is None else np.hstack([1.0 - shares, shares])
+    return shares if total.cutoff is None else np.concatenate([1.0 - shares, shares], axis=1)
 
 
 def _exp(powers: Scores) -> Scores:
-    return np.asarray(np.exp(np.clip(powers, -EXP_LIMIT, EXP_LIMIT)))
+    clamped = np.maximum(powers, -EXP_LIMIT)  # np.clip takes ten times as long on one row
+    return np.exp(np.minimum(clamped, EXP_LIMIT, out=clamped), out=clamped)

@@ -5,6 +5,7 @@ import pickle
 import random
 import subprocess
 import sys
+import threading
 import weakref
 from dataclasses import replace
 from functools import cache
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 import rulec
 from rulec.base.jit import limited_threads
-from rulec_runtime import accelerator, scorer
+from rulec_runtime import accelerator, grid, scorer
 from rulec_runtime.batch import evaluate
 from rulec_runtime.interpreter import interpret
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Missing, Program, Range, Rule, RuleList, Sum, Target
@@ -121,6 +122,45 @@ def test_a_large_model_over_many_blocks_and_threads(way, float32, monkeypatch):
     assert_same(scored(program, [], way), [])
 
 
+@pytest.mark.parametrize("way", ["grid", pytest.param("compiled grid", marks=pytest.mark.heavy)])
+def test_long_lists_on_one_or_two_columns(way):
+    program, rows, _ = large_model(False)
+
+    def on(names, rule_list):
+        rules = (replace(rule, tests=tuple(t for t in rule.tests if t.feature in names)) for rule in rule_list.rules)
+        return replace(rule_list, rules=tuple(rule for rule in rules if len(rule.tests) > 1 or "x" not in names)[:90])
+
+    lists = map(on, ["x", "y", "ck", "xc", "xy", "xk", "x", "x", "xy", "xy"], program.lists)
+    lists = tuple(replace(one, rules=tuple(rule for rule in one.rules if rule.tests)) for one in lists)
+    program = replace(program, lists=lists)
+    expected = [interpret(program, row) for row in rows]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(grid, "_FEWEST_RULES", 0)
+        assert grid.grid_of(scorer.scorer_of(program).plan)
+        for count in (0, 1, len(rows)):
+            assert_same(
+                scored(program, rows[:count], way, copies=1 + count // 100), expected[:count] * (1 + count // 100)
+            )
+
+
+@every_way
+def test_trees_with_one_test_for_each_level_and_those_that_nearly_have(way):
+    program, rows, _ = large_model(False)
+    tests = [rule.tests[-1] for rule in program.lists[5].rules]
+
+    def paths(levels):
+        return [(levels[0], *path) for path in paths(levels[1:])] + paths(levels[1:]) if levels else [()]
+
+    def tree(found):
+        *rules, default = (Rule(f"r{number}", path, (float(number),)) for number, path in enumerate(found))
+        return RuleList("t", tuple(rules), default, 1)
+
+    nearly = paths(tests[20:23])
+    nearly[-2] = (tests[30],)
+    program = replace(program, lists=(*(tree(paths(tests[depth : 2 * depth])) for depth in (1, 3, 9)), tree(nearly)))
+    assert_same(scored(program, rows, way), [interpret(program, row) for row in rows])
+
+
 def test_a_program_is_prepared_once_and_neither_pickled_with_that_nor_kept_alive_by_it():
     program, row = rulec.parse(CREDIT), {"age": [20], "monthly income": [1], "housing": ["rent"]}
     assert program.inputs
@@ -152,3 +192,18 @@ def test_only_a_large_job_loads_the_kernels_and_none_needs_them(has_numba):
         assert ("rulec.base.scoring_kernels" in sys.modules) == {has_numba}
     """
     subprocess.run([sys.executable, "-c", script], input=pickle.dumps(large_model(False)[0]), check=True)
+
+
+@pytest.mark.heavy
+def test_a_busy_service_gets_the_kernels_from_another_thread(monkeypatch):
+    program, rows, expected = large_model(False)
+    program = replace(program)
+    row = {name: [value] for name, value in rows[0].items()}
+    monkeypatch.setattr(scorer, "_loaded", {})
+    monkeypatch.setattr(scorer, "_SERVICE", 0.0)
+    assert_same(evaluate(program, row), expected[:1])
+    for thread in threading.enumerate():
+        if thread.name == "rulec kernels":
+            thread.join()
+    assert scorer._loaded
+    assert_same(evaluate(program, row), expected[:1])

@@ -1,4 +1,4 @@
-"""The runtime's sieve and walk, compiled. `rulec_runtime.scorer` decides when they are used."""
+"""The runtime's sieve, walk and grid, compiled. `rulec_runtime.scorer` decides when they are used."""
 
 from functools import cache
 from typing import Any
@@ -22,6 +22,7 @@ from rulec.base.lanes import (
     load,
     store,
 )
+from rulec_runtime.grid import Grid
 from rulec_runtime.plan import Plan, Tally
 from rulec_runtime.scorer import Method, Values
 from rulec_runtime.walk import Walk
@@ -45,7 +46,7 @@ def sifter(plan: Plan) -> Method | None:
         values = [np.ascontiguousarray(column, np.float64) for column in values]  # the kernel reads them by address
         addresses = np.array([column.ctypes.data for column in values], np.intp)
         sets = tuple(aligned(sets * WORDS, U) for sets in set_counts)
-        scratch = np.zeros(LANES), np.zeros(LANES, U), aligned(LANES, np.uint16)
+        scratch = np.zeros(LANES), np.zeros(LANES, np.uint32), aligned(LANES, np.uint16)
         totals = np.full((len(tally.start), -(-count // 8) * 8), tally.start[:, None])
         _sieve(addresses, count, tests, tries, _terms(tally), sets, scratch, totals)
         return totals[:, :count]
@@ -75,6 +76,17 @@ def walker(plan: Plan, walk: Walk) -> Method | None:
         return totals
 
     return follow
+
+
+def finder(grid: Grid) -> Method:
+    tables = grid.plan.cuts, grid.plan.cut_starts, grid.inputs, grid.offsets, grid.steps, grid.cells
+
+    def find(tally: Tally, values: Values, count: int) -> Array:
+        totals = tally.start[:, None].repeat(count, axis=1)
+        _find(np.array(values), tables, _terms(tally), np.empty((len(values), LANES), np.uint32), totals)
+        return totals
+
+    return find
 
 
 def _terms(tally: Tally) -> tuple[Array, ...]:
@@ -110,6 +122,39 @@ def _full_tree(depth: int) -> tuple[Array, Array, Array]:
 
 
 @kernel
+def _rank(address: int, count: int, cuts: Array, start: int, stop: int, ranks: Array) -> None:
+    """A binary search for the doubles at an address, a step for all at a time. NaN ends past the last cut."""
+    for row in range(U(count)):
+        ranks[row] = start
+    span = stop - start + 1
+    while span > 1:
+        half = U(span // 2)
+        for row in range(count):
+            passed = not double_at(address + 8 * row) <= cuts[ranks[U(row)] + half - U(1)]
+            ranks[U(row)] += half * U(passed)
+        span -= span // 2
+
+
+@kernel
+def _find(values: Array, tables: Any, terms: Any, ranks: Array, totals: Array) -> None:
+    table, term_totals, offsets, term_starts = terms
+    cuts, cut_starts, inputs, step_offsets, steps, cells = tables
+    for first in range(0, totals.shape[1], LANES):
+        count = min(LANES, totals.shape[1] - first)
+        for column in range(len(values)):
+            address = np.intp(values[column, first:].ctypes.data)
+            _rank(address, count, cuts, cut_starts[column], cut_starts[column + 1], ranks[column])
+        for index in range(len(inputs)):
+            across, down = ranks[inputs[index, 0]], ranks[inputs[index, 1]]
+            across_offset, down_offset = U(step_offsets[index, 0]), U(step_offsets[index, 1])
+            for term in range(term_starts[index], term_starts[index + 1]):
+                total, offset = U(term_totals[term]), U(offsets[term])
+                for row in range(U(count)):
+                    cell = steps[across_offset + across[row]] + steps[down_offset + down[row]]
+                    totals[total, U(first) + row] += table[offset + cells[cell]]
+
+
+@kernel
 def _sieve(
     addresses: Array, row_count: int, tests: Any, tries: Any, terms: Any, sets: Any, scratch: Any, totals: Array
 ) -> None:
@@ -134,16 +179,7 @@ def _sieve(
                     for cut in range(U(start), U(stop)):
                         below[cut * U(WORDS) + U(word)] = at_most(address + 8 * 64 * word, cuts[cut])
                 continue
-            # A binary search, a step for all rows at a time. NaN ends past the last cut.
-            for row in range(LANES):
-                places[row] = start
-            span = stop - start + 1
-            while span > 1:
-                half = U(span // 2)
-                for row in range(LANES):
-                    passed = not double_at(address + 8 * row) <= cuts[places[row] + half - U(1)]
-                    places[row] += half * U(passed)
-                span -= span // 2
+            _rank(address, np.intp(LANES), cuts, start, stop, places)
             for cut in range(start, stop):
                 store(below, cut, all_if(False))
             for bit in range(64):
@@ -209,16 +245,8 @@ def _walk(values: Array, graph: Any, terms: Any, scratch: Any, totals: Array) ->
     for first in range(0, totals.shape[1], _WALKED_ROWS):
         count = U(min(_WALKED_ROWS, totals.shape[1] - first))
         for column in range(len(values)):
-            start = cut_starts[column]
-            for row in range(count):
-                walking[row] = start
-            span = cut_starts[column + 1] - start + 1
-            while span > 1:
-                half = U(span // 2)
-                for row in range(count):
-                    passed = not values[column, U(first) + row] <= cuts[walking[row] + half - U(1)]
-                    walking[row] += half * U(passed)
-                span -= span // 2
+            address = np.intp(values[column, first:].ctypes.data)
+            _rank(address, np.intp(count), cuts, cut_starts[column], cut_starts[column + 1], walking)
             for row in range(count):
                 value = values[column, U(first) + row]
                 by_row[row, column] = walking[row]

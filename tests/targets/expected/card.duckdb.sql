@@ -6,18 +6,18 @@ SELECT
   t.*,
   CASE
     -- r1: if age <= 25 then -20
-    WHEN t."age"::DOUBLE <= 25e0 AND (isfinite(t."age"::DOUBLE) OR isinf(t."age"::DOUBLE)) THEN -20
+    WHEN t."age"::DOUBLE <= 25e0 AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN -20
     -- r2: if age > 40 then 10
-    WHEN t."age"::DOUBLE > 40e0 AND (isfinite(t."age"::DOUBLE) OR isinf(t."age"::DOUBLE)) THEN 10
+    WHEN t."age"::DOUBLE > 40e0 AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 10
     -- default: else 0
     ELSE 0
   END AS "rulec_age_points",
   CASE
     -- r1: if (income <= 1200 or missing) then -35
-    WHEN (t."income"::DOUBLE <= 1200e0 OR t."income"::DOUBLE IS NULL OR NOT (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE))) THEN -35
+    WHEN (t."income"::DOUBLE <= 1200e0 OR t."income"::DOUBLE IS NULL OR (isfinite(t."income"::DOUBLE) = isinf(t."income"::DOUBLE))) THEN -35
     -- r2: if income <= 2500 then -10
     WHEN t."income"::DOUBLE <= 2500e0
-      AND (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE)) THEN -10
+      AND (isfinite(t."income"::DOUBLE) <> isinf(t."income"::DOUBLE)) THEN -10
     -- default: else 0
     ELSE 0
   END AS "rulec_income_points",
@@ -32,30 +32,30 @@ SELECT
   CASE
     -- r1: if late_payments > 2 then -60
     WHEN t."late_payments"::DOUBLE > 2e0
-      AND (isfinite(t."late_payments"::DOUBLE) OR isinf(t."late_payments"::DOUBLE)) THEN -60
+      AND (isfinite(t."late_payments"::DOUBLE) <> isinf(t."late_payments"::DOUBLE)) THEN -60
     -- r2: if late_payments > 0 then -25
     WHEN t."late_payments"::DOUBLE > 0e0
-      AND (isfinite(t."late_payments"::DOUBLE) OR isinf(t."late_payments"::DOUBLE)) THEN -25
+      AND (isfinite(t."late_payments"::DOUBLE) <> isinf(t."late_payments"::DOUBLE)) THEN -25
     -- default: else 0
     ELSE 0
   END AS "rulec_late_payments_points",
   CASE
     -- r1: if utilisation > 0.9 then -30
     WHEN t."utilisation"::DOUBLE > 0.9e0
-      AND (isfinite(t."utilisation"::DOUBLE) OR isinf(t."utilisation"::DOUBLE)) THEN -30
+      AND (isfinite(t."utilisation"::DOUBLE) <> isinf(t."utilisation"::DOUBLE)) THEN -30
     -- r2: if utilisation > 0.45 then -12
     WHEN t."utilisation"::DOUBLE > 0.45e0
-      AND (isfinite(t."utilisation"::DOUBLE) OR isinf(t."utilisation"::DOUBLE)) THEN -12
+      AND (isfinite(t."utilisation"::DOUBLE) <> isinf(t."utilisation"::DOUBLE)) THEN -12
     -- default: else 0
     ELSE 0
   END AS "rulec_utilisation_points",
   CASE
     -- r1: if enquiries > 5 then -18
     WHEN t."enquiries"::DOUBLE > 5e0
-      AND (isfinite(t."enquiries"::DOUBLE) OR isinf(t."enquiries"::DOUBLE)) THEN -18
+      AND (isfinite(t."enquiries"::DOUBLE) <> isinf(t."enquiries"::DOUBLE)) THEN -18
     -- r2: if enquiries > 1 then -6
     WHEN t."enquiries"::DOUBLE > 1e0
-      AND (isfinite(t."enquiries"::DOUBLE) OR isinf(t."enquiries"::DOUBLE)) THEN -6
+      AND (isfinite(t."enquiries"::DOUBLE) <> isinf(t."enquiries"::DOUBLE)) THEN -6
     -- default: else 0
     ELSE 0
   END AS "rulec_enquiries_points"

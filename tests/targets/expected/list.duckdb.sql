@@ -8,13 +8,13 @@ SELECT
     -- young_renter: if age <= 25.5 and housing in {"rent", "other"} then "bad"
     WHEN t."age"::DOUBLE <= 25.5e0
       AND t."housing"::VARCHAR COLLATE "binary" IN ('rent', 'other')
-      AND (isfinite(t."age"::DOUBLE) OR isinf(t."age"::DOUBLE)) THEN 1
+      AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 1
     -- low_income: if (income <= 1200 or missing) then "bad"
-    WHEN (t."income"::DOUBLE <= 1200e0 OR t."income"::DOUBLE IS NULL OR NOT (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE))) THEN 2
+    WHEN (t."income"::DOUBLE <= 1200e0 OR t."income"::DOUBLE IS NULL OR (isfinite(t."income"::DOUBLE) = isinf(t."income"::DOUBLE))) THEN 2
     -- settled: if age > 40 and housing not in {"rent"} then "good"
     WHEN t."age"::DOUBLE > 40e0
       AND t."housing"::VARCHAR COLLATE "binary" NOT IN ('rent')
-      AND (isfinite(t."age"::DOUBLE) OR isinf(t."age"::DOUBLE)) THEN 3
+      AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 3
     -- default: else "good"
     ELSE 4
   END AS "rulec_rule"

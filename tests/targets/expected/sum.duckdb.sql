@@ -4,9 +4,9 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
-  CASE WHEN (isfinite(t."age"::DOUBLE) OR isinf(t."age"::DOUBLE)) THEN t."age"::DOUBLE ELSE 'Infinity'::DOUBLE END <= 25.5e0 AS "rulec_test_1",
+  CASE WHEN (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN t."age"::DOUBLE ELSE 'Infinity'::DOUBLE END <= 25.5e0 AS "rulec_test_1",
   t."housing"::VARCHAR COLLATE "binary" IN ('rent') AS "rulec_test_2",
-  CASE WHEN (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE)) THEN t."income"::DOUBLE ELSE '-Infinity'::DOUBLE END <= 1200e0 AS "rulec_test_3"
+  CASE WHEN (isfinite(t."income"::DOUBLE) <> isinf(t."income"::DOUBLE)) THEN t."income"::DOUBLE ELSE '-Infinity'::DOUBLE END <= 1200e0 AS "rulec_test_3"
 FROM "data" AS t
 ),
 rulec_stage_2 AS (

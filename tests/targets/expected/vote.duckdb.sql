@@ -8,14 +8,14 @@ SELECT
     -- r1: if age <= 25.5 and housing in {"rent"} then "bad"
     CASE WHEN t."age"::DOUBLE <= 25.5e0
       AND t."housing"::VARCHAR COLLATE "binary" IN ('rent')
-      AND (isfinite(t."age"::DOUBLE) OR isinf(t."age"::DOUBLE)) THEN 1 ELSE 0 END +
+      AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 1 ELSE 0 END +
     -- r3: if income is missing then "bad"
-    CASE WHEN (t."income"::DOUBLE IS NULL OR NOT (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE))) THEN 1 ELSE 0 END
+    CASE WHEN (t."income"::DOUBLE IS NULL OR (isfinite(t."income"::DOUBLE) = isinf(t."income"::DOUBLE))) THEN 1 ELSE 0 END
   ) AS "rulec_votes_for_bad",
   (
     -- r2: if income > 2500 then "good"
     CASE WHEN t."income"::DOUBLE > 2500e0
-      AND (isfinite(t."income"::DOUBLE) OR isinf(t."income"::DOUBLE)) THEN 1 ELSE 0 END
+      AND (isfinite(t."income"::DOUBLE) <> isinf(t."income"::DOUBLE)) THEN 1 ELSE 0 END
   ) AS "rulec_votes_for_good"
 FROM "data" AS t
 )

@@ -123,7 +123,7 @@ DIALECTS = {
         double="DOUBLE",
         varchar="VARCHAR",
         # It settles tests, even isnan, from a Parquet file's least and greatest values, which often leave NaN out.
-        nan=Nan("'NaN'::DOUBLE", "NOT (isfinite({0}) OR isinf({0}))", "(isfinite({0}) OR isinf({0}))", "unsure"),
+        nan=Nan("'NaN'::DOUBLE", "(isfinite({0}) = isinf({0}))", "(isfinite({0}) <> isinf({0}))", "unsure"),
         infinities=("'-Infinity'::DOUBLE", "'Infinity'::DOUBLE"),
         one_if="({})::INTEGER",  # list_sort would make a card 1.5 to 2.5 times as slow
         decision=Cascade(exclude="EXCLUDE"),
