@@ -55,7 +55,7 @@ class Feature:
     """An input column, with the closed ranges or the members that also mean missing.
 
     Before `rules 3`, a feature has no `format`, so nothing is known of its unit. The missing members of a date are
-    days in ISO 8601. `order` ranks the members of a category for learners and checks, and changes no answer.
+    days in ISO 8601. `order` ranks the members of a category for learners and checks, and lets reasons name them.
     """
 
     name: str

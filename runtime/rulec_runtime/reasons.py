@@ -151,6 +151,7 @@ def _named_values(feature: Feature, rules: Sequence[Rule], with_members: bool) -
         yield code.value, Members(name, (code.value,)), words  # type: ignore[arg-type]
     if with_members and feature.kind is not Kind.NUMBER:
         sets = [test.members for rule in rules for test in rule.tests if isinstance(test, Members)]
+        sets.append(tuple(member for member in feature.order if not any(member in members for members in sets)))
         few = [member for members in sets if len(members) <= _MOST_NAMED_MEMBERS for member in members]
         for member in (False, True) if feature.kind is Kind.BOOLEAN else dict.fromkeys(few):
             if member not in feature.missing_members:
