@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rulec.ensembles.float32 import at_most_as_float32, below_as_float32
+from rulec.ensembles.thresholds import at_most_as_float32, below_as_float32
 
 
 @pytest.mark.parametrize(("convert", "compare"), [(at_most_as_float32, np.less_equal), (below_as_float32, np.less)])

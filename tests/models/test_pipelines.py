@@ -26,7 +26,7 @@ from sklearn.preprocessing import (
 from sklearn.tree import DecisionTreeClassifier
 
 import rulec
-from rulec.ensembles.bisection import last_at_most
+from rulec.ensembles.thresholds import last_at_most
 from rulec_runtime.ir import Kind
 from tests.models.support import NUMBERS, TEXT, as_categories, data, edge_rows
 

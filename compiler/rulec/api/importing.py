@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulec.api.exact_program import exact_program
 from rulec.api.models import with_classes_in_file
 from rulec.api.rows import is_path, sample_from
 from rulec.base import progress
 from rulec.ensembles.adapting import renamed_classes
-from rulec.ensembles.columns import RawColumn
 from rulec.ensembles.sample import Sample, sample_of
-from rulec.ensembles.sources import import_model, without_sparsity
+from rulec.importers.columns import RawColumn
+from rulec.importers.sources import import_model, without_sparsity
+from rulec.importers.tree_lists import exact_program
 from rulec.language.validator import find_mistakes
 from rulec.learners.assembly import with_seen_categories
 from rulec.tables.files import declared_as_in, has_column

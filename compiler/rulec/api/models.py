@@ -56,7 +56,7 @@ def rows_and_model(
 
 
 def _read(source: Source, X: Any, data: Data, reading: Reading, hints: Hints) -> Teacher:
-    from rulec.ensembles.sources import read_teacher  # loads scikit-learn
+    from rulec.importers.teachers import read_teacher
 
     def read(*left_out: Any) -> Teacher:
         sample = sample_from(X, reading, [*data.ignore, data.target, *left_out])

@@ -1,1 +1,1 @@
-"""Tree ensembles: one type, and one reader per library."""
+"""Teachers: the models that rules learn from."""

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rulec.ensembles.bisection import last_at_most
 from rulec.ensembles.black_box import BlackBox
-from rulec.ensembles.columns import plain_labels
 from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.introspection import plain_labels
 from rulec.ensembles.teacher import Teacher
+from rulec.ensembles.thresholds import last_at_most
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Link, Target
 from rulec_runtime.scores import linked

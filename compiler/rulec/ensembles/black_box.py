@@ -11,9 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulec.ensembles.columns import plain_labels
-from rulec.ensembles.fitted import classes_of, several_targets
-from rulec.ensembles.model_files import first_line, packages_of
+from rulec.ensembles.introspection import classes_of, first_line, packages_of, plain_labels, several_targets
 from rulec.ensembles.sample import InputSchema, Sample, absent_column, holds_categories, matching_columns
 from rulec.tables.frames import as_table
 from rulec.tables.labels import as_labels, labels_for

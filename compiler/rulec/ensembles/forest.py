@@ -9,8 +9,8 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from rulec.base import progress
 from rulec.base.jit import thread_count
-from rulec.ensembles.ensemble import LEAF, Ensemble, Nodes, join_trees
-from rulec.ensembles.sklearn_trees import tree_nodes
+from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble, Nodes, join_trees
+from rulec.ensembles.thresholds import at_most_as_float32
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 from rulec_runtime.ir import Sum
@@ -142,3 +142,16 @@ def _ranks(table: Table, feature: int, labels: Labels) -> NDArray[np.intp]:
     if count > _MANY_LEVELS:
         return np.unique(effect.round(12), return_inverse=True)[1]
     return np.argsort(np.argsort(effect.round(12), kind="stable"))
+
+
+def tree_nodes(tree: Any, value: NDArray[np.float64] | None = None) -> Nodes:
+    """The nodes of a fitted `tree_`, with its own leaf values unless others are given."""
+    return Nodes(
+        left=tree.children_left.astype(np.int32),
+        right=tree.children_right.astype(np.int32),
+        feature=np.maximum(tree.feature, 0).astype(np.int32),
+        threshold=at_most_as_float32(np.ascontiguousarray(tree.threshold)),
+        members=np.full(tree.node_count, NUMERIC, np.int32),
+        missing_left=tree.missing_go_to_left.astype(np.bool_),
+        value=tree.value[:, 0, :] if value is None else value,
+    )

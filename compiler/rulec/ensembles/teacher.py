@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from rulec.ensembles.black_box import BlackBox
 from rulec.ensembles.ensemble import Ensemble
+from rulec.ensembles.recoded import Recoded
 from rulec.ensembles.smooth import SmoothTeacher
 from rulec_runtime.ir import Target
 
-Teacher = Ensemble | BlackBox | SmoothTeacher
+Teacher = Ensemble | BlackBox | SmoothTeacher | Recoded
 """Each has a `name`, `features`, `levels` and a `target`, and gives `predict(table)` and `probabilities(table)`.
 
 The table has the teacher's features, and levels that start with its levels. Only an `Ensemble` has trees.

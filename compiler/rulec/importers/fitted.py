@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulec.ensembles.columns import plain_labels
 from rulec.ensembles.ensemble import Nodes
-from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Label, Sum
 
 
@@ -68,11 +66,6 @@ class Fitted:
     notes: tuple[str, ...] = ()
 
 
-def classes_of(estimator: Any) -> tuple[Label, ...]:
-    """An estimator's classes; none for a regression."""
-    return tuple(plain_labels(getattr(estimator, "classes_", ()), "the model's classes"))
-
-
 def with_columns(rows: Any, converters: Mapping[int, Callable[["pd.Series[Any]"], Any]]) -> Any:
     """The rows with some columns converted. One that the user holds as pandas' categories is left as it is."""
     if not converters:
@@ -88,13 +81,3 @@ def set_bits(words: NDArray[Any]) -> list[int]:
     """The members of a bitset that is held in 32-bit words."""
     bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
     return np.flatnonzero(bits).tolist()
-
-
-def not_fitted(model: Any) -> RulecError:
-    return RulecError(f"this {type(model).__name__} is not fitted; call its fit first")
-
-
-def several_targets(model: Any) -> RulecError:
-    return RulecError(
-        f"this {type(model).__name__} predicts several targets, and rules predict one; fit a model for each"
-    )

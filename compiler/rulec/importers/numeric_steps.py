@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 from sklearn import config_context, preprocessing
 
-from rulec.ensembles.columns import DOUBLE, Derived, Inexact, Inputs
+from rulec.importers.columns import DOUBLE, Derived, Inexact, Inputs
 
 RISING: dict[type, tuple[str, ...]] = {
     preprocessing.StandardScaler: ("mean_", "scale_"),

@@ -9,26 +9,14 @@ from numpy.typing import NDArray
 from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
 
-from rulec.ensembles.columns import Inexact, Inputs
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, ModelAnswers, classes_of, not_fitted, set_bits, several_targets
-from rulec.ensembles.float32 import at_most_as_float32
+from rulec.ensembles.forest import tree_nodes
+from rulec.ensembles.introspection import classes_of, not_fitted, several_targets
 from rulec.ensembles.sample import InputSchema
+from rulec.importers.columns import Inexact, Inputs
+from rulec.importers.fitted import Fitted, ModelAnswers, set_bits
 from rulec_runtime.ir import Bound, Link, Sum
 from rulec_runtime.values import is_missing
-
-
-def tree_nodes(tree: Any, value: NDArray[np.float64] | None = None) -> Nodes:
-    """The nodes of a fitted `tree_`, with its own leaf values unless others are given."""
-    return Nodes(
-        left=tree.children_left.astype(np.int32),
-        right=tree.children_right.astype(np.int32),
-        feature=np.maximum(tree.feature, 0).astype(np.int32),
-        threshold=at_most_as_float32(np.ascontiguousarray(tree.threshold)),
-        members=np.full(tree.node_count, NUMERIC, np.int32),
-        missing_left=tree.missing_go_to_left.astype(np.bool_),
-        value=tree.value[:, 0, :] if value is None else value,
-    )
 
 
 def header(estimator: Any) -> InputSchema:

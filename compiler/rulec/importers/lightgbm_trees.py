@@ -10,12 +10,13 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.ensembles.bisection import last_at_most
-from rulec.ensembles.columns import Inexact, Inputs
-from rulec.ensembles.damage import lightgbm_fields
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of, not_fitted, set_bits
+from rulec.ensembles.introspection import classes_of, not_fitted
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, holds_categories
+from rulec.ensembles.thresholds import last_at_most
+from rulec.importers.columns import Inexact, Inputs
+from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers, set_bits
+from rulec.importers.integrity import lightgbm_fields
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import EXP_LIMIT
 from rulec_runtime.ir import Bound, Label, Link, Sum

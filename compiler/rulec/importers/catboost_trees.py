@@ -13,11 +13,12 @@ import catboost
 import numpy as np
 import pandas as pd
 
-from rulec.ensembles.columns import Inexact, Inputs, plain_labels
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, ModelAnswers, classes_of, not_fitted, several_targets
-from rulec.ensembles.float32 import at_most_as_float32
+from rulec.ensembles.introspection import classes_of, not_fitted, plain_labels, several_targets
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values
+from rulec.ensembles.thresholds import at_most_as_float32
+from rulec.importers.columns import Inexact, Inputs
+from rulec.importers.fitted import Fitted, ModelAnswers
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Bound, Label, Link, Sum
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.ensembles.introspection import plain_labels
 from rulec.ensembles.sample import Sample
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Kind, Label
@@ -181,19 +182,6 @@ def unseen_value(known: Sequence[Any]) -> Label:
     if all(isinstance(value, str) for value in present):
         return "?" * (max(map(len, present), default=0) + 1)
     return int(max(value for value in present if not isinstance(value, str))) + 1
-
-
-def plain_labels(values: Iterable[Any], what: str, refusal: type[RulecError] = RulecError) -> list[Label]:
-    """Classes or categories as Python's own text, integers or booleans."""
-    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
-    labels = [int(value) if isinstance(value, float) and value.is_integer() else value for value in plain]
-    for label in labels:
-        if type(label) not in (str, int, bool) or type(label) is not type(labels[0]):
-            raise refusal(
-                f"{what} must be all text, all whole numbers or all booleans, but one is {label!r}; "
-                "turn them into text, and fit the model again"
-            )
-    return labels
 
 
 def _key(value: Any) -> Any:

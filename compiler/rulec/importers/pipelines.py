@@ -26,9 +26,9 @@ from sklearn.preprocessing import (
 from sklearn.utils import get_tags
 from sklearn.utils._set_output import _get_output_config
 
-from rulec.ensembles import numeric_steps
-from rulec.ensembles.columns import Derived, Inexact, Inputs, Step, positions_in, unseen_value
-from rulec.ensembles.numeric_steps import common_dtype
+from rulec.importers import numeric_steps
+from rulec.importers.columns import Derived, Inexact, Inputs, Step, positions_in, unseen_value
+from rulec.importers.numeric_steps import common_dtype
 from rulec_runtime.values import is_missing
 
 Tracer = Callable[[Any, Inputs], Inputs]

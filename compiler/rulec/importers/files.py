@@ -11,9 +11,10 @@ from typing import Any
 import joblib
 from sklearn.exceptions import InconsistentVersionWarning
 
-from rulec.ensembles.damage import lightgbm_damage, xgboost_damage
-from rulec.ensembles.node_table import load_node_table
-from rulec.ensembles.trial_load import LoadFailure, trial_load
+from rulec.ensembles.introspection import first_line
+from rulec.importers.integrity import lightgbm_fault, xgboost_fault
+from rulec.importers.node_table import load_node_table
+from rulec.importers.trial_load import LoadFailure, trial_load
 from rulec_runtime.errors import RulecError
 
 _PICKLE_SUFFIXES = (".joblib", ".pkl", ".pickle")
@@ -40,10 +41,6 @@ def load_model(path: Path) -> Any:
         raise RulecError(f"reading {path} needs the Python package {package}; install it beside rulec") from None
     except Exception as error:  # each library has its own errors, and a pickle may raise any
         raise RulecError(f"cannot read {path} as a model: {first_line(error)}") from None
-
-
-def first_line(error: Exception | str) -> str:
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]
 
 
 def _loader(path: Path, head: bytes) -> Callable[[Path], Any]:
@@ -120,7 +117,7 @@ def _xgboost(path: Path) -> Any:
     _require_known_xgboost(path, content)
     # Its own copy has arrays that agree in length, whatever the file's format.
     content = trial_load("xgboost", content)
-    if how := xgboost_damage(json.loads(content)):
+    if how := xgboost_fault(json.loads(content)):
         raise LoadFailure(how)
     with warnings.catch_warnings(action="ignore"):  # they advise saving an old file again
         booster = xgboost.Booster(model_file=bytearray(content))
@@ -162,7 +159,7 @@ def _lightgbm(path: Path) -> Any:
     # With the trees' sizes it parses in threads, where any fault aborts the process without a word.
     text = re.sub(r"(?m)^tree_sizes=.*\n", "", text, count=1)
     trial_load("lightgbm", text.encode())
-    if how := lightgbm_damage(text):
+    if how := lightgbm_fault(text):
         raise LoadFailure(how)
     return lightgbm.Booster(model_str=text)
 
@@ -180,12 +177,7 @@ def _other_json(path: Path) -> Any:
         return _xgboost(path)
     if "features_info" not in dump:
         raise _unknown(path)
-    from rulec.ensembles.catboost_trees import load_json
+    from rulec.importers.catboost_trees import load_json
 
     trial_load("catboost", path.read_bytes())
     return load_json(path, dump)
-
-
-def packages_of(model: Any) -> set[str]:
-    """Where a model's class and its bases come from. An optional library is imported only to read its own."""
-    return {base.__module__.partition(".")[0] for base in type(model).__mro__}

@@ -14,12 +14,13 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
-from rulec.ensembles.bisection import last_at_most
-from rulec.ensembles.checking import PROBABILITY_TOLERANCE
-from rulec.ensembles.columns import Inexact
 from rulec.ensembles.ensemble import LEAF
-from rulec.ensembles.fitted import Fitted, ModelAnswers, not_fitted
-from rulec.ensembles.pipelines import active_steps, unfrozen
+from rulec.ensembles.introspection import not_fitted
+from rulec.ensembles.thresholds import last_at_most
+from rulec.importers.columns import Inexact
+from rulec.importers.fitted import Fitted, ModelAnswers
+from rulec.importers.pipelines import active_steps, unfrozen
+from rulec.importers.witnesses import PROBABILITY_TOLERANCE
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Link
 from rulec_runtime.scores import final_scores, linked

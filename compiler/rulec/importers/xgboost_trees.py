@@ -4,24 +4,26 @@ import copy
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xgboost
 from numpy.typing import NDArray
 
-from rulec.ensembles.bisection import last_at_most
-from rulec.ensembles.columns import Inexact, Inputs
-from rulec.ensembles.damage import damaged, xgboost_damage
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, MissingBand, ModelAnswers, classes_of, not_fitted, several_targets
-from rulec.ensembles.float32 import at_most_as_float32, below_as_float32
-from rulec.ensembles.sample import InputSchema
-from rulec.ensembles.xgboost_categories import read_categories
-from rulec.tables.screening import apparent_codes
+from rulec.ensembles.introspection import classes_of, not_fitted, several_targets
+from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values, holds_categories
+from rulec.ensembles.thresholds import at_most_as_float32, below_as_float32, last_at_most
+from rulec.importers.columns import Inexact, Inputs
+from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers
+from rulec.importers.integrity import damaged, xgboost_fault
+from rulec.tables.frames import as_table
+from rulec.tables.screening import apparent_codes, warn_of_spellings
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Label, Link, Sum
 
@@ -38,6 +40,7 @@ _PAST_ONE = float(np.float32(2.00001))  # where XGBoost cuts a column whose ever
 _SPARSE_ADVICE = "give xgboost_missing=0 (--xgboost-missing 0) if it was, or nan if it was not"
 
 Json = dict[str, Any]
+Categories = dict[int, list[Any]]
 
 
 def header(model: Any) -> InputSchema:
@@ -49,7 +52,7 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
     """`stated_missing` is the value that the user says meant missing: only an old dump records it."""
     booster = _booster(model)
     dump = json.loads(booster.save_raw("json"))
-    if how := xgboost_damage(dump):
+    if how := xgboost_fault(dump):
         raise damaged(how)
     forest, weights = _forest(model, dump["learner"])
     count = _tree_count(model, forest, dump["learner"])
@@ -64,7 +67,7 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
         bases = [total.start[slot] if is_rounded else 0 for slot in slots]
         trees = [_weighted(tree, weights[place], bases[place]) for place, tree in enumerate(trees)]
     missing = _missing_value(model, stated_missing)
-    categories, converters = read_categories(booster, forest, inputs)
+    categories, converters = _categories(booster, forest, inputs)
     notes: tuple[str, ...] = ()
     if stated_missing is None and math.isnan(missing):
         is_sparse = _may_have_been_sparse(booster, inputs)
@@ -290,3 +293,85 @@ def _ask(model: Any, missing: float, classes: tuple[Label, ...], total: Sum, row
     if predictions.ndim == 2:
         return ModelAnswers(predictions.argmax(axis=1), scores, predictions)
     return ModelAnswers(predictions > 0 if total.cutoff else predictions, scores)
+
+
+def _categories(booster: Any, forest: Json, inputs: Inputs) -> tuple[Categories, dict[int, Callable[[Any], Any]]]:
+    """The categories of some columns, and for each what turns its values into the form that the model takes."""
+    stored = {
+        position: _names(entry, inputs, position) if "offsets" in entry else entry["values"]
+        for position, entry in enumerate(forest.get("cats", {}).get("enc", []))
+        if entry["values"] or entry.get("offsets")
+    }
+    if stored or not booster.feature_names:  # a model without names was fitted on an array, which holds the codes
+        return stored, {position: partial(_cast, known) for position, known in stored.items()}
+    found = _of_sample(booster, forest, inputs)
+    return found, {position: partial(_coded, known) for position, known in found.items()}
+
+
+def _names(entry: Json, inputs: Inputs, position: int) -> list[str]:
+    """XGBoost counts characters where it means bytes, and so cuts short a list of names that are not ASCII."""
+    stored, offsets = bytes(byte % 256 for byte in entry["values"]), entry["offsets"]
+    if stored.isascii():
+        return [stored[start:end].decode() for start, end in pairwise(offsets)]
+    for column in inputs.examples([position]) or []:
+        names = list(map(str, distinct_values(column)))
+        lengths = ([len(name) for name in names], [len(name.encode()) for name in names])
+        if "".join(names).encode().startswith(stored) and any([0, *accumulate(own)] == offsets for own in lengths):
+            return names
+    raise RulecError(
+        f"XGBoost damages category names that are not ASCII, as in column {inputs.columns[position].raw.name!r}; "
+        f"{HOW_TO_GIVE_ROWS}, with all of its categories"
+    )
+
+
+def _of_sample(booster: Any, forest: Json, inputs: Inputs) -> Categories:
+    """An older model knows a category only by its place among those of the training frame's column."""
+    highest = _highest_codes(forest)
+    found: Categories = {}
+    for position, kind in enumerate(booster.feature_types or ()):
+        if kind != "c" or inputs.columns[position].is_encoded:
+            continue
+        name, column = inputs.columns[position].raw.name, next(iter(inputs.examples([position]) or []), None)
+        lack = f"this XGBoost model keeps only codes for the categories of column {name!r}, as any before 3.1 does"
+        if column is None or not column.notna().any():
+            raise RulecError(f"{lack}; {HOW_TO_GIVE_ROWS}, with all of its categories")
+        known = found[position] = distinct_values(column)
+        is_typed = inputs.sample is not None and not inputs.sample.is_from_file
+        if is_typed and not holds_categories(column) and known != list(range(len(known))):
+            raise RulecError(
+                f"{lack}, and your column holds numbers, which may be codes or values; give it pandas' type for "
+                "categories, as in training (for codes, pd.Categorical(column, range(count)))"
+            )
+        if not is_typed and holds_categories(column):  # a spelling of missing would shift the codes after it
+            warn_of_spellings(as_table({name: column}))
+        if highest.get(position, -1) >= len(known):
+            raise RulecError(f"{lack}; it has at least {highest[position] + 1}, but your rows have {len(known)}")
+    if found:
+        listed = ", ".join(repr(inputs.columns[position].raw.name) for position in found)
+        message = (
+            f"this XGBoost model does not name the categories of {listed}, so they are taken from your rows, in their "
+            "declared or else their sorted order; they must be just those of the training rows, in the same order"
+        )
+        warnings.warn(message, RulecWarning, stacklevel=2)
+    return found
+
+
+def _highest_codes(forest: Json) -> dict[int, int]:
+    highest: dict[int, int] = {}
+    for tree in forest["trees"]:
+        parts = (tree[f"categories_{part}"] for part in ("nodes", "segments", "sizes"))
+        for node, start, size in zip(*parts, strict=True):
+            column = tree["split_indices"][node]
+            highest[column] = max([highest.get(column, -1), *tree["categories"][start : start + size]])
+    return highest
+
+
+def _cast(categories: list[Any], column: "pd.Series[Any]") -> Any:
+    """XGBoost refuses an unseen name. Casting to the training categories, as its users must, makes it missing."""
+    known = pd.Index(categories)
+    return pd.Categorical.from_codes(known.get_indexer(pd.Index(column)), known)
+
+
+def _coded(categories: list[Any], column: "pd.Series[Any]") -> Any:
+    codes = _cast(categories, column).codes
+    return np.where(codes < 0, np.nan, codes)

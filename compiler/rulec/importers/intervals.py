@@ -1,7 +1,7 @@
 """Which raw numbers go left at a split of a derived column.
 
-The column's turns part the raw numbers into stretches, on each of which it never falls, or is NaN. Bisection in each
-stretch finds every number at which a split could change sides, and the column itself then says on which side each
+The column's turns part the raw numbers into intervals, on each of which it never falls, or is NaN. Bisection in each
+interval finds every number at which a split could change sides, and the column itself then says on which side each
 piece lies. A model may also read some numbers as missing: XGBoost's `missing`, the zeros of a sparse matrix, LightGBM's
 zero band, what a logarithm makes NaN. Where those go the way of NaN at every split, the feature declares them missing.
 """
@@ -15,10 +15,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.ensembles.bisection import LARGEST, last_at_most
-from rulec.ensembles.columns import Derived, RawColumn
 from rulec.ensembles.ensemble import Nodes
-from rulec.ensembles.fitted import MissingBand
+from rulec.ensembles.thresholds import LARGEST, last_at_most
+from rulec.importers.columns import Derived, RawColumn
+from rulec.importers.fitted import MissingBand
 from rulec_runtime.values import is_missing
 
 Span = tuple[float, float]
@@ -119,7 +119,7 @@ def _before(ends: Numbers) -> Numbers:
 
 
 def _breaks(column: Derived) -> Numbers:
-    """Each stretch lies above one of these, up to the next."""
+    """Each interval lies above one of these, up to the next."""
     breaks = np.array([-np.inf, LARGEST])
     for earlier, limits in column.turns:
         breaks = np.union1d(breaks, _crossings(earlier, breaks, np.array(limits, np.float64)))

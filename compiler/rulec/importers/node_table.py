@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulec.ensembles.columns import Inputs, plain_labels
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Nodes
-from rulec.ensembles.fitted import Fitted, ModelAnswers
+from rulec.ensembles.introspection import plain_labels
 from rulec.ensembles.sample import InputSchema, distinct_values, holds_booleans, holds_categories
+from rulec.importers.columns import Inputs
+from rulec.importers.fitted import Fitted, ModelAnswers
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Label, Sum
 

@@ -1,4 +1,4 @@
-"""Find damaged trees before a library follows them. The libraries trust their files, and read or write out of bounds.
+"""Check the integrity of trees before a library follows them. The libraries trust their files, and read or write out of bounds.
 
 That need not crash at once, so a file that passed its trial load is still looked at here before this process loads it.
 """
@@ -29,7 +29,7 @@ def require_whole(trees: Sequence[Nodes], column_count: int, set_count: int) -> 
             raise damaged(f"tree {number:,} {_ASTRAY}")
 
 
-def xgboost_damage(dump: dict[str, Any]) -> str | None:
+def xgboost_fault(dump: dict[str, Any]) -> str | None:
     sizes, booster = dump["learner"]["learner_model_param"], dump["learner"]["gradient_booster"]
     forest = booster.get("gbtree", booster)["model"]
     if not _within(forest.get("tree_info", []), max(int(sizes["num_class"]), int(sizes["num_target"]), 1)):
@@ -67,7 +67,7 @@ def lightgbm_fields(text: str) -> list[dict[str, str]]:
     return [{name: value for name, _, value in (line.partition("=") for line in own.split("\n"))} for own in blocks]
 
 
-def lightgbm_damage(text: str) -> str | None:
+def lightgbm_fault(text: str) -> str | None:
     settings, *trees = lightgbm_fields(text)
     per_round = int(settings.get("num_tree_per_iteration", settings["num_class"]))
     stated = [settings["num_class"], *re.findall(r"num_class:(\S+)", settings.get("objective", ""))]
