@@ -9,11 +9,12 @@ from rulec.api.rows import is_path, read_rows, sample_from, target_in, truth_tar
 from rulec.base import progress
 from rulec.ensembles.adapting import has_numbered_classes, with_classes_of, with_cutoff
 from rulec.ensembles.options import Source
-from rulec.ensembles.sample import distinct_values
+from rulec.ensembles.sample import AbsentColumn, distinct_values, frame_of
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.tables.files import Dataset, declared_as_in
 from rulec.tables.header import find_columns
 from rulec.tables.reading import Reading
+from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Program, Target
 
@@ -40,31 +41,41 @@ def rows_and_model(
     program: Program, X: Any, data: Data, source: Source, reading: Reading
 ) -> tuple[Dataset, Teacher | None]:
     """The rows to measure a program on, and its model in their names for the columns and its own for the classes."""
-    X, model = with_names(X, program), None
+    X = with_names(X, program)
+    model = None
     if source.model is not None:
-        model = _read(source, X, data, reading, Hints(source.task, target=lambda: program.target))
+        model = _read(source, X, data, reading, Hints(source.task, target=lambda: program.target), program)
         model = replace(model, target=with_classes_of(model.target, program.target.classes))
         model = with_cutoff(model, source.cutoff)
     # The rules and the model each apply their own codes for missing later.
     declared = {feature.name: feature for feature in (*(model.features if model else ()), *program.inputs)}
+    derived = [let.name for let in program.lets if declared.pop(let.name, None)]
     features = [Feature(feature.name, feature.kind, format=feature.format) for feature in declared.values()]
     target = None if data.target is None else truth_target(program, X, data.target, reading)
     rows = read_rows(X, features, reading, target, data.target, data.weights)
     if not rows.table.row_count:
         raise RulecError(f"{X} has no rows to measure on" if is_path(X) else "there are no rows to measure on")
+    if derived:
+        rows = replace(rows, table=rows.table.beside(_derived(program, X, reading).select(derived)))
     return rows, model
 
 
-def _read(source: Source, X: Any, data: Data, reading: Reading, hints: Hints) -> Teacher:
-    from rulec.importers.teachers import read_teacher
-
-    def read(*left_out: Any) -> Teacher:
-        sample = sample_from(X, reading, [*data.ignore, data.target, *left_out])
-        return read_teacher(source.model, sample, source.xgboost_missing, hints)
+def _read(
+    source: Source, X: Any, data: Data, reading: Reading, hints: Hints, program: Program | None = None
+) -> Teacher:
+    from rulec.importers.teachers import read_teacher  # loads scikit-learn
 
     try:
-        return read(data.weights)
-    except RulecError as error:
-        if isinstance(data.weights, str) and repr(data.weights) in str(error):
-            return read()  # the weights, such as the amount of a loan, are one of the model's columns too
-        raise
+        sample = sample_from(X, reading, [*data.ignore, data.target, data.weights])
+        return read_teacher(source.model, sample, source.xgboost_missing, hints)
+    except AbsentColumn:  # it may be the weights, such as the amount of a loan, or a derived value
+        sample = sample_from(X, reading, [*data.ignore, data.target])
+        if program and program.lets:
+            sample = sample.beside(frame_of(_derived(program, X, reading)))
+        return read_teacher(source.model, sample, source.xgboost_missing, hints)
+
+
+def _derived(program: Program, X: Any, reading: Reading) -> Table:
+    sources = {name: program.variables[name] for let in program.lets for name in program.sources(let.name)}
+    table = read_rows(X, list(sources.values()), reading).table
+    return table.with_derived(program.lets).select([let.name for let in program.lets])

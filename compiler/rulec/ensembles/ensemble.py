@@ -22,7 +22,8 @@ class Nodes:
 
     A missing value goes left if `missing_left`. Any other goes left if it is at most `threshold` (a double,
     perhaps infinite) or, where `members` is not NUMERIC, if row `members` of `Ensemble.sets` holds its level.
-    `value` has a row per node: at a leaf, what it adds to the scores.
+    `value` has a row per node: at a leaf, what it adds to the scores. A leaf's `cover` is the training weight that
+    reached it, as its library's Shapley values count that, or NaN.
     """
 
     left: NDArray[np.int32]
@@ -32,6 +33,7 @@ class Nodes:
     members: NDArray[np.int32]
     missing_left: NDArray[np.bool_]
     value: NDArray[np.float64]
+    cover: NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -154,4 +154,5 @@ def tree_nodes(tree: Any, value: NDArray[np.float64] | None = None) -> Nodes:
         members=np.full(tree.node_count, NUMERIC, np.int32),
         missing_left=tree.missing_go_to_left.astype(np.bool_),
         value=tree.value[:, 0, :] if value is None else value,
+        cover=tree.weighted_n_node_samples,
     )

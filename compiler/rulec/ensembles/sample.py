@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,13 @@ class Sample:
     narrow_dtypes: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
     is_from_file: bool = False
     is_sparse: bool = False
+
+    def beside(self, more: pd.DataFrame) -> "Sample":
+        def read(wanted: Sequence[str]) -> pd.DataFrame:
+            rest = [name for name in wanted if name not in more]
+            return (self.read(rest).reset_index(drop=True).join(more) if rest else more)[list(wanted)]
+
+        return replace(self, names=list(dict.fromkeys([*self.names, *more.columns])), read=read)
 
 
 def sample_of(data: Any) -> Sample:
@@ -102,12 +109,16 @@ def matching_columns(header: InputSchema, sample: Sample) -> list[str | None]:
     return list(sample.names[: header.width])
 
 
+class AbsentColumn(RulecError):
+    """The model takes a column that the sample lacks."""
+
+
 def absent_column(name: str, sample: Sample) -> RulecError:
     encoded = [own for own in sample.names if name.startswith(f"{own}_")]
     advice = suggestion(name, sample.names)
     if encoded:
         advice = f"; if it is a dummy of {encoded[0]!r}, give the encoded table, or a Pipeline that holds the encoder"
-    return RulecError(f"the model takes a column {name!r}, which the data lacks{advice}")
+    return AbsentColumn(f"the model takes a column {name!r}, which the data lacks{advice}")
 
 
 def _by_name(wanted: Sequence[str], present: Sequence[str]) -> list[str | None]:

@@ -126,7 +126,7 @@ class _Splits:
 _LEAF_NODE = (LEAF, LEAF, 0, 0.0, NUMERIC, False)
 
 
-def _nodes(rows: Sequence[tuple[Any, ...]], value: Any) -> Nodes:
+def _nodes(rows: Sequence[tuple[Any, ...]], value: Any, cover: Any) -> Nodes:
     left, right, feature, border, members, missing_left = zip(*rows, strict=True)
     return Nodes(
         left=np.array(left, np.int32),
@@ -136,6 +136,7 @@ def _nodes(rows: Sequence[tuple[Any, ...]], value: Any) -> Nodes:
         members=np.array(members, np.int32),
         missing_left=np.array(missing_left, np.bool_),
         value=np.asarray(value, np.float64),
+        cover=np.asarray(cover, np.float64),
     )
 
 
@@ -145,7 +146,8 @@ def _symmetric_tree(tree: Json, splits: _Splits) -> Nodes:
     inner = 2 ** len(levels) - 1
     leaves = np.reshape(tree["leaf_values"], (inner + 1, -1))
     rows = [splits.node(levels[(node + 1).bit_length() - 1], 2 * node + 1, 2 * node + 2) for node in range(inner)]
-    return _nodes(rows + [_LEAF_NODE] * len(leaves), np.pad(leaves, ((inner, 0), (0, 0))))
+    covers = tree.get("leaf_weights") or [np.nan] * len(leaves)
+    return _nodes(rows + [_LEAF_NODE] * len(leaves), np.pad(leaves, ((inner, 0), (0, 0))), [0] * inner + covers)
 
 
 def _nested_tree(root: Json, splits: _Splits, width: int) -> Nodes:
@@ -157,7 +159,7 @@ def _nested_tree(root: Json, splits: _Splits, width: int) -> Nodes:
             queue += [node["left"], node["right"]]
         else:
             rows.append(_LEAF_NODE)
-    return _nodes(rows, values)
+    return _nodes(rows, values, [node.get("weight", np.nan) for node in queue])
 
 
 def _categories(model: Any, hashes: dict[int, list[int]], inputs: Inputs) -> dict[int, list[Any]]:

@@ -247,4 +247,6 @@ def _unshared(graph: Nodes, roots: NDArray[np.int32], watched: set[int]) -> tupl
                 )
     rights = np.array(right_of, np.int32)
     lefts = np.where(rights == LEAF, LEAF, np.arange(1, len(copied) + 1)).astype(np.int32)
-    return replace(_taken(graph, copied), left=lefts, right=rights), np.array(starts, np.int32)
+    nodes = _taken(graph, copied)
+    cover = nodes.cover / np.bincount(copied)[copied]  # a leaf's copies share its rows
+    return replace(nodes, left=lefts, right=rights, cover=cover), np.array(starts, np.int32)

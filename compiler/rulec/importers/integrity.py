@@ -1,4 +1,4 @@
-"""Check the integrity of trees before a library follows them. The libraries trust their files, and read or write out of bounds.
+"""Check trees before a library follows them. The libraries trust their files, and read or write out of bounds.
 
 That need not crash at once, so a file that passed its trial load is still looked at here before this process loads it.
 """

@@ -106,6 +106,9 @@ def _tree(block: Fields, code_sets: list[list[int]], is_sparse: bool) -> Nodes:
         threshold = np.where(np.abs(threshold) <= _ZERO, np.where(threshold < 0, _BELOW_ZERO, _ZERO), threshold)
     children = (_numbers(block, side, np.int32) for side in ("left_child", "right_child"))
     left, right = (_padded(block, np.where(child < 0, len(decision) + ~child, child), LEAF) for child in children)
+    counts = _numbers(block, "leaf_count")
+    if len(counts) != len(decision) + 1:
+        counts = np.full(len(decision) + 1, np.nan)
     return Nodes(
         left=left,
         right=right,
@@ -114,6 +117,7 @@ def _tree(block: Fields, code_sets: list[list[int]], is_sparse: bool) -> Nodes:
         members=_padded(block, members, NUMERIC),
         missing_left=_padded(block, missing_left),
         value=np.pad(_numbers(block, "leaf_value"), (len(decision), 0))[:, None],
+        cover=np.pad(counts, (len(decision), 0)),
     )
 
 

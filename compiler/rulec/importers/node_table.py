@@ -108,6 +108,7 @@ def read(table: NodeTable, inputs: Inputs) -> Fitted:
             members=members[rows],
             missing_left=np.zeros_like(by_set[rows]),
             value=table.value[rows, 1:] if table.cutoff else table.value[rows],
+            cover=np.full(len(threshold[rows]), np.nan),
         )
         for rows in table.trees
     ]

@@ -188,4 +188,5 @@ def _tree(predictor: Any, column_of: NDArray[np.intp], code_sets: list[list[int]
         members=members.astype(np.int32),
         missing_left=nodes["missing_go_to_left"].astype(np.bool_),
         value=nodes["value"][:, None].copy(),
+        cover=nodes["count"].astype(np.float64),
     )

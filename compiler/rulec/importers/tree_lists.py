@@ -6,7 +6,7 @@ the targets find the tree again. The smaller child comes first, which keeps a ru
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,24 +56,35 @@ def exact_program(ensemble: Ensemble) -> Program:
     trees = [list(turns.paths(root)) for root in ensemble.roots.tolist()]
     values = ensemble.nodes.value
     if len(trees) == 1 and total == Sum((0.0,) * values.shape[1]) and len(trees[0]) <= MAX_LIST_RULES:
-        rules = [_deciding_rule(name, tests, values[leaf], ensemble) for name, (tests, leaf) in _named(trees[0])]
+        rules = [_deciding_rule(rule, ensemble) for rule in _rules(trees[0], ensemble)]
         return Program(ensemble.features, ensemble.target, (RuleList("main", tuple(rules[:-1]), rules[-1]),))
     has_slots = values.shape[1] < len(total.start)
     lists = []
     for number, (paths, slot) in enumerate(zip(trees, ensemble.slots.tolist(), strict=True), 1):
-        rules = [Rule(name, tests, tuple(values[leaf].tolist())) for name, (tests, leaf) in _named(paths)]
+        rules = _rules(paths, ensemble)
         lists.append(RuleList(f"tree{number}", tuple(rules[:-1]), rules[-1], slot if has_slots else None))
     return Program(ensemble.features, ensemble.target, tuple(lists), total)
 
 
-def _named(paths: list[Path]) -> Iterator[tuple[str, Path]]:
-    return zip([*(f"r{number}" for number in range(1, len(paths))), "default"], paths, strict=True)
+def _rules(paths: list[Path], ensemble: Ensemble) -> list[Rule]:
+    leaves = [leaf for _, leaf in paths]
+    names = [*(f"r{number}" for number in range(1, len(paths))), "default"]
+    values = ensemble.nodes.value[leaves].tolist()
+    covers = ensemble.nodes.cover[leaves]
+    has_covers = np.isfinite(covers).all() and covers.min() >= 0 and covers.any()
+    weights = covers.tolist() if has_covers else [None] * len(leaves)
+    return [
+        Rule(name, tests, tuple(value), weight=weight)
+        for name, (tests, _), value, weight in zip(names, paths, values, weights, strict=True)
+    ]
 
 
-def _deciding_rule(name: str, tests: tuple[Test, ...], value: NDArray[np.float64], ensemble: Ensemble) -> Rule:
+def _deciding_rule(rule: Rule, ensemble: Ensemble) -> Rule:
+    assert isinstance(rule.outcome, tuple)
     if not ensemble.target.classes:
-        return Rule(name, tests, float(value[0]))
-    return Rule(name, tests, ensemble.target.classes[int(value.argmax())], probabilities=tuple(value.tolist()))
+        return replace(rule, outcome=rule.outcome[0])
+    label = ensemble.target.classes[rule.outcome.index(max(rule.outcome))]
+    return replace(rule, outcome=label, probabilities=rule.outcome, weight=None)
 
 
 def _turns(ensemble: Ensemble) -> _Turns:

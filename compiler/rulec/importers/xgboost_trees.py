@@ -185,6 +185,7 @@ def _tree(tree: Json, code_sets: list[list[int]]) -> Nodes:
         members=members,
         missing_left=np.array(tree["default_left"], np.bool_) != by_set,
         value=np.where(left == LEAF, numbers, 0.0)[:, None],
+        cover=np.array(tree["sum_hessian"], np.float64),
     )
 
 
