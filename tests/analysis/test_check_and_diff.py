@@ -5,8 +5,8 @@ from hypothesis import given, settings
 
 import rulec
 from rulec.analysis.difference import find_difference
-from rulec.analysis.reach import Reach
-from rulec.analysis.simplify import PASSES, simplify
+from rulec.analysis.lint import PASSES, simplify
+from rulec.analysis.search import Reach
 from tests.analysis.exhaustive import all_rows, answers, mutants
 from tests.samples import CREDIT, rules
 from tests.strategies import few_numbers, programs, small_lists

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Bound, Feature, Kind, Label, Members, Missing, Range, Test
+from rulec_runtime.ir import Bound, Feature, Kind, Label, Members, Missing, Range, Rule, Test
 
 Box = dict[str, int]
 """Feature name to its allowed cells. A feature that is absent is unrestricted. Never mutated once made."""
@@ -158,15 +158,15 @@ class Grid:
         twins = {feature.name: feature for feature in aligned_with}
         self.axes: dict[str, Axis] = {}
         for feature in features:
-            own, twin = by_feature[feature.name], twins.get(feature.name, feature)
+            twin = twins.get(feature.name, feature)
             if twin.kind is not feature.kind:
                 raise RulecError(
                     f"feature {feature.name!r} is a {feature.kind} in one file and a {twin.kind} in another"
                 )
             if feature.kind is Kind.NUMBER:
-                self.axes[feature.name] = NumberAxis(feature, own, twin.missing_ranges)
+                self.axes[feature.name] = NumberAxis(feature, by_feature[feature.name], twin.missing_ranges)
             else:
-                self.axes[feature.name] = CategoryAxis(feature, own, twin.missing_members)
+                self.axes[feature.name] = CategoryAxis(feature, by_feature[feature.name], twin.missing_members)
 
     def box(self, tests: Iterable[Test]) -> Box | None:
         """The rows on which all the tests hold; None if there is no such row."""
@@ -192,14 +192,18 @@ class Grid:
             yield box
             return
         for name, cells in hole.items():
-            own = box.get(name, self.axes[name].full)
-            if own & ~cells:
-                yield {**box, name: own & ~cells}
-                box = {**box, name: own & cells}
+            allowed = box.get(name, self.axes[name].full)
+            if allowed & ~cells:
+                yield {**box, name: allowed & ~cells}
+                box = {**box, name: allowed & cells}
 
     def example(self, box: Box) -> dict[str, Value]:
         """A row in the box, with a value for every feature."""
         return {name: axis.example(box.get(name, axis.full)) for name, axis in self.axes.items()}
+
+
+def grid_of(features: Sequence[Feature], rules: Iterable[Rule], aligned_with: Sequence[Feature] = ()) -> Grid:
+    return Grid(features, (test for rule in rules for test in rule.tests), aligned_with)
 
 
 def overlap(first: Box, second: Box) -> bool:

@@ -2,9 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from rulec.analysis.boxes import Box, Grid, Value, intersection
-from rulec.analysis.reach import grid_of
-from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, positions, steps_each
+from rulec.analysis.boxes import Box, Grid, Value, grid_of, intersection, positions
+from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, steps_each
 from rulec.analysis.totals import Pieces, reachable, regions
 from rulec_runtime.cards import bands
 from rulec_runtime.errors import RulecError

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from rulec.analysis.boxes import Box, Grid, Value, intersection
-from rulec.analysis.reach import grid_of
-from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, positions, steps_each
+from rulec.analysis.boxes import Box, Grid, Value, grid_of, intersection, positions
+from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, steps_each
 from rulec.analysis.totals import Pieces, Totals, reachable, regions
 from rulec.base.names import class_position, suggestion
 from rulec_runtime.errors import RulecError

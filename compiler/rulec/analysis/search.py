@@ -4,14 +4,14 @@ It is NP-hard, so a search has a cap, and past it the answer is UNDECIDED, never
 Sets of boxes are ints used as bit masks.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import reduce
 from itertools import accumulate
 from operator import or_, xor
 
-from rulec.analysis.boxes import Box, Grid
-from rulec.analysis.boxes import positions as positions
+from rulec.analysis.boxes import Box, Grid, grid_of, positions
+from rulec_runtime.ir import Program, Rule, Test, Vote
 
 _Counts = tuple[int, ...]
 """A small number for each obstacle: entry b is the set of those in whose number bit b is 1."""
@@ -42,7 +42,7 @@ class Obstacles:
         for position, box in enumerate(boxes):
             for name, cells in (box or {}).items():
                 by_feature.setdefault(name, []).append((position, cells))
-        self._index = {name: _CellIndex(own, len(grid.axes[name].values)) for name, own in by_feature.items()}
+        self._index = {name: _CellIndex(sides, len(grid.axes[name].values)) for name, sides in by_feature.items()}
         self._narrower = {name: index.of(grid.axes[name].full)[1] for name, index in self._index.items()}
         self._exits: _Counts = reduce(_counted_up, self._narrower.values(), ())
 
@@ -73,8 +73,8 @@ class Obstacles:
             for name, blocked in (self.boxes[chosen] or {}).items():  # noqa: B007 (the last one is used)
                 if (was := narrower.get(name, self._narrower[name])) >> chosen & 1:
                     break
-            own = box.get(name, self.grid.axes[name].full)
-            for cells in (own & blocked, own & ~blocked):  # the way out is tried first
+            allowed = box.get(name, self.grid.axes[name].full)
+            for cells in (allowed & blocked, allowed & ~blocked):  # the way out is tried first
                 touched, narrow = self._index[name].of(cells)
                 pending.append(
                     (
@@ -91,8 +91,44 @@ class Obstacles:
         the number of features through which it can be escaped."""
         narrower = {name: self._index[name].of(cells)[1] for name, cells in box.items() if name in self._index}
         return narrower, reduce(
-            _counted_down, (self._narrower[name] ^ own for name, own in narrower.items()), self._exits
+            _counted_down, (self._narrower[name] ^ narrow for name, narrow in narrower.items()), self._exits
         )
+
+
+class Reach:
+    """In a first-match list, a row reaches a rule if no earlier one holds. In a vote, every row does."""
+
+    def __init__(self, grid: Grid, rules: Sequence[Rule], ordered: bool = True, steps: int | None = None) -> None:
+        self.grid, self.rules, self._ordered = grid, rules, ordered
+        self.boxes = [grid.box(rule.tests) for rule in rules]
+        self.obstacles = Obstacles(grid, self.boxes, steps or steps_each(sum(len(rule.tests) + 1 for rule in rules)))
+
+    @classmethod
+    def of(cls, program: Program) -> "Reach":
+        """For a first-match list or a vote. Its rules are those of the program, then the default."""
+        rules = program.lists[0].all_rules
+        return cls(grid_of(program.inputs, rules), rules, ordered=not isinstance(program.combine, Vote))
+
+    def reaching(self, position: int, box: Box | None) -> Box | Undecided | None:
+        """A part of the box whose rows reach the rule at `position`."""
+        if box is None or not all(box.values()):
+            return None
+        return self.obstacles.escape(box, (1 << position) - 1 if self._ordered else 0)
+
+    def only_failing(self, test: Test, others: Iterable[Test]) -> Box | None:
+        """The rows on which the other tests hold and `test` fails."""
+        box, axis = self.grid.box(others), self.grid.axes[test.feature]
+        cells = 0 if box is None else box.get(test.feature, axis.full) & ~axis.cells(test)
+        return {**box, test.feature: cells} if box is not None and cells else None
+
+    def needed_tests(self, position: int) -> tuple[Test, ...]:
+        """The rule's tests without those that can go together, with no row changing. One test always stays."""
+        tests = list(self.rules[position].tests)
+        for place in reversed(range(len(tests))):
+            others = tests[:place] + tests[place + 1 :]
+            if others and self.reaching(position, self.only_failing(tests[place], others)) is None:
+                tests = others
+        return tuple(tests)
 
 
 def _counted_up(counts: _Counts, carry: int) -> _Counts:
@@ -133,7 +169,7 @@ class _CellIndex:
                 toggles[edge] ^= 1 << position
         self._restricting = sum(1 << position for position, _ in restrictions)
         allowing = list(accumulate(toggles[:-1], xor))
-        self._trees = _or_tree(allowing), _or_tree([self._restricting ^ own for own in allowing])
+        self._trees = _or_tree(allowing), _or_tree([self._restricting ^ allow for allow in allowing])
         self._cache: dict[int, tuple[int, int]] = {}
 
     def of(self, cells: int) -> tuple[int, int]:

@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise
 
-from rulec.analysis.boxes import MISSING_CELL, Axis, Box, Grid, NumberAxis, Value, intersection
-from rulec.analysis.reach import Reach
-from rulec.analysis.search import UNDECIDED, Undecided, positions, steps_each
+from rulec.analysis.boxes import MISSING_CELL, Axis, Box, Grid, NumberAxis, Value, intersection, positions
+from rulec.analysis.search import UNDECIDED, Reach, Undecided, steps_each
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Program, Range, Rule, Sum, Test, Vote
 
 Row = dict[str, Value]

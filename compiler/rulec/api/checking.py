@@ -7,10 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from rulec.analysis.lint import find_warnings
+from rulec.analysis.lint import find_warnings, simplify
 from rulec.analysis.monotonicity import find_violation, positive_position, risk_of
 from rulec.analysis.search import UNDECIDED
-from rulec.analysis.simplify import simplify
 from rulec.analysis.staleness import stale_message, stale_parts, with_measured
 from rulec.base import progress
 from rulec.base.files import write_files

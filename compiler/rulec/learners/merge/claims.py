@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from rulec.analysis.boxes import Box, Grid, overlap
-from rulec.analysis.search import Obstacles, positions, steps_each
+from rulec.analysis.boxes import Box, Grid, overlap, positions
+from rulec.analysis.search import Obstacles, steps_each
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Rule, Target, Test
 

@@ -7,8 +7,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from rulec.analysis.boxes import Box
-from rulec.analysis.search import positions
+from rulec.analysis.boxes import Box, positions
 from rulec.coverage.bitsets import Bits
 from rulec.learners.merge.claims import Claim, Claims, Tangled, aligned, by_class
 from rulec.learners.merge.counting import Counts, Part, Rows

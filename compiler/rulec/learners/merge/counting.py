@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.analysis.boxes import MISSING_CELL, Box, NumberAxis
-from rulec.analysis.search import positions
+from rulec.analysis.boxes import MISSING_CELL, Box, NumberAxis, positions
 from rulec.coverage.bitsets import Bits, all_rows, count, group_bits, pack
 from rulec.learners.merge.claims import Claims, Space
 from rulec.tables.labels import Labels

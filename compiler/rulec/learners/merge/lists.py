@@ -11,8 +11,8 @@ from itertools import takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.analysis.boxes import Box, intersection, overlap
-from rulec.analysis.search import positions, steps_each
+from rulec.analysis.boxes import Box, intersection, overlap, positions
+from rulec.analysis.search import steps_each
 from rulec.base import progress
 from rulec.evaluation.counts import rule_counts
 from rulec.learners.assembly import with_counts

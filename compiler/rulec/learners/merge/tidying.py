@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import reduce
 from operator import or_
 
-from rulec.analysis.boxes import Box
-from rulec.analysis.search import positions
+from rulec.analysis.boxes import Box, positions
 from rulec.learners.merge.claims import Claim, Claims, Space, by_class
 from rulec_runtime.ir import Missing
 
