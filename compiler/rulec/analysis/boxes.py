@@ -2,32 +2,70 @@
 
 The tests in play cut each feature into finitely many cells, on each of which every test is constant.
 A set of cells is an int used as a bit mask, and a box is one such set for each feature that it restricts.
-All reasoning is therefore exact: over doubles, unseen categories and missing values.
+All reasoning is therefore exact: over doubles, unseen categories, special codes and missing values.
 """
 
 import math
+import operator
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
 
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Bound, Feature, Kind, Label, Members, Missing, Range, Rule, Test
+from rulec_runtime.formulas import OF_DATES
+from rulec_runtime.ir import (
+    Bound,
+    Call,
+    Feature,
+    Formula,
+    Kind,
+    Label,
+    Members,
+    Missing,
+    Name,
+    Program,
+    Range,
+    Rule,
+    Test,
+)
 
 Box = dict[str, int]
 """Feature name to its allowed cells. A feature that is absent is unrestricted. Never mutated once made."""
 
-Value = Label | float | None
+Value = Label | float | date | None
+Row = dict[str, Value]
 
 MISSING_CELL = 1
 """Bit 0 of every axis. The bits above it are the cells of present values, in ascending order for a number."""
+
+_ANY = (-math.inf, math.inf)
+_CALENDAR = {"weekday": (1.0, 7.0), "month": (1.0, 12.0), "hour": (0.0, 23.0)}
+
+
+@dataclass(frozen=True)
+class Span:
+    """What is known of the values that a number can take."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    is_whole: bool = False
 
 
 class Axis:
     """One feature's cells. `values[i]` is a value in cell i, and `values[0]` is None."""
 
+    feature: Feature
     values: list[Value]
     full: int  # the cells that some input falls in
 
     def cells(self, test: Test) -> int:
+        raise NotImplementedError
+
+    def cell(self, value: Any) -> int:
         raise NotImplementedError
 
     def tests(self, cells: int) -> list[Test]:
@@ -41,12 +79,13 @@ class Axis:
 
 
 class NumberAxis(Axis):
-    """Cell i, from 1, holds the doubles above `cuts[i - 2]` and at most `cuts[i - 1]`."""
+    """Cell i, from 1, holds the doubles above `cuts[i - 2]` and at most `cuts[i - 1]`. A special code is one cell."""
 
-    def __init__(self, feature: Feature, tests: Iterable[Test], extra: Iterable[tuple[float, float]]) -> None:
-        self.feature = feature
+    def __init__(self, feature: Feature, tests: Iterable[Test], twin: Feature, span: Span) -> None:
+        self.feature, self._span = feature, span
         self._bounds: dict[float, tuple[float, bool]] = {}  # cut -> (threshold as written, is it at most the cut)
-        for low, high in (*feature.missing_ranges, *extra):
+        codes = ((code, code) for code in (*feature.codes, *twin.codes))
+        for low, high in (*feature.missing_ranges, *twin.missing_ranges, *codes):
             self._bounds |= {_before(low): (low, False), high: (high, True)}
         for test in tests:
             if isinstance(test, Range) and test.lower:
@@ -56,42 +95,67 @@ class NumberAxis(Axis):
         self.cuts = sorted(self._bounds)
         edges = [-math.inf, *self.cuts, math.inf]
         self.values = [None, *map(_plain_value, edges, edges[1:])]
-        self._all = (1 << len(self.values)) - 1
-        self._declared_missing = 0
+        self._all = self.full = (1 << len(self.values)) - 1
+        if span != Span():
+            self.full -= sum(1 << cell for cell in range(1, len(self.values)) if operator.gt(*self.ends(cell)))
+        self._absent = MISSING_CELL
         for low, high in feature.missing_ranges:
-            self._declared_missing |= self._above(_before(low)) & ~self._above(high)
-        self.full = self._all
+            self._absent |= self._above(_before(low)) & ~self._above(high)
+        self._codes = self._listed(feature.codes)
+        self.amounts = self.full & ~self._absent & ~self._codes
 
     def cells(self, test: Test) -> int:
-        absent = MISSING_CELL | self._declared_missing
+        present = self.full & ~self._absent
         if isinstance(test, Missing):
-            return self._all & ~absent if test.negated else absent
-        assert isinstance(test, Range)
-        cells = self._above(_lower_cut(test.lower)) if test.lower else self._all
-        if test.upper:
-            cells &= ~self._above(_upper_cut(test.upper))
-        return cells | absent if test.or_missing else cells & ~absent
+            return present if test.negated else self._absent
+        if isinstance(test, Members):
+            cells = present & ~self._listed(test.members) if test.negated else self._listed(test.members)
+        else:
+            cells = self.amounts & self._above(_lower_cut(test.lower)) if test.lower else self.amounts
+            if test.upper:
+                cells &= ~self._above(_upper_cut(test.upper))
+            cells |= self._listed(test.or_codes)
+        return cells | self._absent if test.or_missing else cells
+
+    def cell(self, value: Any) -> int:
+        return MISSING_CELL if value is None or value != value else 2 << bisect_left(self.cuts, value)
 
     def tests(self, cells: int) -> list[Test]:
-        name, or_missing = self.feature.name, bool(cells & MISSING_CELL)
-        absent = MISSING_CELL | self._declared_missing
-        present = cells & ~absent
-        if present in (0, self._all & ~absent):
-            return _presence_tests(name, or_missing, bool(present))
+        name, or_missing, amounts = self.feature.name, bool(cells & MISSING_CELL), cells & self.amounts
+        if cells & ~self._absent in (0, self.full & ~self._absent):
+            return _presence_tests(name, or_missing, bool(cells & ~self._absent))
+        named = self._codes & (~cells if amounts == self.amounts else cells)
+        codes = tuple(code for code in self.feature.codes if self.cell(code) & named)
+        if amounts in (0, self.amounts):
+            return [Members(name, codes, bool(amounts), or_missing)]  # type: ignore[arg-type]
         tests: list[Test] = []
-        passable = present | self._declared_missing  # a range may run across values that mean missing
-        while present:
-            first = (present & -present).bit_length() - 1
-            run = ((passable + (1 << first)) ^ passable) & present
+        passable = amounts | self._all & ~self.amounts  # a range may run across values that are no amounts
+        while amounts:
+            first = (amounts & -amounts).bit_length() - 1
+            run = ((passable + (1 << first)) ^ passable) & amounts
             last = run.bit_length() - 1
-            lower = self._bound(first - 2, upper=False) if first > 1 else None
-            upper = self._bound(last - 1, upper=True) if last <= len(self.cuts) else None
-            tests.append(Range(name, lower, upper, or_missing and not tests))
-            present &= ~run
+            lower = self._bound(first - 2, upper=False) if self.amounts & (1 << first) - 1 else None
+            upper = self._bound(last - 1, upper=True) if self.amounts >> last + 1 else None
+            tests.append(Range(name, lower, upper) if tests else Range(name, lower, upper, or_missing, codes))
+            amounts &= ~run
         return tests
 
-    def cell(self, value: float) -> int:
-        return 2 << bisect_left(self.cuts, value)
+    def example(self, cells: int) -> Value:
+        return super().example(cells & self.amounts or cells)
+
+    def ends(self, cell: int) -> tuple[float, float]:
+        """The least and the greatest value in the cell of this number."""
+        low = max(math.nextafter(self.cuts[cell - 2], math.inf) if cell > 1 else -math.inf, self._span.low)
+        high = min(self.cuts[cell - 1] if cell <= len(self.cuts) else math.inf, self._span.high)
+        return (float(np.ceil(low)), float(np.floor(high))) if self._span.is_whole else (low, high)
+
+    def borders(self, cells: int) -> list[float]:
+        """The cuts that have one of the cells on one side only."""
+        changes = positions((cells >> 1) ^ (cells >> 2))
+        return [self.cuts[at] for at in changes if at < len(self.cuts)]
+
+    def _listed(self, codes: Iterable[Any]) -> int:
+        return sum({self.cell(code) for code in codes}) & ~self._absent
 
     def _above(self, cut: float) -> int:
         return self._all & -(1 << bisect_left(self.cuts, cut) + 2)
@@ -104,10 +168,12 @@ class NumberAxis(Axis):
 class CategoryAxis(Axis):
     """A cell for each member that is named anywhere and, last, one for all other values (except for a boolean)."""
 
-    def __init__(self, feature: Feature, tests: Iterable[Test], extra: Iterable[Label]) -> None:
+    def __init__(self, feature: Feature, tests: Iterable[Test], twin: Feature) -> None:
         self.feature = feature
         named = {member for test in tests if isinstance(test, Members) for member in test.members}
-        members: list[Label] = sorted({*named, *feature.missing_members, *extra})
+        members: list[Label] = sorted(
+            {*named, *feature.missing_members, *feature.order, *twin.missing_members, *twin.order}
+        )
         if feature.kind is Kind.BOOLEAN:
             self.values, self._unseen = [None, False, True], 0
         else:
@@ -125,6 +191,9 @@ class CategoryAxis(Axis):
         assert isinstance(test, Members)
         cells = self.full & ~self._listed(test.members) if test.negated else self._listed(test.members)
         return cells | self._absent if test.or_missing else cells & ~self._absent
+
+    def cell(self, value: Any) -> int:
+        return MISSING_CELL if value != value else 1 << self._cell.get(value, len(self.values) - 1)
 
     def tests(self, cells: int) -> list[Test]:
         name, or_missing, present = self.feature.name, bool(cells & MISSING_CELL), cells & ~self._absent
@@ -146,11 +215,15 @@ class Grid:
     """The cells that some tests cut the features into.
 
     `aligned_with` are other declarations of the same features; two grids that are aligned with each other,
-    over the same tests, number their cells alike, even if they disagree on which values mean missing.
+    over the same tests, number their cells alike, even if they disagree on which values mean missing or are codes.
     """
 
     def __init__(
-        self, features: Sequence[Feature], tests: Iterable[Test], aligned_with: Sequence[Feature] = ()
+        self,
+        features: Sequence[Feature],
+        tests: Iterable[Test],
+        aligned_with: Sequence[Feature] = (),
+        spans: Mapping[str, Span] | None = None,
     ) -> None:
         by_feature: dict[str, list[Test]] = {feature.name: [] for feature in features}
         for test in tests:
@@ -164,9 +237,10 @@ class Grid:
                     f"feature {feature.name!r} is a {feature.kind} in one file and a {twin.kind} in another"
                 )
             if feature.kind is Kind.NUMBER:
-                self.axes[feature.name] = NumberAxis(feature, by_feature[feature.name], twin.missing_ranges)
+                span = (spans or {}).get(feature.name, Span())
+                self.axes[feature.name] = NumberAxis(feature, by_feature[feature.name], twin, span)
             else:
-                self.axes[feature.name] = CategoryAxis(feature, by_feature[feature.name], twin.missing_members)
+                self.axes[feature.name] = CategoryAxis(feature, by_feature[feature.name], twin)
 
     def box(self, tests: Iterable[Test]) -> Box | None:
         """The rows on which all the tests hold; None if there is no such row."""
@@ -197,13 +271,49 @@ class Grid:
                 yield {**box, name: allowed & ~cells}
                 box = {**box, name: allowed & cells}
 
-    def example(self, box: Box) -> dict[str, Value]:
+    def example(self, box: Box) -> Row:
         """A row in the box, with a value for every feature."""
         return {name: axis.example(box.get(name, axis.full)) for name, axis in self.axes.items()}
 
 
-def grid_of(features: Sequence[Feature], rules: Iterable[Rule], aligned_with: Sequence[Feature] = ()) -> Grid:
-    return Grid(features, (test for rule in rules for test in rule.tests), aligned_with)
+def grid_of(program: Program, rules: Iterable[Rule], more: Iterable[Test] = ()) -> Grid:
+    """Of the columns and derived values that these rules and tests name. Each derived value is free within its span."""
+    tests = [*(test for rule in rules for test in rule.tests), *more]
+    names = {test.feature for test in tests}
+    return Grid([one for name, one in program.variables.items() if name in names], tests, spans=spans_of(program))
+
+
+def spans_of(program: Program) -> dict[str, Span]:
+    spans: dict[str, Span] = {}
+    for let in program.needed_lets:
+        spans[let.name] = _span(let.formula, spans)
+    return spans
+
+
+def _span(formula: Formula, known: Mapping[str, Span]) -> Span:
+    if isinstance(formula, float):
+        return Span(formula, formula, formula.is_integer())
+    if not isinstance(formula, Call):
+        return known.get(formula.name, Span()) if isinstance(formula, Name) else Span()
+    if formula.function in OF_DATES:
+        return Span(*_CALENDAR.get(formula.function, _ANY), True)
+    parts = [_span(argument, known) for argument in formula.arguments]
+    lows, highs = [part.low for part in parts], [part.high for part in parts]
+    ends = {
+        "abs": (0.0, math.inf),
+        "min": (min(lows), min(highs)),
+        "max": (max(lows), max(highs)),
+        "coalesce": (min(lows), max(highs)),
+    }
+    is_whole = formula.function != "/" and all(part.is_whole for part in parts)
+    return Span(*ends.get(formula.function, _ANY), is_whole)
+
+
+def point(name: str, value: Any) -> Test:
+    """A test that gives a value a cell of its own."""
+    if isinstance(value, float):
+        return Range(name, Bound(value, closed=True), Bound(value, closed=True))
+    return Members(name, () if value is None else (value,))
 
 
 def overlap(first: Box, second: Box) -> bool:

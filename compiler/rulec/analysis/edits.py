@@ -1,36 +1,76 @@
 """What changed between two versions of a file, in a reviewer's terms."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import fields
 from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any
 
-from rulec.language.printer import card_settings, rule_text
-from rulec_runtime.ir import Label, Program, Range, Rule, RuleList, Test
+from rulec.language.printer import card_settings, rule_text, term_text
+from rulec_runtime.formulas import formula_text
+from rulec_runtime.ir import Bound, Label, Program, Range, Rule, RuleList, Sum, Test
 from rulec_runtime.text import format_test, name_text, number_text, string_text, value_text
 
 _MOST_COMPARED = 200  # each with every new rule
 
 
 def find_edits(before: Program, after: Program) -> Iterator[str]:
-    """A line for each rule that was added, removed, moved or changed. Statistics are left out."""
-    if before.card and after.card:
-        yield from (
-            f"changed the card: {old} -> {new}"
-            for old, new in zip(card_settings(before.card), card_settings(after.card), strict=True)
-            if old != new
+    """A line for each formula, rule or term that was added, removed, moved or changed. Statistics are left out."""
+    programs = before, after
+    yield from _of_lines(
+        *(
+            {let.name: f"let {name_text(let.name)} = {formula_text(let.formula)}" for let in program.lets}
+            for program in programs
         )
-        olds, news = ({own.name: own for own in program.lists} for program in (before, after))
-        for name in olds | news:
-            if name in olds and name in news:
-                yield from _of_list(olds[name], news[name], f"{name_text(name)}.")
-            else:
-                how, rule_list = ("removed", olds[name]) if name in olds else ("added", news[name])
-                yield from (f"{how} {name_text(name)}.{rule_text(rule)}" for rule in rule_list.all_rules)
-    elif not before.card and not after.card:
+    )
+    if before.card and after.card:
+        settings = zip_longest(card_settings(before.card), card_settings(after.card), fillvalue="reasons falling")
+        yield from (f"changed the card: {old} -> {new}" for old, new in settings if old != new)
+    elif isinstance(before.combine, Sum) and isinstance(after.combine, Sum) and before.card == after.card:
+        for name in (setting.name for setting in fields(Sum)):
+            if (was := getattr(before.combine, name)) != (now := getattr(after.combine, name)):
+                yield f"changed the sum's {name}: {_setting_text(was)} -> {_setting_text(now)}"
+    if not isinstance(before.combine, Sum) and type(before.combine) is type(after.combine):
         yield from _of_list(before.lists[0], after.lists[0], "")
+    elif type(before.combine) is type(after.combine) and bool(before.card) == bool(after.card):
+        yield from _of_lists(before.lists, after.lists)
+        yield from _of_lines(*({term.feature: term_text(term) for term in program.terms} for program in programs))
+    yield from _of_lists(before.decisions, after.decisions)
     declared = {feature.name: feature for feature in before.inputs}
-    for feature in after.inputs:
-        if declared.get(feature.name, feature) != feature:
-            yield f"changed which values of {name_text(feature.name)} mean missing"
+    for new in after.inputs:
+        old, name = declared.get(new.name, new), name_text(new.name)
+        if (old.missing_ranges, old.missing_members) != (new.missing_ranges, new.missing_members):
+            yield f"changed which values of {name} mean missing"
+        if set(old.codes) != set(new.codes):
+            yield f"changed the special codes of {name}: {_setting_text(old.codes)} -> {_setting_text(new.codes)}"
+        elif set(old.special) != set(new.special):
+            yield f"changed the reasons for the special codes of {name}"
+        if old.order != new.order:
+            yield f"changed the order of the categories of {name}"
+
+
+def _of_lines(olds: Mapping[str, str], news: Mapping[str, str]) -> Iterator[str]:
+    for name in {**olds, **news}:
+        if name not in olds or name not in news:
+            yield f"removed {olds[name]}" if name in olds else f"added {news[name]}"
+        elif olds[name] != news[name]:
+            yield f"changed {olds[name]} -> {news[name]}"
+
+
+def _of_lists(before: Sequence[RuleList], after: Sequence[RuleList]) -> Iterator[str]:
+    olds, news = ({rule_list.name: rule_list for rule_list in lists} for lists in (before, after))
+    for name in olds | news:
+        if name in olds and name in news:
+            yield from _of_list(olds[name], news[name], f"{name_text(name)}.")
+        else:
+            how, rule_list = ("removed", olds[name]) if name in olds else ("added", news[name])
+            yield from (f"{how} {name_text(name)}.{rule_text(rule)}" for rule in rule_list.all_rules)
+
+
+def _setting_text(value: Any) -> str:
+    if isinstance(value, Bound):
+        return f"{'>=' if value.closed else '>'} {number_text(value.value)}"
+    return "none" if value in (None, ()) else value_text(value)
 
 
 def new_probabilities(before: Program, after: Program, positive: Label | None) -> Iterator[str]:
@@ -112,14 +152,14 @@ def _of_rule(old: Rule, new: Rule, prefix: str) -> Iterator[str]:
     gone = [test for test in old.tests if test not in new.tests]
     changes = [] if old.id == new.id else [f"it was {name_text(old.id)}"]
     for test in (test for test in new.tests if test not in old.tests):
-        if was := next((own for own in gone if own.feature == test.feature), None):
+        if was := next((other for other in gone if other.feature == test.feature), None):
             gone.remove(was)
         changes.append(f"{format_test(was)} -> {format_test(test)}" if was else f"now needs {format_test(test)}")
     changes += (f"no longer needs {format_test(test)}" for test in gone)
     if old.outcome != new.outcome:
         changes.append(f"then {value_text(old.outcome)} -> {value_text(new.outcome)}")
     if old.reason != new.reason:
-        was_said, now_said = ("no reason" if own is None else string_text(own) for own in (old.reason, new.reason))
+        was_said, now_said = ("no reason" if text is None else string_text(text) for text in (old.reason, new.reason))
         changes.append(f"because {was_said} -> {now_said}")
     if changes:
         yield f"changed {prefix}{name_text(new.id)}: {'; '.join(changes)}"

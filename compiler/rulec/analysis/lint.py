@@ -3,34 +3,64 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from rulec.analysis.boxes import grid_of, positions
+from rulec.analysis.boxes import Box, grid_of, positions
+from rulec.analysis.decisions import DecisionSpace, stages_of
 from rulec.analysis.search import UNDECIDED, Reach
 from rulec.language.problems import Finding
-from rulec_runtime.ir import Program, Rule, Sum
+from rulec_runtime.ir import Program, Rule, RuleList, Sum
 from rulec_runtime.text import counted, format_test, name_text
 
 _IDS_SHOWN = 5
+_MOST_BOXES = 40  # in which a decision's rule is looked for
 
 
 def find_warnings(program: Program) -> Iterator[Finding]:
-    """A sum that is no card gets none: it copies a model's trees, dead branches and all."""
+    """The lists of a sum that is no card get none: they copy a model's trees, dead branches and all."""
+    lets = {let.name for let in program.lets}
     if program.card:
         for rule_list in program.lists:
-            reach = Reach(grid_of(program.inputs, rule_list.all_rules), rule_list.all_rules)
-            yield from _of_list(reach, f"band {name_text(rule_list.name)}.")
+            reach = Reach(grid_of(program, rule_list.all_rules), rule_list.all_rules)
+            yield from _of_list(reach, f"band {name_text(rule_list.name)}.", lets)
             if reach.reaching(len(rule_list.rules), {}) is None:
                 name = f"{name_text(rule_list.name)}.{name_text(rule_list.default.id)}"
                 yield Finding(f"band {name} never applies: the bands before it take every row", rule_list.default)
     elif not isinstance(program.combine, Sum):
-        yield from _of_list(Reach.of(program), "rule ")
+        yield from _of_list(Reach.of(program), "rule ", lets)
+    stages = stages_of(program) if program.decisions else []
+    for number, decision in enumerate(program.decisions, len(stages) - len(program.decisions)):
+        yield from _of_decision(decision, DecisionSpace(program, stages[number].rules, stages[:number]))
 
 
-def _of_list(reach: Reach, prefix: str) -> Iterator[Finding]:
+def _of_decision(decision: RuleList, space: DecisionSpace) -> Iterator[Finding]:
+    """Of its tests nothing is said: a policy may well repeat what the model implies."""
+    alone = Reach(space.grid, space.reach.rules)
+
+    def can_occur(position: int, box: Box | None) -> bool:
+        boxes = enumerate(space.reach.all_reaching(position, box))
+        return any(found is UNDECIDED or count >= _MOST_BOXES or space.can_occur(found) for count, found in boxes)
+
+    for position, (rule, box) in enumerate(zip(decision.all_rules, alone.boxes, strict=True)):
+        if can_occur(position, box):
+            continue
+        name = f"rule {name_text(decision.name)}.{name_text(rule.id)}"
+        if not rule.tests:
+            yield Finding(f"{name} never applies: the rules before it take every row", rule)
+        elif not can_occur(0, box):
+            yield Finding(f"{name} never holds: no row passes its tests, given what the rules above can give", rule)
+        elif alone.reaching(position, box) is None:
+            yield Finding(f"{name} never applies: it is shadowed by {_shadowing(alone, position)}", rule)
+        else:
+            yield Finding(f"{name} never applies: earlier rules take every row that can pass its tests", rule)
+
+
+def _of_list(reach: Reach, prefix: str, lets: set[str]) -> Iterator[Finding]:
     undecided = []
     for position, rule in enumerate(reach.rules[:-1]):
         name = prefix + name_text(rule.id)
         if reach.boxes[position] is None:
-            yield Finding(f"{name} never holds: its tests contradict each other", rule)
+            is_derived = any(test.feature in lets for test in rule.tests)
+            or_formula = ", or ask for what a formula cannot give" * is_derived
+            yield Finding(f"{name} never holds: its tests contradict each other{or_formula}", rule)
         elif (found := reach.reaching(position, reach.boxes[position])) is None:
             yield Finding(f"{name} never applies: it is shadowed by {_shadowing(reach, position)}", rule)
         elif found is UNDECIDED:

@@ -1,55 +1,124 @@
-"""Whether risk ever moves against a direction as one column alone grows.
+"""Whether risk keeps to a shape as one column or derived value alone grows: a direction, one peak or one valley.
 
-It is enough to look at each step from one cell of the column to the next, with every other column free.
+It is enough to look at each step from one cell to the next, with everything else free. A direction is broken by one
+step the wrong way, and a peak by a step down that a step up follows.
 """
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from dataclasses import replace
+from functools import cache
+from itertools import combinations, islice, pairwise
 from typing import Any
 
-from rulec.analysis.boxes import Box, Grid, Value, grid_of, intersection, positions
-from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, steps_each
-from rulec.analysis.totals import Pieces, Totals, reachable, regions
-from rulec.base.names import class_position, suggestion
-from rulec_runtime.errors import RulecError
-from rulec_runtime.interpreter import interpret
-from rulec_runtime.ir import Kind, Label, Missing, Program, Rule, Sum, Vote, every_rule
+import numpy as np
 
-Row = dict[str, Value]
+from rulec.analysis.boxes import Box, Grid, NumberAxis, Row, grid_of, intersection, point, positions
+from rulec.analysis.raw_rows import RawRows, as_columns, derivations, usual_row, usual_values
+from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, steps_each
+from rulec.analysis.totals import Pieces, Totals, addend, reachable, regions, rounding_of
+from rulec.analysis.witnesses import find_witnesses
+from rulec.base.names import class_position, suggestion
+from rulec_runtime.batch import evaluate
+from rulec_runtime.errors import RulecError
+from rulec_runtime.interpreter import interpret, read_row
+from rulec_runtime.ir import Kind, Label, Missing, Program, Rule, Sum, Vote, every_rule
+from rulec_runtime.values import read_value
+
+SHAPES = {"increasing": (-1,), "decreasing": (1,), "peak": (-1, 1), "valley": (1, -1)}
+"""Each with the moves of risk that break it, in their order."""
+
 Step = tuple[int, int]
-"""Two cells, as masks, such that risk must not be higher in the first."""
+"""Two cells, as masks. The step is taken if risk is higher in the first."""
 
 _MOST_SEARCHES = 200_000
+_BOXES_TRIED = 8  # for one step, as the formulas may give no rows in the first
+_MOST_UNREAL = 200
+_ROWS_VARIED = 400
+_VALUES_TRIED = 80
 
 
 def find_violation(
     program: Program, feature: str, increasing: bool, positive_class: Any = None
-) -> tuple[Row, Row] | Undecided | None:
-    """Two rows that differ only in the feature, the smaller value first, and break the direction; or None.
+) -> tuple[Row, ...] | Undecided | None:
+    return find_breach(program, feature, "increasing" if increasing else "decreasing", positive_class)
+
+
+def find_breach(
+    program: Program, feature: str, shape: str, positive_class: Any = None
+) -> tuple[Row, ...] | Undecided | None:
+    """Real rows that break the shape, in the order of the feature; or None. All else that the model tests is alike.
 
     Risk is the probability of the positive class, or a regression's prediction. A list with no probabilities has a
-    risk of 1 where it gives that class, and 0 elsewhere. A missing value has no place in the order.
+    risk of 1 where it gives that class, and 0 elsewhere. A missing value or a special code has no place in the order.
     """
     _require_an_order(program, feature)
-    if feature not in (own.name for own in program.inputs):
+    if program.variables[feature] not in program.tested:
         return None
-    grid, positive = grid_of(program.inputs, every_rule(program)), positive_position(program, positive_class)
-    axis = grid.axes[feature]
-    cells = [1 << cell for cell in positions(axis.cells(Missing(feature, negated=True)))]
-    steps = [pair if increasing else pair[::-1] for pair in pairwise(cells)]
-    search, verdict = _in_sum if program.combine else _in_list, None
-    for step, found in search(program, grid, feature, steps, positive):
-        if found is not UNDECIDED:
-            low, high = (grid.example({**found, feature: cell}) for cell in step)
-            if risk_of(program, low, positive) > risk_of(program, high, positive):
-                return (low, high) if increasing else (high, low)
-        verdict = UNDECIDED  # or rounding hides the step on this row
+    positive = positive_position(program, positive_class)
+    grid, cells = _ordered_cells(program, feature)
+    paths = [
+        [pair if move < 0 else pair[::-1] for pair, move in zip(pairs, SHAPES[shape], strict=True)]
+        for pairs in combinations(pairwise(cells), len(SHAPES[shape]))
+    ]
+    search = _by_changes if program.combine or len(SHAPES[shape]) > 1 else _in_list
+    raw, verdict = RawRows(grid, derivations(program)), None
+    for path, found in islice(search(program, grid, feature, paths, positive), _MOST_UNREAL):
+        used = [cell for cell in cells if any(cell in step for step in path)]
+        if found is not UNDECIDED and (rows := _rows_along(program, raw, found, feature, used)):
+            risks = {cell: risk_of(program, row, positive) for cell, row in zip(used, rows, strict=True)}
+            if all(risks[higher] > risks[lower] for higher, lower in path):
+                return rows
+        verdict = UNDECIDED  # or rounding hides the step on these rows, or the formulas allow none
     return verdict
+
+
+def fed_by(program: Program, feature: str) -> list[str]:
+    """The derived values that the model tests and that are worked out from this column or derived value."""
+    return [
+        name
+        for name, derivation in derivations(program).items()
+        if name != feature and feature in derivation.uses and program.variables[name] in program.tested
+    ]
+
+
+def breach_through_formulas(
+    program: Program, column: str, shape: str, positive_class: Any = None
+) -> tuple[Row, ...] | None:
+    """Rows that differ in this column alone, and so in what is derived from it. Finding none proves nothing."""
+    feature, positive = program.variables[column], positive_position(program, positive_class)
+    model = replace(program, decisions=())
+    rows = [row for row in find_witnesses(model).rows if all(map(_is_ordinary, row.values()))]
+    rows = [usual_row(program.inputs) | row for row in sorted(rows, key=lambda row: len(str(row)))]
+    met = (row[column] for row in rows if read_value(feature, row[column]) not in (None, *feature.codes))
+    values: list[Any] = list(feature.order) or sorted(
+        islice(dict.fromkeys([*usual_values(feature)[:12], *met]), _VALUES_TRIED)
+    )  # type: ignore[type-var]
+    varied = [row | {column: value} for row in rows[:: len(rows) // _ROWS_VARIED + 1] for value in values]
+    if not varied:
+        return None
+    answers = evaluate(model, as_columns(varied))
+    risks = answers.predictions
+    if positive is not None:
+        shares = answers.probabilities
+        risks = risks == program.target.classes[positive] if shares is None else shares[:, positive]
+    for number, moves in enumerate(np.sign(np.diff(risks.astype(float).reshape(-1, len(values)))).tolist()):
+        steps = iter(enumerate(moves, number * len(values)))
+        places = [next((at for at, move in steps if move == wanted), None) for wanted in SHAPES[shape]]
+        if None not in places:
+            return tuple(varied[at] for at in sorted({(place or 0) + side for place in places for side in (0, 1)}))
+    return None
+
+
+def with_lets_as_columns(program: Program) -> Program:
+    """For a learner, which wants the rules that break a direction whether or not the formulas let a row reach them."""
+    return replace(program, features=tuple(program.variables.values()), lets=(), decisions=())
 
 
 def positive_position(program: Program, given: Any = None) -> int | None:
     """Of the class that is given, or that the file names, or else of the rarer one. None for a regression."""
-    target, rules = program.target, program.lists[0].all_rules
+    target = program.target
+    rules = program.lists[0].all_rules if program.lists else ()
     if not target.classes and given is None:
         return None
     if given is None:
@@ -64,6 +133,8 @@ def positive_position(program: Program, given: Any = None) -> int | None:
         return len(sizes) - 1 - sizes[::-1].index(min(sizes))
     if program.combine is None and len(target.classes) == 2:
         return int(target.classes[0] == rules[-1].outcome)
+    if isinstance(program.combine, Sum) and set(target.classes) == {0, 1}:
+        return target.classes.index(1)
     raise RulecError("say whose risk is meant, with --positive-class (positive_class)")
 
 
@@ -78,80 +149,147 @@ def _risk(outcome: Any, probabilities: Sequence[float] | None, classes: Sequence
     return probabilities[positive] if probabilities else float(outcome == classes[positive])
 
 
-def _require_an_order(program: Program, feature: str) -> None:
-    kinds = {own.name: own.kind for own in program.features}
-    if feature not in kinds:
-        raise RulecError(f"the rules have no feature {feature!r}{suggestion(feature, kinds)}")
-    if kinds[feature] not in (Kind.NUMBER, Kind.BOOLEAN):
-        raise RulecError(f"{feature!r} is a {kinds[feature]}, whose values have no order, so it has no direction")
-    if isinstance(program.combine, Vote) or (program.combine and len(program.combine.start) > 1):
+def _is_ordinary(value: Any) -> bool:
+    return not isinstance(value, float) or value == 0 or 1e-9 < abs(value) < 1e12
+
+
+def _require_an_order(program: Program, name: str) -> None:
+    feature, combine = program.variables.get(name), program.combine
+    if feature is None:
+        raise RulecError(f"the rules have no feature {name!r}{suggestion(name, program.variables)}")
+    if feature.kind.is_date:
+        lets = " or ".join(map(repr, fed_by(program, name))) or "a value that is derived from it"
+        raise RulecError(f"{name!r} is a {feature.kind}, which only formulas use; ask about {lets}")
+    is_operand = any(term.feature == name for term in program.terms)
+    if feature.kind not in (Kind.NUMBER, Kind.BOOLEAN) and (not feature.order or is_operand):
+        raise RulecError(f"{name!r} is a {feature.kind}, whose values have no order, so it has no direction")
+    if isinstance(combine, Vote) or (combine and len(combine.start) > 1):
         raise RulecError(
             "directions are proved for lists, cards and sums with one score; not for a vote or many scores"
         )
+    if combine and combine.exposure == name:
+        raise RulecError(f"{name!r} is the exposure, which multiplies the prediction; it has no direction to prove")
+
+
+def _ordered_cells(program: Program, feature: str) -> tuple[Grid, list[int]]:
+    """The cells that have a place in the order. A term moves within a cell too, so then they are its two ends."""
+    every = [Missing(tested.name) for tested in program.tested]
+    grid = grid_of(program, every_rule(program), every)
+    axis = grid.axes[feature]
+    if not isinstance(axis, NumberAxis):
+        present = axis.cells(Missing(feature, negated=True))
+        return grid, [cell for cell in map(axis.cell, axis.feature.order or (False, True)) if cell & present]
+    if not any(term.feature == feature and term.slopes[0] for term in program.terms):
+        return grid, [1 << cell for cell in positions(axis.amounts)]
+    values = set()
+    for cell in positions(axis.amounts):
+        low, high = axis.ends(cell)
+        known = next(filter(math.isfinite, (low, high)), 0.0)
+        width = max(math.ceil(abs(known)), 1.0)
+        values |= {low if math.isfinite(low) else known - width, high if math.isfinite(high) else known + width}
+    grid = grid_of(program, every_rule(program), [*every, *(point(feature, float(value)) for value in values)])
+    return grid, [grid.axes[feature].cell(value) for value in sorted(values)]
+
+
+def _rows_along(program: Program, raw: RawRows, box: Box, feature: str, cells: Sequence[int]) -> tuple[Row, ...]:
+    """A row of the box for each of the feature's cells, all alike to the rest of the model; or none."""
+    if (first := raw.row_in(box | {feature: cells[0]})) is None:
+        return ()
+    around = raw.box_around(first)
+    later = (raw.row_in(around | {feature: cell}, near=first) for cell in cells[1:])
+    rows = tuple(usual_row(program.inputs) | row for row in (first, *later) if row is not None)
+    assert not isinstance(program.combine, Vote)
+    operands = {term.feature for term in program.terms} | {program.combine and program.combine.exposure}
+    others = {
+        tuple(value for name, value in read_row(program, row).items() if name in operands - {feature}) for row in rows
+    }
+    return rows if len(rows) == len(cells) and len(others) == 1 else ()
 
 
 def _in_list(
-    program: Program, grid: Grid, feature: str, steps: Sequence[Step], positive: int | None
-) -> Iterator[tuple[Step, Box | Undecided]]:
+    program: Program, grid: Grid, feature: str, paths: Sequence[list[Step]], positive: int | None
+) -> Iterator[tuple[list[Step], Box | Undecided]]:
     rules = program.lists[0].all_rules
     risks = [_risk(rule.outcome, rule.probabilities, program.target.classes, positive) for rule in rules]
     whole = [grid.box(rule.tests) for rule in rules]
     boxes = [None if box is None else _without(box, feature) for box in whole]
     along, obstacles = Obstacles(grid, whole, 1), Obstacles(grid, boxes, steps_each(len(rules)))
     searches = 0
-    for step in steps:
-        low, high = (along.touching({feature: cell}) for cell in step)
+    for path in paths:
+        low, high = (along.touching({feature: cell}) for cell in path[0])
         # Of the two rules that decide, the earlier holds on one side only.
         for earlier in positions(low ^ high):
-            is_low, own = low >> earlier & 1, boxes[earlier] or {}
-            for later in positions((high if is_low else low) & obstacles.touching(own) & -(2 << earlier)):
+            is_low = low >> earlier & 1
+            box = boxes[earlier] or {}
+            for later in positions((high if is_low else low) & obstacles.touching(box) & -(2 << earlier)):
                 first, second = (earlier, later) if is_low else (later, earlier)
                 if risks[first] > risks[second]:
                     if (searches := searches + 1) > _MOST_SEARCHES:
-                        yield step, UNDECIDED
+                        yield path, UNDECIDED
                         return
                     before = low & (1 << first) - 1 | high & (1 << second) - 1
-                    found = obstacles.escape(intersection(own, boxes[later] or {}) or {}, before)
-                    if found is not None:
+                    both = intersection(box, boxes[later] or {}) or {}
+                    for found in islice(obstacles.escapes(both, before), _BOXES_TRIED):
                         obstacles.steps = max(obstacles.steps // 2, steps_each(_MOST_SEARCHES))
-                        yield step, found
+                        yield path, found
 
 
-def _in_sum(
-    program: Program, grid: Grid, feature: str, steps: Sequence[Step], positive: int | None
-) -> Iterator[tuple[Step, Box | Undecided]]:
-    total = program.combine
-    assert isinstance(total, Sum)
-    rises = (total.scale / total.divisor * total.slope > 0) == (positive != 0)
-    testing = (
-        own for own in program.lists if any(test.feature == feature for rule in own.rules for test in rule.tests)
-    )
-    lists = [regions(grid, own.all_rules) for own in testing]
-    for step in steps:
-        if UNDECIDED in lists:
-            yield step, UNDECIDED
+def _by_changes(
+    program: Program, grid: Grid, feature: str, paths: Sequence[list[Step]], positive: int | None
+) -> Iterator[tuple[list[Step], Box | Undecided]]:
+    """Adds up what each list and term changes in each step of a path. A first-match list is a sum of its risks."""
+    total, axis = program.combine, grid.axes[feature]
+    assert not isinstance(total, Vote)
+    sign = 1 if total is None or (total.scale / total.divisor * total.slope > 0) == (positive != 0) else -1
+    slope = sign * sum(term.slopes[0] for term in program.terms if term.feature == feature)
+    slack = math.inf if program.terms else rounding_of(program) if total else 0.0
+
+    def risk(rule: Rule) -> float:
+        return (
+            sign * addend(rule) if total else _risk(rule.outcome, rule.probabilities, program.target.classes, positive)
+        )
+
+    lists = []
+    for rule_list in program.lists:
+        if any(test.feature == feature for rule in rule_list.rules for test in rule.tests):
+            if (decided := regions(grid, rule_list.all_rules)) is UNDECIDED:
+                yield [], UNDECIDED
+                return
+            lists.append([(box, risk(rule)) for box, rule in decided])
+
+    @cache
+    def changes(step: Step) -> list[Pieces]:
+        terms = [_changes(decided, feature, step) for decided in lists]
+        if slope:
+            terms.append([({}, (slope * (axis.example(step[1]) - axis.example(step[0])),))])  # type: ignore[operator]
+        return [pieces for pieces in terms if any(change for _, (change,) in pieces)]
+
+    @cache
+    def may_fall(step: Step) -> bool:
+        return any(change < 0 for pieces in changes(step) for _, (change,) in pieces)
+
+    for path in (path for path in paths if all(map(may_fall, path))):
+        terms = [
+            [(box, tuple(change * (at == place) for at in range(len(path)))) for box, (change,) in pieces]
+            for place, step in enumerate(path)
+            for pieces in changes(step)
+        ]
+        if (found := reachable(terms, (0.0,) * len(path), _cannot_fall)) is UNDECIDED:
+            yield path, UNDECIDED
             return
-        changes = (_changes(own, feature, step, 1 if rises else -1) for own in lists if own is not UNDECIDED)
-        terms = [pieces for pieces in changes if any(change for _, (change,) in pieces)]
-        if all(change >= 0 for pieces in terms for _, (change,) in pieces):
-            continue
-        found = reachable(terms, (0.0,), _cannot_fall)
-        if found is UNDECIDED:
-            yield step, found
-            return
-        if found:
-            yield step, found[min(found)]
-        elif program.card is None:  # rises make up for falls in exact arithmetic, but a model's sums are rounded
-            yield step, UNDECIDED
+        yield from ((path, found[totals]) for totals in sorted(found)[:_BOXES_TRIED])
+        # Where rises only just make up for falls, the rounding of the real sum could tip it.
+        if not found and slack and reachable(terms, (-slack,) * len(path), _cannot_fall):
+            yield path, UNDECIDED
 
 
-def _changes(decided: list[tuple[Box, Rule]], feature: str, step: Step, sign: int) -> Pieces:
+def _changes(decided: list[tuple[Box, float]], feature: str, step: Step) -> Pieces:
     """How the step changes what one list adds, by the other features."""
     low, high = (
-        [(_without(box, feature), rule) for box, rule in decided if box.get(feature, -1) & cell] for cell in step
+        [(_without(box, feature), risk) for box, risk in decided if box.get(feature, -1) & cell] for cell in step
     )
     return [
-        (shared, (sign * (_addend(after) - _addend(before)),))
+        (shared, (after - before,))
         for box, before in low
         for other, after in high
         if (shared := intersection(box, other)) is not None
@@ -159,12 +297,11 @@ def _changes(decided: list[tuple[Box, Rule]], feature: str, step: Step, sign: in
 
 
 def _cannot_fall(totals: Totals, rest: Sequence[Pieces]) -> bool:
-    return totals[0] + sum(min(change for _, (change,) in pieces) for pieces in rest) >= 0
-
-
-def _addend(rule: Rule) -> float:
-    assert isinstance(rule.outcome, tuple)
-    return rule.outcome[0]
+    """In some step of the path."""
+    return any(
+        total + sum(min(changes[place] for _, changes in pieces) for pieces in rest) >= 0
+        for place, total in enumerate(totals)
+    )
 
 
 def _without(box: Box, feature: str) -> Box:

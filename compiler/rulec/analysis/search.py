@@ -60,13 +60,18 @@ class Obstacles:
 
     def escape(self, box: Box, obstacles: int) -> Box | Undecided | None:
         """A part of the box that none of the given obstacles touches, or None if they cover it."""
+        return next(self.escapes(box, obstacles), None)
+
+    def escapes(self, box: Box, obstacles: int) -> Iterator[Box | Undecided]:
+        """Disjoint parts that make up all that the obstacles leave of the box. At the cap, the last is UNDECIDED."""
         pending = [(box, obstacles & self.touching(box), *self._ways_out(box))]
         for _ in range(self.steps):
             if not pending:
-                return None
+                return
             box, live, narrower, exits = pending.pop()
             if not live:
-                return box
+                yield box
+                continue
             chosen = _hardest_to_avoid(live, exits)
             if chosen is None:
                 continue
@@ -84,7 +89,8 @@ class Obstacles:
                         _counted_down(exits, was ^ narrow),
                     )
                 )
-        return UNDECIDED if pending else None
+        if pending:
+            yield UNDECIDED
 
     def _ways_out(self, box: Box) -> tuple[dict[str, int], _Counts]:
         """For each of the box's features, the obstacles that leave out some of its cells there; and for each obstacle,
@@ -96,24 +102,32 @@ class Obstacles:
 
 
 class Reach:
-    """In a first-match list, a row reaches a rule if no earlier one holds. In a vote, every row does."""
+    """In a first-match list, a row reaches a rule if no earlier one holds. In a vote, every row does.
 
-    def __init__(self, grid: Grid, rules: Sequence[Rule], ordered: bool = True, steps: int | None = None) -> None:
-        self.grid, self.rules, self._ordered = grid, rules, ordered
+    No row lies in an `impossible` box.
+    """
+
+    def __init__(self, grid: Grid, rules: Sequence[Rule], ordered: bool = True, impossible: Sequence[Box] = ()) -> None:
+        self.grid, self.rules, self.ordered = grid, rules, ordered
         self.boxes = [grid.box(rule.tests) for rule in rules]
-        self.obstacles = Obstacles(grid, self.boxes, steps or steps_each(sum(len(rule.tests) + 1 for rule in rules)))
+        steps = steps_each(sum(len(rule.tests) + 1 for rule in rules))
+        self.obstacles = Obstacles(grid, [*self.boxes, *impossible], steps)
+        self._impossible = (1 << len(impossible)) - 1 << len(rules)
 
     @classmethod
     def of(cls, program: Program) -> "Reach":
         """For a first-match list or a vote. Its rules are those of the program, then the default."""
         rules = program.lists[0].all_rules
-        return cls(grid_of(program.inputs, rules), rules, ordered=not isinstance(program.combine, Vote))
+        return cls(grid_of(program, rules), rules, ordered=not isinstance(program.combine, Vote))
 
     def reaching(self, position: int, box: Box | None) -> Box | Undecided | None:
         """A part of the box whose rows reach the rule at `position`."""
+        return next(self.all_reaching(position, box), None)
+
+    def all_reaching(self, position: int, box: Box | None) -> Iterator[Box | Undecided]:
         if box is None or not all(box.values()):
-            return None
-        return self.obstacles.escape(box, (1 << position) - 1 if self._ordered else 0)
+            return iter(())
+        return self.obstacles.escapes(box, self._impossible | ((1 << position) - 1 if self.ordered else 0))
 
     def only_failing(self, test: Test, others: Iterable[Test]) -> Box | None:
         """The rows on which the other tests hold and `test` fails."""

@@ -23,7 +23,7 @@ _CARD = "card"
 def with_measured(program: Program) -> Program:
     """The program with a record that its statistics, if it has any, are those of its present rules."""
     record: list[tuple[str, tuple[str, ...]]] = [(_CARD, (_card_hash(program),))] if program.card else []
-    meanings = _meanings(program)
+    meanings = meanings_of(program)
     for rule_list in program.lists:
         hashes = tuple(_hashes(program, rule_list, meanings))
         record += (
@@ -41,7 +41,7 @@ def stale_parts(program: Program) -> Iterator[tuple[str, object]]:
     if not program.measured or not _has_statistics(program):
         return
     known = {value for _, values in program.measured for value in values}
-    meanings = _meanings(program)
+    meanings = meanings_of(program)
     if program.card and _card_hash(program) not in known:
         yield "the card's settings or its set of lists", program.card
     for rule_list in program.lists:
@@ -105,7 +105,7 @@ def _test_text(test: Test) -> str:
     return format_test(test)
 
 
-def _meanings(program: Program) -> dict[str, list[str]]:
+def meanings_of(program: Program) -> dict[str, list[str]]:
     """For each column and derived value, what settles the rows that a test of it takes."""
     meanings = {
         feature.name: sorted(map(value_text, (*feature.missing_ranges, *feature.missing_members)))

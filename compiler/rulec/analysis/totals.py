@@ -10,7 +10,8 @@ from operator import add
 
 from rulec.analysis.boxes import Box, Grid, intersection
 from rulec.analysis.search import UNDECIDED, Undecided
-from rulec_runtime.ir import Rule
+from rulec_runtime.cards import is_whole
+from rulec_runtime.ir import Program, Rule, Sum
 
 Totals = tuple[float, ...]
 Pieces = list[tuple[Box, Totals]]
@@ -69,3 +70,19 @@ def _in_runs(terms: Sequence[Pieces]) -> list[Pieces]:
         seen |= names
         order.append(pieces)
     return order
+
+
+def addend(rule: Rule) -> float:
+    """What a rule adds to a sum with one score."""
+    assert isinstance(rule.outcome, tuple)
+    return rule.outcome[0]
+
+
+def rounding_of(program: Program) -> float:
+    """More than the sum of a program's lists can change by, if they are added in another order."""
+    total = program.combine
+    assert isinstance(total, Sum)
+    if program.card and is_whole(program.card, program.lists):
+        return 0.0
+    largest = (max(abs(addend(rule)) for rule in rule_list.all_rules) for rule_list in program.lists)
+    return (abs(total.start[0]) + sum(largest)) * len(program.lists) * (1e-6 if total.float32 else 1e-14)
