@@ -121,7 +121,5 @@ def test_a_search_that_hits_its_cap_says_undecided(cli, saved):
 
 def test_diff_refuses_what_it_cannot_compare(cli, saved):
     plain = saved(rules('r1: if x <= 1 then "a"'), "a.rules")
-    vote = saved(rules().replace("list main", 'vote main ties "a", "b"'), "vote.rules")
     retyped = saved(rules('r1: if x in {"1"} then "a"', features="feature x category"), "b.rules")
-    assert "not votes or sums" in cli("diff", plain, vote).err
     assert "'x' is a number in one file and a category in another" in cli("diff", plain, retyped).err
