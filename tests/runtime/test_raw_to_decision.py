@@ -212,3 +212,10 @@ def test_a_mistake_is_located(lines, at, said):
     (problem,) = raised.value.problems
     assert said in problem.message
     assert problem.source_line[problem.column - 1 :].startswith(at)
+
+
+@pytest.mark.parametrize("figures", ["weight 2.5", "rows 3, weight 2.5", 'weight 2.5, probabilities "bad" 1, "good" 0'])
+def test_a_weight_stands_beside_other_figures(figures):
+    program = rulec.parse(f'{HEAD}list m\n  d: else "bad" [{figures}]\n')
+    assert program.lists[0].default.weight == 2.5
+    assert f"[{figures}]" in rulec.dumps(program)

@@ -212,16 +212,20 @@ def _rule_lines(rule: Rule, target: Target, wrap: bool) -> Iterator[str]:
         yield f"  {name_text(rule.id)}: if {format_test(rule.tests[0])}"
         yield from (f"      and {format_test(test)}" for test in rule.tests[1:])
         line = f"      then {value_text(rule.outcome)}"
-    weight = "" if rule.weight is None else f" [weight {number_text(rule.weight)}]"
-    yield line + weight * (rule.reason is None)
+    has_figures = rule.rows is not None or rule.probabilities is not None
+    if rule.weight is not None and not has_figures and rule.reason is None:  # a whole model has a line for each leaf
+        yield f"{line} {statistics_text(rule, target)}"
+        return
+    yield line
     if rule.reason is not None:
-        yield f"      because {string_text(rule.reason)}{weight}"
-    if rule.rows is not None or rule.probabilities is not None:
+        yield f"      because {string_text(rule.reason)}"
+    if has_figures or rule.weight is not None:
         yield f"      {statistics_text(rule, target)}"
 
 
 def statistics_text(rule: Rule, target: Target) -> str:
     statistics = [] if rule.rows is None else [f"rows {rule.rows}"]
+    statistics += [] if rule.weight is None else [f"weight {number_text(rule.weight)}"]
     if rule.probabilities is not None:
         shares = zip(target.classes, rule.probabilities, strict=True)
         statistics.append("probabilities " + ", ".join(f"{value_text(c)} {number_text(p)}" for c, p in shares))

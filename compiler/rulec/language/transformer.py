@@ -236,14 +236,14 @@ class ToStatement(Transformer[Token, Statement]):
     def default(self, children: list[Any]) -> RuleLine:
         return self.rule([children[0], [], *children[1:]])
 
-    def counted_statistics(self, children: list[Any]) -> tuple[int, Shares]:
-        return _count(children[0]), children[1] or []
+    def counted_statistics(self, children: list[Any]) -> tuple[int | None, Shares, float | None]:
+        *counts, shares = children
+        given = _settings(counts, lambda word, arguments: {word.value: arguments[0]})
+        rows = _count(given["rows"]) if "rows" in given else None
+        return rows, shares or [], float(given["weight"]) if "weight" in given else None
 
     def bare_statistics(self, children: list[Shares]) -> tuple[None, Shares]:
         return None, children[0]
-
-    def weight(self, children: list[Token]) -> tuple[None, Shares, float]:
-        return None, [], float(children[0])
 
     def share(self, children: list[Token]) -> tuple[Value, float]:
         return _value(children[0]), float(children[1])
