@@ -193,7 +193,7 @@ def test_a_tree_imitates_a_model(iris):
         ({"max_depth": 0}, "at least 1"),
         ({"ordered": ["colour=red,green"]}, "lacks 'blue'"),
         ({"ordered": ["color=red"]}, "did you mean 'colour'"),
-        ({"ordered": ["amount=1,2"]}, "holds numbers"),
+        ({"ordered": ["amount=1,2"]}, "is a number, which has its own order"),
     ],
 )
 def test_wrong_options_are_refused_with_what_is_allowed(untidy, options, message):
@@ -222,3 +222,36 @@ def test_a_date_as_a_number_is_split_exactly(criterion, last):
     days = 20240101 + np.arange(180) % 9
     program = rulec.learn({"day": days}, days > last, method="tree", criterion=criterion)
     assert (program.predict({"day": days}) == (days > last)).all()
+
+
+@pytest.fixture
+def bureau():
+    """Low scores and one code are bad; the other code is good, though it is the lowest number."""
+    random, size = np.random.default_rng(0), 600
+    score = random.choice([-9, -1, np.nan, 0], size, p=[0.15, 0.15, 0.1, 0.6])
+    score = np.where(score == 0, random.integers(300, 800, size), score)
+    X = pd.DataFrame({"bureau": score, "debt": random.random(size), "income": random.random(size) + 1})
+    return X, (score == -1) | ((score > 0) & (score < 500))
+
+
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_a_special_code_is_no_amount(bureau, noise):
+    X, y = bureau
+    y = y ^ (np.random.default_rng(1).random(len(y)) < noise)
+    program = rulec.learn(X, y, method="tree", special={"bureau": [-1, -9]}, derive={"ratio": "debt / income"})
+    bounds = [getattr(test, side, None) for rule in program.rules for test in rule.tests for side in ("lower", "upper")]
+    assert all(bound.value > 0 for bound in bounds if bound)
+    rules = program.lists[0].all_rules
+    assert np.bincount(evaluate(program, X).chosen, minlength=len(rules)).tolist() == [rule.rows for rule in rules]
+    assert noise or (program.predict(X) == y).all()
+
+
+def test_a_session_keeps_its_codes_and_formulas(bureau, tmp_path):
+    X, y = bureau
+    session = rulec.TreeSession(X, y, held_out=bureau, special={"bureau": [-1, -9]}, derive={"ratio": "debt / income"})
+    session.split("bureau = -1")
+    session.split("ratio <= 0.3")
+    session.split("bureau > 500")
+    assert session.tree.training == session.tree.held_out
+    session.save(tmp_path / "d.json")
+    assert rulec.TreeSession.load(tmp_path / "d.json", X, y).program == session.program

@@ -19,17 +19,26 @@ from rulec.base.options import take_options
 from rulec.ensembles.sample import frame_of
 from rulec.language.printer import dumps
 from rulec.learners.task import Task
-from rulec.learners.tree.columns import with_orders
-from rulec.learners.tree.decisions import CHOICE, OWN, Decisions, Settings, read_decisions, require_classes
+from rulec.learners.tree.decisions import (
+    CHOICE,
+    COLUMN_OPTIONS,
+    OWN,
+    Decisions,
+    Settings,
+    read_decisions,
+    require_classes,
+)
 from rulec.learners.tree.session import Session
 from rulec.learners.tree.views import HeldOut
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.reading import Reading
 from rulec.tables.writing import spreadsheet_safe
 from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program
 
-_ROW_FLAGS = ("holdout", "seed", "test", *(option.name for group in (Data, Reading) for option in fields(group)))
+_READING_FLAGS = tuple(option.name for group in (Data, Reading) for option in fields(group))
+_ROW_FLAGS = ("holdout", "seed", "test", "split_by", *COLUMN_OPTIONS, *_READING_FLAGS)
 
 
 @dataclass
@@ -79,7 +88,6 @@ class Study:
         self._read(path, self._row_flags(flags, saved), saved)
         given = {name: value for name, value in flags.items() if name in Settings().by_name()}
         settings = Settings.named((saved.settings.by_name() if saved else {}) | given).resolved(self.task.target)
-        with_orders(self.task.table, settings.tree.ordered)  # the page cannot mend this option, so refuse it now
         self.first_settings = settings
         self._flags = _as_saved({name: settings.by_name()[name] for name in given})
         self.session: Session | None = None
@@ -131,7 +139,7 @@ class Study:
         session, target = self.started(), self.task.target
         program = session.tree.program
         parts = []
-        sides = {"training": (self.task.table, self.task.goal)} | ({"held out": self.held_out} if self.held_out else {})
+        sides = {"training": (self.task.rows, self.task.goal)} | ({"held out": self.held_out} if self.held_out else {})
         for (part, (table, labels)), numbers in zip(sides.items(), self._row_numbers, strict=False):
             assigned = {"row": numbers, "part": part, "rule_id": evaluate(program, table).rule_ids}
             actual = pd.DataFrame({target.name: np.array(target.classes, object)[labels.values]})
@@ -159,10 +167,12 @@ class Study:
         rest: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in flags.items()
         }
-        data, reading = take_options(Data, rest), take_options(Reading, rest)
+        data = take_options(Data, rest)
+        reading = take_options(Reading, rest)
+        columns = take_options(ColumnOptions, rest)
         if data.target is None:
             raise RulecError("say what to predict: --target COLUMN")
-        request = Request(path, data, learning=Learning(method="tree", **rest), reading=reading)
+        request = Request(path, data, learning=Learning(method="tree", **rest), reading=reading, columns=columns)
         everything = read_task(request)
         if not everything.target.classes:
             raise RulecError(

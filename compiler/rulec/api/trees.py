@@ -1,16 +1,17 @@
 """`rulec.TreeClassifier` and `rulec.TreeSession`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from rulec.estimators import ProgramClassifier
-from rulec.learners.preparing import prepare_task
+from rulec.learners.preparing import RawColumns, prepare_task
 from rulec.learners.task import Task
-from rulec.learners.tree.decisions import Decisions, Settings, read_decisions, require_classes
+from rulec.learners.tree.decisions import COLUMN_OPTIONS, Decisions, Settings, read_decisions, require_classes
 from rulec.learners.tree.options import TreeOptions
 from rulec.learners.tree.session import Session
 from rulec.learners.tree.views import HeldOut
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.frames import declared_table, paired
 from rulec.tables.labels import labels_for
 from rulec_runtime.errors import RulecError
@@ -39,7 +40,9 @@ class TreeClassifier(ProgramClassifier):
         cp: float = TreeOptions.cp,
         overfit: str = TreeOptions.overfit,
         prune_confidence: float = TreeOptions.prune_confidence,
-        ordered: Collection[str] = (),
+        ordered: Any = (),
+        special: Any = (),
+        derive: Any = (),
         categorical: Collection[str] = (),
         max_rules: int | None = None,
         max_conditions: int | None = None,
@@ -57,6 +60,8 @@ class TreeClassifier(ProgramClassifier):
         self.overfit = overfit
         self.prune_confidence = prune_confidence
         self.ordered = ordered
+        self.special = special
+        self.derive = derive
         self.categorical = categorical
         self.max_rules = max_rules
         self.max_conditions = max_conditions
@@ -87,9 +92,10 @@ class TreeSession(Session):
         categorical: Collection[str] = (),
         **options: Any,
     ) -> None:
+        columns = {name: options.pop(name) for name in COLUMN_OPTIONS if name in options}
         settings = Settings.named(options)
-        task = prepare_task(X, y, task="classification", categorical=categorical, sample_weight=sample_weight)
-        super().__init__(task, _held_out(task, held_out), Decisions(task.target, settings))
+        task = _task(X, y, categorical, sample_weight, columns)
+        super().__init__(task, _held_out(task, held_out), Decisions(task.target, settings, rows=columns))
 
     @classmethod
     def load(
@@ -103,12 +109,17 @@ class TreeSession(Session):
         categorical: Collection[str] = (),
     ) -> Self:
         """Replay the decisions that `save` wrote, on the same rows or on others, and go on from there."""
-        task = prepare_task(X, y, task="classification", categorical=categorical, sample_weight=sample_weight)
-        session = cls.__new__(cls)
         decisions = read_decisions(Path(path))
+        task = _task(X, y, categorical, sample_weight, decisions.rows)
+        session = cls.__new__(cls)
         require_classes(Path(path), decisions, task.target)
         Session.__init__(session, task, _held_out(task, held_out), decisions)
         return session
+
+
+def _task(X: Any, y: Any, categorical: Collection[str], weights: Any, options: Mapping[str, Any]) -> Task:
+    columns = RawColumns(ColumnOptions(**{name: options[name] for name in COLUMN_OPTIONS if name in options}))
+    return prepare_task(X, y, task="classification", categorical=categorical, sample_weight=weights, columns=columns)
 
 
 def _held_out(task: Task, given: tuple[Any, Any] | None) -> HeldOut | None:
@@ -116,7 +127,7 @@ def _held_out(task: Task, given: tuple[Any, Any] | None) -> HeldOut | None:
         return None
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise RulecError("held_out must be a pair (X, y)")
-    table, labels = declared_table(given[0], task.table.features), labels_for(task.target, paired(*given))
+    table, labels = declared_table(given[0], task.features), labels_for(task.target, paired(*given))
     if not 0 < table.row_count == len(labels.values):
         sizes = f"{counted(table.row_count, 'row')} and {counted(len(labels.values), 'label')}"
         raise RulecError(f"held_out needs a label for each row, and at least one row; got {sizes}")

@@ -18,13 +18,17 @@ from rulec_runtime.errors import RulecError
 
 @dataclass(frozen=True)
 class Growing:
-    """The flags of `Learning` that apply to a tree that is grown step by step."""
+    """The flags of `learn` that apply to a tree that is grown step by step."""
 
     max_rules: int | None = option(None, "At most this many rules, beside the default.")
     max_conditions: int | None = option(None, "At most this many conditions in a rule.")
     seed: int = option(Learning.seed, "The same seed holds out the same rows.")
     holdout: float = option(Learning.holdout, "The share of rows that is held out, only to measure the trees.")
     test: Path | None = option(None, "Measure on this table, and grow on all of DATA.")
+    split_by: str | None = option(None, "Hold out the latest rows by this column of dates or numbers.")
+    derive: tuple[str, ...] = option((), "A value to work out, as in 'age = years(born, applied)'. Repeatable.")
+    special: tuple[str, ...] = option((), "Values of a number that are codes, as in 'bureau=-1,-9'. Repeatable.")
+    ordered: tuple[str, ...] = option((), "The order of a column's categories, as in 'size=S,M,L'. Repeatable.")
 
 
 @dataclass(frozen=True)

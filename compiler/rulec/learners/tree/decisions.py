@@ -19,6 +19,8 @@ from rulec_runtime.ir import Target
 from rulec_runtime.text import plain_text
 
 FORMAT, VERSION = "rulec tree decisions", 2
+COLUMN_OPTIONS = ("derive", "special", "ordered")
+"""They shape the columns that the steps test, so a file keeps them among its `rows`."""
 
 CHOICE, OWN, FINISH, AUTOMATIC = "choice", "own", "finish", "automatic"
 """Who made a step: the expert, from the offers or in their own words; the first of `finish`; or the criterion."""
@@ -61,7 +63,7 @@ class Settings:
             plain_text(target.classes[class_position(target, label)]): share
             for label, share in self.questions.ask_classes.items()
         }
-        tree = replace(self.tree, costs=costs, ordered=tuple(self.tree.ordered))
+        tree = replace(self.tree, costs=costs)
         return replace(self, tree=tree, questions=replace(self.questions, ask_classes=shares))
 
 
@@ -94,7 +96,7 @@ class Checkpoint:
 class Decisions:
     """`earlier` is what undoing goes back to, the latest last.
 
-    `rulec grow` adds the flags that chose the `rows`, and the options that it was given as `flags`.
+    `rows` are the options that chose the rows and columns. `flags` are the others that `rulec grow` was given.
     """
 
     target: Target
@@ -138,14 +140,16 @@ def read_decisions(path: Path) -> Decisions:
     def state(saved: Mapping[str, Any]) -> tuple[Settings, tuple[Decision, ...]]:
         # Version 1 does not say what is pinned: only the expert's own splits were.
         steps = tuple(Decision(**{"pinned": step["by"] == OWN} | step) for step in saved["steps"])
-        return Settings.named(saved["options"]), steps
+        return Settings.named({name: value for name, value in saved["options"].items() if name != "ordered"}), steps
 
     try:
         target = Target(str(content["target"]), tuple(content["classes"]))
         earlier = tuple(Checkpoint(*state(saved), int(saved["kept"])) for saved in content.get("earlier", ()))
-        return Decisions(
-            target, *state(content), earlier, dict(content.get("rows", {})), dict(content.get("flags", {}))
-        )
+        rows = dict(content.get("rows", {}))
+        if ordered := content["options"].get("ordered"):  # it was once an option of the tree
+            rows["ordered"] = ordered
+        flags = {name: value for name, value in content.get("flags", {}).items() if name != "ordered"}
+        return Decisions(target, *state(content), earlier, rows, flags)
     except RulecError as error:
         raise RulecError(f"{path} is damaged: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):

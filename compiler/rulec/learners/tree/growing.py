@@ -49,7 +49,7 @@ class Growth:
         )
 
     def cuts(
-        self, number: int, top: int = 1, per_column: int = 1, within_cp: bool = False, min_share: float = 0.0
+        self, number: int, top: int | None = 1, per_column: int = 1, within_cp: bool = False, min_share: float = 0.0
     ) -> list[Cut]:
         others = []
         if self.splitter.options.criterion in ("auc-semi-global", "auc-global"):

@@ -41,7 +41,6 @@ class TreeOptions:
     cp: float = option(0.0, "A split must remove more than this share of the root's errors; 0 turns the test off.")
     overfit: str = option("leafcut", f"How the tree is kept small: {', '.join(OVERFIT_MODES)}.")
     prune_confidence: float = option(0.25, "The confidence of --overfit prune; a smaller one prunes more.")
-    ordered: tuple[str, ...] = option((), "The order of a column's categories, as COLUMN=low,mid,high. Repeatable.")
 
     def __post_init__(self) -> None:
         require_choice("criterion", self.criterion, CRITERIA)
@@ -52,8 +51,6 @@ class TreeOptions:
         require_choice("overfit", self.overfit, OVERFIT_MODES)
         if not (_is_number(self.prune_confidence) and 0 < self.prune_confidence <= 0.5):
             raise RulecError(f"prune_confidence must be above 0 and at most 0.5; got {self.prune_confidence!r}")
-        if not isinstance(self.ordered, tuple | list) or not all(isinstance(entry, str) for entry in self.ordered):
-            raise RulecError(f"ordered must be a list of texts such as 'size=small,large'; got {self.ordered!r}")
         self._check_entropy()
         self._check_need_of_costs()
 

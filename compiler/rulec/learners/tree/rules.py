@@ -63,4 +63,4 @@ def tree_program(tree: Tree, leaves: list[Leaf], task: Task) -> Program:
     rule_list = RuleList("main", rules, Rule("default", (), classes[leaves[-1].outcome]))
     counts = np.array([node.counts for node in nodes])
     weighted = np.array([node.weights * (node.size / node.weights.sum()) for node in nodes])
-    return with_counts(Program(task.table.features, task.target, (rule_list,)), counts, weighted)
+    return with_counts(Program(task.features, task.target, (rule_list,), lets=task.lets), counts, weighted)

@@ -273,7 +273,7 @@ class Session:
         """Prepare the candidates, if the node is one to ask about."""
         questions = self._settings.questions
         per_column = questions.top_splits if questions.offer == "overall" else 1
-        cuts = self._growth.cuts(node, len(self._splitter.table.features) * per_column, per_column, within_cp=True)
+        cuts = self._growth.cuts(node, None, per_column, within_cp=True)
         if len(cuts) < 2 or not self._is_ambiguous(node, self._growth.test(node, cuts[0])):
             return False
         offered = self._takeable_first(node, cuts, per_column)
@@ -296,7 +296,7 @@ class Session:
     def _takeable_first(self, node: int, cuts: Sequence[Cut], per_column: int) -> list[Cut]:
         """A criterion favours slivers and long lists of categories. They are offered only for want of others."""
         questions, growth = self._settings.questions, self._growth
-        ample = growth.cuts(node, len(cuts), per_column, within_cp=True, min_share=questions.min_offer_share)
+        ample = growth.cuts(node, None, per_column, within_cp=True, min_share=questions.min_offer_share)
         short: dict[object, Cut] = {}
         long: dict[object, Cut] = {}
         for cut in (*ample, *cuts):
@@ -317,7 +317,7 @@ class Session:
 
     def _best_test_of(self, node: int, name: str) -> Test:
         table = self._splitter.table
-        for cut in self._growth.cuts(node, top=len(table.features)):
+        for cut in self._growth.cuts(node, top=None):
             if cut.feature == table.position[name]:
                 return self._growth.test(node, cut)
         raise RulecError(f"the criterion finds no split of {name!r} in this node; write out a test to force one")

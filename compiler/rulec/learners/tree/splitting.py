@@ -12,7 +12,15 @@ from rulec.learners.costs import cost_matrix
 from rulec.learners.task import Task
 from rulec.learners.tree import auc, search
 from rulec.learners.tree.auc import Floats
-from rulec.learners.tree.columns import cut_test, holds, in_both_precisions, opposite, sorted_rows, with_orders
+from rulec.learners.tree.columns import (
+    code_test,
+    cut_test,
+    holds,
+    in_both_precisions,
+    opposite,
+    search_columns,
+    sorted_rows,
+)
 from rulec.learners.tree.criteria import AUC_GAIN, GAIN_RATIO, PENALISED_GAIN, Criterion
 from rulec.learners.tree.entropies import FAMILIES, SHANNON
 from rulec.learners.tree.nodes import Node
@@ -31,6 +39,7 @@ class Cut:
     score: float
     balance: float
     feature: int
+    column: int
     missing_first: bool
     place: int
 
@@ -41,8 +50,9 @@ class Splitter:
     def __init__(self, task: Task, options: TreeOptions) -> None:
         if task.weights is not None and not task.weights.all():
             task = task.take(task.weights > 0)
-        self.task, self.options = task, options
-        self.table = with_orders(task.table, options.ordered)
+        self.task = task
+        self.options = options
+        self.table = task.table
         self.costs = None if options.costs is None else cost_matrix(options.costs, task.target)
         ones = np.ones(len(task.target.classes))
         self.class_weights: Floats = ones if self.costs is None else self.costs.sum(axis=1)
@@ -53,10 +63,8 @@ class Splitter:
         weights = np.empty(0) if task.weights is None else as_evidence(task.table.row_count, task.weights).copy()
         classes = task.goal.values.astype(np.uint32)
         self._cases = NodeRows(classes, weights, self.class_weights, self._are_counts)
-        self._values = np.require(self.table.values, requirements=["C", "W"])
-        self._is_ordered = ~self.table.is_categorical
-        self._is_ordered[list(self.table.ordered)] = True
-        self.all_rows = sorted_rows(self.table)
+        self._values, self._is_ordered, self._features = search_columns(self.table)
+        self.all_rows = sorted_rows(self.table, self._values)
         self.root = self._node(None, self.all_rows[0])
         least = options.min_samples_leaf or DEFAULT_LEAF_SIZE
         self.min_size = float(least if least >= 1 else math.ceil(round(least * self.size(self.root), 9)))
@@ -74,7 +82,7 @@ class Splitter:
         rows: Rows,
         others: Sequence[Node],
         per_column: int,
-        top: int,
+        top: int | None,
         max_errors: float = math.inf,
         min_share: float = 0.0,
     ) -> list[Cut]:
@@ -90,22 +98,25 @@ class Splitter:
         in_threads(scan, len(rows), rows.shape[1] * _SEARCH_STEPS)
         flat = found.reshape(-1, 4)
         best = np.lexsort((-flat[:, BALANCE], -flat[:, SCORE]))[:top]
+        columns = (best // per_column).tolist()
         return [
-            Cut(score, balance, index // per_column, bool(missing_first), int(place))
-            for index, (score, balance, missing_first, place) in zip(best.tolist(), flat[best].tolist(), strict=True)
+            Cut(score, balance, self._features[column], column, bool(missing_first), int(place))
+            for column, (score, balance, missing_first, place) in zip(columns, flat[best].tolist(), strict=True)
             if score > 0
         ]
 
     def test(self, cut: Cut, rows: Rows) -> Test:
         """The test that sends rows to the cut's left."""
         values, totals = np.empty(rows.shape[1]), np.empty((rows.shape[1], len(self.favour) + 1))
-        count = search.tally(rows[cut.feature], self._values[cut.feature], self._cases, values, totals)
-        sequence = search.arrange(totals[:count], self._is_ordered[cut.feature], cut.missing_first)
+        count = search.tally(rows[cut.column], self._values[cut.column], self._cases, values, totals)
+        sequence = search.arrange(totals[:count], self._is_ordered[cut.column], cut.missing_first)
         left, right = sequence[: cut.place + 1], sequence[cut.place + 1 :]
+        if cut.column != cut.feature:
+            return code_test(self.table.features[cut.feature], values[left], values[right])
         left_is_larger = bool(totals[left, :-1].sum() > totals[right, :-1].sum())
         midpoint = self.options.criterion == "c45"
         test = cut_test(self.table, cut.feature, values[left], values[right], left_is_larger, midpoint)
-        return in_both_precisions(test, self._values[cut.feature], self.all_rows[cut.feature])
+        return in_both_precisions(test, self._values[cut.column], self.all_rows[cut.column])
 
     def children(self, test: Test, rows: Rows, pinned: bool = False) -> tuple[Node, Node]:
         inside = holds(self.table, test, rows[0])
