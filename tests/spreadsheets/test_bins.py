@@ -125,6 +125,20 @@ def test_what_is_open_is_named_with_its_cell(read, bins, message):
         read(plain(*bins))
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("variable,bin,points\nbase,,\nx,a,1\n", "cell C2: this must be a number"),
+        ("variable,bin,points\nhome,a,1\nHome,b,2\n", "cell A3: spell the variable 'home' alike"),
+        ("variable,bin,woe\nhome,a,1\n", "no column 'points'"),
+        ("variable;bin;points\nhome;a;1,250\n", "may be 1250 or 1.25; give --decimal"),
+    ],
+)
+def test_a_slip_is_not_read_as_something_else(read, text, message):
+    with pytest.raises(RulecError, match=message):
+        read(text)
+
+
 def test_rows_settle_what_they_can(read):
     assert read(plain("<= 25", ">= 26"), {"x": [20, 30, 31]}).predict({"x": [25, 26]}).tolist() == [1, 2]
     for bins, values in ((("<= 25", ">= 27"), [20, 30]), (("<= 25", ">= 26"), [20.5, 30])):

@@ -77,7 +77,7 @@ def test_every_download_is_of_the_finished_rules(visitor, tmp_path, iris):
     visitor.post({"choose": "2"})
     assert "The tree is finished" in visitor.post({"action": "finish"}).text
     program = rulec.parse(visitor.client.get("/download/rules").text)
-    for target in (name for name in TARGETS if "list" in TARGETS[name].shapes):
+    for target in TARGETS:
         assert visitor.client.get(f"/download/{target}").text == rulec.compile(program, target)
     (tmp_path / "d.json").write_bytes(visitor.client.get("/download/decisions").data)
     assert rulec.TreeSession.load(tmp_path / "d.json", iris[0], iris[1].rename("y")).program == program

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -173,16 +173,19 @@ class _Importer:
         variables: dict[str, list[Row]] = defaultdict(list)
         name = ""
         for row in sheet.rows:
-            if not (row["points"].text or row["band"].text or row["from"].text or row["to"].text):
-                name = row["list"].text or name  # a heading above its bins, or a footnote
-                continue
             labels = [text for kind in ("list", "band") if (text := loosely(row[kind].text).strip("-/"))]
             if labels and all(map(_BASE.fullmatch, labels)) and not row["from"].text:
                 bases.append(row["points"])
-            elif name := row["list"].text or name:
-                variables[name].append(row)
-            else:
+                continue
+            name = row["list"].text or name
+            if not (row["points"].text or row["band"].text or row["from"].text or row["to"].text):
+                continue  # a heading above its bins, or a footnote
+            if not name:
                 raise sheet.error(row["list"], "name the variable here")
+            variables[name].append(row)
+        for first, second in combinations(variables, 2):
+            if loosely(first) == loosely(second):
+                raise sheet.error(variables[second][0]["list"], f"spell the variable {first!r} alike in all its rows")
         if len(bases) > 1:
             raise sheet.error(bases[1], f"the base points are already given in cell {bases[0].address}")
         if not variables:

@@ -123,10 +123,11 @@ def read_sheet(source: Path | pd.DataFrame, reading: Reading) -> Sheet:
 
 def _required(names: Sequence[str], title: str) -> dict[str, int]:
     places = headings_in(names)
-    if not ({"list", "points"} <= places.keys() and ("band" in places or {"from", "to"} <= places.keys())):
+    needed = {"list": "variable", "points": "points"} | ({} if {"from", "to"} <= places.keys() else {"band": "bin"})
+    if absent := [name for kind, name in needed.items() if kind not in places]:
         raise RulecError(
-            f"{title} is no card that rulec reads; name three of its columns variable, bin and points, "
-            f"in place of {listed([name for name in names if name])}"
+            f"{title} is read as a card, but it has no column {listed(absent)}; "
+            f"its columns are {listed([name for name in names if name])}"
         )
     return places
 

@@ -17,7 +17,6 @@ from rulec.web.forms import form_fields, in_page_words, read_settings
 from rulec_runtime.errors import RulecError
 
 _STALE = "That page was out of date, so nothing was {}. This is the present state."
-_TARGETS = {name: language for name, language in TARGETS.items() if "list" in language.shapes}
 
 
 @dataclass
@@ -108,7 +107,7 @@ def _tree_page(bench: Workbench, error: str | None = None) -> str:
     if bench.study.session is None:
         return _settings_page(bench, error)
     template = "finished.html" if bench.study.session.done else "question.html"
-    return render_template(template, error=error, targets=_TARGETS, address=url_for(".tree"))
+    return render_template(template, error=error, targets=TARGETS, address=url_for(".tree"))
 
 
 def _settings_page(bench: Workbench, error: str | None = None, sent: Mapping[str, str] | None = None) -> str:
@@ -134,6 +133,6 @@ def _file(study: Study, what: str) -> tuple[str, str]:
         return "rows.csv", study.rows_text()
     if what == "rules":
         return "model.rules", dumps(study.program())
-    if what not in _TARGETS:
+    if what not in TARGETS:
         abort(404)
     return file_name(what, CodeOptions()), generate(study.program(), what, CodeOptions())
