@@ -223,7 +223,7 @@ class _Importer:
             if (place := next(places, None)) is None:
                 bands.append((Missing(name), missing))
             else:
-                bands[place] = (replace(bands[place][0], or_missing=True), missing)  # type: ignore[call-arg]
+                bands[place] = (replace(bands[place][0], or_missing=True), missing)  # type: ignore[arg-type]
         return feature, _rule_list(name, bands, rest or Bin(Cell(), 0.0))
 
     def _bin(self, name: str, row: Row) -> Bin | None:
@@ -371,7 +371,8 @@ class _Importer:
         self._restore_edges(name, spans, values)
         rest = next((found for found in bins if found.takes_rest), None)
         uppers = list(self._uppers(name, spans, values, rest))
-        bands: list[tuple[Test, Bin]] = [(Members(name, tuple(found.codes)), found) for found in bins if found.codes]
+        coded = (found for found in bins if found.codes)
+        bands: list[tuple[Test, Bin]] = [(Members(name, tuple(found.codes)), found) for found in coded]  # type: ignore[arg-type]
         bands += [(Range(name, upper=upper), found) for upper, found in uppers if upper]
         last = uppers[-1][1]
         if not any(found.takes_missing for found in bins) and rest is None:

@@ -112,7 +112,7 @@ def _settings(card: Card) -> Iterator[Line]:
         return
     flagged = value_text(card.flagged)
     yield _with_points(Line(CARD, f"{CUT_OFF}flag {flagged} {'above' if card.rising else 'below'}"), card.below)
-    hints = (f"The odds against {flagged}, to 1. A band's rate is its smoothed rate of {flagged}.", "", "")
+    hints = (f"Against class {flagged}. A band's rate is its smoothed share of that class.", "", "")
     for label, number, hint in zip(SCALE, (card.odds, card.at, card.double), hints, strict=True):
         yield _with_points(Line(CARD, label, reason=hint), number)
 

@@ -67,7 +67,7 @@ def code_test(feature: Feature, left: Floats, right: Floats) -> Test:
     negated = apart is right
     if not codes:
         return Missing(feature.name, negated)
-    return Members(feature.name, codes, negated, bool(np.isnan(left).any()))
+    return Members(feature.name, codes, negated, bool(np.isnan(left).any()))  # type: ignore[arg-type]
 
 
 def cut_test(table: Table, feature: int, left: Floats, right: Floats, left_is_larger: bool, midpoint: bool) -> Test:
@@ -79,7 +79,7 @@ def cut_test(table: Table, feature: int, left: Floats, right: Floats, left_is_la
     lefts, rights = left[~np.isnan(left)], right[~np.isnan(right)]
     if not len(lefts) or not len(rights):
         if special:
-            return Members(name, special, bool(len(lefts)), has_missing and not len(lefts))
+            return Members(name, special, bool(len(lefts)), has_missing and not len(lefts))  # type: ignore[arg-type]
         return Missing(name, negated=bool(len(lefts)))
     met_missing = len(lefts) < len(left) or len(rights) < len(right)
     takes_missing = len(lefts) < len(left) if met_missing else left_is_larger
