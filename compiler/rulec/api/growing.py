@@ -62,7 +62,8 @@ class DecisionsFile:
             write_files({(copy := self._spare_path()): self.known.decode()})
             notes.append(f"The earlier decisions, with the steps that did not apply, are kept in {copy}.")
         write_files({self.path: text})
-        self.known, self.is_at_risk = text.encode(), False
+        self.known = text.encode()
+        self.is_at_risk = False
         return notes
 
     def _spare_path(self) -> Path:
@@ -125,7 +126,8 @@ class Study:
 
     def program(self) -> Program:
         """The session's rules, with the record of how they were made."""
-        session, defaults = self.started(), Settings().by_name()
+        session = self.started()
+        defaults = Settings().by_name()
         settings = session.decisions.settings
         options = {name: value for name, value in vars(settings.tree).items() if value != defaults[name]}
         options["expert_decisions"] = sum(step.by in (CHOICE, OWN) for step in session.decisions.steps) or None
@@ -136,7 +138,8 @@ class Study:
 
     def rows_text(self) -> str:
         """As CSV: each row, whether it was held out, and the rule that decides it."""
-        session, target = self.started(), self.task.target
+        session = self.started()
+        target = self.task.target
         program = session.tree.program
         parts = []
         sides = {"training": (self.task.rows, self.task.goal)} | ({"held out": self.held_out} if self.held_out else {})

@@ -127,7 +127,8 @@ def _held_out(task: Task, given: tuple[Any, Any] | None) -> HeldOut | None:
         return None
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise RulecError("held_out must be a pair (X, y)")
-    table, labels = declared_table(given[0], task.features), labels_for(task.target, paired(*given))
+    table = declared_table(given[0], task.features)
+    labels = labels_for(task.target, paired(*given))
     if not 0 < table.row_count == len(labels.values):
         sizes = f"{counted(table.row_count, 'row')} and {counted(len(labels.values), 'label')}"
         raise RulecError(f"held_out needs a label for each row, and at least one row; got {sizes}")

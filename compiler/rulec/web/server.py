@@ -49,7 +49,8 @@ def serve(study: Study, port: int, open_browser: bool, announce: Callable[[str],
 
 def local_server(bench: Workbench, port: int) -> BaseWSGIServer:
     """Threads keep a browser's idle connections from blocking the server; the lock gives one request its turn."""
-    app, lock = create_app(bench), threading.Lock()
+    app = create_app(bench)
+    lock = threading.Lock()
 
     def in_turn(environment: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         with lock:

@@ -48,7 +48,8 @@ def rank(weights: Floats, totals: Floats, shares: Floats) -> Ranking:
 @kernel
 def auc_gains(others: Ranking, lefts: Floats, total: Floats, gains: Floats) -> None:
     """How much each cut of a leaf raises the AUC of that leaf together with the `others`."""
-    weights, classes = others.pair_weights, len(total)
+    weights = others.pair_weights
+    classes = len(total)
     mass = total.sum()
     for label in range(classes):
         ranked, above, below = others.shares[label], others.positives_from[label], others.negatives_before[label]
@@ -61,11 +62,9 @@ def auc_gains(others: Ranking, lefts: Floats, total: Floats, gains: Floats) -> N
             for other in range(classes):
                 left_mass += lefts[cut, other]
                 left_negatives += weights[label, other] * lefts[cut, other]
-            left, right, right_negatives = (
-                lefts[cut, label],
-                total[label] - lefts[cut, label],
-                negatives - left_negatives,
-            )
+            left = lefts[cut, label]
+            right = total[label] - lefts[cut, label]
+            right_negatives = negatives - left_negatives
             left_share, right_share = left / left_mass, right / (mass - left_mass)
             # While the children were one leaf, the pairs between them were tied; now one child ranks higher.
             between = (left * right_negatives - right * left_negatives) / 2

@@ -42,7 +42,8 @@ def score_cuts(criterion: Criterion, lefts: Floats, total: Floats, size: float, 
 
     # C4.5 release 8 charges a column for the number of cuts that it could choose from.
     penalty = math.log2(len(scores)) / size if criterion.kind == PENALISED_GAIN else 0.0
-    mass, table = total.sum(), criterion.n_log_n
+    mass = total.sum()
+    table = criterion.n_log_n
     whole = _x_log_x(table, mass)
     for cut in range(len(scores)):
         gain = scores[cut] - penalty
@@ -69,7 +70,8 @@ def _shannon_gains(table: Floats, lefts: Floats, total: Floats, gains: Floats) -
 
 @kernel
 def _entropy_gains(family: int, order: float, degree: float, lefts: Floats, total: Floats, gains: Floats) -> None:
-    mass, classes = total.sum(), len(total)
+    mass = total.sum()
+    classes = len(total)
     left_shares, right_shares = np.empty(classes), np.empty(classes)
     for label in range(classes):
         left_shares[label] = total[label] / mass

@@ -18,7 +18,8 @@ from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Target
 from rulec_runtime.text import plain_text
 
-FORMAT, VERSION = "rulec tree decisions", 2
+FORMAT = "rulec tree decisions"
+VERSION = 2
 COLUMN_OPTIONS = ("derive", "special", "ordered")
 """They shape the columns that the steps test, so a file keeps them among its `rows`."""
 

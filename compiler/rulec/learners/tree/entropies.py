@@ -39,7 +39,8 @@ def entropy(family: int, order: float, degree: float, shares: NDArray[np.float64
 def _kapur(order: float, degree: float, shares: NDArray[np.float64]) -> float:
     if abs(order - 1) >= _NEAR:
         return (_log_power_sum(order + degree - 1, shares) - _log_power_sum(degree, shares)) / (1 - order)
-    scale, total = _log_power_sum(degree, shares), 0.0
+    scale = _log_power_sum(degree, shares)
+    total = 0.0
     for share in shares:
         if share > 0:
             total -= math.exp(degree * math.log(share) - scale) * math.log(share)

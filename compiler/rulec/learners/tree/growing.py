@@ -55,7 +55,8 @@ class Growth:
         if self.splitter.options.criterion in ("auc-semi-global", "auc-global"):
             others = [node for other, node in self.tree.nodes.items() if other != number and self.tree.is_leaf(other)]
         max_errors = self._max_errors(number) if within_cp else math.inf
-        node, rows = self.tree.nodes[number], self.waiting[number]
+        node = self.tree.nodes[number]
+        rows = self.waiting[number]
         return self.splitter.cuts(node, rows, others, per_column, top, max_errors, min_share)
 
     def test(self, number: int, cut: Cut) -> Test:
@@ -93,7 +94,8 @@ class Growth:
 
     def finished(self) -> Tree:
         """The tree grown to its end, labelled, pruned and cut to the limit on rules. This growth is not changed."""
-        rest, splitter = self.copy(), self.splitter
+        rest = self.copy()
+        splitter = self.splitter
         for _ in rest.automatic_steps():
             pass
         tree = rest.tree
@@ -109,7 +111,8 @@ class Growth:
 
     def _max_errors(self, number: int) -> float:
         """The children must make fewer errors than this."""
-        cp, weights = self.splitter.options.cp, self.splitter.class_weights
+        cp = self.splitter.options.cp
+        weights = self.splitter.class_weights
         return self.tree.errors(number, weights) - cp * self.tree.errors(ROOT, weights) if cp else math.inf
 
 
@@ -126,14 +129,17 @@ def tuned_favour(tree: Tree, costs: Floats) -> Floats:
 
 
 def _descend(weights: Floats, cost_as: Floats, favour: Floats) -> Floats:
-    cost, improved = _cost(weights, cost_as, favour), True
+    cost = _cost(weights, cost_as, favour)
+    improved = True
     while improved:
         improved = False
         for label in range(len(favour)):
             trial = favour.copy()
             trial[label] = _best_favour(weights, cost_as, favour, label)
             if (trial_cost := _cost(weights, cost_as, trial)) < cost * (1 - 1e-12):
-                favour, cost, improved = trial, trial_cost, True
+                favour = trial
+                cost = trial_cost
+                improved = True
     return favour
 
 

@@ -63,7 +63,9 @@ class TreeOptions:
             object.__setattr__(self, "min_samples_leaf", int(least))
 
     def _check_entropy(self) -> None:
-        name, order, degree = self.criterion, self.entropy_order, self.entropy_degree
+        name = self.criterion
+        order = self.entropy_order
+        degree = self.entropy_degree
         if not (_is_number(order) and order > 0):
             raise RulecError(f"entropy_order must be a finite number above 0; got {order!r}")
         if not _is_number(degree):

@@ -48,7 +48,8 @@ def _merge_siblings(grown: Tree, is_needless: Callable[[int], bool]) -> Tree:
 
 def _replace_subtrees(grown: Tree, feared: dict[int, float], slack: float) -> Tree:
     """From the bottom up, put a leaf in the place of each subtree that promises no fewer errors, as C4.5 does."""
-    tree, best = replace(grown, nodes=dict(grown.nodes)), dict(feared)
+    tree = replace(grown, nodes=dict(grown.nodes))
+    best = dict(feared)
     for number in sorted((number for number in grown.nodes if not grown.is_leaf(number)), reverse=True):
         left, right = children(number)
         as_subtree = -math.inf if tree.nodes[left].pinned else best[left] + best[right]
@@ -86,7 +87,8 @@ def cut_to_size(tree: Tree, max_leaves: int, class_weights: Floats) -> Tree:
             least[number] = np.append(least[number], split)[:max_leaves]
 
     best = least[ROOT]
-    nodes, waiting = {}, [(ROOT, int(np.argmax(best <= best.min() * (1 + 1e-12))))]
+    nodes = {}
+    waiting = [(ROOT, int(np.argmax(best <= best.min() * (1 + 1e-12))))]
     while waiting:
         number, splits = waiting.pop()
         nodes[number] = tree.nodes[number]

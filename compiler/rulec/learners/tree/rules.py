@@ -58,7 +58,8 @@ def listed_leaves(tree: Tree, task: Task) -> list[Leaf]:
 
 def tree_program(tree: Tree, leaves: list[Leaf], task: Task) -> Program:
     """A rule for each of the `listed_leaves`. Probabilities follow the case weights, but not the costs."""
-    classes, nodes = task.target.classes, [tree.nodes[leaf.number] for leaf in leaves]
+    classes = task.target.classes
+    nodes = [tree.nodes[leaf.number] for leaf in leaves]
     rules = tuple(Rule(f"r{place + 1}", leaf.tests, classes[leaf.outcome]) for place, leaf in enumerate(leaves[:-1]))
     rule_list = RuleList("main", rules, Rule("default", (), classes[leaves[-1].outcome]))
     counts = np.array([node.counts for node in nodes])

@@ -56,9 +56,13 @@ def best_cuts(
     found: Floats,
 ) -> None:
     """Fill `found[column]`, which starts as zeros, with the column's best cuts, the best first."""
-    size, classes = rows.shape[1], len(cases.class_weights)
-    group_values, totals = np.empty(size), np.empty((size, classes + 1))
-    running, masses, scores = np.empty((size, classes + 1)), np.empty((size, classes)), np.empty(size)
+    size = rows.shape[1]
+    classes = len(cases.class_weights)
+    group_values = np.empty(size)
+    totals = np.empty((size, classes + 1))
+    running = np.empty((size, classes + 1))
+    masses = np.empty((size, classes))
+    scores = np.empty(size)
     for column in range(len(rows)):
         count = tally(rows[column], values[column], cases, group_values, totals)
         if count < 2:
@@ -79,8 +83,12 @@ def best_cuts(
 @kernel
 def tally(rows: Rows, values: Floats, cases: NodeRows, group_values: Floats, totals: Floats) -> int:
     """Write each group's value, and its class weights followed by its size. Returns the number of groups."""
-    classes, weights, last = cases.classes, cases.weights, totals.shape[1] - 1
-    group, previous, size = 0, values[rows[0]], 0.0
+    classes = cases.classes
+    weights = cases.weights
+    last = totals.shape[1] - 1
+    group = 0
+    previous = values[rows[0]]
+    size = 0.0
     group_values[0] = previous
     for label in range(last):
         totals[0, label] = 0.0
@@ -88,7 +96,9 @@ def tally(rows: Rows, values: Floats, cases: NodeRows, group_values: Floats, tot
         value = values[row]
         if value != previous and not math.isnan(previous):
             totals[group, last] = size
-            group, previous, size = group + 1, value, 0.0
+            group = group + 1
+            previous = value
+            size = 0.0
             group_values[group] = value
             for label in range(last):
                 totals[group, label] = 0.0
@@ -115,7 +125,8 @@ def arrange(totals: Floats, is_ordered: bool, missing_first: bool) -> NDArray[np
 @kernel
 def partition(rows: Rows, goes_left: NDArray[np.bool_], left: Rows, right: Rows) -> None:
     """Deal each column's rows to the children, keeping their order."""
-    size, left_size = rows.shape[1], np.uint64(left.shape[1])
+    size = rows.shape[1]
+    left_size = np.uint64(left.shape[1])
     dealt = np.empty(size, np.uint32)
     for column in range(len(rows)):
         lefts, rights = np.uint64(0), left_size
@@ -133,8 +144,11 @@ def partition(rows: Rows, goes_left: NDArray[np.bool_], left: Rows, right: Rows)
 @kernel
 def _category_keys(totals: Floats) -> Floats:
     """The second class's share or, with more classes, the first principal component of the shares."""
-    count, classes = len(totals), totals.shape[1] - 1
-    keys, weights, shares = np.zeros(count), np.zeros(count), np.empty((count, classes))
+    count = len(totals)
+    classes = totals.shape[1] - 1
+    keys = np.zeros(count)
+    weights = np.zeros(count)
+    shares = np.empty((count, classes))
     for group in range(count):
         weights[group] = totals[group, :classes].sum()
         for label in range(classes):
@@ -191,7 +205,8 @@ def _accumulate(
 @kernel
 def _balance(running: Floats, masses: Floats, cut: int, last: int, demands: Demands) -> float:
     """The mass of the lighter child, or 0 if the cut does not meet the demands."""
-    classes, favour = masses.shape[1], demands.favour
+    classes = masses.shape[1]
+    favour = demands.favour
     if min(running[cut, classes], running[last, classes] - running[cut, classes]) < demands.min_size:
         return 0.0
     left = right = 0.0

@@ -295,12 +295,14 @@ class Session:
 
     def _takeable_first(self, node: int, cuts: Sequence[Cut], per_column: int) -> list[Cut]:
         """A criterion favours slivers and long lists of categories. They are offered only for want of others."""
-        questions, growth = self._settings.questions, self._growth
+        questions = self._settings.questions
+        growth = self._growth
         ample = growth.cuts(node, None, per_column, within_cp=True, min_share=questions.min_offer_share)
         short: dict[object, Cut] = {}
         long: dict[object, Cut] = {}
         for cut in (*ample, *cuts):
-            test, key = growth.test(node, cut), cut.feature if per_column == 1 else cut
+            test = growth.test(node, cut)
+            key = cut.feature if per_column == 1 else cut
             is_long = isinstance(test, Members) and len(test.members) > (questions.max_offer_categories or np.inf)
             (long if is_long else short).setdefault(key, cut)
             if len(short) == questions.top_splits:
@@ -308,7 +310,8 @@ class Session:
         return [*short.values(), *(cut for key, cut in long.items() if key not in short)][: questions.top_splits]
 
     def _is_ambiguous(self, node: int, best: Test) -> bool:
-        questions, splitter = self._settings.questions, self._splitter
+        questions = self._settings.questions
+        splitter = self._splitter
         if questions.ask == "close":
             return min(map(_gap, self._growth.children(node, best))) <= questions.ask_gap + 1e-12
         shares = self._growth.tree.nodes[node].counts / np.maximum(splitter.root.counts, 1)

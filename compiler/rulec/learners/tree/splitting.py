@@ -92,8 +92,8 @@ class Splitter:
         found = np.zeros((len(rows), per_column, 4))
 
         def scan(part: slice) -> None:
-            values, is_ordered = self._values[part], self._is_ordered[part]
-            search.best_cuts(rows[part], values, is_ordered, self._cases, criterion, demands, found[part])
+            columns = rows[part], self._values[part], self._is_ordered[part]
+            search.best_cuts(*columns, self._cases, criterion, demands, found[part])
 
         in_threads(scan, len(rows), rows.shape[1] * _SEARCH_STEPS)
         flat = found.reshape(-1, 4)
@@ -107,7 +107,8 @@ class Splitter:
 
     def test(self, cut: Cut, rows: Rows) -> Test:
         """The test that sends rows to the cut's left."""
-        values, totals = np.empty(rows.shape[1]), np.empty((rows.shape[1], len(self.favour) + 1))
+        values = np.empty(rows.shape[1])
+        totals = np.empty((rows.shape[1], len(self.favour) + 1))
         count = search.tally(rows[cut.column], self._values[cut.column], self._cases, values, totals)
         sequence = search.arrange(totals[:count], self._is_ordered[cut.column], cut.missing_first)
         left, right = sequence[: cut.place + 1], sequence[cut.place + 1 :]
@@ -165,7 +166,8 @@ class Splitter:
 
     @cached_property
     def _plain_criterion(self) -> Criterion:
-        options, nothing = self.options, np.empty((0, 0))
+        options = self.options
+        nothing = np.empty((0, 0))
         counts = np.arange(self.table.row_count + 1.0 if self.task.weights is None and self.costs is None else 0)
         return Criterion(
             PENALISED_GAIN if options.criterion == "c45" else GAIN_RATIO,

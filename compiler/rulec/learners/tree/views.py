@@ -115,7 +115,8 @@ def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None, waiting: Coll
 def _node_views(tree: Tree, classes: tuple[Label, ...], waiting: Collection[int]) -> Iterator[NodeView]:
     for number in tree.walk():
         node = tree.nodes[number]
-        test, label = format_test(node.test) if node.test else "", classes[tree.label(number)]
+        test = format_test(node.test) if node.test else ""
+        label = classes[tree.label(number)]
         counts = tuple(node.counts.tolist())
         yield NodeView(number, depth(number), test, counts, label, tree.is_leaf(number), number in waiting)
 
