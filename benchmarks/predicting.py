@@ -1,6 +1,6 @@
-"""Scoring a whole model in Python, beside the library that fitted it and beside lleaves and tl2cgen.
+"""Scoring a whole model in Python, beside the library that fitted it and beside lleaves and oneDAL.
 
-The part `lightgbm` needs lleaves and tl2cgen. lleaves needs an older llvmlite than numba does, so it runs in a process
+The part `lightgbm` needs lleaves and daal4py. lleaves needs an older llvmlite than numba does, so it runs in a process
 of its own, with the one in --llvmlite. Fitted and compiled models are kept in --keep, as they are slow to make.
 """
 
@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -24,7 +25,8 @@ import rulec
 from benchmarks.support import arguments, best_in_turns, load, print_table
 from rulec_runtime.threads import limited_threads
 
-ROWS, FILE_ROWS = 200_000, 10_000_000
+ROWS, FILE_ROWS = 100_000, 10_000_000
+WARM_SECONDS = 3
 SETS = ("adult", "adult with categories", "magic")
 PANDAS_SCRIPT = """
 import sys, lightgbm, pandas
@@ -85,6 +87,15 @@ class Case:
     def shares(self, X: pd.DataFrame) -> Any:
         return self.program.predict_proba(X)[:, 1]
 
+    def warm_up(self, X: pd.DataFrame) -> None:
+        """Score as a service would, until the kernels for this many rows have been loaded."""
+        end = time.process_time() + WARM_SECONDS
+        while time.process_time() < end:
+            self.shares(X)
+        for thread in threading.enumerate():
+            if thread.name == "rulec kernels":
+                thread.join()
+
     def model_file(self) -> Path:
         self.model.booster_.save_model(file := self.stem.with_suffix(".txt"))
         return file
@@ -99,20 +110,12 @@ def lleaves_seconds(llvmlite: Path, model_file: Path, X: pd.DataFrame, expected:
     return race([lambda _: expected, partial(model.predict, n_jobs=1)], X)[1]
 
 
-def in_tl2cgen(case: Case) -> Callable[[pd.DataFrame], Any]:
-    import tl2cgen
-    import treelite
+def in_onedal(case: Case) -> Callable[[pd.DataFrame], Any]:
+    import daal4py
 
-    if not (library := case.stem.with_suffix(".so")).exists():
-        trees = treelite.frontend.from_lightgbm(case.model.booster_)
-        tl2cgen.export_lib(trees, "gcc", library, params={"parallel_comp": 8, "quantize": 1})
-    predictor = tl2cgen.Predictor(library, nthread=1)
-
-    def predict(X: pd.DataFrame) -> Any:
-        codes = {name: X[name].cat.codes for name in X.select_dtypes("category")}
-        return predictor.predict(tl2cgen.DMatrix(X.assign(**codes).to_numpy(np.float64))).ravel()
-
-    return predict
+    daal4py.daalinit(1)
+    model = daal4py.mb.convert_model(case.model)
+    return lambda X: model.predict_proba(X.to_numpy(np.float64))[:, 1]
 
 
 def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame) -> list[float]:
@@ -135,22 +138,29 @@ def times(peer: float, own: float) -> str:
 
 
 def lightgbm(folder: Path, keep: Path, llvmlite: Path) -> None:
-    cases, rows = {name: Case(folder, keep, "LightGBM", name) for name in SETS}, []
+    cases = {name: Case(folder, keep, "LightGBM", name) for name in SETS}
+    # Before anything has loaded the kernels.
+    cold = {
+        (count, name): race([cases[name].shares], cases[name].rows(count))[0] for count in (1, 1_000) for name in SETS
+    }
     generated: dict[str, dict[str, Any]] = {name: {} for name in SETS}
     for name, case in cases.items():
         exec(rulec.compile(case.program, "python"), generated[name])
+    rows = []
     with ProcessPoolExecutor(1, get_context("spawn")) as apart:
-        # The small jobs come first, before a large one has loaded the kernels.
         for count, (name, case) in product((1, 1_000, ROWS), cases.items()):
-            X, booster = case.rows(count), partial(case.model.booster_.predict, num_threads=1)
-            if count == ROWS:
-                case.shares(case.rows(5 * ROWS))
-            peer, *own = race([booster, in_tl2cgen(case), case.shares, generated[name]["predict_batch"]], X)
+            X = case.rows(count)
+            if name == SETS[0]:
+                case.warm_up(X)
+            booster = partial(case.model.booster_.predict, num_threads=1)
+            onedal = [] if "categories" in name else [in_onedal(case)]  # it refuses sets of categories
+            peer, ours, batch, *daal = race([booster, case.shares, generated[name]["predict_batch"], *onedal], X)
             leaves = apart.submit(lleaves_seconds, llvmlite, case.model_file(), X, case.shares(X)).result()
-            ratios = [*(times(peer, seconds) for seconds in (leaves, *own)), times(leaves, own[1])]
-            rows.append([f"{count:,}", name, f"{peer * 1e3:,.2f}", *ratios])
-    header = ["Rows", "Data", "LightGBM, ms", "lleaves", "tl2cgen", "rulec", "Generated Python", "rulec over lleaves"]
-    print_table(header, rows)
+            others = (leaves, daal[0] if daal else None, ours, cold.get((count, name)), batch)
+            ratios = [times(peer, seconds) if seconds else "" for seconds in others]
+            rows.append([f"{count:,}", name, f"{peer * 1e3:,.2f}", *ratios, times(leaves, ours)])
+    ways = ["lleaves", "oneDAL", "rulec", "rulec, NumPy alone", "Generated Python"]
+    print_table(["Rows", "Data", "LightGBM, ms", *ways, "rulec over lleaves"], rows)
 
 
 def others(folder: Path, keep: Path) -> None:
@@ -165,12 +175,14 @@ def others(folder: Path, keep: Path) -> None:
                     return model.get_booster().inplace_predict(X)
                 return model.predict_proba(X, **({"thread_count": 1} if library == "CatBoost" else {}))[:, 1]
 
-            case.shares(case.rows(3 * ROWS))
-            theirs, own = race([peer, case.shares], X)
+            case.shares(case.rows(ROWS if library == "forest" else 6 * ROWS))
+            theirs, ours, *daal = race([peer, case.shares, *([] if library == "forest" else [in_onedal(case)])], X)
             leaves = len(case.program.rules) + len(case.program.lists)
-            rates = (f"{ROWS / seconds:,.0f}" for seconds in (theirs, own))
-            rows.append([library, name, f"{leaves:,}", *rates, times(theirs, own)])
-    print_table(["Model", "Data", "Leaves", "Its own, rows a second", "rulec", "Ratio"], rows)
+            rates = (f"{ROWS / seconds:,.0f}" for seconds in (theirs, ours))
+            rows.append(
+                [library, name, f"{leaves:,}", *rates, times(theirs, ours), times(daal[0], ours) if daal else ""]
+            )
+    print_table(["Model", "Data", "Leaves", "Its own, rows a second", "rulec", "Ratio", "Over oneDAL"], rows)
 
 
 def threads(folder: Path, keep: Path) -> None:
