@@ -11,6 +11,7 @@ from rulec.base.text import amount_text, columns_text
 from rulec.cli.arguments import DataFile
 from rulec.ensembles.options import Model
 from rulec.learners.registry import METHODS
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.reading import Reading
 from rulec_runtime.text import counted
 
@@ -33,11 +34,13 @@ class Comparing:
     jobs: int | None = option(None, "Run on this many threads, not one per core.")
 
 
-def run(path: DataFile, data: Data, source: Model, comparing: Comparing, reading: Reading) -> None:
+def run(
+    path: DataFile, data: Data, columns: ColumnOptions, source: Model, comparing: Comparing, reading: Reading
+) -> None:
     """Run every method and a plain tree on the same splits, and tabulate size, accuracy, fidelity and time."""
     from rulec.api.comparing import compare
 
-    options = asdict(data) | asdict(source) | asdict(comparing) | asdict(reading)
+    options = asdict(data) | vars(columns) | asdict(source) | asdict(comparing) | asdict(reading)
     y, methods, seed, jobs = (options.pop(name) for name in ("target", "method", "seed", "jobs"))
     frame = compare(path, y, methods=methods, random_state=seed, n_jobs=jobs, **options)
     print(_table_text(frame), _legend(frame, has_model=source.model is not None), sep="\n\n")
@@ -58,7 +61,8 @@ def _cell(column: str, value: float) -> str:
 
 
 def _legend(frame: "pd.DataFrame", has_model: bool) -> str:
-    splits, rows = frame.attrs["splits"], counted(frame.attrs["rows"], "held-out row")
+    splits = frame.attrs["splits"]
+    rows = counted(frame.attrs["rows"], "held-out row")
     lines = [f"Means of {splits} splits with {rows} each; seconds are the quickest." if splits > 1 else f"On {rows}."]
     if "fidelity" in frame:
         lines.append(f"Fidelity is agreement with the {frame.index[-1]}: on all rows, then by the class that it gives.")
