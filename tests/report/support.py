@@ -19,6 +19,55 @@ AGES = np.arange(100.0)
 X = pd.DataFrame({"age": AGES, "home": "rent"})
 Y = pd.Series(np.where((AGES >= 5) & (AGES < 30), "bad", "good"), name="risk")
 
+POLICY = """rules 3
+feature born date
+feature applied date
+feature debt number
+feature income number
+feature bureau number special -1 "No credit file", -9
+feature grade category ordered "A", "B", "C", "D"
+target outcome class "bad", "good"
+let age = years(born, applied)
+let ratio = debt / income
+card
+  base 600
+  odds 50 at 600 double 20
+  flag "bad" below 560
+list bureau average -12
+  no_file: if bureau in {-1} then -30
+  low: if (bureau <= 590 or missing) then -45 because "Low bureau score"
+  default: else 0
+list ratio average -6
+  high: if (ratio > 0.4 or missing) then -25.5
+  default: else 0
+list grade average -7
+  weak: if grade in {"B", "C", "D"} then -10
+  default: else 0
+decide action
+  young: if age < 21 then "decline" because "Under 21"
+  few_points: if points < 530 then "decline"
+  check: if ratio > 0.4 then "refer"
+  default: else "accept"
+"""
+
+
+def applicants(count, start, no_file, seed):
+    """Half a year of rows for `POLICY`."""
+    random = np.random.default_rng(seed)
+    applied = pd.Timestamp(start) + pd.to_timedelta(random.integers(0, 180, count), "D")
+    rows = pd.DataFrame(
+        {
+            "applied": applied,
+            "born": applied - pd.to_timedelta(random.integers(18 * 365, 70 * 365, count), "D"),
+            "debt": random.integers(0, 1500, count),
+            "income": random.integers(1000, 5000, count),
+            "bureau": np.where(random.random(count) < no_file, -1, random.integers(500, 800, count)),
+            "grade": random.choice(list("ABCD"), count),
+        }
+    )
+    risk = 0.05 + 0.2 * (rows.bureau <= 590) + 0.2 * (rows.debt / rows.income > 0.4)
+    return rows.assign(outcome=np.where(random.random(count) < risk, "bad", "good"))
+
 
 class Page(HTMLParser):
     """What a reader sees: the text, and the table rows of each section."""

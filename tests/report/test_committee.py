@@ -36,8 +36,32 @@ def test_groups_of_a_column_that_no_rule_tests(report):
     page = report(LIST, X.assign(sex=sex), Y, group="sex")
     figures = [cell.split()[0] for cell in page.row("groups", "f")[0]]
     assert figures == ["40", "40.0%", "6.00", "12.5%", "0.0%", "17.2%", "45.6%", "27.5%"]
-    assert "The ratio to that of “m” is 6.00 for “f”." in page.text
-    assert "that of m, is 0.17" in page.text
+    sentence = "The share flagged is 40.0% where sex is “f”, which is 6.00 times the 6.7% where sex is “m”."
+    assert page.text.count(sentence) == 2
+    assert page.row("groups", "m")[0][2] == "reference"
+
+
+def test_a_ratio_reads_as_the_table_has_it_when_the_largest_group_is_flagged_most(report):
+    page = report(LIST, X, Y, group=np.where(AGES % 10 < 1, "yes", np.where(AGES < 70, "no", "yes")))
+    assert "5.4% where group is “yes”, which is 0.19 times the 28.6% where group is “no”." in page.text
+    assert page.row("groups", "yes")[0][2].startswith("0.19 ")
+
+
+def test_what_comes_from_few_rows_is_withheld(report):
+    ward = np.where(AGES == 7, "Jane Doe", np.where(AGES % 2, "east", "west"))
+    rules = LIST.replace("200 < age <= 300", "20 < age <= 23")
+    page = report(rules, X, Y, group=ward, X_newer=X.assign(home=np.where(AGES < 3, "Elm Street 4", "rent")))
+    assert [row[0] for row in page.rows["groups"][2:]] == ["east", "west"]
+    assert "1 group of group has fewer than 10 rows, too few to judge. Its name and figures are withheld" in page.text
+    assert "Jane" not in page.text and "Elm Street" not in page.text
+    assert "not seen before in 3 rows (3.0%). A value that fewer than 10 rows have is withheld." in page.text
+    assert page.row("rules", "never")[0][4:] == ["3 3.0% few rows", "–"]
+    assert [row[1] for row in page.rows["risk"][-2:]] == ["20", "80"]
+
+    pooled = report(LIST, X, Y, group=[f"p{age:.0f}" if age < 12 else "most" for age in AGES])
+    assert [row[:2] for row in pooled.rows["groups"][2:]] == [["most", "88"], ["(12 small groups)", "12"]]
+    counted = report(LIST, X, Y, group=ward, counts=np.full(100, 10))
+    assert counted.row("groups", "Jane Doe")
 
 
 def test_files_with_groups_and_rows_that_have_no_outcome_yet(report, tmp_path):
@@ -45,12 +69,12 @@ def test_files_with_groups_and_rows_that_have_no_outcome_yet(report, tmp_path):
     X[:40].assign(risk=Y[:40].mask(AGES[:40] < 20)).to_csv(tmp_path / "b.csv", index=False)
     page = report(LIST, tmp_path / "a.csv", X_newer=tmp_path / "b.csv", group="size")
     assert [row[:2] for row in page.rows["groups"][2:]] == [
-        [name, "20"] for name in ("20 to 39", "40 to 59", "60 to 79", "80 to 99", "(missing)")
+        [name, "20"] for name in ("up to 39", "above 39, up to 59", "above 59, up to 79", "above 79", "(missing)")
     ]
     assert "Of these, 10 have no value of risk yet" in page.text
     assert "Of these, 20 have no value of risk yet" in page.text
     assert page.row("quality", "All classes")[0][0] == "90"
-    assert page.row("drift", "young") == [["20", "20.0%", "50.0%", "▲ +30.0", "25.0%", "–", "–"]]
+    assert page.row("drift", "young")[0][1:] == ["20", "20.0%", "50.0%", "▲ +30.0", "75.0%", "–", "–", "+29.7"]
     assert page.row("drift", "Actual rate of bad")[0][:2] == ["27.8%", "50.0%"]
     assert f"(PSI) of the rules is {0.3 * np.log(2.5) - 0.3 * np.log(5 / 8):.3f}: the change is large" in page.text
     assert "share predicted as bad rose from 20.0% to 50.0%" in page.text
@@ -105,18 +129,22 @@ def test_costs_read_as_mistakes_and_excuse_a_low_accuracy(report):
 
 
 def test_the_table_that_the_rules_were_learned_from_is_recognised(report):
-    program = rulec.learn(X, Y, method="tree", holdout=0.2)
-    assert "80 of the measured rows are also among those" in report(program, X, Y).text
+    rows = X.assign(age=AGES / 2)  # the whole numbers in order would be taken for an id
+    program = rulec.learn(rows, Y, method="tree", holdout=0.2)
+    assert "80 of the measured rows are also among those" in report(program, rows, Y).text
     assert "also among those" not in report(program, X.assign(age=AGES + 0.5), Y).text
 
 
 def test_a_card_is_shown_as_a_card(report):
     page = report(CARD, X.assign(income=AGES * 100, housing="rent"), Y, X_newer=X.assign(income=0, housing="own"))
-    assert page.row("rules", "income") == [
-        ["income is at most 1200 Reason: Low income", "−35", "13 13.0%", "61.5% 36% to 82%"]
-    ]
+    [low] = page.row("rules", "low")
+    assert low[:4] == ["income is at most 1200 Reason: Low income", "−35", "13 13.0%", "61.5% 36% to 82%"]
+    assert low[4:] == [f"−{np.log((8 / 25) / (5 / 75)):.3f}", f"{(8 / 25 - 5 / 75) * np.log((8 / 25) / (5 / 75)):.3f}"]
+    assert "furthest below the list’s best band" in page.text
     assert page.row("rules", "560") == [[f"{1 / 13.5:.1%}", "good"]]
-    assert [page.row("rules", points)[0][1] for points in ("505", "529", "530", "570")] == ["bad"] * 2 + ["good"] * 2
+    assert [page.row("rules", points)[0][1] for points in ("505", "525", "530 present cut-off", "570")] == [
+        "bad"
+    ] * 2 + ["good"] * 2
     assert [row[1] for row in page.rows["risk"][-4:]] == ["505", "530", "560", "570"]
     assert "(PSI) of the points" in page.text
 
@@ -125,7 +153,10 @@ def test_each_band_of_a_card_is_measured_for_the_flagged_class():
     frame = rulec.measure(rulec.parse(CARD), X.assign(income=AGES * 100, housing="rent"), Y)
     assert set(frame["prediction"]) == {"bad"}
     assert frame["points"].tolist() == [-35, -10, 0, -20, 0, 10, 0]
-    assert frame["confidence"][:3].tolist() == pytest.approx([8 / 13, 1, 4 / 74])
+    assert frame["confidence"][:3].tolist() == frame["event_rate"][:3].tolist() == pytest.approx([8 / 13, 1, 4 / 74])
+    woe = [np.log((5 / 75) / (8 / 25)), 0, np.log((70 / 75) / (4 / 25))]
+    assert frame["woe"][:3].tolist() == pytest.approx(woe)
+    assert frame["iv"][:3].tolist() == pytest.approx([(5 / 75 - 8 / 25) * woe[0], 0, (70 / 75 - 4 / 25) * woe[2]])
 
 
 def test_training_rows_are_not_called_held_out():

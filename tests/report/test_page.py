@@ -62,20 +62,46 @@ def test_a_list_beside_its_model(report):
 def test_newer_data(report):
     newer = pd.DataFrame({"age": [1.0] * 60 + [70.0] * 40, "home": "rent"})
     page = report(LIST, X, Y, X_newer=newer, y_newer=["good"] * 100)
-    assert page.row("drift", "young") == [["60", "20.0%", "60.0%", "▲ +40.0", "25.0%", "100.0%", "▲ +75.0"]]
-    assert page.row("drift", "never") == [["0", "0.0%", "0.0%", "0.0", "–", "–", "–"]]
-    assert report(LIST, X, Y, X_newer=newer).row("drift", "default") == [["40", "80.0%", "40.0%", "▼ −40.0"]]
+    assert page.row("drift", "young")[0][1:] == ["60", "20.0%", "60.0%", "▲ +40.0", "75.0%", "0.0%", "▼ −75.0", "+39.6"]
+    assert page.row("drift", "never")[0][1:] == ["0", "0.0%", "0.0%", "0.0", "–", "–", "–", "0.0"]
+    [default] = report(LIST, X, Y, X_newer=newer).row("drift", "default")
+    assert default == ["otherwise", "40", "80.0%", "40.0%", "▼ −40.0", "−4.0"]
 
 
 @pytest.mark.filterwarnings("ignore:the model has no column names")
 def test_a_regression_on_a_bare_array(report):
     actual = np.where(AGES < 50, 4.0, 6.0)
     page = report(NUMBERS, AGES[:, None], actual, model=DecisionTreeRegressor().fit(AGES[:, None], actual))
-    assert page.row("rules", "low") == [["age is below 50", "1", "50 50.0%", "4", "3", "3"]]
+    assert page.row("rules", "low") == [["age is below 50", "1", "50 50.0%", "4 differs", "3", "3"]]
     [errors] = page.row("quality", "Root mean squared error (RMSE)")
     assert [cell.split()[0] for cell in errors] == ["3.536", "0", "1", "3.536"]
     assert "no better than always guessing the mean" in page.text
     assert "actual minus predicted" in page.text
+    assert "predict less well than the source model: their error (RMSE) is 3.536, against 0" in page.text
+    assert "The prediction lies outside the interval of the actual mean for low and default." in page.text
+
+
+def test_a_regression_is_warned_of_bias_and_uneven_groups(report):
+    page = report(NUMBERS, X, np.where(AGES < 50, 2.0, 12.0), group=np.where(AGES < 40, "a", "b"))
+    assert "The mean prediction is 5.5, but the actual mean is 7." in page.text
+    assert "The mean prediction is 1 where group is “a”, which is 0.12 times the 8.5 where group is “b”." in page.text
+    assert page.row("groups", "a")[0][2].endswith("uneven")
+
+
+def test_many_classes_lead_with_the_commonest_and_have_no_event(report):
+    text = 'rules 1\nfeature age number\ntarget y class "rare", "some", "most"\nlist main\n'
+    text += 'a: if age < 10 then "rare"\nb: if age < 20 then "some"\ndefault: else "most"\n'
+    y = np.where(AGES < 10, "rare", np.where(AGES < 40, "some", "most"))
+    page = report(text, X, y, X_newer=X, y_newer=y, group=AGES % 2)
+    assert [row[0] for row in page.rows["quality"][2:6]] == ["All classes", "most", "some", "rare"]
+    assert "Share found of the average class 77.8%" in page.text
+    assert not any(words in page.text for words in ("Rows of rare", "as rare", "flagged"))
+    assert "Rows of rare found 100.0%" in report(text, X, y, positive_class="rare").text
+
+
+def test_a_bare_yes_is_given_its_column(report):
+    page = report(LIST.replace("bad", "yes").replace("good", "no"), X, Y.map({"bad": "yes", "good": "no"}))
+    assert "Rows of risk = yes found" in page.text
 
 
 def test_a_vote_counts_every_rule_that_holds(report):
@@ -159,6 +185,12 @@ def test_the_same_bytes_whatever_the_plot_settings(tmp_path):
         ((X, Y), {"positive_class": "ugly"}, "not a class"),
         ((X, Y), {"X_newer": X[["age"]]}, "X_newer: .*home"),
         ((X, Y), {"X_newer": X, "weights": AGES}, "need a column of weights"),
+        ((X, Y), {"date": "age"}, "must name a column of dates"),
+        ((X, Y), {"date": "when"}, "when"),
+        ((X.assign(when="soon"), Y), {"date": "when"}, "soon"),
+        ((X.assign(when=None), Y), {"date": "when"}, "no dates"),
+        ((X, Y), {"period": "month"}, "needs a column of dates"),
+        ((X, Y), {"date": "when", "period": "week"}, "month, quarter, year"),
         ((X, Y), {"cutoff": 0.3}, "no model is given"),
         ((X, Y), {"model": DecisionTreeRegressor().fit(X[["age"]], AGES)}, "the right model"),
     ],
@@ -180,7 +212,7 @@ def test_the_command(cli, tmp_path):
     assert "newer.csv has no column 'Outcome'" in finished.err
     page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
     assert page.row("quality", "All classes")[0][1:3] == ["85.0% 77% to 91%", "100.0% 96% to 100%"]
-    assert page.row("drift", "young")[0][:3] == ["10", "20.0%", "100.0%"]
+    assert page.row("drift", "young")[0][1:4] == ["10", "20.0%", "100.0%"]
     [[engine, result]] = page.row("verification", "sqlite")
     assert engine.startswith("SQLite")
     assert int(result.split()[2]) > 100

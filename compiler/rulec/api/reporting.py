@@ -24,11 +24,12 @@ from rulec.base.options import only_options
 from rulec.ensembles.options import Source
 from rulec.ensembles.sample import frame_of
 from rulec.ensembles.teacher import Teacher
-from rulec.evaluation.ranking import equal_bands
+from rulec.evaluation.grouping import PERIODS, groups_by_value
 from rulec.evaluation.segments import Cohort, Grouping
 from rulec.language.parser import as_program
 from rulec.report.page import report_html
 from rulec.tables.files import stream_declared
+from rulec.tables.frames import declared_table
 from rulec.tables.labels import labels_for
 from rulec.tables.reading import Reading
 from rulec.tables.weights import Counts
@@ -36,9 +37,7 @@ from rulec.targets.registry import chosen_targets, generate_each, targets_for
 from rulec.targets.settings import CodeOptions
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind, Program, Target
-from rulec_runtime.text import counted, number_text
-
-_MOST_GROUPS, _MOST_NUMBERS_AS_GROUPS, _BANDS_OF_NUMBERS = 100, 12, 4
+from rulec_runtime.text import counted
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,16 @@ class Reporting:
     group: Any = None
     positive_class: Any = None
     verify: bool | Sequence[str] = False
+    date: str | None = None
+    period: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.X_newer is None and self.y_newer is not None:
+            raise RulecError("y_newer is given without X_newer")
+        if not isinstance(self.date, str | None):
+            raise RulecError(f"date must be the name of a column; got {type(self.date).__name__}")
+        if self.period not in (None, *PERIODS):
+            raise RulecError(f"period must be one of {', '.join(PERIODS)}; got {self.period!r}")
 
 
 def write_report(
@@ -63,6 +72,8 @@ def write_report(
     xgboost_missing: float | None = None,
     X_newer: Any = None,
     y_newer: Any = None,
+    date: str | None = None,
+    period: str | None = None,
     group: Any = None,
     weights: Any = None,
     counts: Any = None,
@@ -73,15 +84,15 @@ def write_report(
     """Write one self-contained HTML page about the rules, measured on rows that they were not learned from.
 
     `X` is a table or a path. A `model` is shown beside the rules; `cutoff` and `xgboost_missing` describe it as in
-    `learn`. With `X_newer`, the page shows what has moved. `group` and `weights` are a column's name or its values:
-    the page compares the groups, and weighs the rows. Rates speak of `positive_class`, by default the rarest.
+    `learn`. With `X_newer`, the page shows what has moved, and with a column `date`, it does so by `period`: month,
+    quarter or year. `group` and `weights` are a column's name or its values: the page compares the groups, and weighs
+    the rows. Rates speak of `positive_class`, by default the file's own, or the rarer of two classes.
     `verify` runs the compiled code in its engines: True for all that are installed, or the names of some targets.
     Other keywords say how a file is read.
     """
-    if X_newer is None and y_newer is not None:
-        raise RulecError("y_newer is given without X_newer")
-    source, options = Source(model, cutoff, xgboost_missing), only_options(Reading, reading, "write_report")
-    asked = Reporting(X_newer, y_newer, group, positive_class, verify)
+    source = Source(model, cutoff, xgboost_missing)
+    options = only_options(Reading, reading, "write_report")
+    asked = Reporting(X_newer, y_newer, group, positive_class, verify, date, period)
     page, _ = report(as_program(program), X, Data(y, weights=weights, counts=counts), source, options, asked)
     write_files({Path(path): page})
 
@@ -94,8 +105,14 @@ def report(
     name = data.target if isinstance(data.target, str) else program.target.name
     warn_if_stale(program)
     with progress.stage(f"reading {name_of(X) or 'the table'}"):
-        data, source = _as_made(program, X, data, source, reading)
+        if source.model is not None and source.cutoff is None:
+            source = replace(source, cutoff=recorded(program, "cutoff"))
+        data = replace(data, weights=recorded_weights(program, X, reading, data.weights))
+        date = asked.date or _date_column(program, [X] if asked.X_newer is None else [X, asked.X_newer], reading)
+        if asked.period and not date:
+            raise RulecError("a period needs a column of dates; name one with --date (date=)")
         rows, model = _cohort(program, X, data, name, source, reading)
+        rows = _dated(rows, program, X, date, reading)
         y = name if data.target is None else data.target
         counts = rows.weights if isinstance(rows.weights, Counts) and rows.labelled.all() else None
         is_training = learned_from(program, X, y, rows.labels, counts, reading)
@@ -104,7 +121,9 @@ def report(
             raise RulecError(
                 f"the table has {counted(rows.table.row_count, 'row')}, but group has {len(grouping.codes):,}"
             )
-        newer = None if asked.X_newer is None else _newer(program, asked, name, data.weights, reading)
+        newer = (
+            None if asked.X_newer is None else _newer(program, replace(asked, date=date), name, data.weights, reading)
+        )
     verification = None
     if targets:
         checked = list(islice(plain_rows(program, [rows.table]), MOST_DATA_ROWS))
@@ -121,6 +140,7 @@ def report(
             positive_class=asked.positive_class,
             verdicts=verification.verdicts if verification else (),
             newer=newer,
+            period=asked.period,
             data_name=name_of(X),
             newer_name=name_of(asked.X_newer),
             weights_name=data.weights if isinstance(data.weights, str) else "",
@@ -138,39 +158,40 @@ def read_grouping(X: Any, group: Any, reading: Reading, y: Any = None, target: T
         goal = replace(target, name=y) if target and y else None
         with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gives them
             parts = [
-                own for batch in stream_declared(Path(X), [], reading, goal, [group]) for own in batch.kept.values()
+                part for batch in stream_declared(Path(X), [], reading, goal, [group]) for part in batch.kept.values()
             ]
-        values = pd.Series(np.concatenate([np.array([*own.levels, None], object)[own.codes] for own in parts]))
-    else:
-        values = pd.Series(np.asarray(values_of(X, group), object).ravel())
-    codes, found = pd.factorize(values)
-    texts = [number_text(own) if isinstance(own, float) else str(own) for own in found]
-    numbers = np.asarray(pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce"), np.float64)
-    if len(found) > _MOST_NUMBERS_AS_GROUPS and not np.isnan(numbers).any():
-        places = np.searchsorted(equal_bands(numbers[codes[codes >= 0]], _BANDS_OF_NUMBERS), numbers)
-        spans = (numbers[places == place] for place in range(places.max() + 1))
-        names = [" to ".join(dict.fromkeys(map(number_text, (own.min(), own.max())))) for own in spans]
-    elif len(found) > _MOST_GROUPS:
-        raise RulecError(f"{column!r} has {len(found):,} different values; at most {_MOST_GROUPS} groups are compared")
-    else:
-        order = np.lexsort((np.array(texts, str), numbers))
-        places, names = np.argsort(order), [texts[place] for place in order]
-    return Grouping(column, [*names, "(missing)"], np.append(places, len(names))[codes])
+        values = np.concatenate([np.array([*part.levels, None], object)[part.codes] for part in parts])
+        return groups_by_value(column, values)
+    return groups_by_value(column, np.asarray(values_of(X, group), object).ravel())
 
 
-def _as_made(program: Program, X: Any, data: Data, source: Source, reading: Reading) -> tuple[Data, Source]:
-    """The cut-off and the column of weights that the file was learned with, unless others are given."""
-    if source.model is not None and source.cutoff is None:
-        source = replace(source, cutoff=recorded(program, "cutoff"))
-    return replace(data, weights=recorded_weights(program, X, reading, data.weights)), source
+def _date_column(program: Program, tables: Sequence[Any], reading: Reading) -> str | None:
+    """That by which the latest rows were held out, if these rows have it."""
+    feature = program.variables.get(recorded(program, "split_by"))
+    if feature and feature.kind.is_date and all(has_target(X, program, reading, feature.name) for X in tables):
+        return feature.name
+    return None
+
+
+def _dated(rows: Cohort, program: Program, X: Any, column: str | None, reading: Reading) -> Cohort:
+    if column is None:
+        return rows
+    feature = program.variables.get(column, Feature(column, Kind.TIMESTAMP))
+    if not feature.kind.is_date:
+        raise RulecError(f"date must name a column of dates, but the rules have {column!r} as a {feature.kind}")
+    dates = declared_table(read_rows(X, [feature], reading).table, [feature]).values[0]
+    if np.isnan(dates).all():
+        raise RulecError(f"column {column!r} holds no dates")
+    return replace(rows, dates=dates)
 
 
 def _newer(program: Program, asked: Reporting, name: str, weights: Any, reading: Reading) -> Cohort:
     X = asked.X_newer
     try:
-        if weights is not None and not (isinstance(weights, str) and has_target(X, program, reading, weights)):
+        if not isinstance(weights, str | None):
             raise RulecError("the measured rows are weighted, so these need a column of weights of the same name")
-        return _cohort(program, X, Data(asked.y_newer, weights=weights), name, Source(), reading)[0]
+        rows, _ = _cohort(program, X, Data(asked.y_newer, weights=weights), name, Source(), reading)
+        return _dated(rows, program, X, asked.date, reading)
     except RulecError as error:
         origin = str(X) if is_path(X) else "X_newer"
         raise RulecError(str(error) if origin in str(error) else f"{origin}: {error}") from None
@@ -183,7 +204,8 @@ def _cohort(
     y = _if_present(program, X, name, reading) if data.target is None else data.target
     others = replace(data, target=None, ignore=(*data.ignore, y) if isinstance(y, str) else data.ignore)
     rows, model = rows_and_model(program, X, others, source, reading)
-    labels, labelled = None, np.zeros(rows.table.row_count, np.bool_)
+    labels = None
+    labelled = np.zeros(rows.table.row_count, np.bool_)
     if y is not None:
         outcomes = _outcomes(program, X, y, reading)
         if len(outcomes) != len(labelled):

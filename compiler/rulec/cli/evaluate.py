@@ -1,10 +1,15 @@
 """`rulec evaluate`."""
 
 from dataclasses import asdict
+from typing import Annotated
+
+import typer
 
 from rulec.cli.arguments import Counts, DataFile, Ignored, RulesFile, Truth, Weights
 from rulec.ensembles.options import Source
 from rulec.tables.reading import Reading
+
+Event = Annotated[str | None, typer.Option(help="The event, if it is not the class that FILE names or the rarer one.")]
 
 
 def run(
@@ -16,19 +21,10 @@ def run(
     weights: Weights = None,
     counts: Counts = None,
     ignore: Ignored = None,
+    positive_class: Event = None,
 ) -> None:
-    """Measure rules as a whole: accuracy, AUC, Gini, KS, log loss and Brier, or RMSE and MAE."""
+    """Measure rules as a whole: accuracy, AUC, Gini, KS, log loss and Brier, or RMSE and MAE; and each decision."""
     from rulec.api.measuring import evaluate
 
-    print(
-        evaluate(
-            file,
-            path,
-            target,
-            sample_weight=weights,
-            counts=counts,
-            ignore=ignore or (),
-            **asdict(source),
-            **asdict(reading),
-        )
-    )
+    options = asdict(source) | asdict(reading) | {"ignore": ignore or (), "positive_class": positive_class}
+    print(evaluate(file, path, target, sample_weight=weights, counts=counts, **options))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rulec.cli.arguments import Counts, DataFile, Truth, Weights
+from rulec.cli.evaluate import Event
 from rulec.cli.outputs import TableOutput
 from rulec.cli.terminal import notice
 from rulec.tables.reading import Reading
@@ -26,13 +27,15 @@ def run(
     counts: Counts = None,
     task: Annotated[str | None, typer.Option(help="For a table of rules: classification or regression.")] = None,
     alone: Annotated[bool, typer.Option("--alone", help="Measure each rule as if none stood before it.")] = False,
+    positive_class: Event = None,
     output: TableOutput = None,
 ) -> None:
     """Measure each rule on a table: frequency, error, support, confidence, lift and more."""
     from rulec.api.measuring import measure
     from rulec.cli.rule_tables import write_rules
 
-    frame = measure(file, path, target, alone=alone, sample_weight=weights, counts=counts, task=task, **asdict(reading))
+    options = asdict(reading) | {"alone": alone, "task": task, "positive_class": positive_class}
+    frame = measure(file, path, target, sample_weight=weights, counts=counts, **options)
     write_rules(frame, output)
     overall = "".join(
         f"; {words} {frame.attrs[name]:.4g}"

@@ -1,15 +1,19 @@
 """Tables of rows by rule and class. Those of batches, or of files, add up."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.analysis.monotonicity import positive_position
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
 from rulec.tables.weights import Weights
-from rulec_runtime.batch import evaluate
-from rulec_runtime.ir import Program
+from rulec_runtime.batch import Answers, evaluate
+from rulec_runtime.ir import Program, Sum, Target
+from rulec_runtime.scorer import scorer_of
 
 
 def class_counts(groups: NDArray[Any], size: int, labels: Labels, weights: Weights = None) -> NDArray[Any]:
@@ -33,3 +37,29 @@ def rule_outcomes(program: Program) -> NDArray[Any]:
 
 def predicted(program: Program, table: Table) -> Labels:
     return labels_for(program.target, program.predict(table))
+
+
+def rule_positions(answers: Answers) -> Iterator[NDArray[Any]]:
+    """For each list, the position of the first rule that holds for each row."""
+    program = answers.program
+    if answers.reached is not None:
+        yield from answers.reached
+    elif program.combine is None and answers.chosen is not None:
+        yield answers.chosen
+    else:
+        for rule_list in program.lists:  # as a sum of its own, so that a tree is scored as a tree
+            *rules, last = (replace(rule, outcome=(float(place),)) for place, rule in enumerate(rule_list.all_rules))
+            numbered = replace(rule_list, rules=tuple(rules), default=last, slot=None)
+            finder = Program(program.features, Target("position"), (numbered,), Sum((0.0,)), lets=program.lets)
+            yield scorer_of(finder).totals(dict(answers.columns), answers.count)[0].astype(np.intp)
+
+
+def event_position(program: Program, given: Any = None, class_rows: NDArray[Any] | None = None) -> int | None:
+    """Of the class that rates speak of: the one that is given or that the file names, or else the rarer of two."""
+    has_two = len(program.target.classes) == 2
+    has_rates = has_two and not program.combine and program.lists[0].default.rows is not None
+    if given is not None or program.card or "positive_class" in dict(program.made) or has_rates:
+        return positive_position(program, given)
+    if not has_two:
+        return None
+    return 1 if class_rows is None else int(class_rows[1] <= class_rows[0])

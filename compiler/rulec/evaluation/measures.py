@@ -1,25 +1,32 @@
 """The measures of each rule on a table, from counts that add up over batches of rows."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from rulec.base import progress
 from rulec.coverage.bitsets import Bits, all_rows, group_bits, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Terms
 from rulec.coverage.counting import Ids, cover, tally, totals
-from rulec.evaluation.counts import class_counts, predicted, rule_outcomes
+from rulec.evaluation.counts import class_counts, event_position, rule_outcomes, rule_positions
 from rulec.evaluation.metrics import losses
-from rulec.evaluation.rule_sets import RuleSet, as_rule_set, predictions, tests_of
-from rulec.tables.labels import Labels
+from rulec.evaluation.rule_sets import RuleSet, predictions, tests_of
+from rulec.evaluation.weight_of_evidence import weight_of_evidence
+from rulec.tables.files import Dataset
+from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
 from rulec.tables.weights import Weights
-from rulec_runtime.batch import evaluate
-from rulec_runtime.cards import bands
-from rulec_runtime.ir import Program, RuleList, Sum, Target, Vote, every_rule
-from rulec_runtime.text import format_condition
+from rulec_runtime.batch import evaluate, rule_masks
+from rulec_runtime.cards import points_of
+from rulec_runtime.errors import RulecError
+from rulec_runtime.ir import Program, Sum, Target, Vote, every_rule
+from rulec_runtime.text import counted, format_condition
 
 NO_CONDITION = np.full((1, 1), EMPTY, np.int32)
 _NOISE = 1e-13  # a variance this far below the mean square is rounding error
@@ -60,7 +67,7 @@ class Meter:
             return totals(self.bits, ids, self._powers, within)
         if self._weights is None:
             return tally(self.bits, ids, self._classes, within)
-        return np.hstack([totals(self.bits, ids, self._weights[:, None], within & own) for own in self._classes])
+        return np.hstack([totals(self.bits, ids, self._weights[:, None], within & of) for of in self._classes])
 
     def measure(self, ids: Ids, outcome: NDArray[Any] | None = None, within: Bits | None = None) -> Measured:
         """A class is kept if `outcome` gives one, and is the majority otherwise. A mean is always worked out anew."""
@@ -126,7 +133,7 @@ def class_measures(
         }
 
 
-class _Tally:
+class _Tally(ABC):
     """Per rule: its rows in each class or, for a regression, its rows, their sum and their sum of squares.
 
     With weights, a row counts as its weight everywhere but in `rows`.
@@ -137,10 +144,28 @@ class _Tally:
         self._target = target
         self._sums = np.zeros((rule_count, len(target.classes) or 3))
         self._class_rows = np.zeros(len(target.classes))
-        self._weight, self._is_weighted = 0.0, False
+        self._weight = 0.0
+        self._is_weighted = False
         self._centre = 0.0
 
-    def _begin_batch(self, truth: Labels, weights: Weights) -> None:
+    def over(self, batches: Iterable[Dataset]) -> pd.DataFrame:
+        with progress.stage("measuring") as describe:
+            for batch in batches:
+                if batch.labels is not None and batch.table.row_count:
+                    self._count(batch.labels, batch.weights)
+                    self.add(batch.table, batch.labels, batch.weights)
+                describe(f"measured {counted(self.rows, 'row')}")
+        if not self.rows:
+            raise RulecError("the table has no rows with a value of the target")
+        return self.frame()
+
+    @abstractmethod
+    def add(self, table: Table, truth: Labels, weights: Weights) -> None: ...
+
+    @abstractmethod
+    def frame(self) -> pd.DataFrame: ...
+
+    def _count(self, truth: Labels, weights: Weights) -> None:
         if self._target.classes:
             self._class_rows += np.bincount(truth.values, weights, len(self._class_rows))
         elif not self.rows:
@@ -180,7 +205,6 @@ class RuleSetTally(_Tally):
         self._rules = rules
 
     def add(self, table: Table, truth: Labels, weights: Weights) -> None:
-        self._begin_batch(truth, weights)
         self._sums += meter_for(self._rules, table, truth, self._centre, weights).sums(self._rules.conditions.ids)
 
     def frame(self) -> pd.DataFrame:
@@ -191,56 +215,69 @@ class RuleSetTally(_Tally):
 class ProgramTally(_Tally):
     """A rule counts the rows that it decides in its list or, in a vote or if `alone`, all on which it holds."""
 
-    def __init__(self, program: Program, alone: bool) -> None:
+    def __init__(self, program: Program, alone: bool, event: Any = None) -> None:
         self._rules = list(every_rule(program))
         super().__init__(program.target, len(self._rules))
-        self._program, self._loss = program, 0.0
-        self._finders = [_position_finder(program, rule_list) for rule_list in program.lists]
-        self._separate = as_rule_set(program) if alone or isinstance(program.combine, Vote) else None
+        self._program = program
+        self._event = event
+        self._is_alone = alone or isinstance(program.combine, Vote)
+        self._loss = 0.0
+        self._starts = np.cumsum([0, *(len(rule_list.all_rules) for rule_list in program.lists)])
 
     def add(self, table: Table, truth: Labels, weights: Weights) -> None:
-        self._begin_batch(truth, weights)
-        self._loss += float(
-            (losses(predicted(self._program, table).values, truth) * (1 if weights is None else weights)).sum()
-        )
-        sums = np.concatenate([self._decided(finder, table, truth, weights) for finder in self._finders])
-        if self._separate is not None:
-            meter = meter_for(self._separate, table, truth, self._centre, weights)
-            sums[[bool(rule.tests) for rule in self._rules]] = meter.sums(self._separate.conditions.ids)
+        answers = evaluate(self._program, table)
+        weights = np.ones(table.row_count) if weights is None else np.asarray(weights)
+        self._loss += float(losses(labels_for(self._target, answers.predictions).values, truth) @ weights)
+        sums = np.zeros_like(self._sums)
+        for (start, end), reached in zip(pairwise(self._starts), rule_positions(answers), strict=True):
+            sums[start:end] = self._totals(reached, end - start, truth, weights)
+        if self._is_alone:
+            places = [place for place, rule in enumerate(self._rules) if rule.tests]
+            for place, rows in zip(places, map(np.flatnonzero, rule_masks(self._program, table)), strict=True):
+                sums[place] = self._totals(np.zeros_like(rows), 1, truth.take(rows), weights[rows])[0]
         self._sums += sums
 
     def frame(self) -> pd.DataFrame:
-        program, rules = self._program, self._rules
-        names = {
-            "rule_id": [rule.id for rule in rules],
-            "condition": [format_condition(rule.tests) or "else" for rule in rules],
+        program = self._program
+        event = event_position(program, self._event, self._class_rows)
+        names: dict[str, Any] = {
+            "rule_id": [rule.id for rule in self._rules],
+            "condition": [format_condition(rule.tests) or "else" for rule in self._rules],
         }
         if isinstance(program.combine, Sum):
-            names, outcomes = {"list": [own.name for own in program.lists for _ in own.all_rules]} | names, None
+            names = {"list": [rule_list.name for rule_list in program.lists for _ in rule_list.all_rules]} | names
+        if program.card:
+            names["points"] = [points for rule_list in program.lists for points in points_of(rule_list)]
+        if program.card and event is not None:  # a band has no class of its own, so each is measured for the event
+            outcomes = np.full(len(self._rules), event)
         else:
-            outcomes = rule_outcomes(program)
-        if card := program.card:
-            points = [band.points for own in program.lists for band in bands(own)]
-            if card.flagged is not None:  # a band has no class of its own, so each is measured for the flagged one
-                outcomes = np.full(len(rules), program.target.classes.index(card.flagged))
-        frame, loss = self._frame(names, [rule.length for rule in rules], outcomes), self._loss / self._weight
-        if card:
-            frame.insert(len(names), "points", points)
+            outcomes = None if isinstance(program.combine, Sum) else rule_outcomes(program)
+        frame = self._frame(names, [rule.length for rule in self._rules], outcomes)
+        if event is not None:
+            self._add_event_figures(frame, event)
+        loss = self._loss / self._weight
         frame.attrs |= {"accuracy": 1 - loss} if program.target.classes else {"rmse": loss**0.5}
         return frame
 
-    def _decided(self, finder: Program, table: Table, truth: Labels, weights: Weights) -> NDArray[Any]:
-        position, size = evaluate(finder, table).predictions.astype(np.intp), len(finder.rules) + 1
+    def _add_event_figures(self, frame: pd.DataFrame, event: int) -> None:
+        rows = self._sums.sum(axis=1)
+        events = self._sums[:, event]
+        figures: dict[str, Any] = {
+            "event": self._target.classes[event],
+            "event_rate": events / np.where(rows, rows, np.nan),
+        }
+        if self._program.card and not self._is_alone:
+            lists = [slice(start, end) for start, end in pairwise(self._starts)]
+            evidence = [weight_of_evidence(events[bands], (rows - events)[bands]) for bands in lists]
+            figures["woe"], figures["iv"] = np.concatenate(evidence, axis=1)
+        for name, values in figures.items():
+            frame.insert(list(frame).index("error"), name, values)
+
+    def _totals(self, groups: NDArray[Any], size: int, truth: Labels, weights: NDArray[np.float64]) -> NDArray[Any]:
         if self._target.classes:
-            return class_counts(position, size, truth, weights)
-        powers = ((truth.values - self._centre) ** n * (1 if weights is None else weights) for n in range(3))
-        return np.column_stack([np.bincount(position, power, size) for power in powers])
-
-
-def _position_finder(program: Program, rule_list: RuleList) -> Program:
-    """A program that predicts the position of the list's first match. As a sum, a tree is scored as a tree."""
-    *rules, default = (replace(rule, outcome=(float(place),)) for place, rule in enumerate(rule_list.all_rules))
-    return Program(program.features, Target("position"), (RuleList("main", tuple(rules), default),), Sum((0.0,)))
+            return class_counts(groups, size, truth, weights)
+        powers = ((truth.values - self._centre) ** power * weights for power in range(3))
+        return np.column_stack([np.bincount(groups, amounts, size) for amounts in powers])
 
 
 def meter_for(

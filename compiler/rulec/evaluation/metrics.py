@@ -82,7 +82,7 @@ class ClassQuality:
             return _area(self.probabilities[:, 1], self.counts[:, 1], self.counts[:, 0])
         shares = self.counts[:, present] / self.actual[present]
         of_all = shares.sum(axis=1)
-        areas = [_area(self.probabilities[:, at], own, of_all - own) for at, own in zip(present, shares.T, strict=True)]
+        areas = [_area(self.probabilities[:, at], of, of_all - of) for at, of in zip(present, shares.T, strict=True)]
         return float(np.mean(areas))
 
     @property
@@ -183,9 +183,9 @@ def _shares(parts: Any, wholes: Any) -> Floats:
 def _by_score(scores: Floats, *amounts: Floats) -> list[NDArray[Any]]:
     """The totals at each distinct score, from the lowest up."""
     rank = np.unique(scores, return_inverse=True)[1]
-    return [np.bincount(rank, own) for own in amounts]
+    return [np.bincount(rank, amount) for amount in amounts]
 
 
 def _area(scores: Floats, positives: Floats, negatives: Floats) -> float:
-    own, rest = _by_score(scores, positives, negatives)
-    return float(own @ (np.cumsum(rest) - rest / 2) / (own.sum() * rest.sum()))
+    events, rest = _by_score(scores, positives, negatives)
+    return float(events @ (np.cumsum(rest) - rest / 2) / (events.sum() * rest.sum()))

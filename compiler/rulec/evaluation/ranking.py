@@ -41,13 +41,14 @@ def discrimination(risk: Floats, is_positive: NDArray[np.bool_], weights: Weight
     placements = np.where(is_positive, below[rank, 0], 1 - below[rank, 1])
     area = ClassQuality(counts, np.zeros(len(levels), np.intp), np.c_[1 - levels, levels]).auc
     assert area is not None
-    margin, ends = _margin(placements, is_positive, weights), None
+    margin = _margin(placements, is_positive, weights)
+    ends = None
     if margin and 1e-12 < area < 1 - 1e-12:
         step = margin / (area * (1 - area))
         ends = float(expit(logit(area) - step)), float(expit(logit(area) + step))
 
     is_low = rank <= np.abs((shares[:, 0] - shares[:, 1]).cumsum()).argmax()
-    sides = (share_of(is_low[own], None if weights is None else weights[own]) for own in (is_positive, ~is_positive))
+    sides = (share_of(is_low[of], None if weights is None else weights[of]) for of in (is_positive, ~is_positive))
     less, more = sorted(filter(None, sides), key=lambda side: side.value)
     brier = mean((risk - is_positive) ** 2, weights)
     assert brier is not None
@@ -76,8 +77,9 @@ def equal_bands(values: NDArray[Any], count: int, weights: Weights = None) -> ND
 
 def _margin(placements: Floats, is_positive: NDArray[np.bool_], weights: Weights) -> float | None:
     variance = 0.0
-    for own in (is_positive, ~is_positive):
-        values, part = placements[own], None if weights is None else weights[own]
+    for side in (is_positive, ~is_positive):
+        values = placements[side]
+        part = None if weights is None else weights[side]
         if (size := effective_rows(len(values), part)) < 2:
             return None
         variance += np.average((values - np.average(values, weights=part)) ** 2, weights=part) / (size - 1)

@@ -142,6 +142,8 @@ def as_rule_set(source: Any, declare: Declare = lambda _: ()) -> RuleSet:
 
 
 def _from_program(program: Program) -> RuleSet:
+    if beyond := [feature.name for feature in program.tested if feature.special or feature not in program.features]:
+        raise RulecError(f"a rule set has no formulas and no special codes, so it cannot test {beyond[0]!r}")
     rules = replace(_from_tests([rule.tests for rule in program.rules], program.features), target=program.target)
     if isinstance(program.combine, Sum):  # its rules add to scores, and predict nothing on their own
         return rules
@@ -174,7 +176,7 @@ def _from_tests(conditions: Sequence[tuple[Test, ...]], features: tuple[Feature,
     members: dict[str, set[Label]] = {feature.name: set() for feature in features}
     for test in (test for tests in conditions for test in tests if isinstance(test, Members)):
         members[test.feature].update(test.members)
-    schema = Table(features, np.empty((len(features), 0)), tuple(tuple(sorted(own)) for own in members.values()))
+    schema = Table(features, np.empty((len(features), 0)), tuple(tuple(sorted(named)) for named in members.values()))
     return RuleSet(features, schema.levels, tighten(from_tests(conditions, schema)), np.ones(len(conditions), np.int64))
 
 
@@ -234,13 +236,14 @@ def compacted(rules: RuleSet) -> RuleSet:
 
 def labels_like(rules: RuleSet, y: Any) -> Labels:
     """Whole numbers may be classes or amounts. They are whatever the rules' own target was."""
-    labels, own = as_labels(y), rules.target
-    if own is None or isinstance(y, Labels):
+    labels = as_labels(y)
+    former = rules.target
+    if former is None or isinstance(y, Labels):
         return labels
     if labels.target.classes:
-        are_amounts = not own.classes and type(labels.target.classes[0]) is int
+        are_amounts = not former.classes and type(labels.target.classes[0]) is int
         return as_labels(y, "regression") if are_amounts else labels
-    return as_labels(y, "classification") if own.classes and type(own.classes[0]) is int else labels
+    return as_labels(y, "classification") if former.classes and type(former.classes[0]) is int else labels
 
 
 def aimed(rules: RuleSet, target: Target) -> RuleSet:
@@ -248,12 +251,12 @@ def aimed(rules: RuleSet, target: Target) -> RuleSet:
 
     Regression rules that are aimed at classes become bare conditions: that is how they turn into class rules.
     """
-    own = rules.target
-    if own is None or rules.outcomes is None or (target.classes and not own.classes):
+    former = rules.target
+    if former is None or rules.outcomes is None or (target.classes and not former.classes):
         return replace(rules, target=target, outcomes=None)
-    if not own.classes:
+    if not former.classes:
         return replace(rules, target=target)
-    typed = np.array([_typed(label, target) for label in own.classes], object)[rules.outcomes]
+    typed = np.array([_typed(label, target) for label in former.classes], object)[rules.outcomes]
     if target.classes:
         target = replace(target, classes=tuple(dict.fromkeys([*target.classes, *typed])))
     return replace(rules, target=target, outcomes=labels_for(target, typed).values)
@@ -261,7 +264,8 @@ def aimed(rules: RuleSet, target: Target) -> RuleSet:
 
 def _typed(label: Any, target: Target) -> Any:
     """A rule file holds every prediction as text."""
-    kind, text = type(target.classes[0]) if target.classes else float, plain_text(label)
+    kind = type(target.classes[0]) if target.classes else float
+    text = plain_text(label)
     try:
         return _TRUTHS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):

@@ -1,34 +1,29 @@
 """How the rules treat each group of a column that the user names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from rulec.evaluation.intervals import Estimate, ratio
-from rulec.evaluation.segments import Grouping, Positions, Scored, Segment, rows_by_value
-from rulec.report.rules import FEW_ROWS, THIN
-from rulec.report.sheets import Cell, Line, Sheet, bare, figure, sheet, words
-from rulec.report.wording import amount, percent, times, visible
+from rulec.evaluation.segments import FEW_ROWS, Grouping, Positions, Scored, Segment, rows_by_value
+from rulec.report.sheets import Cell, Line, Sheet, bare, figure, sheet, size, words
+from rulec.report.wording import amount, percent, some_of, times, visible
+from rulec_runtime.text import counted
 
-FOUR_FIFTHS = 0.8
+_FOUR_FIFTHS = 0.8
+_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Treatment:
-    """`known` is the part of the group that has outcomes. `ratio` is its flag rate over the largest group's."""
+class Group:
+    """`known` is its part that has outcomes, and `level` the figure on which groups are compared."""
 
     name: str
+    rows: Positions
     whole: Segment
     known: Segment
-    ratio: Estimate | None
-    missed: Estimate | None
-    false_alarms: Estimate | None
-
-    @property
-    def is_uneven(self) -> bool:
-        own = self.ratio
-        return own is not None and own.excludes(1) and not FOUR_FIFTHS <= own.value <= 1 / FOUR_FIFTHS
+    level: Estimate | None
 
     @property
     def is_misstated(self) -> bool:
@@ -36,59 +31,129 @@ class Treatment:
         return stated is not None and actual is not None and actual.excludes(stated.value)
 
 
-@dataclass(frozen=True)
 class Groups:
-    """`spread` has the groups with the lowest and the highest flag rate, and the ratio of the two."""
+    """Groups are compared on the share flagged, the mean prediction or, with many classes, the share wrong.
 
-    column: str
-    reference: str
-    treatments: Sequence[Treatment]
-    spread: tuple[str, str, Estimate] | None
-    sheet: Sheet | None
+    One that is too small is neither named nor shown. Several such are shown as one, if that is large enough.
+    """
+
+    def __init__(self, scored: Scored, grouping: Grouping, is_comparable: bool) -> None:
+        self._scored = scored
+        self._is_comparable = is_comparable
+        self._style = percent if scored.program.target.classes else amount
+        self.column = visible(grouping.column)
+        self.measure = "share flagged" if scored.event is not None else "share wrong"
+        if not scored.program.target.classes:
+            self.measure = "mean prediction"
+        members = list(zip(grouping.names, rows_by_value(grouping.codes, len(grouping.names)), strict=True))
+        self._groups = [self._group(visible(name), rows) for name, rows in members if scored.are_enough(rows)]
+        self._small = [rows for _, rows in members if len(rows) and not scored.are_enough(rows)]
+        self._pooled = np.concatenate([scored.everyone[:0], *self._small])
+        self.reference = max(self._groups, key=lambda group: len(group.rows), default=None)
+
+    def sheet(self) -> Sheet | None:
+        lines = list(map(self._line, self._groups))
+        if self._scored.are_enough(self._pooled):
+            lines.append(self._line(self._group(f"({len(self._small):,} small groups)", self._pooled)))
+        return sheet(lines)
+
+    def withheld(self) -> str:
+        if not self._small:
+            return ""
+        opening = f"{counted(len(self._small), 'group')} of {self.column}"
+        if len(self._small) == 1:
+            return f"{opening} has fewer than {FEW_ROWS} rows, too few to judge. Its name and figures are withheld."
+        fate = "Their names and figures are withheld."
+        if self._scored.are_enough(self._pooled):
+            fate = "Their names are withheld, and they are shown as one line."
+        return f"{opening} have fewer than {FEW_ROWS} rows each, too few to judge. {fate}"
+
+    def widest_gap(self) -> str:
+        pair = self._extremes()
+        return self._contrast(*pair) if pair else ""
+
+    def findings(self) -> Iterator[str]:
+        pairs = [(group, self.reference) for group in self._groups if self.reference]
+        uneven = [pair for pair in pairs if _is_uneven(_ratio(*pair))]
+        if not uneven and (widest := self._extremes()) and _is_uneven(_ratio(*widest)):  # the largest lies between
+            uneven = [widest]
+        if uneven:
+            first, *others = sorted(uneven, key=lambda pair: _evenness(_ratio(*pair)))
+            names = some_of([f"“{group.name}”" for group, _ in others], _NAMES_SHOWN) if others else ""
+            yield self._contrast(*first) + (f" It is also uneven for {names}." if names else "")
+        off = [
+            f"“{group.name}” (stated {self._style(stated.value)}, actual {self._style(actual.value)})"
+            for group in self._groups
+            if group.is_misstated and (stated := group.known.stated) and (actual := group.known.actual)
+        ]
+        if self._is_comparable and off:
+            yield f"What the rules state does not come true where {self.column} is {some_of(off, _NAMES_SHOWN)}."
+        if self._small:
+            yield self.withheld()
+
+    def _extremes(self) -> tuple[Group, Group] | None:
+        """The highest and the lowest. If one is the reference it comes second, so that the table has the same ratio."""
+        levels = {place: group.level.value for place, group in enumerate(self._groups) if group.level}
+        if len(levels) < 2:
+            return None
+        lowest, *_, highest = (self._groups[place] for place in sorted(levels, key=levels.__getitem__))
+        return (lowest, highest) if highest is self.reference else (highest, lowest)
+
+    def _contrast(self, group: Group, other: Group) -> str:
+        first, second = (
+            f"{bare(one.level, self._style)} where {self.column} is “{one.name}”" for one in (group, other)
+        )
+        factor = _ratio(group, other)
+        how = f"which is {times(factor.value)} times the" if factor else "against"
+        return f"The {self.measure} is {first}, {how} {second}."
+
+    def _group(self, name: str, rows: Positions) -> Group:
+        scored = self._scored
+        whole = scored.segment(rows)
+        level = {"share flagged": whole.flagged, "share wrong": whole.error}.get(self.measure, whole.stated)
+        return Group(name, rows, whole, scored.segment(rows[scored.labelled[rows]]), level)
+
+    def _line(self, group: Group) -> Line:
+        scored = self._scored
+        classes = scored.program.target.classes
+        known = group.rows[scored.labelled[group.rows]]
+        missed = false_alarms = None
+        if scored.event is not None:
+            is_event = scored.truth[known] == scored.event
+            missed = scored.share_among(known[is_event], scored.predictions != scored.event)
+            false_alarms = scored.share_among(known[~is_event], scored.predictions == scored.event)
+        relative: Cell | None = Cell("reference") if group.level else None
+        if self.reference and group is not self.reference:
+            factor = _ratio(group, self.reference)
+            relative = figure(factor, times, "uneven" if _is_uneven(factor) else "")
+        compared = self.measure.capitalize()
+        outcomes = "Event rate" if classes else "Outcome"
+        error = None if self.measure == "share wrong" else group.whole.error
+        remark = "differs" if self._is_comparable and group.is_misstated else ""
+        return {
+            self.column: words(group.name),
+            ("", "Rows"): size(group.whole),
+            (compared, "In the group"): figure(group.level, self._style),
+            (compared, "Times the reference"): relative,
+            ("Errors", "Wrong" if classes else "RMSE"): figure(error, self._style),
+            ("Errors", "Events missed"): figure(missed, percent),
+            ("Errors", "False alarms"): figure(false_alarms, percent),
+            (outcomes, "Stated"): bare(group.known.stated or group.whole.stated, percent) if classes else None,
+            (outcomes, "Actual" if classes else "Actual mean"): figure(group.known.actual, self._style, remark),
+        }
 
 
-def groups_of(scored: Scored, grouping: Grouping, is_comparable: bool) -> Groups:
-    parts = zip(map(visible, grouping.names), rows_by_value(grouping.codes, len(grouping.names)), strict=True)
-    members = {name: rows for name, rows in parts if len(rows)}
-    reference = max(members, key=lambda name: len(members[name]))
-    usual = scored.segment(members[reference]).flagged
-    treatments = [
-        _treatment(scored, name, rows, None if name == reference else usual) for name, rows in members.items()
-    ]
-    rates = {own.name: own.whole.flagged for own in treatments if own.whole.flagged and own.whole.rows >= FEW_ROWS}
-    spread = None
-    if len(rates) > 1:
-        lowest, *_, highest = sorted(rates, key=lambda name: rates[name].value)
-        spread = (lowest, highest, gap) if (gap := ratio(rates[lowest], rates[highest])) else None
-    lines = (_line(scored, own, own.name == reference, is_comparable) for own in treatments)
-    return Groups(visible(grouping.column), reference, treatments, spread, sheet(lines))
+def _ratio(group: Group, other: Group) -> Estimate | None:
+    """None for amounts that may be negative, whose ratio means nothing."""
+    first, second = group.level, other.level
+    if not (first and second) or any(min(level.interval or (level.value,)) < 0 for level in (first, second)):
+        return None
+    return ratio(first, second)
 
 
-def _treatment(scored: Scored, name: str, rows: Positions, usual: Estimate | None) -> Treatment:
-    whole, known = scored.segment(rows), rows[scored.labelled[rows]]
-    missed = false_alarms = None
-    if scored.program.target.classes:
-        is_case, is_flagged = scored.truth[known] == scored.positive, scored.predictions == scored.positive
-        missed = scored.share_among(known[is_case], np.logical_not(is_flagged))
-        false_alarms = scored.share_among(known[~is_case], is_flagged)
-    relative = whole.flagged and usual and ratio(whole.flagged, usual)
-    return Treatment(name, whole, scored.segment(known), relative, missed, false_alarms)
+def _is_uneven(factor: Estimate | None) -> bool:
+    return factor is not None and factor.excludes(1) and _evenness(factor) < _FOUR_FIFTHS
 
 
-def _line(scored: Scored, own: Treatment, is_reference: bool, is_comparable: bool) -> Line:
-    classes = scored.program.target.classes
-    style, shared = (percent, "Risk") if classes else (amount, "Mean")
-    stated = own.known.stated or own.whole.stated
-    return {
-        "Group": words(own.name),
-        "Rows": Cell(f"{own.whole.rows:,}", remark=THIN if own.whole.rows < FEW_ROWS else ""),
-        ("Flagged", "Rate"): figure(own.whole.flagged, percent),
-        ("Flagged", "Ratio"): Cell("1", "the largest")
-        if is_reference and classes
-        else figure(own.ratio, times, "uneven" if own.is_uneven else ""),
-        ("Errors", "Wrong" if classes else "RMSE"): figure(own.whole.error, style),
-        ("Errors", "Cases missed"): figure(own.missed, percent),
-        ("Errors", "False alarms"): figure(own.false_alarms, percent),
-        (shared, "Stated" if classes else "Predicted"): bare(stated, style),
-        (shared, "Actual"): figure(own.known.actual, style, "differs" if is_comparable and own.is_misstated else ""),
-    }
+def _evenness(factor: Estimate | None) -> float:
+    return 1 if factor is None else factor.value if factor.value < 1 else 1 / factor.value

@@ -17,11 +17,20 @@ _TITLES = {
     "class_weight": "Class weights",
     "ban": "Banned",
     "ignore": "Left out",
+    "counts": "Cases in a row",
+    "positive_class": "The event",
+    "split_by": "Held out: the latest by",
+    "value": "Value to catch",
+    "special": "Special codes looked for",
     "increasing": "Risk never falls with",
     "decreasing": "Risk never rises with",
+    "peak": "Risk has one peak in",
+    "valley": "Risk has one valley in",
     "max_flagged": "Largest share to flag",
     "min_precision": "Least precision",
     "pin": "Pinned rules",
+    "pinned_lists": "Lists with fixed bands",
+    "only_pinned": "No other lists",
     "start_from": "Started from the rules",
     "refreshed_rows": "Rows refreshed on",
     "refreshed_data": "Hash of those rows",
@@ -46,7 +55,9 @@ def _words(name: str, values: Sequence[Any], classes: Sequence[Label]) -> str:
         return ", ".join(map("=".join, zip(texts[::2], texts[1::2], strict=True)))
     if name == "costs" and len(values) == len(classes) ** 2:
         cells = zip(product(map(label_words, classes), repeat=2), texts, strict=True)
-        own = [f"{cost} for taking {true} for {said}" for (true, said), cost in cells if true != said and cost != "1"]
-        rest = ["1 for any other mistake"] if len(own) < len(values) - len(classes) else []
-        return "; ".join([*own, *rest]) if own else "1 for any mistake"
+        unusual = [
+            f"{cost} for taking {true} for {said}" for (true, said), cost in cells if true != said and cost != "1"
+        ]
+        rest = ["1 for any other mistake"] if len(unusual) < len(values) - len(classes) else []
+        return "; ".join([*unusual, *rest]) if unusual else "1 for any mistake"
     return ", ".join(texts)

@@ -3,37 +3,39 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from rulec.analysis.monotonicity import positive_position
 from rulec.analysis.staleness import stale_rules
 from rulec.base.version import VERSION
 from rulec.ensembles.teacher import Teacher
+from rulec.evaluation.counts import event_position
 from rulec.evaluation.levels import in_classes_of
-from rulec.evaluation.segments import Cohort, Grouping, Scored
+from rulec.evaluation.segments import FEW_ROWS, Cohort, Grouping, Scored
 from rulec.evaluation.splits import repeated_rows
 from rulec.language.printer import fingerprint
 from rulec.report import findings, plots, rules, wording
-from rulec.report.columns import column_faults, features_sheet
-from rulec.report.drift import drift_of, verdict
-from rulec.report.groups import groups_of
+from rulec.report.columns import column_faults, features_sheet, formulas_sheet
+from rulec.report.drift import Drift, periods_of, verdict
+from rulec.report.groups import Groups
 from rulec.report.made import has_own_costs, made_lines
 from rulec.report.quality import accuracy
-from rulec.report.risk import risk_of
-from rulec.report.sheets import figure
+from rulec.report.risk import cutoffs_sheet, labelled_bands, risk_of
+from rulec.report.sheets import PRESENT, figure
 from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 from rulec.tables.weights import Weights
 from rulec.verification.verdicts import Verdict
-from rulec_runtime.ir import Program, Sum, Vote, has_probabilities
+from rulec_runtime.ir import Program, Sum, Vote
 from rulec_runtime.text import counted, number_text
 
 _LONGEST_WORD = 14
+_LEAK = "Likely leak:"
 
 
 def _breakable(text: str) -> Markup:
@@ -57,11 +59,13 @@ _FILTERS = {
     "visible": wording.visible,
 }
 _GLOBALS = {
+    "few_rows": FEW_ROWS,
+    "present": PRESENT,
+    "version": VERSION,
     "figure": figure,
     "percent": wording.percent,
     "amount": wording.amount,
     "score": wording.score,
-    "times": wording.times,
 }
 
 
@@ -80,6 +84,7 @@ def report_html(
     positive_class: Any = None,
     verdicts: Sequence[Verdict] = (),
     newer: Cohort | None = None,
+    period: str | None = None,
     data_name: str = "",
     newer_name: str = "",
     weights_name: str = "",
@@ -90,45 +95,46 @@ def report_html(
     It calls the rows held out only if `held_out_by_rulec`, and if they do not repeat those of `learned_from`.
     Without that table, `repeated` says how many of them are known to be training rows.
     """
-    positive = _positive(program, positive_class)
-    scored = None if held_out is None else Scored(program, _cohort(program, held_out), model, positive, model_is_users)
-    positive = scored.positive if scored else len(program.target.classes) - 1 if positive is None else positive
+    scored = None
+    if held_out is not None:
+        scored = Scored(program, _cohort(program, held_out), model, positive_class, model_is_users)
+    event = scored.event if scored else event_position(program, positive_class)
     repeated = repeated_rows(scored.table, learned_from) if scored and learned_from is not None else repeated
-    is_held_out, stale = held_out_by_rulec and not repeated, stale_rules(program)
+    is_held_out = held_out_by_rulec and not repeated
     # Probabilities that were learned with weights say nothing about rows that are counted once each.
-    is_comparable = dict(program.made).keys().isdisjoint(("weights", "counts")) or (
-        scored is not None and scored.weights is not None
-    )
-    listed = rules.entries(program, scored, positive, is_comparable)
-    lay_out = rules.card_sheet if program.card else rules.rules_sheet
+    was_weighted = bool(dict(program.made).keys() & {"weights", "counts"})
+    is_comparable = not was_weighted or (scored is not None and scored.weights is not None)
+    listed = rules.entries(program, scored, event, is_comparable)
+    title = "Source model" if model_is_users else "Model for comparison"
     values = {
         **_of_program(program, scored),
         "scored": scored,
-        "positive": wording.class_words(program.target.classes[positive]) if program.target.classes else None,
-        "listed": listed,
-        "rules_sheet": lay_out(program, listed, "Held out" if is_held_out else "Measured"),
+        "event": None if event is None else wording.class_words(program.target, program.target.classes[event]),
+        "listed": [entry for of_list in listed for entry in of_list],
+        "rules_sheet": rules.rules_sheet(program, scored, listed, "Held out" if is_held_out else "Measured"),
         "model_name": model.name if model and scored else None,
-        "model_title": "Source model" if model_is_users else "Model for comparison",
+        "model_title": title,
         "imitates": bool(model and scored and model_is_users),
         "cutoff": cutoff,
         "guessed_from": "these rows" if training is None else "the rows that were learned from",
         "verdicts": verdicts,
         "failed": [verdict.target for verdict in verdicts if verdict.failure or verdict.mismatches],
-        "stale": stale,
         "repeated": repeated,
         "is_held_out": is_held_out,
         "is_comparable": is_comparable,
         "data_name": data_name,
         "newer_name": newer_name,
         "weights_name": weights_name,
-        **dict.fromkeys(("accuracy", "risk", "groups", "drift", "findings")),
+        **dict.fromkeys(("accuracy", "risk", "cutoffs", "groups", "drift", "periods", "findings")),
     }
     if scored:
-        title = values["model_title"]
+        later = newer and scored.on(_cohort(program, newer))
         values["accuracy"] = accuracy(scored, training and in_classes_of(program, training), training_weights, title)
         values["risk"] = risk_of(scored, title)
-        values["groups"] = grouping and groups_of(scored, grouping, is_comparable)
-        values["drift"] = newer and drift_of(scored, Scored(program, _cohort(program, newer), None, positive))
+        values["cutoffs"] = cutoffs_sheet(scored)
+        values["groups"] = grouping and Groups(scored, grouping, is_comparable)
+        values["drift"] = later and Drift(scored, later)
+        values["periods"] = periods_of(scored, later, period)
         values["findings"] = list(_findings(scored, values))
     return _environment().get_template("page.html.j2").render(values | {"plots": _plots(program, scored, values)})
 
@@ -153,29 +159,27 @@ def _cohort(program: Program, rows: Dataset | Cohort) -> Cohort:
     return replace(rows, labels=rows.labels and in_classes_of(program, rows.labels))
 
 
-def _positive(program: Program, given: Any) -> int | None:
-    """None where the file gives no sign, so that the rows must tell which class is the rarest."""
-    has_rates = len(program.target.classes) == 2 and not program.combine and program.lists[0].default.rows is not None
-    is_known = given is not None or program.card or "positive_class" in dict(program.made) or has_rates
-    return positive_position(program, given) if is_known else None
-
-
 def _of_program(program: Program, scored: Scored | None) -> dict[str, Any]:
-    tested = {feature.name for feature in program.inputs}
-    form = "sum" if isinstance(program.combine, Sum) else "vote" if program.combine else "list"
+    form = "vote" if program.combine else "list"
+    if isinstance(program.combine, Sum):
+        form = "card" if program.card else "additive" if rules.is_additive(program) else "sum"
     return {
         "program": program,
         "classes": program.target.classes,
-        "form": "card" if program.card else form,
+        "form": form,
+        "class_words": partial(wording.class_words, program.target),
         "fingerprint": fingerprint(program),
-        "has_probabilities": has_probabilities(program),
+        "stale": stale_rules(program),
+        "leaks": [note for note in program.notes if note.startswith(_LEAK)],
         "has_own_costs": has_own_costs(program),
         "made": list(made_lines(program)),
         "lengths": [rule.length for rule in program.rules],
+        "formulas_sheet": formulas_sheet(program, scored),
+        "terms_sheet": rules.terms_sheet(program),
         "scale_sheet": program.card and rules.scale_sheet(program, program.card),
+        "decisions": list(rules.decision_sheets(program, scored)),
         "features_sheet": features_sheet(program, scored),
-        "unused": [feature.name for feature in program.features if feature.name not in tested],
-        "version": VERSION,
+        "unused": [feature.name for feature in program.features if feature not in program.inputs],
     }
 
 
@@ -184,12 +188,16 @@ def _findings(scored: Scored, parts: dict[str, Any]) -> Iterator[str]:
     yield from (f"In the measured rows, {sentence}" for *_, sentence in column_faults(scored))
     if parts["drift"]:
         yield from findings.of_drift(parts["drift"])
-    yield from findings.of_accuracy(scored, parts["accuracy"], parts["has_own_costs"])
+    elif parts["periods"]:
+        yield from findings.of_periods(parts["periods"])
+    yield from findings.of_accuracy(scored, parts["accuracy"], parts["model_title"], parts["has_own_costs"])
     if parts["risk"]:
-        yield from findings.of_risk(parts["risk"], parts["model_title"], parts["is_comparable"])
+        yield from findings.of_risk(parts["risk"], parts["model_title"])
+    if parts["is_comparable"]:
+        yield from findings.of_level(scored)
     if parts["groups"]:
-        yield from findings.of_groups(parts["groups"], parts["is_comparable"])
-    yield from findings.of_rules(parts["listed"])
+        yield from parts["groups"].findings()
+    yield from findings.of_rules(parts["listed"], not scored.program.target.classes)
 
 
 def _plots(program: Program, scored: Scored | None, parts: dict[str, Any]) -> dict[str, str]:
@@ -197,11 +205,13 @@ def _plots(program: Program, scored: Scored | None, parts: dict[str, Any]) -> di
     if scored is None:
         return drawn
     if program.combine is None:
-        drawn["flow"] = plots.flow(program, scored.rules, scored.weights is not None)
+        drawn["flow"] = plots.flow(program, scored.by_rule(), scored.weights is not None)
     elif isinstance(program.combine, Vote):
         drawn["flow"] = plots.votes(scored.votes)
     if parts["risk"]:
         drawn["calibration"] = plots.calibration(parts["risk"].bands)
-    if len(scored.known) and not program.target.classes:
-        drawn["residuals"] = plots.residuals(scored.predictions[scored.known], scored.truth[scored.known])
+    if not program.target.classes and scored.are_enough(scored.known):
+        errors = scored.truth - scored.predictions
+        bands = labelled_bands(scored, scored.predictions)
+        drawn["residuals"] = plots.residuals([(scored.predictions[rows].mean(), errors[rows]) for rows in bands])
     return drawn

@@ -21,8 +21,8 @@ from rulec_runtime.ir import Curve, Program
 _MOST_BARS = 30
 
 _BLUE, _ORANGE, _GREY, _PALE, _INK = "#2b6597", "#dd7f2b", "#8a94a0", "#e2e6eb", "#1d2733"
-_WIDTH, _BAR_HEIGHT = 4.6, 0.2  # inches; at this width the text is legible on a phone
-_MOST_POINTS = 1500
+_WIDTH = 4.6  # inches; at this width the text is legible on a phone
+_BAR_HEIGHT = 0.2
 _LABEL_LENGTH = 20
 _STYLE = {
     "svg.fonttype": "none",  # text stays text: it can be searched, and the browser finds fonts for any script
@@ -40,22 +40,25 @@ _STYLE = {
 
 
 def flow(program: Program, segments: Sequence[Segment], is_weighted: bool) -> Markup:
-    rules, rows = program.lists[0].all_rules, np.array([own.share.value if own.share else 0 for own in segments])
+    rules = program.lists[0].all_rules
+    rows = np.array([segment.share.value if segment.share else 0 for segment in segments])
     passed = 1 - rows.cumsum()
 
     def bars(figure: Figure) -> None:
         axes = figure.subplots()
         places = _label_rows(axes, [f"{visible(rule.id)} → {outcome_words(rule.outcome)}" for rule in rules])
         axes.barh(places, passed, 0.72, color=_PALE, label="passed on")
-        if program.target.classes and any(own.error for own in segments):
-            wrong = rows * [own.error.value if own.error else 0 for own in segments]
-            axes.barh(places, rows - wrong, 0.72, passed, color=_BLUE, label="right")
+        errors = [segment.error if program.target.classes else None for segment in segments]
+        wrong = rows * [error.value if error else 0 for error in errors]
+        unjudged = rows * [error is None for error in errors]
+        if unjudged.any():
+            axes.barh(places, unjudged, 0.72, passed, color=_GREY if any(errors) else _BLUE, label="decided")
+        if any(errors):
+            axes.barh(places, rows - wrong - unjudged, 0.72, passed, color=_BLUE, label="right")
             axes.barh(places, wrong, 0.72, passed + rows - wrong, color=_ORANGE, label="wrong")
-        else:
-            axes.barh(places, rows, 0.72, passed, color=_BLUE, label="decided")
         axes.set(xlabel=f"{'weighted ' * is_weighted}rows that reach the rule", xlim=(0, 1))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        figure.legend(loc="outside upper right", ncols=3)
+        figure.legend(loc="outside upper right", ncols=4, columnspacing=1, handlelength=1)
 
     def line(figure: Figure) -> None:
         axes = figure.subplots()
@@ -79,22 +82,22 @@ def votes(cast: NDArray[np.intp]) -> Markup:
     return _svg("How many rules vote on a row", 2.4, draw)
 
 
-def residuals(predictions: NDArray[Any], truth: NDArray[Any]) -> Markup:
+def residuals(bands: Sequence[tuple[float, NDArray[Any]]]) -> Markup:
+    """Each band is a mean prediction and its rows' residuals. A dot for each row would give its outcome away."""
+
     def draw(figure: Figure) -> None:
-        scatter, spread = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
-        scatter.locator_params(axis="x", nbins=4)
-        spread.locator_params(axis="x", nbins=1)
-        for axis in (scatter.xaxis, scatter.yaxis):
+        axes = figure.subplots()
+        axes.locator_params(axis="x", nbins=5)
+        for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(lambda value, _: amount(value))
-        errors = truth - predictions
-        sample = np.random.default_rng(0).permutation(len(errors))[:_MOST_POINTS]
-        scatter.plot(predictions[sample], errors[sample], "o", color=_BLUE, alpha=0.3, markersize=3.5, mew=0)
-        sampled = f" (a sample of {_MOST_POINTS:,} rows)" if len(errors) > _MOST_POINTS else ""
-        scatter.set(xlabel=f"predicted{sampled}", ylabel="actual minus predicted")
-        spread.hist(errors, 40, orientation="horizontal", color=_BLUE)
-        spread.set(xlabel="rows")
-        for axes in (scatter, spread):
-            axes.axhline(0, color=_INK, linewidth=0.8)
+        predicted = [prediction for prediction, _ in bands]
+        lowest, low, high, highest = np.array([np.quantile(errors, (0.1, 0.25, 0.75, 0.9)) for _, errors in bands]).T
+        axes.axhline(0, color=_INK, linewidth=0.8)
+        axes.vlines(predicted, lowest, highest, _GREY, linewidth=1, label="middle 80%")
+        axes.vlines(predicted, low, high, _BLUE, linewidth=4, label="middle half")
+        axes.plot(predicted, [errors.mean() for _, errors in bands], "o", color=_ORANGE, markersize=5, label="mean")
+        axes.set(xlabel="predicted", ylabel="actual minus predicted")
+        figure.legend(loc="outside upper right", ncols=3, columnspacing=1)
 
     return _svg("Residuals", 3.2, draw)
 
@@ -117,7 +120,7 @@ def size_curve(curve: Curve, rule_count: int) -> Markup:
 def calibration(bands: Sequence[Segment]) -> Markup:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        points = [(own.stated.value, own.actual) for own in bands if own.stated and own.actual]
+        points = [(band.stated.value, band.actual) for band in bands if band.stated and band.actual]
         stated = [risk for risk, _ in points]
         lows, highs = zip(*(actual.interval or (actual.value,) * 2 for _, actual in points), strict=True)
         top = min(1.0, 1.08 * max(*stated, *highs))

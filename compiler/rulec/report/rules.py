@@ -1,4 +1,4 @@
-"""The rules of a list, a vote or a card, each beside what was measured for it."""
+"""The lists, terms and decisions of a program, each rule beside what was measured for it."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -9,30 +9,52 @@ import numpy as np
 from rulec.analysis.staleness import rule_name, stale_parts
 from rulec.evaluation.intervals import Estimate
 from rulec.evaluation.segments import Scored, Segment
-from rulec.report.sheets import Cell, Heading, Line, Sheet, bare, figure, sheet, words
+from rulec.evaluation.weight_of_evidence import weight_of_evidence
+from rulec.report.sheets import (
+    PRESENT,
+    THIN,
+    Cell,
+    Heading,
+    Line,
+    Sheet,
+    bare,
+    figure,
+    sheet,
+    sheet_of_blocks,
+    size,
+    words,
+)
 from rulec.report.wording import (
     amount,
-    change_words,
     class_words,
+    code_words,
+    joined,
     label_words,
     outcome_words,
     percent,
+    score,
+    signed,
     test_words,
     visible,
 )
-from rulec_runtime.cards import bands
-from rulec_runtime.ir import Card, Program, Rates, Rule, Sum, Vote
+from rulec_runtime.cards import points_of
+from rulec_runtime.ir import Card, Program, Rates, Rule, RuleList, Sum, Term, Vote
+from rulec_runtime.text import counted
+from rulec_runtime.values import holds
 
-FEW_ROWS = 10
-STALE, IDLE, THIN, MISSTATED = "stale", "no rows", "few rows", "differs"
+STALE, IDLE, MISSTATED = "stale", "no rows", "differs"
 
 _VOTERS_SHOWN = 200
+_MOST_ADDITIVE_LISTS = 200
+_MOST_BANDS_SHOWN = 60
 _MOST_SCALE_STEPS = 15
+
+Cells = dict[Heading, Cell | str | None]
 
 
 @dataclass(frozen=True)
 class RuleEntry:
-    """A rule as the page shows it, with its `remarks`. `stated` and `observed` speak of the same class."""
+    """A rule as the page shows it, with its `remarks`. `stated` and `observed` speak of the same thing."""
 
     name: str
     rule: Rule
@@ -42,131 +64,232 @@ class RuleEntry:
     remarks: Collection[str]
 
 
-def shown_places(program: Program, scored: Scored | None) -> list[int]:
-    """The positions of the rules to print: all of a list, the busiest of a vote, none of a sum."""
-    if isinstance(program.combine, Sum):
-        return []
-    places = list(range(len(program.rules)))
+def is_additive(program: Program) -> bool:
+    """Whether a sum can be read list by list: unlike a forest's trees, each has its own column or pair of them."""
+    if program.card or not isinstance(program.combine, Sum):
+        return bool(program.card)
+    if len(program.lists) > _MOST_ADDITIVE_LISTS:
+        return False
+    columns = [frozenset(test.feature for rule in one.rules for test in rule.tests) for one in program.lists]
+    slots = [rule_list.slot for rule_list in program.lists]
+    return all(len(names) <= 2 for names in columns) and len(set(zip(columns, slots, strict=True))) == len(columns)
+
+
+def shown_places(program: Program, scored: Scored | None) -> list[list[int]]:
+    """For each list that the page names, the positions of the rules to print. A vote shows its busiest."""
     if isinstance(program.combine, Vote):
-        busiest = sorted(places, key=lambda place: -scored.rules[place].rows) if scored else places
-        places = sorted(busiest[:_VOTERS_SHOWN])
-    return [*places, len(program.rules)]
+        places = list(range(len(program.rules)))
+        busiest = sorted(places, key=lambda place: -scored.by_rule()[place].rows) if scored else places
+        return [[*sorted(busiest[:_VOTERS_SHOWN]), len(places)]]
+    every = [list(range(len(rule_list.all_rules))) for rule_list in program.lists]
+    if program.card or program.combine is None:
+        return every
+    return [places if len(places) <= _MOST_BANDS_SHOWN else [] for places in every] if is_additive(program) else []
 
 
-def listed_rules(program: Program, scored: Scored | None) -> Iterator[tuple[str, Rule, Segment | None]]:
-    if program.card is None:
-        rules = program.lists[0].all_rules
-        for place in shown_places(program, scored):
-            yield rules[place].id, rules[place], scored.rules[place] if scored else None
-        return
-    for at, own in enumerate(program.lists):
-        reached = scored.answers.reached if scored else None
-        segments = scored.segments(reached[at], len(own.all_rules)) if scored and reached is not None else None
-        for place, rule in enumerate(own.all_rules):
-            yield rule_name(program, own, rule), rule, segments[place] if segments else None
-
-
-def entries(program: Program, scored: Scored | None, positive: int, is_comparable: bool) -> list[RuleEntry]:
-    """Stated probabilities are held against the observed ones only if the two are comparable."""
+def entries(program: Program, scored: Scored | None, event: int | None, is_comparable: bool) -> list[list[RuleEntry]]:
+    """By list. What a rule states is held against what is observed only if the two are comparable."""
     classes: Sequence[object] = program.target.classes
-    found, stale = [], {id(part) for _, part in stale_parts(program)}
-    for name, rule, segment in listed_rules(program, scored):
-        of_own_class = len(classes) > 2
-        own = classes.index(rule.outcome) if of_own_class else positive
-        stated = rule.probabilities[own] if rule.probabilities else None
-        observed = None if segment is None else segment.right if of_own_class else segment.actual
+    stale = {id(part) for _, part in stale_parts(program)}
+
+    def entry(position: int, place: int) -> RuleEntry:
+        rule = program.lists[position].all_rules[place]
+        segment = scored.by_rule(position)[place] if scored else None
+        observed = segment and (segment.right if len(classes) > 2 else segment.actual)
+        stated = rule.outcome if isinstance(rule.outcome, int | float) and not classes else None
+        if rule.probabilities:
+            stated = rule.probabilities[classes.index(rule.outcome) if len(classes) > 2 else event or 0]
         remarks = {
             STALE: id(rule) in stale,
             IDLE: segment and rule.tests and not segment.rows,
-            THIN: segment and rule.tests and 0 < (segment.labelled or segment.rows) < FEW_ROWS,
+            THIN: segment and segment.is_thin,
             MISSTATED: is_comparable and stated is not None and observed and observed.excludes(stated),
         }
-        found.append(
-            RuleEntry(name, rule, segment, stated, observed, [remark for remark in remarks if remarks[remark]])
-        )
-    return found
+        name = rule_name(program, program.lists[position], rule)
+        return RuleEntry(name, rule, segment, stated, observed, [remark for remark in remarks if remarks[remark]])
+
+    by_list = enumerate(shown_places(program, scored))
+    return [[entry(position, place) for place in places] for position, places in by_list]
 
 
-def rules_sheet(program: Program, listed: Sequence[RuleEntry], measured: str) -> Sheet | None:
+def rules_sheet(
+    program: Program, scored: Scored | None, listed: Sequence[Sequence[RuleEntry]], measured: str
+) -> Sheet | None:
     """`measured` is the title of the columns that come from the data."""
-    otherwise = "no rule votes" if program.combine else "no rule above holds"
+    if isinstance(program.combine, Sum):
+        return sheet_of_blocks(_bands(program, scored, *numbered, measured) for numbered in enumerate(listed))
     return sheet(
         {
             "Rule": words(visible(entry.name)),
-            "If": _condition(entry.rule, otherwise),
+            "If": condition(program, entry.rule, "no rule votes" if program.combine else "no rule above holds"),
             "Vote for" if program.combine else "Then predict": words(outcome_words(entry.rule.outcome)),
             **_statistics(program, entry, measured),
         }
-        for entry in listed
+        for entry in listed[0]
     )
 
 
-def card_sheet(program: Program, listed: Sequence[RuleEntry], measured: str) -> Sheet | None:
-    """A list is named on its first band only."""
-    lines = [
-        ("" if place else visible(own.name), band) for own in program.lists for place, band in enumerate(bands(own))
-    ]
-    return sheet(
-        {
-            "List": words(name),
-            "If": _condition(entry.rule, "otherwise"),
-            "Points": change_words(band.points, "{:,}".format),
-            **_statistics(program, entry, measured),
+def terms_sheet(program: Program) -> Sheet | None:
+    def line(term: Term) -> Line:
+        return {
+            "Term": words(visible(term.feature), f"Reason: {term.reason}" if term.reason else ""),
+            **_by_score(program, "Adds for each unit", term.slopes),
+            "Counted from": f"{term.centre:,.6g}",
+            "A missing value": words("adds nothing" if term.fill is None else f"counts as {term.fill:,.6g}"),
         }
-        for (name, band), entry in zip(lines, listed, strict=True)
-    )
+
+    return sheet(map(line, program.terms))
+
+
+def decision_sheets(program: Program, scored: Scored | None) -> Iterator[tuple[str, Sheet | None, Sheet | None]]:
+    """For each decision, its name, its outcomes and its rules."""
+
+    def figures(segment: Segment | None) -> Cells:
+        if segment is None:
+            return {}
+        is_amount = not program.target.classes
+        return {
+            "Rows": size(segment, with_share=True),
+            "Mean prediction" if is_amount else "Stated risk": bare(segment.stated, amount if is_amount else percent),
+            "Actual mean" if is_amount else "Actual rate": figure(segment.actual, amount if is_amount else percent),
+        }
+
+    for position, decision in enumerate(program.decisions):
+        outcomes = sheet(
+            {"Outcome": words(outcome_words(outcome)), **figures(segment)}
+            for outcome, segment in (scored.by_outcome(position) if scored else {}).items()
+        )
+        rules = sheet(
+            {
+                "Rule": words(visible(rule.id)),
+                "If": condition(program, rule, "no rule above holds"),
+                "Then": words(outcome_words(rule.outcome)),
+                **figures(scored.decided[position][place] if scored else None),
+            }
+            for place, rule in enumerate(decision.all_rules)
+        )
+        yield visible(decision.name), outcomes, rules
 
 
 def scale_sheet(program: Program, card: Card) -> Sheet | None:
     """From points to risk, in round steps between the least and the most that a row can get."""
     if (flagged := card.flagged) is None:
         return None
-    added = [[band.points for band in bands(own)] for own in program.lists]
-    least, most = (card.base + sum(map(end, added)) for end in (min, max))
-    steps = (first * 10**power for power in range(20) for first in (1, 2, 5))
+    added = list(map(points_of, program.lists))
+    least, most = (round(card.base + sum(map(end, added)), 9) for end in (min, max))
+    steps = (first * 10.0**power for power in range(-3, 20) for first in (1, 2, 5))
     step = next(step for step in steps if (most - least) / step <= _MOST_SCALE_STEPS)
-    marks = {least, most, *range(math.ceil(least / step) * step, most, step)}
-    marks |= {edge for edge in (card.below - 1, card.below) if least < edge < most}
-    [spared] = (label for label in program.target.classes if label != card.flagged)
+    marks = {least, most, *(round(step * count, 9) for count in range(math.ceil(least / step), math.ceil(most / step)))}
+    marks |= {card.below} if least < card.below < most else set()
+    [spared] = (label for label in program.target.classes if label != flagged)
+    safer = -1 if card.rising else 1
 
-    def line(points: int) -> Line:
-        odds = card.odds * 2 ** float(np.clip((points - card.at) / card.double, -500, 500))
+    def line(points: float) -> Line:
+        odds = card.odds * 2 ** float(np.clip(safer * (points - card.at) / card.double, -500, 500))
         return {
-            "Points": words(f"{points:,}"),
-            f"Risk of {class_words(flagged)}": percent(1 / (1 + odds)),
-            "Prediction": words(label_words(flagged if points < card.below else spared)),
+            "Points": words(outcome_words(float(points)), remark=PRESENT if points == card.below else ""),
+            f"Risk of {class_words(program.target, flagged)}": percent(1 / (1 + odds)),
+            "Prediction": words(label_words(flagged if safer * points < safer * card.below else spared)),
         }
 
     return sheet(map(line, sorted(marks)))
 
 
-def _condition(rule: Rule, otherwise: str) -> Cell:
-    tests = [(visible(test.feature), test_words(test)) for test in rule.tests]
-    return Cell("" if tests else otherwise, f"Reason: {rule.reason}" if rule.reason else "", "", False, tests)
+def condition(program: Program, rule: Rule, otherwise: str = "otherwise", with_reason: bool = True) -> Cell:
+    features = (program.variables.get(program.variable_named(test.feature) or "") for test in rule.tests)
+    tests = [(visible(test.feature), test_words(test, of)) for test, of in zip(rule.tests, features, strict=True)]
+    reason = f"Reason: {rule.reason}" if rule.reason and with_reason else ""
+    return Cell("" if tests else otherwise, reason, "", False, tests)
 
 
-def _statistics(program: Program, entry: RuleEntry, measured: str) -> dict[Heading, Cell | str | None]:
-    classes, rule, segment = program.target.classes, entry.rule, entry.segment
-    stated, observed = "Stated probability", "Right" if classes else "Actual mean"
-    if len(classes) == 2:
-        stated, observed = "Model’s risk" if program.rates is Rates.MODEL else "Stated risk", "Actual rate"
-        stated = "Rate" if program.card and program.rates is not Rates.MODEL else stated  # only a total states a risk
-    when = "When refreshed" if "refreshed_rows" in dict(program.made) else "When learned"
+def _bands(
+    program: Program, scored: Scored | None, position: int, listed: Sequence[RuleEntry], measured: str
+) -> tuple[str, str, list[Line]]:
+    """A list of a card or of an additive model."""
+    rule_list = program.lists[position]
+    notes = [] if listed else [_summary(rule_list)]
+    if rule_list.average is not None:
+        notes.append(f"the average row gets {signed(float(f'{rule_list.average:.4g}'))}")
+    evidence = None
+    if listed and scored and scored.event is not None and len(scored.known):
+        known = scored.known
+        cells = 2 * scored.reached[position][known].astype(np.intp) + (scored.truth[known] == scored.event)
+        others, events = np.bincount(cells, scored.weights_of(known), 2 * len(listed)).reshape(-1, 2).T
+        evidence = weight_of_evidence(events, others)
+        notes += [f"information value {score(evidence[1].sum())}"] if scored.whole.actual else []
 
-    def remark(*kinds: str) -> str:
-        return next((kind for kind in kinds if kind in entry.remarks), "")
-
-    cells: dict[Heading, Cell | str | None] = {
-        (when, "Rows"): None if rule.rows is None else Cell(f"{rule.rows:,}", remark=remark(STALE)),
-        (when, stated): None if entry.stated is None else percent(entry.stated),
-    }
-    if segment is None:
+    def line(place: int, entry: RuleEntry) -> Line:
+        assert isinstance(entry.rule.outcome, tuple)
+        added: Cells = {"Points": signed(entry.rule.outcome[0])}
+        if not program.card:
+            added = _by_score(program, "Adds", entry.rule.outcome, rule_list.slot)
+        rest = "" if entry.rule.tests else _rest_words(program, rule_list)
+        cells = {"Band": words(visible(entry.rule.id)), "If": condition(program, entry.rule, rest), **added}
+        cells |= _statistics(program, entry, measured)
+        if evidence and entry.segment and entry.segment.actual:
+            cells |= {(measured, "WoE"): score(evidence[0][place]), (measured, "IV"): score(evidence[1][place])}
+        elif evidence:
+            cells |= {(measured, "WoE"): None, (measured, "IV"): None}
         return cells
-    cells[measured, "Rows"] = Cell(f"{segment.rows:,}", bare(segment.share, percent) or "", remark(IDLE, THIN))
+
+    return visible(rule_list.name), "; ".join(notes), [line(*numbered) for numbered in enumerate(listed)]
+
+
+def _rest_words(program: Program, rule_list: RuleList) -> str:
+    """A reader would not think of the codes and the missing values that fall through to a default."""
+    names = {test.feature for rule in rule_list.rules for test in rule.tests}
+    if len(names) != 1:
+        return "otherwise"
+    feature = program.variables[names.pop()]
+    values = {**{code: code_words(feature, code) for code in feature.codes}, None: "a missing value"}
+    left = [
+        name
+        for value, name in values.items()
+        if not any(all(holds(test, value, feature.codes) for test in rule.tests) for rule in rule_list.rules)
+    ]
+    return f"otherwise, including {joined(left)}" if left else "otherwise"
+
+
+def _summary(rule_list: RuleList) -> str:
+    added = points_of(rule_list)
+    ends = " to ".join(signed(float(f"{end(added):.4g}")) for end in (min, max))
+    return f"{counted(len(added), 'band')}, too many to print, which add {ends}"
+
+
+def _by_score(program: Program, title: str, numbers: Sequence[float], slot: int | None = None) -> Cells:
+    """A column for each score of a sum. With a `slot`, the one number is for that score."""
+    assert isinstance(program.combine, Sum)
+    texts = [signed(float(f"{number:.6g}")) for number in numbers]
+    if len(program.combine.start) == 1:
+        return {title: texts[0]}
+    by_slot = dict(enumerate(texts, slot or 0))
+    return {(title, label_words(label)): by_slot.get(at) for at, label in enumerate(program.target.classes)}
+
+
+def _statistics(program: Program, entry: RuleEntry, measured: str) -> Cells:
+    classes = program.target.classes
+    when = "When refreshed" if "refreshed_rows" in dict(program.made) else "When learned"
+    if len(classes) != 2:
+        stated, observed = "Stated probability", "Right" if classes else "Actual mean"
+    elif program.rates is Rates.MODEL:
+        stated, observed = "Model’s risk", "Actual rate"
+    else:
+        stated, observed = "Smoothed rate" if program.card else "Stated risk", "Actual rate"
+
+    def remark(kind: str) -> str:
+        return kind if kind in entry.remarks else ""
+
+    cells: Cells = {
+        (when, "Rows"): None if entry.rule.rows is None else Cell(f"{entry.rule.rows:,}", remark=remark(STALE)),
+        (when, stated): percent(entry.stated) if classes and entry.stated is not None else None,
+    }
+    if (segment := entry.segment) is None:
+        return cells
+    cells[measured, "Rows"] = size(segment, with_share=True, remark=remark(IDLE))
     cells[measured, observed] = figure(entry.observed, percent if classes else amount, remark(MISSTATED))
-    if program.card is None and classes:
-        cells[measured, "Same as the model"] = figure(segment.fidelity, percent)
-    elif program.card is None:
-        cells[measured, "RMSE"] = bare(segment.error, amount)
-        cells[measured, "RMSE from the model"] = bare(segment.from_model, amount)
-    return cells
+    if isinstance(program.combine, Sum):
+        return cells
+    if classes:
+        return cells | {(measured, "Same as the model"): figure(segment.fidelity, percent)}
+    cells[measured, "RMSE"] = bare(segment.error, amount)
+    return cells | {(measured, "RMSE from the model"): bare(segment.from_model, amount)}

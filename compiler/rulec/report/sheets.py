@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from rulec.evaluation.intervals import Estimate
-from rulec.report.wording import Style, interval_words
+from rulec.evaluation.segments import Segment
+from rulec.report.wording import Style, interval_words, percent
+
+THIN = "few rows"
+PRESENT = "present cut-off"
 
 Heading = str | tuple[str, str]
 """A column's title, alone or after the title that it shares with its neighbours."""
@@ -26,11 +30,19 @@ Line = Mapping[Heading, Cell | str | None]
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """The first cell of a line names it."""
+class Block:
+    """Lines that stay on one printed page, such as a list of a card. The first cell of a line names it."""
 
-    headings: Sequence[tuple[str, str]]
+    title: str
+    note: str
     lines: Sequence[Sequence[Cell]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    headings: Sequence[tuple[str, str]]
+    are_figures: Sequence[bool]
+    blocks: Sequence[Block]
 
     @property
     def spans(self) -> list[tuple[str, int]]:
@@ -38,12 +50,25 @@ class Sheet:
 
 
 def sheet(lines: Iterable[Line]) -> Sheet | None:
-    """Plain text is taken for a figure. A column in which no line has anything is left out."""
-    if not (lines := list(lines)):
+    return sheet_of_blocks([("", "", list(lines))])
+
+
+def sheet_of_blocks(blocks: Iterable[tuple[str, str, Sequence[Line]]]) -> Sheet | None:
+    """Each block is a title, a note and lines. Plain text is a figure. A column that no line fills is left out."""
+    blocks = list(blocks)
+    every = [line for *_, lines in blocks for line in lines]
+    if not any(title or lines for title, _, lines in blocks):
         return None
-    kept = [heading for heading in lines[0] if any(line[heading] is not None for line in lines)]
-    cells = [[_cell(line[heading]) for heading in kept] for line in lines]
-    return Sheet([("", heading) if isinstance(heading, str) else heading for heading in kept], cells)
+    headings = dict.fromkeys(heading for line in every for heading in line)
+    kept = [heading for heading in headings if any(line.get(heading) is not None for line in every)]
+    return Sheet(
+        [("", heading) if isinstance(heading, str) else heading for heading in kept],
+        [all(_cell(line.get(heading)).is_figure for line in every) for heading in kept],
+        [
+            Block(title, note, [[_cell(line.get(heading)) for heading in kept] for line in lines])
+            for title, note, lines in blocks
+        ],
+    )
 
 
 def words(text: str, note: str = "", remark: str = "") -> Cell:
@@ -56,6 +81,12 @@ def figure(estimate: Estimate | None, style: Style, remark: str = "") -> Cell | 
 
 def bare(estimate: Estimate | None, style: Style) -> str | None:
     return style(estimate.value) if estimate else None
+
+
+def size(segment: Segment, with_share: bool = False, remark: str = "") -> Cell:
+    """Its number of rows, which also tells why the figures beside it are withheld."""
+    share = bare(segment.share, percent) if with_share else None
+    return Cell(f"{segment.rows:,}", share or "", THIN if segment.is_thin else remark)
 
 
 def _cell(given: Cell | str | None) -> Cell:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from rulec.evaluation.intervals import Estimate
-from rulec_runtime.ir import Members, Missing, Outcome, Range, Test
+from rulec_runtime.ir import Feature, Members, Missing, Outcome, Range, Target, Test
 from rulec_runtime.text import number_text, plain_text, share_text, string_text
 
 Style = Callable[[float], str]
 
 _NAMES_SHOWN = 8
 _MOST_DIGITS = 4
+_ANSWERS = ("yes", "no", "true", "false")
 
 
 def visible(text: str) -> str:
@@ -21,17 +22,26 @@ def label_words(value: Outcome) -> str:
     return visible(plain_text(value))
 
 
-def class_words(label: Outcome) -> str:
-    """In a sentence, a bare number would not read as a class."""
+def class_words(target: Target, label: Outcome) -> str:
+    """In a sentence, a bare "yes", letter or number would not read as a class."""
     words = label_words(label)
-    return words if words[0].isalpha() and not isinstance(label, bool) else f"class {words}"
+    is_word = words[0].isalpha() and len(words) > 1 and words.casefold() not in _ANSWERS
+    return words if is_word else f"{visible(target.name)} = {words}"
 
 
-def test_words(test: Test) -> str:
+def code_words(feature: Feature | None, value: float) -> str:
+    reason = next((code.reason for code in feature.special if code.value == value), None) if feature else None
+    return f"the code {number_text(value)}" + (f" ({visible(reason)})" if reason else "")
+
+
+def test_words(test: Test, feature: Feature | None = None) -> str:
     """What follows the feature's name."""
     if isinstance(test, Missing):
         return "is not missing" if test.negated else "is missing"
-    words = _members_words(test) if isinstance(test, Members) else _range_words(test)
+    if isinstance(test, Members):
+        words = _members_words(test, feature)
+    else:
+        words = _range_words(test) + "".join(f", or is {code_words(feature, code)}" for code in test.or_codes)
     return words + (", or is missing" if test.or_missing else "")
 
 
@@ -55,6 +65,15 @@ def amount(value: float) -> str:
 def score(value: float) -> str:
     """A measure such as the AUC."""
     return f"{value:z.3f}".replace("-", "−")
+
+
+def tenths(value: float) -> str:
+    return f"{value:,.1f}"
+
+
+def signed(value: float) -> str:
+    """What a band adds, with all its digits."""
+    return change_words(value, lambda size: outcome_words(float(size)))
 
 
 def times(value: float) -> str:
@@ -83,10 +102,17 @@ def change_words(step: float, style: Style) -> str:
     return size if not size.strip("0.") else ("+" if step > 0 else "−") + size
 
 
-def _members_words(test: Members) -> str:
-    members = [
-        f"“{string_text(member)[1:-1]}”" if isinstance(member, str) else plain_text(member) for member in test.members
-    ]
+def _members_words(test: Members, feature: Feature | None) -> str:
+    def quoted(member: Outcome) -> str:
+        if feature and feature.special and isinstance(member, int | float):
+            return code_words(feature, member)
+        return f"“{string_text(member)[1:-1]}”" if isinstance(member, str) else plain_text(member)
+
+    order = feature.order if feature else ()
+    places = [place for place, member in enumerate(order) if member in test.members]
+    if len(places) == len(test.members) > 2 and places[-1] - places[0] == len(places) - 1:
+        return f"is {'not ' * test.negated}from {quoted(order[places[0]])} to {quoted(order[places[-1]])}"
+    members = list(map(quoted, test.members))
     if not test.negated:
         return f"is {joined(members, 'or')}" if len(members) <= 3 else f"is one of {', '.join(members)}"
     if len(members) > 2:
