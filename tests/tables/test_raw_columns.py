@@ -160,6 +160,7 @@ def test_dates_read_alike_from_every_kind_of_table(tmp_path):
     table.to_csv(tmp_path / "iso.csv", index=False)
     table.to_csv(tmp_path / "us.csv", index=False, date_format="%m/%d/%Y")
     table.to_csv(tmp_path / "words.csv", index=False, date_format="%d %b %Y")
+    table.rename(columns=str.upper).to_csv(tmp_path / "capitals.csv", index=False)
     table.to_parquet(tmp_path / "t.parquet")
     table.to_excel(tmp_path / "t.xlsx", index=False)
     as_objects = table.assign(born=table["born"].dt.date)

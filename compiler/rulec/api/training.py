@@ -155,7 +155,8 @@ def read_task(request: Request) -> Task:
         y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model
         if isinstance(data.weights, CountsColumn):
             weights = weights_or_counts(None, weights)
-        inputs = (*getattr(model, "feature_names_in_", ()), *columns.sources)
+        of_model = getattr(model, "feature_names_in_", None)
+        inputs = (*(of_model if isinstance(of_model, np.ndarray | list) else ()), *columns.sources)
         is_input = isinstance(data.weights, str) and data.weights in inputs
         named = (*columns.unread, data.target, None if is_input else data.weights)
         X = without_columns(X, [name for name in named if isinstance(name, str)])
@@ -226,6 +227,7 @@ def _read_file(request: Request, columns: RawColumns) -> tuple[Dataset, Any]:
                 ignore=columns.unread,
                 earlier=columns.earlier,
                 dates=columns.sources,
+                spelled=columns.names,
             )
         return without_weights(read, data.weights, columns.sources), request.source.model
     model = teacher_for_file(request.source, path, data, reading)

@@ -52,6 +52,17 @@ class RawColumns:
         return self.options.sources | self.used
 
     @property
+    def names(self) -> list[str]:
+        """Of all the columns that are spoken of."""
+        named = {
+            *self.sources,
+            *self.options.special,
+            *self.options.ordered,
+            *(feature.name for feature in self.earlier),
+        }
+        return sorted(named - self.options.derive.keys())
+
+    @property
     def unread(self) -> list[str]:
         return [name for name in self.ignored if name not in self.sources and name not in self.options.derive]
 
@@ -210,7 +221,7 @@ def _with_model(
     X: Any, y: Any, source: Model, task: str | None, categorical: Collection[str]
 ) -> tuple[Teacher, Table, Labels | None]:
     from rulec.ensembles.adapting import with_classes_of, with_cutoff
-    from rulec.ensembles.sources import read_with_rows
+    from rulec.importers.teachers import read_with_rows
 
     hints = Hints(task or source.task, categorical, lambda: None if y is None else as_labels(y, task).target)
     teacher, table = read_with_rows(source.model, X, source.xgboost_missing, hints)

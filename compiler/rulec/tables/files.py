@@ -68,18 +68,22 @@ def read_training(
     ignore: Sequence[str] = (),
     earlier: Sequence[Feature] = (),
     dates: Collection[str] = (),
+    spelled: Collection[str] = (),
 ) -> Dataset:
     """Read a table whose types are yet to be inferred. Only the rows that have the `target` count.
 
     A column that has the name and the kind of an `earlier` feature is read as that one is declared.
-    Of the columns of dates, only those named in `dates` are read.
+    Of the columns of dates, only those named in `dates` are read. A column whose name differs from one that is
+    `spelled` only in letter case or spaces takes that name.
     """
     named = [*categorical, *ignore, *([] if target is None else [target])]
     files = open_parts(path, reading, named)
     file = next(files)
-    own_name = {name: file.names[position] for name, position in find_columns(file.path, file.names, named).items()}
-    target = None if target is None else own_name[target]
-    left_out, forced = {"", *(own_name[name] for name in ignore)} - {target}, {own_name[name] for name in categorical}
+    respelled = {loosely(name): name for name in spelled if name not in file.names}
+    file.names = [name if name in spelled else respelled.get(loosely(name), name) for name in file.names]
+    in_file = {name: file.names[position] for name, position in find_columns(file.path, file.names, named).items()}
+    target = None if target is None else in_file[target]
+    left_out, forced = {"", *(in_file[name] for name in ignore)} - {target}, {in_file[name] for name in categorical}
     if target is not None and task == "classification":
         forced.add(target)
     _warn_of_unnamed(file)
