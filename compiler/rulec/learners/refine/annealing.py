@@ -4,12 +4,13 @@ Every move is judged on the whole list, with each rule at its best outcome. So i
 the order of the risks, the total of the conditions, and the recall at an operating point.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import kernel, popcount
+from rulec.base.jit import Function, kernel, popcount
 from rulec.coverage.binning import UNUSED
 from rulec.coverage.bitsets import Bits
 
@@ -28,6 +29,12 @@ _SHORTFALL_PRICE = 0.02  # in recall, for each margin by which the best rules mi
 _RULE_PRICE = 0.6  # in conditions
 _BREACH = 4.0  # for a rule with too few rows: more than any list can gain
 _APART, _MEETS, _HOLDS = 0, 1, 2
+
+
+def _inner(function: Function) -> Function:
+    """A kernel that only kernels call. It compiles faster, as it needs no code to unpack Python's arguments."""
+    compiler = numba.njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return cast(Function, compiler(function))
 
 
 class PackedRows(NamedTuple):
@@ -195,14 +202,14 @@ def anneal(
     return best_cost, best_recall
 
 
-@kernel
+@_inner
 def _draw(state: Bits, count: int) -> int:
     """A random number below `count`."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return int(np.int64((state[0] >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)))
 
 
-@kernel
+@_inner
 def _copy_rule(
     feature: NDArray[np.int32],
     allowed: NDArray[np.bool_],
@@ -217,7 +224,7 @@ def _copy_rule(
             to_allowed[to_entry, slot, place] = allowed[entry, slot, place]
 
 
-@kernel
+@_inner
 def _propose(
     rows: PackedRows,
     scoring: Scoring,
@@ -283,7 +290,7 @@ def _propose(
     return edited, like
 
 
-@kernel
+@_inner
 def _edit(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], move: int, state: Bits) -> None:
     """Draw a condition anew, turn it round, or change it a little."""
     start = rows.starts[feature]
@@ -317,7 +324,7 @@ def _edit(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], move: int,
         allowed[missing - 1] = 2 * passing > missing - 1
 
 
-@kernel
+@_inner
 def _gains(
     rows: PackedRows,
     scoring: Scoring,
@@ -370,7 +377,7 @@ def _gains(
     return count
 
 
-@kernel
+@_inner
 def _slope(scoring: Scoring, sums: Floats, answers: int, line: int) -> float:
     """The loss, under the outcome that suits a rule's `sums`, of one more unit of a line."""
     if scoring.positive == NO_CLASS:
@@ -387,7 +394,7 @@ def _slope(scoring: Scoring, sums: Floats, answers: int, line: int) -> float:
     return float(cost - scoring.fit * np.log(sums[line] / weight + 1e-5))
 
 
-@kernel
+@_inner
 def _refit(
     rows: PackedRows,
     features: NDArray[np.int32],
@@ -429,7 +436,7 @@ def _refit(
                 allowed[slot, missing] = bonus > 0
 
 
-@kernel
+@_inner
 def _condition_price(rows: PackedRows, feature: int, allowed: NDArray[np.bool_]) -> float:
     start = rows.starts[feature]
     missing = rows.starts[feature + 1] - start - 1
@@ -440,7 +447,7 @@ def _condition_price(rows: PackedRows, feature: int, allowed: NDArray[np.bool_])
     return float(price)
 
 
-@kernel
+@_inner
 def _mark_passing(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], passing: Bits) -> None:
     start, end = (0, rows.starts[1]) if feature == UNUSED else (rows.starts[feature], rows.starts[feature + 1])
     for word in range(len(passing)):
@@ -454,7 +461,7 @@ def _mark_passing(rows: PackedRows, feature: int, allowed: NDArray[np.bool_], pa
                 passing[word] ^= before[word]
 
 
-@kernel
+@_inner
 def _loss(
     rows: PackedRows,
     scoring: Scoring,
@@ -512,7 +519,7 @@ def _loss(
     return loss
 
 
-@kernel
+@_inner
 def _recall(scoring: Scoring, sums: Floats, size: int) -> float:
     """Of the most rules from the top that keep to the operating point, and catch more for a row than any after them."""
     lines = sums.shape[1] - 1
@@ -535,7 +542,7 @@ def _recall(scoring: Scoring, sums: Floats, size: int) -> float:
     return best
 
 
-@kernel
+@_inner
 def _disorder(
     rows: PackedRows,
     scoring: Scoring,
@@ -579,7 +586,7 @@ def _disorder(
     return penalty
 
 
-@kernel
+@_inner
 def _meeting(
     starts: Positions,
     feature: NDArray[np.int32],
