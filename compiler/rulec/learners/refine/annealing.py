@@ -6,8 +6,8 @@ the order of the risks, the total of the conditions, and the recall at an operat
 
 from typing import NamedTuple, cast
 
-import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from rulec.base.jit import Function, kernel, popcount
@@ -32,9 +32,8 @@ _APART, _MEETS, _HOLDS = 0, 1, 2
 
 
 def _inner(function: Function) -> Function:
-    """A kernel that only kernels call. It compiles faster, as it needs no code to unpack Python's arguments."""
-    compiler = numba.njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    return cast(Function, compiler(function))
+    """For what only kernels call. It compiles once for all constants, and without a wrapper for Python."""
+    return cast(Function, register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
 
 
 class PackedRows(NamedTuple):
@@ -138,7 +137,6 @@ def anneal(
     prices, lengths, trial = np.zeros(stored), np.zeros(stored, np.intp), np.zeros(len(order), np.intp)
     sums, trial_sums = np.zeros((len(order), lines + 1)), np.zeros((len(order), lines + 1))
     counts, risks = np.zeros(words, np.int32), np.zeros(len(order))
-    # Constants are given their types, or numba would compile a kernel again for each.
     _mark_passing(rows, np.int32(UNUSED), allowed[0, 0], cover[stored])  # type: ignore[arg-type]
     gains, found = np.zeros(64 * words), np.zeros(64 * words, np.uint32)
     cost = best_cost = np.inf

@@ -32,7 +32,7 @@ _NEARLY_EXACT = 0.15
 _TIGHTENINGS = (0.0, 0.02, 0.06, 0.15)
 
 # A little error beside log loss puts a rule's edge where the class changes. A little log loss gives error a slope.
-_ERROR_BESIDE_LOG_LOSS, _LOG_LOSS_BESIDE_ERROR = 0.15, 0.15
+_ERROR_BESIDE_LOG_LOSS, _LOG_LOSS_BESIDE_ERROR, _LOG_LOSS_BESIDE_FIDELITY = 0.15, 0.15, 0.03
 _RECALL_WORTH = 0.6
 _CHANCE_EVENTS = 0.3  # what a condition must catch under an operating point
 
@@ -274,6 +274,12 @@ class _Prices:
     def of_leaving_the_teacher(self) -> float:
         return _CLEAR_GAIN * self.chance
 
+    @property
+    def _of_a_safe_rule(self) -> float:
+        """The rarer the event, the less a reader wants to hear of the rows without it."""
+        rarity = max(1 - 2 * float(self.class_shares[self.spec.constraints.positive]), 0.25)
+        return rarity * (_SAFE_SHARE * self.gain + _SAFE_GAIN * self.chance)
+
     def of_bins(self, axis: Bins, given: Conditions) -> NDArray[np.float64]:
         """A threshold that is in service is free, however many digits it has."""
         prices, cases = axis.prices * self.condition, self.soft.cases
@@ -288,15 +294,19 @@ class _Prices:
         return prices
 
     def scoring(self, binning: Binning, max_rules: int) -> Scoring:
-        spec, asked, cases, point = self.spec, self.spec.constraints, self.soft.cases, self.spec.constraints.point
-        fit, costs, spread, recall, flag = 1.0, np.zeros((0, 0)), 1.0, 0.0, None
+        spec, cases = self.spec, self.soft.cases
+        asked, point = spec.constraints, spec.constraints.point
+        fit, costs, spread, flag = 1.0, np.zeros((0, 0)), 1.0, None
         if asked.costs is not None and asked.positive is not None:
-            share, flag = float(self.class_shares[asked.positive]), cases.goal.target.classes[asked.positive]
-            fit = (1 if spec.by_log_loss else _LOG_LOSS_BESIDE_ERROR) / self.entropy
+            share = float(self.class_shares[asked.positive])
+            flag = cases.goal.target.classes[asked.positive]
+            slope = _LOG_LOSS_BESIDE_FIDELITY if spec.imitates and spec.only_classifies else _LOG_LOSS_BESIDE_ERROR
+            fit = (1 if spec.by_log_loss else slope) / self.entropy
             weight = 0 if point else _ERROR_BESIDE_LOG_LOSS if spec.by_log_loss else 1
             costs = asked.costs * weight / max((self.class_shares @ asked.costs).min(), 1e-9)
-            spread, recall = 4 * max(share * (1 - share), 1e-9) ** 0.5, _RECALL_WORTH if point else 0.0
-        precision, evidence = float(point.min_precision or 0) if point else 0.0, float(cases.repeats.sum())
+            spread = 4 * max(share * (1 - share), 1e-9) ** 0.5
+        precision = float(point.min_precision or 0) if point else 0.0
+        evidence = float(cases.repeats.sum())
         return Scoring(
             fit=fit,
             costs=costs,
@@ -304,7 +314,7 @@ class _Prices:
             risk_spread=spread,
             directions=np.array([self._direction(axis) for axis in binning.axes], np.intp),
             falling=bool(spec.falling),
-            recall=recall,
+            recall=_RECALL_WORTH if point else 0.0,
             max_flagged=point.safe_share(evidence) + 1e-6 if point else 2.0,
             min_precision=precision,
             precision_error=float(PRECISION_MARGIN * np.sqrt(precision * (1 - precision) / evidence)),
@@ -312,7 +322,7 @@ class _Prices:
             min_rows=spec.fewest_rows(cases) - 0.01,
             usual_rows=float(spec.usual_rows(cases)),
             small_price=_SMALL_GAIN * self.chance,
-            safe_price=_SAFE_SHARE * self.gain + _SAFE_GAIN * self.chance if spec.ranks_risk else 0.0,
+            safe_price=self._of_a_safe_rule if spec.ranks_risk else 0.0,
             max_rules=int(max_rules),
             max_length=int(spec.max_conditions),
             max_total=int(min(asked.max_total_conditions or 10**6, 10**6)),
