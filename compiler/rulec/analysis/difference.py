@@ -27,7 +27,8 @@ _MOST_UNREAL = 200
 
 def find_difference(first: Program, second: Program) -> Row | Undecided | None:
     """A real row on which one of the `compared_outputs` differs, or None if there is none."""
-    if bool(first.target.classes) != bool(second.target.classes):
+    is_mixed = bool(first.target.classes) != bool(second.target.classes)
+    if is_mixed and not all(program.target.classes or program.card for program in (first, second)):
         raise RulecError("one file predicts classes and the other a number, so they cannot be compared")
     usual = usual_row(joint_features(first, second))
     if {decision.name for decision in first.decisions} != {decision.name for decision in second.decisions}:

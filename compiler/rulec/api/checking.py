@@ -7,8 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from rulec.analysis.boxes import Row
 from rulec.analysis.lint import find_warnings, simplify
-from rulec.analysis.monotonicity import find_violation, positive_position, risk_of
+from rulec.analysis.monotonicity import SHAPES, breach_through_formulas, fed_by, find_breach, positive_position, risk_of
 from rulec.analysis.search import UNDECIDED
 from rulec.analysis.staleness import stale_message, stale_parts, with_measured
 from rulec.base import progress
@@ -18,9 +19,16 @@ from rulec.language.limits import MAX_PROBLEMS
 from rulec.language.parser import as_program, parse_source, read_source
 from rulec.language.printer import dumps, fingerprint
 from rulec.language.problems import Finding, Problem, SourceText
-from rulec_runtime.interpreter import interpret
+from rulec_runtime.interpreter import interpret, read_row
 from rulec_runtime.ir import Program
 from rulec_runtime.text import counted, name_text, value_text
+
+_CLAIMS = {
+    "increasing": "never falls",
+    "decreasing": "never rises",
+    "peak": "never rises again after it has fallen",
+    "valley": "never falls again after it has risen",
+}
 
 
 class Findings(Printable, list[Problem]):
@@ -38,14 +46,16 @@ def check(
     *,
     increasing: Collection[str] = (),
     decreasing: Collection[str] = (),
+    peak: Collection[str] = (),
+    valley: Collection[str] = (),
     positive_class: Any = None,
     simplified: str | PathLike[str] | None = None,
 ) -> Findings:
     """A list of findings about a program or a file; empty if there are none.
 
     It finds rules and tests that change nothing, and statistics that an edit has made stale. It proves that the risk of
-    `positive_class` never falls as an `increasing` column grows, nor rises with a `decreasing` one, or else shows two
-    rows that break that. Without those, it checks the directions that the file was made with.
+    `positive_class` never falls as an `increasing` column grows, never rises with a `decreasing` one, and has one
+    `peak` or one `valley`, or else shows rows that break that. Without those, it checks what the file was made with.
 
     A file with mistakes raises an error that lists them. `simplified` names a file for a copy without the idle parts.
     """
@@ -53,57 +63,77 @@ def check(
         source = read_source(Path(program))
     else:
         source = SourceText(dumps(as_program(program)), "<program>")
+    given = zip(SHAPES, (increasing, decreasing, peak, valley), strict=True)
+    asked = [(name, shape) for shape, names in given for name in ([names] if isinstance(names, str) else names)]
+    found = Findings()
+    proved = []
     with progress.stage(f"checking {Path(source.file).name}"):
-        parsed, found, proved = parse_source(source), Findings(), []
-        asked = _directions(increasing, decreasing)
-        made, declared = dict(parsed.made), {feature.name for feature in parsed.features}
-        recorded = _directions(*(declared.intersection(made.get(name, ())) for name in ("increasing", "decreasing")))
-        for feature, rises in asked or sorted(recorded):
-            move = "falls" if rises else "rises"
-            claim = f"{_risk_words(parsed, positive_class)} never {move} as {name_text(feature)} grows"
-            if finding := _against(claim, parsed, feature, rises, positive_class):
-                found.append(replace(source.locate(finding), severity="error" if asked else "warning"))
+        parsed = parse_source(source)
+        for name, shape in asked or _recorded_shapes(parsed):
+            verdict = _judged(parsed, name, shape, positive_class)
+            if isinstance(verdict, str):
+                proved.append(verdict)
             else:
-                proved.append(f"Proved for every row: {claim}.")
+                found.append(replace(source.locate(verdict), severity="error" if asked else "warning"))
         stale = list(stale_parts(parsed))
         warned = [Finding(stale_message([name for name, _ in stale]), stale[0][1])] if stale else []
-        found += (replace(source.locate(own), severity="warning") for own in chain(warned, find_warnings(parsed)))
+        found += (replace(source.locate(one), severity="warning") for one in chain(warned, find_warnings(parsed)))
         if simplified is not None:
             simple = simplify(parsed)
             write_files({Path(simplified): dumps(with_measured(simple) if parsed.measured and not stale else simple)})
-    size = f"{counted(len(parsed.rules), 'rule')} on {counted(len(parsed.inputs), 'feature')}"
-    errors = sum(own.severity == "error" for own in found)
+    errors = sum(finding.severity == "error" for finding in found)
     doubts = f", with {counted(len(found) - errors, 'warning')}" if len(found) > errors else ""
     unmet = [f"Not met: {counted(errors, 'direction')}."] if errors else []
-    found.summary = "\n".join(
-        [f"{source.file} is valid{doubts}: {size}, fingerprint {fingerprint(parsed)}", *proved, *unmet]
-    )
+    headline = f"{source.file} is valid{doubts}: {_size_text(parsed)}, fingerprint {fingerprint(parsed)}"
+    found.summary = "\n".join([headline, *proved, *unmet])
     return found
 
 
-def _directions(increasing: Collection[str], decreasing: Collection[str]) -> list[tuple[str, bool]]:
-    given = ((increasing, True), (decreasing, False))
-    return [(name, rises) for names, rises in given for name in ([names] if isinstance(names, str) else names)]
+def _size_text(program: Program) -> str:
+    counts = {"rule": len(program.rules), "term": len(program.terms), "decision": len(program.decisions)}
+    parts = [counted(count, noun) for noun, count in counts.items() if count] or ["0 rules"]
+    return f"{' and '.join(parts)} on {counted(len(program.inputs), 'feature')}"
 
 
-def _risk_words(program: Program, positive_class: Any) -> str:
+def _recorded_shapes(program: Program) -> list[tuple[str, str]]:
+    made = dict(program.made)
+    return sorted((str(name), shape) for shape in SHAPES for name in made.get(shape, ()) if name in program.variables)
+
+
+def _judged(program: Program, name: str, shape: str, positive_class: Any) -> str | Finding:
+    """What was proved, or why it was not."""
     positive = positive_position(program, positive_class)
-    return "the prediction" if positive is None else f"the risk of {value_text(program.target.classes[positive])}"
-
-
-def _against(claim: str, program: Program, feature: str, rises: bool, positive_class: Any) -> Finding | None:
-    rows = find_violation(program, feature, rises, positive_class)
-    if rows is None:
-        return None
-    declaration = next(own for own in program.features if own.name == feature)
+    risk = "the prediction" if positive is None else f"the risk of {value_text(program.target.classes[positive])}"
+    claim = f"{risk} {_CLAIMS[shape]} as {name_text(name)} grows"
+    rows = find_breach(program, name, shape, positive_class)
+    declaration = next(one for one in (*program.features, *program.lets) if one.name == name)
+    fed = ", ".join(map(name_text, fed_by(program, name)))
+    if fed and declaration in program.features:
+        rows = breach_through_formulas(program, name, shape, positive_class) or rows
+    if isinstance(rows, tuple):
+        lines = (f"  it is {_risk_text(program, row, positive)} for {_row_text(program, row, name)}" for row in rows)
+        return Finding("\n".join([f"it is not true that {claim}:", *lines]), declaration)
     if rows is UNDECIDED:
-        return Finding(f"undecided whether {claim}: the search hit its cap", declaration)
-    lines = [f"it is not true that {claim}:"]
-    for row in rows:
-        risk, rule_id = (
-            risk_of(program, row, positive_position(program, positive_class)),
-            interpret(program, row).rule_id,
+        why = (
+            "no real rows were found that break it, and no proof"
+            if program.lets or program.combine
+            else "the search hit its cap"
         )
-        by_rule = "" if rule_id is None else f" by rule {name_text(rule_id)}"
-        lines.append(f"  it is {risk:.4g}{by_rule} for {row_text({feature: row[feature]} | row)}")
-    return Finding("\n".join(lines), declaration)
+        return Finding(f"undecided whether {claim}: {why}", declaration)
+    if fed and program.variables[name] not in program.tested:
+        return Finding(f"undecided whether {claim}: the model sees it only through {fed}; ask about that", declaration)
+    return f"Proved for every row: {claim}{f', with {fed} held fixed' if fed else ''}."
+
+
+def _risk_text(program: Program, row: Row, positive: int | None) -> str:
+    answer = interpret(program, row)
+    how = "" if answer.points is None else f" with {value_text(answer.points)} points"
+    return f"{risk_of(program, row, positive):.4g}" + (
+        how if answer.rule_id is None else f" by rule {name_text(answer.rule_id)}"
+    )
+
+
+def _row_text(program: Program, row: Row, first: str) -> str:
+    """With its derived values."""
+    values = read_row(program, row) | row
+    return row_text({first: values[first]} | values)

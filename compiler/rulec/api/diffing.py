@@ -1,40 +1,48 @@
 """`rulec.diff`."""
 
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.analysis.boxes import Row
 from rulec.analysis.difference import find_difference, joint_features
 from rulec.analysis.edits import find_edits, new_probabilities
 from rulec.analysis.monotonicity import positive_position
 from rulec.analysis.search import UNDECIDED
 from rulec.base import progress
+from rulec.base.names import class_position
 from rulec.base.options import only_options
-from rulec.base.text import Printable, columns_text, row_text
+from rulec.base.text import Printable, cell_text, columns_text, row_text
 from rulec.language.parser import as_program
 from rulec.language.printer import fingerprint
 from rulec.tables.reading import Reading
-from rulec_runtime.batch import evaluate
-from rulec_runtime.errors import RulecWarning
-from rulec_runtime.interpreter import interpret
-from rulec_runtime.ir import Feature, Label, Program
+from rulec_runtime.batch import Answers, evaluate
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.interpreter import interpret, read_row
+from rulec_runtime.ir import Feature, Label, Program, Target
+from rulec_runtime.outputs import outputs_of
 from rulec_runtime.text import counted, name_text, share_text, value_text, without_empty_columns
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rulec.tables.files import Dataset
+
 Rules = Program | str | PathLike[str]
+Floats = NDArray[np.float64]
 
 _CHANGES_SHOWN = 20
 _EDITS_SHOWN = 100
 _ROWS_SHOWN = 8
 _OF_THE_ROWS = ("rows", "data", "refreshed_rows", "refreshed_data", "start_from")
+_USUALLY_ACCEPTED = 0.8  # if neither model's cut-off divides the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +53,28 @@ class Switched:
     rate: float | None
 
 
+@dataclass(frozen=True, eq=False)
+class Swaps:
+    """Where each model accepts the share `accepted` of the rows, `count` rows swap each way.
+
+    Only the second accepts those `swapped_in`, and only the first those `swapped_out`. Rows that tie at a cut-off are
+    listed, but count in part. `rates` has the share of the positive class among the rows that each model accepts.
+    """
+
+    accepted: float
+    count: float
+    swapped_in: Switched
+    swapped_out: Switched
+    rates: tuple[float | None, float | None]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Difference(Printable):
     """`equal` is proved. Otherwise `row` is one on which the two differ, or None if the search is undecided.
 
     `edits` says in words what was added, removed, moved and changed. With rows to compare on, `changes` counts those
-    whose prediction changes, by the rule before and after; for two classes, `flagged` and `cleared` list them.
+    whose prediction changes, by the rule before and after, and `decisions` does so for each decision. For two classes,
+    `flagged` and `cleared` list them; and if the models rank the rows differently, there are `swaps` and each `auc`.
     """
 
     equal: bool
@@ -60,51 +84,95 @@ class Difference(Printable):
     changes: "pd.DataFrame | None" = None
     flagged: Switched | None = None
     cleared: Switched | None = None
+    decisions: "dict[str, pd.DataFrame]" = field(default_factory=dict)
+    auc: tuple[float, float] | None = None
+    swaps: Swaps | None = None
 
     def __str__(self) -> str:
         return self._text
 
 
-def diff(a: Rules, b: Rules, X: Any = None, y: Any = None, *, positive_class: Any = None, **reading: Any) -> Difference:
-    """Prove that two lists or cards predict the same on every possible row, or find a row on which they differ.
+def diff(
+    a: Rules,
+    b: Rules,
+    X: Any = None,
+    y: Any = None,
+    *,
+    positive_class: Any = None,
+    accepted: float | None = None,
+    **reading: Any,
+) -> Difference:
+    """Prove that two programs predict and decide the same on every possible row, or find a row on which they differ.
 
-    Two cards must also give the same points. `X`, a table or a path, adds the rows that change, and their true rates
-    if it has the target or `y` is given. Other keywords say how a file is read.
+    Two cards must also give the same points. `X`, a table or a path, adds the rows that change, and who swaps if both
+    accept as many as the first does, or the share `accepted`. If it has the target or `y` is given, there are also
+    true rates and each AUC. Other keywords say how a file is read.
     """
-    before, after, options = as_program(a), as_program(b), only_options(Reading, reading, "diff")
-    with progress.stage("comparing the lists"):
-        row, edits = find_difference(before, after), tuple(find_edits(before, after))
-    both = "The cards" if before.card and after.card else "The rules" if before.card or after.card else "The lists"
-    if row is None:
-        same = fingerprint(before) == fingerprint(after)
-        lines = [
-            f"{both} agree on all inputs." + ("" if same else " Their rule ids, reasons or probabilities may differ.")
-        ]
-    elif row is UNDECIDED:
-        lines = ["Undecided: no differing row was found, but the search hit its cap."]
-    else:
-        lines = [f"{both} differ, for example on {row_text(row)}"]
-        for given, place, program in ((a, "the first", before), (b, "the second", after)):
-            answer, name = interpret(program, row), place if isinstance(given, Program) else given
-            how = f"with {answer.points} points" if program.card else f"by rule {name_text(answer.rule_id or '')}"
-            lines.append(f"  {name} gives {value_text(answer.prediction)} {how}")
-    is_binary = len(before.target.classes) == 2 and set(before.target.classes) == set(after.target.classes)
-    positive = before.target.classes[positive_position(before, positive_class) or 0] if is_binary else None
-    lines += _listed("What changed:", edits)
+    programs = before, after = as_program(a), as_program(b)
+    options = only_options(Reading, reading, "diff")
+    if accepted is not None and (X is None or not 0 < accepted < 1):
+        raise RulecError("accepted is a share of the rows of a table (--data), above 0 and below 1")
+    with progress.stage("comparing the rules"):
+        row = find_difference(before, after)
+        edits = tuple(find_edits(before, after))
+    names = ["the first" if isinstance(a, Program) else str(a), "the second" if isinstance(b, Program) else str(b)]
+    lines = [*_verdict_lines(programs, names, row), *_listed("What changed:", edits)]
     if before.combine is None and after.combine is None:
+        positive = _positive(programs, positive_class)
         of_class = "each rule's class" if positive is None else value_text(positive)
         lines += _listed(f"The stated probability of {of_class}:", list(new_probabilities(before, after, positive)))
     if before.made and after.made:
         lines += _listed("How the rules were made:", list(_new_options(before, after)))
-    on_rows: tuple[Any, ...] = ()
-    if X is not None:
-        on_rows = _on_rows(before, after, X, y, positive, options)
-        if positive is not None:
-            lines += (_switched_text(*own, positive) for own in zip(("flagged", "cleared"), on_rows[1:], strict=True))
-        lines.append(_changes_text(on_rows[0]))
-    return Difference(
-        row is None, row if isinstance(row, dict) else None, edits, "\n".join(filter(None, lines)), *on_rows
+    found = Difference(row is None, row if isinstance(row, dict) else None, edits, "\n".join(lines))
+    return found if X is None else _Comparison(programs, X, y, positive_class, options).added_to(found, names, accepted)
+
+
+def _verdict_lines(programs: Sequence[Program], names: Sequence[str], row: Any) -> Iterator[str]:
+    before, after = programs
+    both = (
+        "The cards" if before.card and after.card else "The rules" if before.combine or after.combine else "The lists"
     )
+    if row is None:
+        is_same = fingerprint(before) == fingerprint(after)
+        yield f"{both} agree on all inputs." + (
+            "" if is_same else " Their rule ids, reasons or probabilities may differ."
+        )
+    elif row is UNDECIDED:
+        why = "no proof that there is none" if before.lets or after.lets or before.combine or after.combine else ""
+        yield f"Undecided: no differing row was found, but {why or 'the search hit its cap'}."
+    else:
+        yield f"{both} differ, for example on {row_text(row)}"
+        yield from (
+            f"  {name} gives {_answer_text(program, row)}" for name, program in zip(names, programs, strict=True)
+        )
+
+
+def _answer_text(program: Program, row: Row) -> str:
+    answer, values = interpret(program, row), read_row(program, row)
+    parts = [value_text(answer.prediction)]
+    if answer.rule_id is not None:
+        parts[0] += f" by rule {name_text(answer.rule_id)}"
+    elif answer.points is not None:
+        parts[0] += f" with {value_text(answer.points)} points"
+    elif answer.scores and program.target.classes:
+        parts[0] += f" with a score of {value_text(answer.scores)}"
+    for decision, outcome, rule_id in zip(
+        program.decisions, answer.decisions[::3], answer.decisions[1::3], strict=True
+    ):
+        parts.append(f"{decision.name} = {cell_text(outcome)} by rule {name_text(str(rule_id))}")
+    derived = {let.name: values[let.name] for let in program.needed_lets}
+    return ", ".join(parts) + (f", where {row_text(derived)}" if derived else "")
+
+
+def _positive(programs: Sequence[Program], given: Any) -> Label | None:
+    """None unless the programs that have classes have the same two. A card or a list knows its event best."""
+    classifiers = [program for program in programs if program.target.classes]
+    if {len(program.target.classes) for program in classifiers} != {2} or len(
+        {frozenset(program.target.classes) for program in classifiers}
+    ) > 1:
+        return None
+    knowing = min(classifiers, key=lambda program: bool(program.combine and not program.card))
+    return knowing.target.classes[positive_position(knowing, given) or 0]
 
 
 def _listed(title: str, items: Sequence[str]) -> list[str]:
@@ -116,74 +184,225 @@ def _new_options(before: Program, after: Program) -> Iterator[str]:
     """A class weight that was dropped explains more than any threshold does."""
     olds, news = dict(before.made), dict(after.made)
     for name in olds | news:
-        was, now = (", ".join(map(value_text, own.get(name, ()))) or "none" for own in (olds, news))
+        was, now = (", ".join(map(value_text, made.get(name, ()))) or "none" for made in (olds, news))
         if was != now and name not in _OF_THE_ROWS:
             yield f"{name_text(name)}: {was} -> {now}"
 
 
-def _on_rows(
-    before: Program, after: Program, X: Any, y: Any, positive: Label | None, reading: Reading
-) -> tuple["pd.DataFrame", Switched | None, Switched | None]:
-    import pandas as pd
+@dataclass
+class _Scored:
+    """What two programs give some rows. `moves` counts the rows that change, by output and then by their answers."""
 
-    from rulec.api.rows import has_target, name_of, stream_rows, with_names
+    moves: defaultdict[str, Counter[tuple[Any, ...]]]
+    event_moves: defaultdict[str, Counter[tuple[Any, ...]]]
+    is_flagged: NDArray[np.bool_]  # a line for each program, as in `risks`
+    risks: Floats  # NaN from a program that does not rank
+    is_event: NDArray[np.bool_]
 
-    # Each program applies its own missing values when it scores.
-    X = with_names(X, before)
-    features = [Feature(feature.name, feature.kind, format=feature.format) for feature in joint_features(before, after)]
-    moves: Counter[tuple[Any, ...]] = Counter()
-    rows, switched = 0, ([np.empty(0, np.intp)], [np.empty(0, np.intp)])
-    for batch in stream_rows(X, features, reading):
-        old, new = evaluate(before, batch.table), evaluate(after, batch.table)
-        at = np.flatnonzero(old.predictions != new.predictions)
-        sides = (part for own in (old, new) for part in (own.predictions, own.rule_ids))
-        moves.update(zip(*([None] * len(at) if part is None else part[at].tolist() for part in sides), strict=True))
-        for found, answers in zip(switched, (new, old), strict=True):
-            found.append(rows + at[answers.predictions[at] == positive])
-        rows += batch.table.row_count
-    changes = pd.DataFrame(
-        [(*move, count) for move, count in moves.most_common()], columns=["from", "from_rule", "to", "to_rule", "rows"]
-    )
-    changes.attrs = {"rows": rows, "table": name_of(X) or "the table"}
-    if positive is None:
-        return changes, None, None
-    # Rows that have no outcome yet are left out here, so the rates need a pass of their own.
-    counts = np.zeros((2, 2))
-    if moves and (y is not None or has_target(X, before, reading)):
+    def rate(self, weights: NDArray[Any]) -> float | None:
+        return float(np.average(self.is_event, weights=weights)) if weights.any() else None
+
+
+class _Comparison:
+    """Rows that have no outcome yet are left out where labels are read, so the rates need a pass of their own."""
+
+    def __init__(self, programs: Sequence[Program], X: Any, y: Any, positive_class: Any, reading: Reading) -> None:
+        from rulec.api.rows import has_target, name_of, stream_rows, with_names
+
+        before, after = self._programs = programs
+        X = with_names(X, before)
+        self._table = name_of(X) or "the table"
+        # Each program applies its own missing values when it scores.
+        features = [Feature(one.name, one.kind, format=one.format) for one in joint_features(before, after)]
+        self._decisions = [
+            one.name for one in before.decisions if one.name in (other.name for other in after.decisions)
+        ]
+        self._has_classes_alike = bool(before.target.classes) == bool(after.target.classes)
+        self._positive = _positive(programs, positive_class)
+        known = (program for program in programs if y is not None or has_target(X, program, reading))
+        target = max((program.target for program in known), key=lambda one: len(one.classes), default=None)
+        if target and not target.classes:
+            target = replace(target, classes=(before.target.classes or after.target.classes))
+        if target and not target.classes and before.card and after.card:  # neither has a scale
+            target, self._positive = _two_classes(X, y, target, positive_class, reading)
+        self._all = self._score(stream_rows(X, features, reading))
         with warnings.catch_warnings(action="ignore", category=RulecWarning):
-            for batch in stream_rows(X, features, reading, before.target, y):
-                assert batch.labels is not None
-                was, now = (evaluate(own, batch.table).predictions == positive for own in (before, after))
-                is_positive = batch.labels.values == before.target.classes.index(positive)
-                counts += [[(group & is_positive).sum(), group.sum()] for group in (now & ~was, was & ~now)]
-    flagged, cleared = (
-        Switched(np.concatenate(found), hits / size if size else None)
-        for found, (hits, size) in zip(switched, counts.tolist(), strict=True)
-    )
-    return changes, flagged, cleared
+            is_labelled = target is not None and self._positive is not None
+            self._labelled = self._score(stream_rows(X, features, reading, target, y) if is_labelled else iter(()))
+
+    def added_to(self, found: Difference, names: Sequence[str], accepted: float | None) -> Difference:
+        lines = [str(found)]
+        if self._has_classes_alike:
+            found = replace(found, changes=self._changes("prediction").drop(columns="rate"))
+            if self._positive is not None and self._programs[0].target.classes:
+                flagged, cleared = (
+                    self._switched(lambda rows, by=by: np.diff(rows.is_flagged * 1, axis=0)[0] == by) for by in (1, -1)
+                )  # type: ignore[misc]
+                found = replace(found, flagged=flagged, cleared=cleared)
+                for how, switched in (("flagged", flagged), ("cleared", cleared)):
+                    lines += [f"Newly {how}: {self._rows_text(switched, len(switched.rows))}"] * bool(
+                        len(switched.rows)
+                    )
+            lines.append(self._changes_text(found.changes, "prediction"))
+        found = replace(found, decisions={name: self._changes(name) for name in self._decisions})
+        lines += (self._changes_text(changes, name) for name, changes in found.decisions.items())
+        risks = self._all.risks
+        if risks.size and not np.isnan(risks).any() and not np.array_equal(*risks):
+            auc, auc_lines = self._areas(names)
+            swaps = self._swaps(accepted)
+            found = replace(found, auc=auc, swaps=swaps)
+            lines += [*auc_lines, *self._swap_lines(swaps, names)]
+        return replace(found, _text="\n".join(lines))
+
+    def _score(self, batches: Iterator["Dataset"]) -> _Scored:
+        moves: defaultdict[str, Counter[tuple[Any, ...]]] = defaultdict(Counter)
+        event_moves: defaultdict[str, Counter[tuple[Any, ...]]] = defaultdict(Counter)
+        flags, risks, events = [np.empty((2, 0), np.bool_)], [np.empty((2, 0))], [np.empty(0, np.bool_)]
+        for batch in batches:
+            pair = [evaluate(program, batch.table) for program in self._programs]
+            is_event = np.zeros(batch.table.row_count, np.bool_)
+            if batch.labels is not None:
+                is_event = batch.labels.values == batch.labels.target.classes.index(self._positive)
+            for name in ["prediction"] * self._has_classes_alike + self._decisions:
+                was, _, now, _ = columns = [part for answers in pair for part in _with_rule(answers, name)]
+                for counter, rows in ((moves, was != now), (event_moves, (was != now) & is_event)):
+                    counter[name].update(zip(*(column[rows].tolist() for column in columns), strict=True))
+            flags.append(
+                np.array([answers.predictions == self._positive for answers in pair])
+                & [[bool(one.target.classes)] for one in self._programs]
+            )
+            ranks = (None if self._positive is None else _risks(answers, self._positive) for answers in pair)
+            risks.append(np.array([np.full(len(is_event), np.nan) if rank is None else rank for rank in ranks]))
+            events.append(is_event)
+        return _Scored(moves, event_moves, np.hstack(flags), np.hstack(risks), np.concatenate(events))
+
+    def _changes(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        labelled, events = self._labelled.moves[name], self._labelled.event_moves[name]
+        rows = [
+            (*move, count, events[move] / labelled[move] if labelled[move] else np.nan)
+            for move, count in self._all.moves[name].most_common()
+        ]
+        changes = pd.DataFrame(rows, columns=["from", "from_rule", "to", "to_rule", "rows", "rate"])
+        changes.attrs = {"rows": len(self._all.is_event), "table": self._table}
+        return changes
+
+    def _switched(self, weights_of: Callable[[_Scored], NDArray[Any]]) -> Switched:
+        return Switched(np.flatnonzero(weights_of(self._all)), self._labelled.rate(weights_of(self._labelled)))
+
+    def _swaps(self, accepted: float | None) -> Swaps:
+        shares = (1 - float(is_flagged.mean()) for is_flagged in self._all.is_flagged)
+        share = accepted or next((share for share in shares if 0 < share < 1), _USUALLY_ACCEPTED)
+        first, second = (_CutOff.accepting(share, risks) for risks in self._all.risks)
+
+        def gains(rows: _Scored) -> Floats:
+            return second.accepted(rows.risks[1]) - first.accepted(rows.risks[0])
+
+        known = self._labelled
+        return Swaps(
+            share,
+            float(gains(self._all).clip(min=0).sum()),
+            self._switched(lambda rows: gains(rows).clip(min=0)),
+            self._switched(lambda rows: -gains(rows).clip(max=0)),
+            (known.rate(first.accepted(known.risks[0])), known.rate(second.accepted(known.risks[1]))),
+        )
+
+    def _areas(self, names: Sequence[str]) -> tuple[tuple[float, float] | None, list[str]]:
+        from rulec.evaluation.ranking import auc_gap, discrimination
+
+        is_event = self._labelled.is_event
+        first, second = (discrimination(risks, is_event) if len(risks) else None for risks in self._labelled.risks)
+        if first is None or second is None:
+            return None, []
+        table = [["", "AUC", "Gini", "KS"]] + [
+            [f"  {name}", *(f"{measure.value:.3f}" for measure in (ranked.auc, ranked.gini, ranked.ks))]
+            for name, ranked in zip(names, (first, second), strict=True)
+        ]
+        gap = auc_gap(second, first, is_event)
+        interval = " (95% interval {:+.3f} to {:+.3f})".format(*gap.interval) if gap.interval else ""
+        title = f"On {counted(len(is_event), 'row')} with an outcome, the AUC changes by {gap.value:+.3f}{interval}."
+        return (first.auc.value, second.auc.value), [title, columns_text(table, left=1)]
+
+    def _swap_lines(self, swaps: Swaps, names: Sequence[str]) -> Iterator[str]:
+        count = round(swaps.count)
+        yield f"If each accepts the safest {swaps.accepted:.1%}, {count:,} of the rows swap each way."
+        for name, switched in zip(names, (swaps.swapped_out, swaps.swapped_in), strict=True) if count else ():
+            yield f"  Only {name} accepts {self._rows_text(switched, count)}"
+        if None not in swaps.rates:
+            was, now = (share_text(rate or 0.0, ".2%") for rate in swaps.rates)
+            yield f"  Among the accepted, the share of {cell_text(self._positive)} goes from {was} to {now}."
+        if max(len(swaps.swapped_in.rows), len(swaps.swapped_out.rows)) > count > 0:
+            yield "  Rows that tie at a cut-off count in part."
+
+    def _changes_text(self, changes: Any, name: str) -> str:
+        of_all = f"{counted(len(self._all.is_event), 'row')} in {self._table}"
+        headline = f"{int(changes['rows'].sum()):,} of {of_all} change their {name}."
+        rows = [["  from", "by rule", "to", "by rule", "rows", f"really {cell_text(self._positive)}"]]
+        for was, old, now, new, count, *rates in changes.head(_CHANGES_SHOWN).itertuples(index=False):
+            rate = "".join(share_text(rate, ".1%") for rate in rates if rate == rate)
+            rows.append([f"  {value_text(was)}", _rule_cell(old), value_text(now), _rule_cell(new), f"{count:,}", rate])
+        rows = without_empty_columns(rows)  # a card has no deciding rule
+        return headline + ("\n" + columns_text(rows, left=rows[0].index("rows")) if rows else "")
+
+    def _rows_text(self, switched: Switched, count: int) -> str:
+        share = None if switched.rate is None else share_text(switched.rate, ".1%")
+        rate = "" if share is None else f", of which {share} really are {cell_text(self._positive)}"
+        numbers = [str(row + 1) for row in switched.rows[:_ROWS_SHOWN]] + ["..."] * (len(switched.rows) > _ROWS_SHOWN)
+        return f"{counted(count, 'row')}{rate} (in the table: {', '.join(numbers)})."
 
 
-def _changes_text(changes: "pd.DataFrame") -> str:
-    of_all = f"{counted(changes.attrs['rows'], 'row')} in {changes.attrs['table']}"
-    headline = f"{int(changes['rows'].sum()):,} of {of_all} change their prediction."
-    rows = [["  from", "by rule", "to", "by rule", "rows"]] + [
-        [f"  {value_text(was)}", _rule_cell(old), value_text(now), _rule_cell(new), f"{count:,}"]
-        for was, old, now, new, count in changes.head(_CHANGES_SHOWN).itertuples(index=False)
-    ]
-    rows = without_empty_columns(rows)  # a card has no deciding rule
-    return headline + ("\n" + columns_text(rows, left=len(rows[0]) - 1) if rows else "")
+def _two_classes(X: Any, y: Any, target: Target, given: Any, reading: Reading) -> tuple[Target | None, Label | None]:
+    """The true values as a target, and its event, if they are of two classes. The event is the rarer one by default."""
+    from rulec.api.rows import is_path, scan_columns, values_of
+    from rulec.tables.labels import as_labels
+
+    truth = target.name if y is None else y
+    with warnings.catch_warnings(action="ignore", category=RulecWarning):
+        labels = scan_columns(Path(X), [], truth, reading).labels if is_path(X) else as_labels(values_of(X, truth))
+    if labels is None or len(labels.target.classes) != 2:
+        return None, None
+    at = int(labels.values.mean() <= 0.5) if given is None else class_position(labels.target, given)
+    return replace(labels.target, name=target.name), labels.target.classes[at]
+
+
+def _with_rule(answers: Answers, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The prediction or a decision, and the id of the rule that gave it, if a rule did."""
+    outputs = {output.name: output for output in outputs_of(answers.program)}
+    rule = outputs.get("rule_id" if name == "prediction" else f"{name}_rule_id")
+    return answers.column(outputs[name]), answers.column(rule) if rule else np.full(answers.count, None)
 
 
 def _rule_cell(rule_id: Any) -> str:
     return name_text(rule_id) if isinstance(rule_id, str) else ""
 
 
-def _switched_text(how: str, switched: Switched | None, positive: Label) -> str:
-    if switched is None or not len(switched.rows):
-        return ""
-    share = None if switched.rate is None else share_text(switched.rate, ".1%")
-    rate = "" if share is None else f", of which {share} really are {value_text(positive)}"
-    numbers = ", ".join(str(row + 1) for row in switched.rows[:_ROWS_SHOWN]) + ", ..." * (
-        len(switched.rows) > _ROWS_SHOWN
-    )
-    return f"Newly {how}: {counted(len(switched.rows), 'row')}{rate} (in the table: {numbers})."
+def _risks(answers: Answers, positive: Label) -> Floats | None:
+    """What ranks the rows, the riskiest highest. None if the rules give only classes."""
+    program = answers.program
+    if program.card and answers.points is not None:
+        is_turned = program.card.flagged not in (None, positive)
+        return answers.points * (1.0 if program.card.rising != is_turned else -1.0)
+    if answers.probabilities is not None:
+        return answers.probabilities[:, program.target.classes.index(positive)]
+    if answers.scores is not None and answers.scores.shape[1] == 1:
+        return answers.scores[:, 0] * (1.0 if program.target.classes[1] == positive else -1.0)
+    return None
+
+
+@dataclass(frozen=True)
+class _CutOff:
+    """Rows of a lower risk are accepted, and `of_ties` of each row at just this risk."""
+
+    risk: float
+    of_ties: float
+
+    @classmethod
+    def accepting(cls, share: float, risks: Floats) -> "_CutOff":
+        levels, counts = np.unique(risks, return_counts=True)
+        wanted = round(share * len(risks))
+        at = int(np.searchsorted(counts.cumsum(), wanted))
+        return cls(float(levels[at]), float((wanted - counts[:at].sum()) / counts[at]))
+
+    def accepted(self, risks: Floats) -> Floats:
+        return np.where(risks == self.risk, self.of_ties, risks < self.risk)

@@ -17,6 +17,8 @@ from rulec.language.limits import MAX_PROBLEMS
 class Directions:
     increasing: tuple[str, ...] = option((), "Prove that risk never falls as this column grows. Repeatable.")
     decreasing: tuple[str, ...] = option((), "Prove that risk never rises as this column grows. Repeatable.")
+    peak: tuple[str, ...] = option((), "Prove that risk never rises again once it has fallen. Repeatable.")
+    valley: tuple[str, ...] = option((), "Prove that risk never falls again once it has risen. Repeatable.")
     positive_class: str | None = option(None, "The class whose probability is the risk, if not the rarer one.")
 
 

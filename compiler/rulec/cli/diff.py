@@ -19,9 +19,12 @@ def run(
     data: Annotated[Path | None, typer.Option(help="Count the rows of this table that change, and how.")] = None,
     target: Truth = None,
     positive_class: Annotated[str | None, typer.Option(help="The class that counts as flagged.")] = None,
+    accepted: Annotated[
+        float | None, typer.Option(help="Compare the two where each accepts this share of the rows, not A's share.")
+    ] = None,
 ) -> None:
-    """Prove that two lists or cards agree on every possible row, or show a row and say what changed."""
-    difference = diff(first, second, data, target, positive_class=positive_class, **asdict(reading))
+    """Prove that two files agree on every possible row, or show a row and say what changed."""
+    difference = diff(first, second, data, target, positive_class=positive_class, accepted=accepted, **asdict(reading))
     print(difference)
     if not difference.equal:
         raise typer.Exit(Exit.DIFFERENT)
