@@ -2,11 +2,13 @@ from itertools import combinations, islice
 
 import pytest
 from hypothesis import given, settings
+from sklearn.metrics import roc_auc_score
 
 import rulec
 from rulec.analysis.difference import find_difference
 from rulec.analysis.lint import PASSES, simplify
 from rulec.analysis.search import Reach
+from rulec.analysis.staleness import stale_rules, with_measured
 from tests.analysis.exhaustive import all_rows, answers, mutants
 from tests.samples import CREDIT, rules
 from tests.strategies import few_numbers, programs, small_lists
@@ -117,6 +119,73 @@ def test_a_search_that_hits_its_cap_says_undecided(cli, saved):
     assert "undecided whether any row reaches this rule" in cli("check", hard).err
     done = cli("diff", hard, saved(rules('default: else "a"', features=features)))
     assert (done.status, done.out[:9]) == (1, "Undecided")
+
+
+CARD = """rules 3
+feature x number
+feature z number
+target y class "bad", "good"
+card base 0 odds 1 at 2 double 1 flag "bad" below 1
+list points
+  r1: if x > 2 then 2.1
+  r2: if x > 1 then 1.1
+  default: else 0
+"""
+POLICY = 'decide action\n low: if points < 1 then "decline"\n default: else "accept"\n'
+TABLE = "x,z,y\n1,3,good\n2,1,bad\n2,2,good\n3,3,good\n3,2,bad\n2,3,\n"
+
+
+def test_diff_says_who_moves_between_decisions(cli, saved):
+    old, new = saved(CARD + POLICY, "a.rules"), saved(CARD + POLICY.replace("< 1", "< 2"), "b.rules")
+    found = rulec.diff(old, new, saved(TABLE, "d.csv"))
+    assert found.decisions["action"].to_numpy().tolist() == [["accept", "default", "decline", "low", 3, 0.5]]
+    assert found.edits == ("changed action.low: points < 1 -> points < 2",)
+    assert (found.swaps, len(found.changes), found.row["x"]) == (None, 0, 2)
+    assert cli("diff", old, saved(CARD + POLICY.replace("< 1", "<= 0.5"), "c.rules")).status == 0
+    assert cli("diff", old, saved(CARD, "d.rules")).status == 1
+
+
+def test_diff_sets_two_rankings_side_by_side(cli, saved):
+    old, new, table = saved(CARD, "a.rules"), saved(CARD.replace("if x", "if z"), "b.rules"), saved(TABLE, "d.csv")
+    found = rulec.diff(old, new, table)
+    is_bad = [False, True, False, False, True]
+    assert found.auc == pytest.approx(
+        [roc_auc_score(is_bad, [-x for x in xs]) for xs in ([1, 2, 2, 3, 3], [3, 1, 2, 3, 2])]
+    )
+    swaps = found.swaps
+    assert (swaps.accepted, swaps.count, swaps.rates) == (pytest.approx(5 / 6), 1, (0.5, 0.25))
+    assert [(one.rows.tolist(), one.rate) for one in (swaps.swapped_in, swaps.swapped_out)] == [([0], 0), ([1], 1)]
+    # To accept three, the old card takes both rows at 2.1 points, and a third of each of the three at 1.1.
+    assert rulec.diff(old, new, table, accepted=0.5).swaps.count == pytest.approx(5 / 3)
+    assert "above 0 and below 1" in cli("diff", old, new, "--data", table, "--accepted", "80").err
+
+
+def test_diff_proves_fractional_cards_equal_however_their_bands_are_written():
+    rewritten = CARD.replace(
+        "r1: if x > 2 then 2.1\n  r2: if x > 1 then 1.1", "a: if 1 < x <= 2 then 1.1\n b: if x > 0 and x > 2 then 2.1"
+    )
+    assert rulec.diff(rulec.parse(CARD), rulec.parse(rewritten)).equal
+    assert rulec.diff(rulec.parse(CARD), rulec.parse(rewritten.replace("<= 2", "< 2"))).row == {"x": 2}
+
+
+def test_what_makes_statistics_stale():
+    text = (
+        CARD.replace("if x", "if ratio").replace("card", "let ratio = x / z\ncard").replace("else 0", "else 0 [rows 3]")
+    )
+    measured = rulec.dumps(with_measured(rulec.parse(text + POLICY)))
+    for was, now, is_stale in [
+        ("points < 1", "points < 2", False),
+        ("x / z", "z / x", True),
+        ("z number", "z number special 9", True),
+    ]:
+        assert bool(stale_rules(rulec.parse(measured.replace(was, now)))) == is_stale
+
+
+def test_check_proves_the_shape_that_a_file_records(cli, saved):
+    humped = saved(CARD.replace("2.1", "0.5") + 'made valley "x"\n')
+    assert "never falls again after it has risen as x grows" in cli("check", humped).out
+    done = cli("check", humped, "--peak", "x")
+    assert (done.status, done.err.count("points for x = ")) == (1, 3)
 
 
 def test_diff_refuses_what_it_cannot_compare(cli, saved):

@@ -141,7 +141,9 @@ class NumberAxis(Axis):
         return tests
 
     def example(self, cells: int) -> Value:
-        return super().example(cells & self.amounts or cells)
+        amounts = cells & self.amounts
+        above_codes = amounts & -self.cell(0.0) if self._codes else 0  # below a negative code there is seldom an amount
+        return super().example(above_codes or amounts or cells)
 
     def ends(self, cell: int) -> tuple[float, float]:
         """The least and the greatest value in the cell of this number."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from rulec.analysis.boxes import Box, Grid, Row, Span, intersection, overlap, positions, spans_of
 from rulec.analysis.decisions import DecisionSpace, Stage, output_at, output_features, renamed, stages_of
-from rulec.analysis.raw_rows import Derivation, RawRows, as_columns, usual_row
+from rulec.analysis.raw_rows import Derivation, RawRows, as_columns, is_ordinary, made_plain, usual_row
 from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, steps_each
 from rulec.analysis.staleness import meanings_of
 from rulec.analysis.totals import Pieces, addend, reachable, regions, rounding_of
@@ -70,16 +71,12 @@ def _differs(first: Program, second: Program, row: Row) -> bool:
 def _among_witnesses(first: Program, second: Program, usual: Row) -> Row | Undecided:
     """The plainest row that differs in the first output that does."""
     rows = [usual | row for program in (first, second) for row in find_witnesses(program).rows] or [usual]
-    rows.sort(
-        key=lambda row: (
-            len(str(row)) + 30 * sum(value != value or value in (None, np.inf, -np.inf) for value in row.values())
-        )
-    )
+    rows.sort(key=lambda row: (-sum(map(is_ordinary, row.values())), len(str(row))))
     ours, theirs = (evaluate(program, as_columns(rows)) for program in (first, second))
     for our, their in compared_outputs(first, second):
         for at in np.flatnonzero(ours.column(our).astype(object) != theirs.column(their).astype(object))[:1]:
             if _differs(first, second, rows[at]):
-                return rows[at]
+                return made_plain([rows[at]], (first, second), partial(_differs, first, second))[0]
     return UNDECIDED
 
 

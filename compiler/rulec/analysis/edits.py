@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from difflib import SequenceMatcher
-from itertools import zip_longest
 from typing import Any
 
 from rulec.language.printer import card_settings, rule_text, term_text
@@ -24,7 +23,8 @@ def find_edits(before: Program, after: Program) -> Iterator[str]:
         )
     )
     if before.card and after.card:
-        settings = zip_longest(card_settings(before.card), card_settings(after.card), fillvalue="reasons falling")
+        olds, news = ({line.split()[0]: line for line in card_settings(card)} for card in (before.card, after.card))
+        settings = ((olds.get(word, "none"), news.get(word, "none")) for word in olds | news)
         yield from (f"changed the card: {old} -> {new}" for old, new in settings if old != new)
     elif isinstance(before.combine, Sum) and isinstance(after.combine, Sum) and before.card == after.card:
         for name in (setting.name for setting in fields(Sum)):

@@ -11,10 +11,8 @@ from functools import cache
 from itertools import combinations, islice, pairwise
 from typing import Any
 
-import numpy as np
-
 from rulec.analysis.boxes import Box, Grid, NumberAxis, Row, grid_of, intersection, point, positions
-from rulec.analysis.raw_rows import RawRows, as_columns, derivations, usual_row, usual_values
+from rulec.analysis.raw_rows import RawRows, as_columns, derivations, is_ordinary, made_plain, usual_row, usual_values
 from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, steps_each
 from rulec.analysis.totals import Pieces, Totals, addend, reachable, regions, rounding_of
 from rulec.analysis.witnesses import find_witnesses
@@ -83,31 +81,46 @@ def fed_by(program: Program, feature: str) -> list[str]:
 
 
 def breach_through_formulas(
-    program: Program, column: str, shape: str, positive_class: Any = None
+    program: Program, column: str, shape: str, positive_class: Any, only_ordinary: bool
 ) -> tuple[Row, ...] | None:
-    """Rows that differ in this column alone, and so in what is derived from it. Finding none proves nothing."""
+    """Rows that differ in this column alone, and so in what is derived from it. Finding none proves nothing.
+
+    With `only_ordinary`, the operands are positive amounts: nearly any ratio turns round where its divisor is negative.
+    """
     feature, positive = program.variables[column], positive_position(program, positive_class)
+    operands = {source for name in fed_by(program, column) for source in program.sources(name)}
     model = replace(program, decisions=())
-    rows = [row for row in find_witnesses(model).rows if all(map(_is_ordinary, row.values()))]
-    rows = [usual_row(program.inputs) | row for row in sorted(rows, key=lambda row: len(str(row)))]
+    rows = sorted(find_witnesses(model).rows, key=lambda row: len(str(row)))
+    rows = [row for row in rows if not only_ordinary or all(is_ordinary(row[name]) for name in operands)]
     met = (row[column] for row in rows if read_value(feature, row[column]) not in (None, *feature.codes))
-    values: list[Any] = list(feature.order) or sorted(
-        islice(dict.fromkeys([*usual_values(feature)[:12], *met]), _VALUES_TRIED)
-    )  # type: ignore[type-var]
+    met = (value for value in met if not isinstance(value, float) or value == 0 or is_ordinary(abs(value)))
+    amounts: Any = islice(dict.fromkeys([*usual_values(feature)[:8], *met]), _VALUES_TRIED)
+    values = list(feature.order) or sorted(amounts)
     varied = [row | {column: value} for row in rows[:: len(rows) // _ROWS_VARIED + 1] for value in values]
     if not varied:
         return None
+
+    def breaks(*rows: Row) -> bool:
+        is_fit = not only_ordinary or all(is_ordinary(rows[0][name]) for name in operands)
+        return is_fit and bool(_breaking([risk_of(model, row, positive) for row in rows], shape))
+
     answers = evaluate(model, as_columns(varied))
     risks = answers.predictions
     if positive is not None:
         shares = answers.probabilities
         risks = risks == program.target.classes[positive] if shares is None else shares[:, positive]
-    for number, moves in enumerate(np.sign(np.diff(risks.astype(float).reshape(-1, len(values)))).tolist()):
-        steps = iter(enumerate(moves, number * len(values)))
-        places = [next((at for at, move in steps if move == wanted), None) for wanted in SHAPES[shape]]
-        if None not in places:
-            return tuple(varied[at] for at in sorted({(place or 0) + side for place in places for side in (0, 1)}))
+    for number, along in enumerate(risks.reshape(-1, len(values)).tolist()):
+        found = [varied[number * len(values) + at] for at in _breaking(along, shape)]
+        if found and breaks(*found):
+            return tuple(usual_row(program.inputs) | row for row in made_plain(found, [model], breaks))
     return None
+
+
+def _breaking(risks: Sequence[float], shape: str) -> list[int]:
+    """The places of some risks that break the shape, if any do."""
+    moves = enumerate((after > before) - (after < before) for before, after in pairwise(risks))
+    places = [next((at for at, move in moves if move == wanted), -1) for wanted in SHAPES[shape]]
+    return [] if -1 in places else sorted({place + side for place in places for side in (0, 1)})
 
 
 def with_lets_as_columns(program: Program) -> Program:
@@ -147,10 +160,6 @@ def _risk(outcome: Any, probabilities: Sequence[float] | None, classes: Sequence
     if positive is None:
         return float(outcome)
     return probabilities[positive] if probabilities else float(outcome == classes[positive])
-
-
-def _is_ordinary(value: Any) -> bool:
-    return not isinstance(value, float) or value == 0 or 1e-9 < abs(value) < 1e12
 
 
 def _require_an_order(program: Program, name: str) -> None:

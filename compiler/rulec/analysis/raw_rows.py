@@ -16,12 +16,14 @@ from typing import Any
 from rulec.analysis.boxes import Box, Grid, NumberAxis, Row, Value
 from rulec_runtime.dates import DAY, as_datetime, seconds_of
 from rulec_runtime.formulas import formula_value, names_of
-from rulec_runtime.ir import Feature, Kind, Program
+from rulec_runtime.ir import Feature, Kind, Members, Program
 from rulec_runtime.values import read_value
 
 Measure = Callable[[Row], float | None]
 
 _ATTEMPTS = 7
+_LONGEST_PLAIN = 10  # characters
+_MOST_PLAIN = 12
 _SIZES = (1.0, 2.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 0.5, 0.1, 0.01, 1e-4, 1e9, 1e15, 1e30, 1e-9, 1e-30)
 _AMOUNTS = (*_SIZES[:11], 0.0, *(-size for size in _SIZES), *_SIZES[11:])
 _LEAP_DAY = date(2024, 2, 29)
@@ -139,13 +141,13 @@ class RawRows:
         sources = sorted(derivation.sources, key=lambda source: source.name in self._grid.axes)
 
         def candidates() -> Iterator[tuple[str, Value]]:
-            for source in sources:
-                yield from ((source.name, value) for value in allowed[source.name] if value is not None)
+            tried = [(source.name, value) for source in sources for value in allowed[source.name]]
+            yield from (move for move in tried if is_ordinary(move[1]))
             for source in sources:
                 pairs = crossings(derivation, row, source, axis.borders(box[name]), allowed[source.name])
                 found = sorted((value for pair in pairs for value in pair), key=lambda value: len(str(value)))
                 yield from ((source.name, value) for value in found)
-            yield from ((source.name, None) for source in sources)
+            yield from sorted((move for move in tried if not is_ordinary(move[1])), key=lambda move: move[1] is None)
 
         for column, value in candidates():
             if self._is_in(box, column, value) and self._is_in(box, name, derivation(row | {column: value})):
@@ -174,6 +176,30 @@ def usual_values(feature: Feature) -> list[Value]:
 def usual_row(features: Iterable[Feature]) -> Row:
     """For the columns that nothing constrains."""
     return {feature.name: next(iter(usual_values(feature)), None) for feature in features}
+
+
+def is_ordinary(value: Value) -> bool:
+    """Whether a reader would expect it as an operand."""
+    if isinstance(value, date):
+        return value.year <= _LEAP_DAY.year
+    return isinstance(value, int | float) and 1e-3 < value < 1e9
+
+
+def made_plain(rows: Sequence[Row], programs: Sequence[Program], still_show: Callable[..., bool]) -> tuple[Row, ...]:
+    """Witnesses hold odd values on purpose. Where the rows are alike, take plainer ones that show the same."""
+    features = {feature.name: feature for program in programs for feature in program.inputs}
+    values: dict[str, list[Value]] = {name: usual_values(feature)[:8] for name, feature in features.items()}
+    for test in (test for program in programs for rule in program.rules for test in rule.tests):
+        if test.feature in features and isinstance(test, Members) and not features[test.feature].special:
+            values[test.feature] += test.members
+    for name, plain in values.items():
+        now = rows[0][name]
+        is_plain = now in plain or (is_ordinary(now) and len(str(now)) <= _LONGEST_PLAIN)
+        if not is_plain and all(row[name] is now for row in rows):
+            rounded = [float(f"{now:.3g}")] if isinstance(now, float) and is_ordinary(now) else []
+            changed = ([row | {name: value} for row in rows] for value in [*rounded, *plain][:_MOST_PLAIN])
+            rows = next((others for others in changed if still_show(*others)), rows)
+    return tuple(rows)
 
 
 def as_columns(rows: Sequence[Row]) -> dict[str, Any]:

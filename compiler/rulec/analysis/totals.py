@@ -6,11 +6,11 @@ test, are one state from then on. So lists on separate columns cost the number o
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from operator import add
 
 from rulec.analysis.boxes import Box, Grid, intersection
 from rulec.analysis.search import UNDECIDED, Undecided
-from rulec_runtime.cards import is_whole
 from rulec_runtime.ir import Program, Rule, Sum
 
 Totals = tuple[float, ...]
@@ -19,6 +19,7 @@ Pieces = list[tuple[Box, Totals]]
 
 _MOST_PIECES = 5_000
 _MOST_STEPS = 1_500_000
+_EXACT_PARTS = 8  # whole numbers, halves, quarters and eighths add up with no rounding
 
 
 def regions(grid: Grid, rules: Iterable[Rule]) -> list[tuple[Box, Rule]] | Undecided:
@@ -82,7 +83,9 @@ def rounding_of(program: Program) -> float:
     """More than the sum of a program's lists can change by, if they are added in another order."""
     total = program.combine
     assert isinstance(total, Sum)
-    if program.card and is_whole(program.card, program.lists):
+    addends = [[addend(rule) for rule in rule_list.all_rules] for rule_list in program.lists]
+    size = abs(total.start[0]) + sum(max(map(abs, numbers)) for numbers in addends)
+    are_round = all((number * _EXACT_PARTS).is_integer() for number in map(float, chain(total.start, *addends)))
+    if are_round and size * _EXACT_PARTS < (2**24 if total.float32 else 2**53):
         return 0.0
-    largest = (max(abs(addend(rule)) for rule in rule_list.all_rules) for rule_list in program.lists)
-    return (abs(total.start[0]) + sum(largest)) * len(program.lists) * (1e-6 if total.float32 else 1e-14)
+    return size * len(addends) * (1e-6 if total.float32 else 1e-14)

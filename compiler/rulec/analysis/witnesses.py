@@ -45,9 +45,9 @@ _UNROUND = (7.0, 0.1, -2.5, 123456.789)  # they show whole-number division, sing
 _MONTH_ENDS = (
     date(2000, 2, 29),
     date(2023, 2, 28),
-    date(2023, 3, 1),
     date(2024, 1, 31),
     date(2024, 2, 29),
+    date(2023, 3, 1),
     date(1969, 12, 31),
 )
 
@@ -228,8 +228,8 @@ class _Prober:
         cuts = axis.borders(axis.cells(replace(test, or_missing=False))) if isinstance(test, Range) else []
         for source in derivation.sources:
             others = [other for other in derivation.sources if other is not source]
-            for turn in range(4 if others else 1):
-                start = row | {other.name: _awkward_values(other)[turn] for other in others if turn}
+            for turn in range(len(_UNROUND) + 1 if others else 1):
+                start = row | {other.name: _awkward_values(other)[turn - 1] for other in others if turn}
                 for pair in crossings(derivation, start, source, cuts):
                     yield from (start | {source.name: value} for value in pair)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
@@ -70,7 +71,7 @@ def check(
     with progress.stage(f"checking {Path(source.file).name}"):
         parsed = parse_source(source)
         for name, shape in asked or _recorded_shapes(parsed):
-            verdict = _judged(parsed, name, shape, positive_class)
+            verdict = _judged(parsed, name, shape, positive_class, bool(asked))
             if isinstance(verdict, str):
                 proved.append(verdict)
             else:
@@ -100,7 +101,7 @@ def _recorded_shapes(program: Program) -> list[tuple[str, str]]:
     return sorted((str(name), shape) for shape in SHAPES for name in made.get(shape, ()) if name in program.variables)
 
 
-def _judged(program: Program, name: str, shape: str, positive_class: Any) -> str | Finding:
+def _judged(program: Program, name: str, shape: str, positive_class: Any, is_asked: bool) -> str | Finding:
     """What was proved, or why it was not."""
     positive = positive_position(program, positive_class)
     risk = "the prediction" if positive is None else f"the risk of {value_text(program.target.classes[positive])}"
@@ -109,7 +110,8 @@ def _judged(program: Program, name: str, shape: str, positive_class: Any) -> str
     declaration = next(one for one in (*program.features, *program.lets) if one.name == name)
     fed = ", ".join(map(name_text, fed_by(program, name)))
     if fed and declaration in program.features:
-        rows = breach_through_formulas(program, name, shape, positive_class) or rows
+        through = partial(breach_through_formulas, program, name, shape, positive_class)
+        rows = through(only_ordinary=True) or rows or (through(only_ordinary=False) if is_asked else None)
     if isinstance(rows, tuple):
         lines = (f"  it is {_risk_text(program, row, positive)} for {_row_text(program, row, name)}" for row in rows)
         return Finding("\n".join([f"it is not true that {claim}:", *lines]), declaration)

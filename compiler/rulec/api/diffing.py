@@ -41,7 +41,7 @@ Floats = NDArray[np.float64]
 _CHANGES_SHOWN = 20
 _EDITS_SHOWN = 100
 _ROWS_SHOWN = 8
-_OF_THE_ROWS = ("rows", "data", "refreshed_rows", "refreshed_data", "start_from")
+_OF_THE_ROWS = ("rows", "data", "refreshed_rows", "refreshed_data", "start_from", "never_missing")
 _USUALLY_ACCEPTED = 0.8  # if neither model's cut-off divides the rows
 
 
@@ -152,6 +152,8 @@ def _answer_text(program: Program, row: Row) -> str:
     parts = [value_text(answer.prediction)]
     if answer.rule_id is not None:
         parts[0] += f" by rule {name_text(answer.rule_id)}"
+    elif not program.target.classes and answer.points == answer.prediction:
+        parts[0] += " points"
     elif answer.points is not None:
         parts[0] += f" with {value_text(answer.points)} points"
     elif answer.scores and program.target.classes:
@@ -338,6 +340,15 @@ class _Comparison:
     def _changes_text(self, changes: Any, name: str) -> str:
         of_all = f"{counted(len(self._all.is_event), 'row')} in {self._table}"
         headline = f"{int(changes['rows'].sum()):,} of {of_all} change their {name}."
+        if (
+            name == "prediction"
+            and len(changes) > _CHANGES_SHOWN
+            and not self._programs[0].target.classes
+            and all(program.combine for program in self._programs)
+        ):
+            moves = changes["to"] - changes["from"]
+            mean = np.average(moves, weights=changes["rows"])
+            return f"{headline} They move by {moves.min():+.4g} to {moves.max():+.4g}, and by {mean:+.4g} on average."
         rows = [["  from", "by rule", "to", "by rule", "rows", f"really {cell_text(self._positive)}"]]
         for was, old, now, new, count, *rates in changes.head(_CHANGES_SHOWN).itertuples(index=False):
             rate = "".join(share_text(rate, ".1%") for rate in rates if rate == rate)
