@@ -6,7 +6,7 @@ the kind of model, and a row that is given has really been scored.
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from rulec.analysis.raw_rows import crossings
 from rulec_runtime.batch import evaluate
 from rulec_runtime.interpreter import interpret
 from rulec_runtime.ir import Program
+from rulec_runtime.outputs import Output
 
 _POPULATION = 200
 _KEPT = 20
@@ -38,10 +39,11 @@ class Climber:
         if self._outputs.keys().isdisjoint(box):
             return [row]
         axis = space.grid.axes.get(probed or "")
-        is_aimed = probed in self._outputs and isinstance(axis, NumberAxis)
-        cuts = axis.borders(box[axis.feature.name]) if is_aimed and isinstance(axis, NumberAxis) else []
+        aims: list[tuple[str, float] | None] = []
+        if probed in self._outputs and isinstance(axis, NumberAxis):
+            aims += ((axis.feature.name, cut) for cut in axis.borders(box[axis.feature.name]))
         rows = []
-        for aim in [(str(probed), cut) for cut in cuts] or [None]:
+        for aim in aims or [None]:
             if (key := (space, frozenset(box.items()), aim)) not in self._found:
                 self._found[key] = self._climb(space, box, row, aim)
             rows.append(self._found[key])
@@ -83,17 +85,16 @@ class Climber:
         """A term moves a score smoothly, so its column can put a row right on each side of a cut."""
         program, row, rows = self._program, dict(zip(self._names, cells.tolist(), strict=True)), []
         sources = list(dict.fromkeys(name for term in program.terms for name in program.sources(term.feature)))
+
+        def value_of(output: Output, moved: Row) -> Any:
+            return interpret(program, moved).value(output)
+
         for key in (key for key in box if key in self._outputs):
             axis, output = space.grid.axes[key], self._outputs[key]
             if isinstance(axis, NumberAxis) and (aim is None or aim[0] == key):
                 for name in sorted(sources, key=lambda name: name in box)[:2]:
                     cuts = [aim[1]] if aim else axis.borders(box[key])
-                    pairs = crossings(
-                        lambda moved, output=output: interpret(program, moved).value(output),
-                        row,
-                        program.variables[name],
-                        cuts,
-                    )  # type: ignore[misc]
+                    pairs = crossings(partial(value_of, output), row, program.variables[name], cuts)
                     rows += [np.array(list((row | {name: value}).values()), object) for pair in pairs for value in pair]
         return rows
 

@@ -147,7 +147,7 @@ class DecisionSpace:
     @cached_property
     def _pieces(self) -> list[Pieces]:
         """What each list adds, or nothing if that is too much to work out."""
-        lists = []
+        lists: list[Pieces] = []
         for rule_list in self._program.lists if self._is_summed else ():
             if (decided := regions(self.grid, rule_list.all_rules)) is UNDECIDED:
                 return []

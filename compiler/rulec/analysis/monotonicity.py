@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import combinations, islice, pairwise
-from typing import Any
+from typing import Any, cast
 
 from rulec.analysis.boxes import Box, Grid, NumberAxis, Row, grid_of, intersection, point, positions
 from rulec.analysis.raw_rows import RawRows, as_columns, derivations, is_ordinary, made_plain, usual_row, usual_values
@@ -270,7 +270,8 @@ def _by_changes(
     def changes(step: Step) -> list[Pieces]:
         terms = [_changes(decided, feature, step) for decided in lists]
         if slope:
-            terms.append([({}, (slope * (axis.example(step[1]) - axis.example(step[0])),))])  # type: ignore[operator]
+            start, end = (cast(float, axis.example(cell)) for cell in step)
+            terms.append([({}, (slope * (end - start),))])
         return [pieces for pieces in terms if any(change for _, (change,) in pieces)]
 
     @cache

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -214,6 +215,9 @@ def crossings(
     def at(place: int) -> float | None:
         return measure(row | {source.name: _value_at(source.kind, place)})
 
+    def is_at_most(cut: float, place: int) -> bool:
+        return (value := at(place)) is not None and value <= cut
+
     tried = (*_USUAL[source.kind], *more, row[source.name])
     places = sorted({_place_of(source.kind, value) for value in tried if read_value(source, value) is not None})
     known = [(place, value) for place in places if (value := at(place)) is not None]
@@ -222,9 +226,7 @@ def crossings(
             (low, high, was <= cut) for (low, was), (high, now) in pairwise(known) if (was <= cut) != (now <= cut)
         ]
         for low, high, is_under in passes[:-3:-1]:
-            low = _last_place(
-                lambda place, cut=cut: (value := at(place)) is not None and value <= cut, low, high, is_under
-            )  # type: ignore[misc]
+            low = _last_place(partial(is_at_most, cut), low, high, is_under)
             yield _value_at(source.kind, low), _value_at(source.kind, low + 1)
 
 

@@ -107,7 +107,7 @@ def _judged(program: Program, name: str, shape: str, positive_class: Any, is_ask
     risk = "the prediction" if positive is None else f"the risk of {value_text(program.target.classes[positive])}"
     claim = f"{risk} {_CLAIMS[shape]} as {name_text(name)} grows"
     rows = find_breach(program, name, shape, positive_class)
-    declaration = next(one for one in (*program.features, *program.lets) if one.name == name)
+    declaration = next((let for let in program.lets if let.name == name), program.variables[name])
     fed = ", ".join(map(name_text, fed_by(program, name)))
     if fed and declaration in program.features:
         through = partial(breach_through_formulas, program, name, shape, positive_class)

@@ -237,9 +237,8 @@ class _Comparison:
         if self._has_classes_alike:
             found = replace(found, changes=self._changes("prediction").drop(columns="rate"))
             if self._positive is not None and self._programs[0].target.classes:
-                flagged, cleared = (
-                    self._switched(lambda rows, by=by: np.diff(rows.is_flagged * 1, axis=0)[0] == by) for by in (1, -1)
-                )  # type: ignore[misc]
+                flagged = self._switched(lambda rows: rows.is_flagged[1] & ~rows.is_flagged[0])
+                cleared = self._switched(lambda rows: rows.is_flagged[0] & ~rows.is_flagged[1])
                 found = replace(found, flagged=flagged, cleared=cleared)
                 for how, switched in (("flagged", flagged), ("cleared", cleared)):
                     lines += [f"Newly {how}: {self._rows_text(switched, len(switched.rows))}"] * bool(
@@ -393,7 +392,7 @@ def _risks(answers: Answers, positive: Label) -> Floats | None:
     program = answers.program
     if program.card and answers.points is not None:
         is_turned = program.card.flagged not in (None, positive)
-        return answers.points * (1.0 if program.card.rising != is_turned else -1.0)
+        return np.asarray(answers.points * (1.0 if program.card.rising != is_turned else -1.0))
     if answers.probabilities is not None:
         return answers.probabilities[:, program.target.classes.index(positive)]
     if answers.scores is not None and answers.scores.shape[1] == 1:
