@@ -82,6 +82,7 @@ def test_a_code_is_outside_a_direction_and_has_its_own_reason(method):
 
 @pytest.mark.parametrize("method", ["refine", "stel"])
 @pytest.mark.parametrize("from_file", [False, True])
+@pytest.mark.heavy
 def test_a_model_may_take_derived_values(method, from_file, tmp_path):
     table = applications()
     inputs = pd.DataFrame({"ratio": table["debt"] / table["income"], "bureau": table["bureau"]})
@@ -100,6 +101,7 @@ def test_a_derived_value_may_stand_beside_the_columns_of_a_model():
     assert "ratio" in [feature.name for feature in program.tested]
 
 
+@pytest.mark.heavy
 def test_a_ban_and_a_direction_reach_what_is_derived():
     table = applications()
     derive = DERIVE | {"percent": "100 * ratio"}
@@ -117,6 +119,7 @@ def test_an_ignored_column_serves_only_its_formulas():
 
 
 @pytest.mark.parametrize("method", ["refine", "points"])
+@pytest.mark.heavy
 def test_retraining_keeps_formulas_codes_the_split_and_decisions(method, tmp_path):
     for seed, name in enumerate(["old.csv", "new.csv"]):
         applications(seed=seed).to_csv(tmp_path / name, index=False, date_format="%d/%m/%Y")
@@ -135,6 +138,7 @@ def test_retraining_keeps_formulas_codes_the_split_and_decisions(method, tmp_pat
     assert rulec.predict(second, tmp_path / "new.csv").equals(rulec.predict(second, applications(seed=1)))
 
 
+@pytest.mark.heavy
 def test_retraining_says_when_a_decision_has_moved():
     table = applications()
     first = rulec.learn(table, "bad", derive=DERIVE, effort=0.1)
@@ -310,6 +314,13 @@ def test_a_running_id_is_left_out_but_not_a_measurement():
     )
     assert list(task_of(table).table) == ["balance"]
     assert list(task_of(table, derive={"n": "txn"}).table) == ["balance", "n"]
+
+
+@pytest.mark.parametrize("method", ["refine", "points"])
+def test_a_blank_fares_no_better_than_average_although_the_codes_are_safe(method):
+    table = applications().replace({"bureau": {-1: 500}})
+    program = rulec.learn(table, "bad", method=method, derive=DERIVE, **QUICK[method])
+    assert program.predict_proba(table.assign(bureau=np.nan))[:, 1].mean() > 0.85 * table["bad"].mean()
 
 
 def test_scoring_counts_the_blanks_that_learning_never_saw():

@@ -56,7 +56,7 @@ def learn_from_raw(
     given = {known.name: getattr(options, known.name) for known in fields(options) if known.init}
     changed = {name: value for name, value in recoding.options(given).items() if value is not given[name]}
     learned = learn(recoding.task, replace(options, **changed) if changed else options)
-    program = _for_raw_table(finished(recoding.program(learned.program), task), task)
+    program = _for_raw_table(finished(recoding.program(learned.program, learned.place_blanks), task), task)
     files = dict(learned.files)
     if task.raw_features or any(feature.special for feature in task.features):  # these are rules too
         files = {path: dumps(_for_raw_table(recoding.program(parse(text)), task)) for path, text in files.items()}
@@ -193,7 +193,7 @@ class _Recoding:
             return (Range(name, *values.amounts),)
         return (Range(name, *values.amounts, or_missing=True), *(on_codes or ()))
 
-    def program(self, plain: Program) -> Program:
+    def program(self, plain: Program, place_blanks: Callable[[Program, Task], Program] | None = None) -> Program:
         """What the method learned, in the terms of the raw task's table."""
         if self._reads_codes or not self._coded:
             return plain
@@ -206,7 +206,11 @@ class _Recoding:
             return replace(rule, tests=tests, reason=self._reason(rule, tests)) if tests else None
 
         seen = tuple(seen for seen in plain.seen if seen.feature not in owner)
-        return replace(_with_rules(plain, raw), features=self._raw.table.features, seen=seen)
+        program = replace(_with_rules(plain, raw), features=self._raw.table.features, seen=seen)
+        if place_blanks is None:
+            return program
+        given = {rule.id: rule for rule in program.rules if rule.tests in self._given.values()}
+        return _with_rules(place_blanks(program, self._raw), lambda rule: given.get(rule.id, rule))
 
     def _raw_tests(self, name: str, tests: Tests) -> Tests | None:
         if name not in self._coded:
@@ -221,7 +225,7 @@ class _Recoding:
         has_amounts = all(holds(test, _AMOUNT) for test in tests if test.feature != name)
         codes = tuple(code for code in self._coded[name].codes if all(passes(test, code) for test in tests))
         missing = all(passes(test, None) for test in tests)
-        if codes and not (values.amounts and has_amounts):  # a blank that learning never saw is not a code
+        if codes and name in self._code_columns:  # "or missing" was then meant for the codes
             missing &= bool(self._raw.table.has_missing[self._raw.table.position[name]])
         return _tests_of(self._coded[name], _Values(values.amounts if has_amounts else None, codes, missing))
 

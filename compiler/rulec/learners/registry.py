@@ -72,7 +72,15 @@ METHODS = {
         Method("te2rules", Te2RulesOptions, "rulec.learners.te2rules.method", regression=False),
         Method("hill-climb", HillClimbOptions, "rulec.learners.hill_climb.method", regression=False),
         Method("merge", MergeOptions, "rulec.learners.merge.method", regression=False, needs_trees=False),
-        Method("tree", TreeOptions, "rulec.learners.tree.method", regression=False, weights=True, needs_trees=False),
+        Method(
+            "tree",
+            TreeOptions,
+            "rulec.learners.tree.method",
+            regression=False,
+            weights=True,
+            needs_trees=False,
+            reads_codes=True,
+        ),
         Method("refine", RefineOptions, "rulec.learners.refine.method", weights=True, takes_value=True),
         Method(
             "points", PointsOptions, "rulec.learners.points.method", weights=True, needs_trees=False, reads_codes=True

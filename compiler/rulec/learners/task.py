@@ -139,10 +139,12 @@ class Learned:
     """A program, and the ensemble that it came from, if any.
 
     The command line writes `files` together with the rules, and prints what `describe` says when it is given
-    the held-out rows (or None).
+    the held-out rows (or None). A method that gets a column's codes blanked cannot tell if it has real blanks, so
+    `place_blanks` is called once more, with the rules and the task in the terms of the raw table.
     """
 
     program: Program
     ensemble: Teacher | None = None
     files: Mapping[Path, str] = field(default_factory=dict)
     describe: Callable[[Table | None], str] | None = None
+    place_blanks: Callable[[Program, Task], Program] | None = None
