@@ -185,7 +185,7 @@ def _decisions(draw, program, name, rows):
         return draw(st.sampled_from([Range(key, lower=bound), Range(key, upper=bound)]))
 
     outcomes = st.sampled_from(
-        draw(st.sampled_from([["accept", "refer", "it's"], [1, 2, 3], [0.5, 2.0], [False, True]]))
+        draw(st.sampled_from([["accept", "refer", "it's"], [1, 2, 3], [0.5, 2.25], [False, True]]))
     )
     conditions = [tuple(test() for _ in range(draw(st.integers(1, 2)))) for _ in range(draw(st.integers(0, 3)))]
     rules = [

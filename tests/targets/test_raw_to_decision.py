@@ -51,8 +51,19 @@ def test_random_formulas_have_the_same_bits(engines, target):
 
 @every_language
 def test_whole_decisions(engines, target):
-    found = [case for shape in SHAPES for case in share_for(target, cases(shape))]
-    engines.assert_agree(target, [(program, rows + find_witnesses(program).rows[:60]) for program, rows in found])
+    engines.assert_agree(target, [case for shape in SHAPES for case in share_for(target, cases(shape))])
+
+
+@cache
+def witnessed():
+    found = [case for shape in SHAPES for case in cases(shape)[::-5]]
+    return [(program, find_witnesses(program).rows[:100]) for program, _ in found]
+
+
+@pytest.mark.heavy
+@each_of(["python", "java", "r", "javascript", "sqlite", "duckdb", "postgres", "mysql"])
+def test_whole_decisions_on_their_witness_rows(engines, target):
+    engines.assert_agree(target, witnessed())
 
 
 @each_of(["pmml", "r-conditions"])

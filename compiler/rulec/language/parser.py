@@ -125,7 +125,7 @@ class _Block:
 
     @cached_property
     def has_fractions(self) -> bool:
-        return any(isinstance(value, float) for _, line in self.lines for value in line.outcome)
+        return any(isinstance(value, float) and not value.is_integer() for _, line in self.lines for value in line.outcome)
 
 
 class _Assembly:
@@ -291,6 +291,8 @@ class _Assembly:
         values: list[Any] = line.outcome
         if block.has_fractions if block.header.decides else in_sum or not self._single[Target].classes:
             values = [float(value) if type(value) is int else value for value in values]
+        elif block.header.decides:  # 2.0 prints as 2, and must read back as what it was
+            values = [int(value) if type(value) is float else value for value in values]
         outcome = tuple(values) if in_sum or len(values) > 1 else values[0]
         placed = [(self._with_codes(test), place) for test, place in line.tests] if self._coded else line.tests
         tests = tuple(test for test, _ in placed)
