@@ -25,8 +25,9 @@ import rulec
 from benchmarks.support import arguments, best_in_turns, load, print_table
 from rulec_runtime.threads import limited_threads
 
-ROWS, FILE_ROWS = 100_000, 10_000_000
+ROWS, FILE_ROWS = 50_000, 10_000_000
 WARM_SECONDS = 3
+LEAST_SECONDS = 0.015  # of one timing
 SETS = ("adult", "adult with categories", "magic")
 PANDAS_SCRIPT = """
 import sys, lightgbm, pandas
@@ -118,19 +119,24 @@ def in_onedal(case: Case) -> Callable[[pd.DataFrame], Any]:
     return lambda X: model.predict_proba(X.to_numpy(np.float64))[:, 1]
 
 
-def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame) -> list[float]:
-    """Each scorer's least CPU time for one call. All must agree, as probabilities or as labels."""
+def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame, rough: Sequence[Any] = ()) -> list[float]:
+    """Each scorer's least CPU time for one call. All must agree, as probabilities or as labels.
+
+    The `rough` ones need to only on most rows: oneDAL sends some values near a threshold the other way.
+    """
     first, *others = (np.asarray(scorer(X)) for scorer in scorers)
     assert all(np.allclose(first > 0.5 if own.dtype.kind == "i" else first, own, atol=1e-5) for own in others)
-    calls, rounds = max(1, min(100, 5_000 // len(X))), 2 if len(X) >= ROWS else 7
+    assert all(np.isclose(first, scorer(X), atol=1e-5).mean() > 0.98 for scorer in rough)
+    rounds = 2 if len(X) >= ROWS else 7
 
     def seconds(scorer: Callable[[pd.DataFrame], Any]) -> float:
-        start = time.process_time()
-        for _ in range(calls):
+        start, calls = time.process_time(), 0
+        while not calls or time.process_time() < start + LEAST_SECONDS:
             scorer(X)
+            calls += 1
         return (time.process_time() - start) / calls
 
-    return list(np.min([list(map(seconds, scorers)) for _ in range(rounds)], axis=0))
+    return list(np.min([list(map(seconds, [*scorers, *rough])) for _ in range(rounds)], axis=0))
 
 
 def times(peer: float, own: float) -> str:
@@ -150,11 +156,11 @@ def lightgbm(folder: Path, keep: Path, llvmlite: Path) -> None:
     with ProcessPoolExecutor(1, get_context("spawn")) as apart:
         for count, (name, case) in product((1, 1_000, ROWS), cases.items()):
             X = case.rows(count)
-            if name == SETS[0]:
+            if name == SETS[0] and count < ROWS:
                 case.warm_up(X)
             booster = partial(case.model.booster_.predict, num_threads=1)
             onedal = [] if "categories" in name else [in_onedal(case)]  # it refuses sets of categories
-            peer, ours, batch, *daal = race([booster, case.shares, generated[name]["predict_batch"], *onedal], X)
+            peer, ours, batch, *daal = race([booster, case.shares, generated[name]["predict_batch"]], X, onedal)
             leaves = apart.submit(lleaves_seconds, llvmlite, case.model_file(), X, case.shares(X)).result()
             others = (leaves, daal[0] if daal else None, ours, cold.get((count, name)), batch)
             ratios = [times(peer, seconds) if seconds else "" for seconds in others]
@@ -175,8 +181,8 @@ def others(folder: Path, keep: Path) -> None:
                     return model.get_booster().inplace_predict(X)
                 return model.predict_proba(X, **({"thread_count": 1} if library == "CatBoost" else {}))[:, 1]
 
-            case.shares(case.rows(ROWS if library == "forest" else 6 * ROWS))
-            theirs, ours, *daal = race([peer, case.shares, *([] if library == "forest" else [in_onedal(case)])], X)
+            case.shares(case.rows(2 * ROWS if library == "forest" else 12 * ROWS))
+            theirs, ours, *daal = race([peer, case.shares], X, [] if library == "forest" else [in_onedal(case)])
             leaves = len(case.program.rules) + len(case.program.lists)
             rates = (f"{ROWS / seconds:,.0f}" for seconds in (theirs, ours))
             rows.append(
@@ -187,7 +193,7 @@ def others(folder: Path, keep: Path) -> None:
 
 def threads(folder: Path, keep: Path) -> None:
     case = Case(folder, keep, "LightGBM", "adult")
-    X = case.rows(10 * ROWS)
+    X = case.rows(40 * ROWS)
 
     def score(count: int) -> None:
         with limited_threads(count):
@@ -203,7 +209,7 @@ def file(folder: Path, keep: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rules, data, ours, theirs = (Path(scratch, own) for own in ("m.rules", "d.parquet", "a.parquet", "b.parquet"))
         rules.write_text(rulec.dumps(case.program))
-        case.shares(case.rows(5 * ROWS))
+        case.shares(case.rows(20 * ROWS))
         in_rulec = ("`rulec predict`", "-m", "rulec", "predict", rules, data, "-o", ours)
         in_pandas = ("pandas and LightGBM", "-c", PANDAS_SCRIPT, case.model_file(), data, theirs)
         for count, commands in ((FILE_ROWS // 4, [in_rulec]), (FILE_ROWS, [in_rulec, in_pandas])):
