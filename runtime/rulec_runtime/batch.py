@@ -171,7 +171,8 @@ class Answers:
 
 def evaluate(program: Structure, data: Any) -> Answers:
     columns, count = read_columns(program, data)
-    combine, answers = program.combine, partial(Answers, program, columns=columns, count=count)
+    combine = program.combine
+    answers = partial(Answers, program, columns=columns, count=count)
     if isinstance(combine, Sum):
         sums = _sums(program, combine, columns, count)
         if not program.card:

@@ -151,7 +151,9 @@ def _named_columns(program: Structure, data: Any) -> tuple[dict[str, Any], Calla
             )
         return {feature.name: position for position, feature in enumerate(program.features)}, data.T.__getitem__
     if hasattr(type(data), "_get_column_array") and data.columns.is_unique:  # pandas, without the cost of a Series
-        names = map(str, data.columns.tolist())
+        labels = data.columns.array  # Arrow lists its own texts in a fifth of the time that pandas takes
+        is_arrow = type(labels).__name__ == "ArrowStringArray"
+        names = map(str, labels.__arrow_array__().to_pylist() if is_arrow else data.columns.tolist())
         return dict(zip(names, range(data.shape[1]), strict=True)), data._get_column_array
     if isinstance(data, np.ndarray):
         keys: Any = data.dtype.names

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulec_runtime import accelerator
 from rulec_runtime.columns import Coded, Column
-from rulec_runtime.elements import Structure, once_per_program
+from rulec_runtime.elements import Kind, Structure, once_per_program
 from rulec_runtime.grid import grid_of
 from rulec_runtime.plan import UNNAMED, Tally, owners, plan_of, position_tally, tally_of
 from rulec_runtime.sieve import Sieve
@@ -49,6 +49,7 @@ class Scorer:
     def __init__(self, program: Structure) -> None:
         plan = self.plan = plan_of(program)
         self._names = [feature.name for feature in program.tested]
+        self._has_text = any(feature.kind is Kind.CATEGORY for feature in program.tested)
         self._tally = tally_of(program) if program.combine else None
         size = len(plan.tests) + len(plan.flips) + len(plan.cuts)
         # A path is about half as long as the longest run of nodes under one parent, and a few steps more.
@@ -106,9 +107,11 @@ class Scorer:
         return [(lists[terms], self._tally.offsets[terms, None].astype(np.intp)) for terms in chosen]
 
     def _add_up(self, tally: Tally, columns: Mapping[str, Column], count: int) -> NDArray[Any]:
-        read = self.reader(columns)
         compiled = self._compiled_method(tally, count)
         method = compiled or self._in_numpy
+        if count == 1 and not self._has_text:
+            return method(tally, list(map(columns.__getitem__, self._names)), 1)  # type: ignore[arg-type]
+        read = self.reader(columns)
         if count == 1:
             return method(tally, read(slice(1)), 1)
         totals = np.empty((len(tally.start), count), tally.start.dtype)
