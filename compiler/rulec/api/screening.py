@@ -81,20 +81,18 @@ def _columns(task: Task, event: int, fixed: Mapping[str, tuple[Test, ...]]) -> I
     cases = distinct_cases(task)
     table = cases.table
     admission = Admission(cases, (cases.goal.values == event).astype(np.float64))
-    rarer = Admission.of(cases, admission.labels)
     positions = range(len(table.features))
     many = [position for position in positions if len(table.levels[position]) > FEW_LEVELS]
     telling = {at: tuple(telling_levels(table.codes(at), cases.goal, cases.repeats).tolist()) for at in many}
     shapes = {table.position[name]: Shape(grouped=True) for name in fixed}
     for axis in make_axes(table, cases, positions, telling, shapes, [test for one in fixed.values() for test in one]):
         name = axis.feature.name
-        cells = axis.cells(table)
-        tallies = admission.tallies(cells, axis.column.size)
+        tallies = admission.tallies(axis.cells(table), axis.column.size)
         if name in fixed:
             deciding = axis.deciding([*(Rule("", (test,), 0) for test in fixed[name]), Rule("", (), 0)])
             masks = [axis.is_value & (deciding == place) for place in range(len(fixed[name]) + 1)]
         else:
-            masks = _found_bands(axis, rarer.tallies(cells, axis.column.size), rarer, axis.bins.feature in many)
+            masks = _found_bands(axis, tallies, admission, axis.bins.feature in many)
         masks += [np.arange(axis.column.size) == place for place in np.flatnonzero(~axis.is_value)]
         masks = [mask for mask in masks if tallies[mask, ROWS].any()]
         counts = np.array([tallies[mask].sum(axis=0) for mask in masks])

@@ -25,24 +25,17 @@ class OperatingPoint:
             return 1.0
         return float(max(share - MARGIN * np.sqrt(share * (1 - share) / rows), share / 2))
 
-    def lowest_flagged(
-        self,
-        risks: NDArray[np.float64],
-        weights: NDArray[np.float64],
-        rows: float,
-        ranks: NDArray[np.float64] | None = None,
-    ) -> float | None:
+    def lowest_flagged(self, risks: NDArray[np.float64], weights: NDArray[np.float64], rows: float) -> float | None:
         """The lowest risk to flag, or None if even the highest breaks a bound.
 
         `risks` are those of rows, or of groups of rows, and must be estimates that hold on new rows. Equal risks
         are flagged together. The `weights` are on any scale, and stand for `rows` training rows in all.
-        Given `ranks`, rows are flagged by those in place of their risks, and never if they rank at minus infinity.
         """
-        levels, which = np.unique(-(risks if ranks is None else ranks), return_inverse=True)
+        levels, which = np.unique(-risks, return_inverse=True)
         positives = np.cumsum(np.bincount(which, weights * risks)) / weights.sum()
         shares = np.bincount(which, weights) / weights.sum()
         flagged = np.cumsum(shares)
-        fits = (flagged > 0) & (levels < np.inf) & (flagged <= self.safe_share(rows) + 1e-9)
+        fits = (flagged > 0) & (flagged <= self.safe_share(rows) + 1e-9)
         if (bound := self.min_precision) is not None:
             some = np.maximum(flagged, 1e-300)
             fits &= positives / some >= bound + MARGIN * np.sqrt(bound * (1 - bound) / (some * rows))

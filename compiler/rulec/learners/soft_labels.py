@@ -68,11 +68,6 @@ class SoftLabels:
         """Whether each case has its likeliest class, which the answers of a model with a cut-off do not."""
         return bool((self.expected.argmax(axis=1) == self.cases.goal.values).all())
 
-    def soft_rows(self, count: int, rng: np.random.Generator) -> tuple[Table, Answers]:
-        """Synthetic rows of equal weight, with the teacher's answers."""
-        table = _mixed_rows(self.cases.table, _spread_draw(self.cases.weights, count, rng), rng)
-        return table, answers_of(self.teacher, table)
-
     def synthetic_rows(self, count: int, hard: bool = False) -> tuple[Table, Answers, NDArray[np.float64]]:
         """Real rows with some cells taken from others, the teacher's answers, and weights that add up to 1.
 

@@ -5,7 +5,7 @@ rows is projected out, and a column that only repeats another gains nothing.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rulec.learners.points.admission import ROWS, WEIGHT, Admission
+from rulec.learners.points.admission import CLEAR, ROWS, WEIGHT, Admission
 from rulec.learners.points.fitting import RIDGE, Fit, Observations
 from rulec.learners.points.layout import BandedColumn, Bands, Cells, Floats, Interaction, Mask, Part, TermSide
 
@@ -95,6 +95,12 @@ class TermSpace:
 
     def tallies(self, column: BandedColumn) -> Floats:
         return self.bin_tallies[self.owner == column.place]
+
+    def with_corrected_evidence(self) -> "TermSpace":
+        evidence = self.evidence
+        for column in self.columns:
+            evidence = self.admission.corrected(evidence, evidence.cells[column.place], self.tallies(column), CLEAR)
+        return replace(self, evidence=evidence)
 
     def band_tallies(self, part: Part) -> Floats:
         return self.admission.tallies(part.of_rows(self.cells), len(part.terms) + 1)

@@ -70,13 +70,13 @@ class Teaching:
         return self._with_labels(self.answers(self.soft.expected), self.soft.cases)
 
     def for_search(self) -> Observations:
-        cases, rows = self._searched, float(self.cases.weights.sum())
+        cases = self._searched
+        rows = float(self.cases.weights.sum())
         real = self.evidence(cases, self._with_labels(self._taught, cases))
         if not self.imitates or len(cases) > _SEARCHED_CASES - _SYNTHETIC_ROWS:
             return real
-        table, given = self.soft.soft_rows(_SYNTHETIC_ROWS, np.random.default_rng(0))
-        weights = np.full(_SYNTHETIC_ROWS, rows / _SYNTHETIC_ROWS)
-        synthetic = replace(real, cells=cells_of(self.axes, table), answers=self.answers(given), weights=weights)
+        table, given, shares = self.soft.synthetic_rows(_SYNTHETIC_ROWS)
+        synthetic = replace(real, cells=cells_of(self.axes, table), answers=self.answers(given), weights=rows * shares)
         share = _SYNTHETIC_WEIGHT / (1 + rows / _FADING_ROWS)
         return _mixed(real, synthetic, share / (1 + share))
 
@@ -100,7 +100,8 @@ class Teaching:
 
     @cached_property
     def _label_share(self) -> float:
-        goal, repeats = self.cases.goal, self.cases.repeats
+        goal = self.cases.goal
+        repeats = self.cases.repeats
         events = repeats.sum() / 2 if self.positive is None else np.bincount(goal.values, repeats, 2).min()
         return 0.0 if self.imitates else float(events / (events + _TEACHER_EVENTS))
 
@@ -110,5 +111,6 @@ class Teaching:
 
 def _mixed(first: Observations, second: Observations, second_share: float) -> Observations:
     weights = np.append(first.weights * (1 - second_share), second.weights * second_share)
-    cells, answers = np.hstack([first.cells, second.cells]), np.append(first.answers, second.answers)
+    cells = np.hstack([first.cells, second.cells])
+    answers = np.append(first.answers, second.answers)
     return Observations(cells, answers, weights, first.is_logistic)

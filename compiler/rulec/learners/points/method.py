@@ -8,7 +8,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rulec.base import progress
-from rulec.base.phrases import read_phrases
 from rulec.learners.cases import Cases, distinct_cases, scaled_weights
 from rulec.learners.constraints import Constraints, resolve
 from rulec.learners.points.cutoff import cutoff
@@ -34,6 +33,7 @@ _MOST_CONDITIONS = 100
 _ROOM_TO_GROW = 4  # conditions, beyond those of the card to start from
 _CHANGE_PRICE, _CHANGE_SHARE = 3.5, 0.004  # a change must gain this log likelihood, and this share of the first loss
 _FLATTEST_SLOPE = 0.1
+_TWO_STANDARD_ERRORS = 2.0  # as a log likelihood ratio
 _NO_LIST = RuleList("main", (), Rule("default", (), (0.0,)))
 
 
@@ -41,7 +41,7 @@ def learn(task: Task, options: PointsOptions) -> Learned:
     # The matrices are small, so more threads only wait for each other, and they could change the last bits of a sum.
     with threadpool_limits(1, "blas"):
         constraints, given = _demands(task, options)
-        phrases = Phrases.of({} if options.reasons is None else read_phrases(options.reasons), task.table)
+        phrases = Phrases.of(constraints.reasons, task.table)
         cases = distinct_cases(task)
         learner = _Learner(task, options, constraints, given, phrases, *prepare(task, cases, constraints, given))
         program = learner.best_card(learner.size(cases))
@@ -95,8 +95,7 @@ class _Learner:
         while True:
             with progress.stage(f"searching for the best card of up to {counted(size.conditions, 'condition')}"):
                 layout = self._best_layout(size)
-            evidence = self.teaching.for_points()
-            found, truth = _calibrated(fit(layout, evidence), self.task, self.teaching, self.constraints)
+            found, truth = _calibrated(self._final_fit(layout), self.task, self.teaching, self.constraints)
             for keeps_wording in (True, False):
                 program, written = self._card(found, truth, keeps_wording)
                 excess = self._excess(program)
@@ -120,6 +119,15 @@ class _Learner:
             price = max(_CHANGE_PRICE * noise, _CHANGE_SHARE * fit(CardLayout(), evidence).loss)
             search = replace(search, surcharge=lambda changed: price * self.start.changes(changed))
         return search.best(size, layout).layout
+
+    def _final_fit(self, layout: CardLayout) -> Fit:
+        """No band's rate is left far outside what its own rows allow."""
+        space = self.search.space
+        evidence = self.teaching.for_points()
+        for part in () if self.task.imitates else layout.parts:
+            bands = part.of_rows(evidence.cells)
+            evidence = space.admission.corrected(evidence, bands, space.band_tallies(part), _TWO_STANDARD_ERRORS)
+        return fit(layout, evidence)
 
     def _card(self, found: Fit, truth: Teaching, keeps_wording: bool) -> tuple[Program, list[Written]]:
         task = self.task

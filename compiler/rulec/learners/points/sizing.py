@@ -44,9 +44,10 @@ def prepare(
         np.concatenate([axis.prices for axis in axes]),
         teaching.for_search(),
         cells_of(axes, cases.table),
-        Admission.of(cases, teaching.labels(cases), constraints.min_rows),
+        Admission(cases, teaching.labels(cases), constraints.min_rows),
         frozenset(axis.column for axis in axes if axis.feature.name in given.fixed_columns),
     )
+    space = space if task.imitates else space.with_corrected_evidence()
     search = CardSearch(space, _PRICE * fit(CardLayout(), space.evidence).loss + 1e-9, task.max_conditions != 1)
     return teaching, search, starting_layout(given, axes, space, task.max_conditions)
 
