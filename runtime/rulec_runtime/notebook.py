@@ -69,7 +69,7 @@ def card_caption(program: Structure) -> str:
     card = program.card
     assert card is not None
     conditions = counted(sum(rule.length for rule in program.rules), "condition")
-    opening = f"A card with {conditions}. In each list, the first band that matches adds its points."
+    opening = f"A card with {conditions}. Add the points of each list's first matching band."
     if card.flagged is None:
         return f"{opening}\nThe prediction is the total{f' times {number_text(card.unit)}' * (card.unit != 1)}."
     side, change = ("above", "halve") if card.rising else ("below", "double")

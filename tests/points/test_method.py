@@ -127,7 +127,7 @@ def test_with_labels_a_card_that_imitates_states_their_rates(loans):
     assert program.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e12, -5e12), (1, 1e4)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e12, -5e12), (1, 1e4), (0.05, 2e9)])
 def test_a_number_of_any_size(scale, shift):
     X = pd.DataFrame({"a": np.arange(200.0)})
     y = X.a * scale + shift
@@ -137,7 +137,7 @@ def test_a_number_of_any_size(scale, shift):
 def test_an_empty_card_says_why_and_gives_the_base_rate():
     X, y = pd.DataFrame({"a": [1.0, 2.0] * 100}), [0, 0, 0, 0, 0, 0, 1, 1] * 25
     program = card(X, y, size=None)
-    assert not program.rules and "by more than chance" in program.notes[0]
+    assert not program.rules and program.notes[0].startswith("There are no rules, as none that was found")
     assert program.predict_proba(X)[0, 1] == pytest.approx(0.25, abs=0.01) and not program.predict(X).any()
 
 
@@ -146,7 +146,7 @@ def test_tiny_and_separable_tables(rows):
     X, y = pd.DataFrame({"a": np.arange(rows) * 1.0}), np.arange(rows) >= rows / 2
     with np.errstate(all="raise", under="ignore"):
         program = card(X, y, size=None)
-    assert rows < 12 or (program.predict(X) == y).mean() > 0.9
+    assert rows < 12 or (program.predict(X) == y).all()
 
 
 def test_a_wide_table():

@@ -29,6 +29,8 @@ list both
   rest: else 0
 """
 
+PLAIN_LIST = "rules 1\nfeature a number\ntarget y class 0, 1\nlist main\n  r1: if a > 5 then 1\n  default: else 0\n"
+
 
 def written_rows(program, count=2000, more=lambda X: 0):
     rng = np.random.default_rng(0)
@@ -101,6 +103,33 @@ def test_another_scale_keeps_the_risks(written):
 def test_only_a_card_with_the_same_classes_will_do(written):
     X, y = written_rows(written, 200)
     with pytest.raises(rulec.RulecError, match="can only start from a card"):
-        card(X, y, start_from=rulec.learn(X, y, method="tree"))
+        card(X, y, start_from=rulec.parse(PLAIN_LIST))
     with pytest.raises(rulec.RulecError, match="has other classes"):
         card(X, y + 1, start_from=written)
+
+
+def test_a_band_with_a_reason_of_its_own_stays_even_where_its_neighbour_is_alike():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": np.where(rng.random(2000) < 0.05, -1, rng.integers(0, 100, 2000))})
+    y = pd.Series(drawn(np.where(X.a < 30, -1, -3), rng), name="y")
+    lists = 'list a\n  none: if a <= -1 then 0 because "No file"\n  low: if a < 30 then 0 because "Low"\n  rest: else 0'
+    again = card(X, y, start_from=rulec.parse(WRITTEN.split("list middle")[0] + lists))
+    assert rulec.predict(again, pd.DataFrame({"a": [-1, 0]}))["reason_1"].tolist() == ["No file", "Low"]
+
+
+def test_a_reason_that_is_lost_is_named(written):
+    with pytest.warns(rulec.RulecWarning, match=r"their reasons with them: both\.pair \('B1'\)"):
+        card(*written_rows(written), start_from=written, ban="c")
+
+
+def test_a_card_on_which_points_mean_risk_stays_that_way():
+    rising = rulec.parse(WRITTEN.replace("flag 1 below", "flag 1 above").replace("rules 2", "rules 3"))
+    again = card(*written_rows(rising), size=None, start_from=rising)
+    assert lines(again) == lines(rising) and again.card == rising.card
+
+
+def test_a_learned_card_that_rewards_a_blank_is_made_safe(written):
+    X, y = written_rows(written)
+    again = card(X, y, size=None, start_from=rulec.parse(WRITTEN + 'made method "points"\n'))
+    blank = rulec.predict(again, pd.DataFrame({name: [None] for name in X}))["points"][0]
+    assert blank <= rulec.predict(again, X)["points"].mean() and again.lists[0].name == "middle"

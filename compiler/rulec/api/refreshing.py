@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from rulec.analysis.monotonicity import find_violation, positive_position
+from rulec.analysis.monotonicity import SHAPES, find_breach, positive_position
 from rulec.analysis.staleness import rule_name, with_measured
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
@@ -307,6 +307,8 @@ def _doubts(program: Program, rows: Rows) -> Iterator[str]:
     if program.card:
         yield from _of_bands(program, rows)
         return
+    if recorded(program, "value"):  # the rules that catch the most value need not be the riskiest
+        return
     rule_list = program.lists[0]
     classes = program.target.classes
     listed = zip(rule_list.all_rules, rule_outcomes(program), rows_by_rule(program, rule_list, rows.table), strict=True)
@@ -375,24 +377,23 @@ def _of_bands(program: Program, rows: Rows) -> Iterator[str]:
 
 
 def _broken_promises(program: Program, rows: Rows) -> Iterator[str]:
-    """The directions and the operating point that the file was made with."""
-    declared = {feature.name for feature in (*program.inputs, *program.tested)}
-    for direction in ("increasing", "decreasing"):
-        for name in declared.intersection(recorded(program, direction) or ()):
-            if isinstance(find_violation(program, name, direction == "increasing"), tuple):
-                yield f"with the new rates, risk is no longer {direction} in {name_text(name)}; rulec check shows where"
-    if recorded(program, "falling") and (at := positive_position(program)) is not None and not program.card:
-        risks = [(rule.probabilities or ())[at] for rule in program.lists[0].all_rules]
+    """The shapes and the operating point that the file was made with."""
+    for shape in SHAPES:
+        words = shape if shape.endswith("ing") else f"a single {shape}"
+        for name in recorded(program, shape) or ():
+            if name in program.variables and isinstance(find_breach(program, name, shape), tuple):
+                yield f"with the new rates, risk is no longer {words} in {name_text(name)}; rulec check shows where"
+    most = recorded(program, "max_flagged")
+    least = recorded(program, "min_precision") if recorded(program, "method") != "te2rules" else None
+    falls = recorded(program, "falling") and not recorded(program, "pin")  # pinned rules stand outside the order
+    if not (most or least or falls) or (event := positive_position(program)) is None:
+        return
+    if falls and not program.card:
+        risks = [(rule.probabilities or ())[event] for rule in program.lists[0].all_rules]
         if risks != sorted(risks, reverse=True):
             yield "with the new rates, risk no longer falls from each rule to the next"
-    most, least = recorded(program, "max_flagged"), recorded(program, "min_precision")
-    if (most or least) and recorded(program, "method") != "te2rules" and (at := positive_position(program)) is not None:
-        flagged = evaluate(program, rows.table).predictions == program.target.classes[at]
-        if most and (share := np.average(flagged, weights=rows.weights)) > most:
-            yield f"the rules now flag {share:.1%} of the rows; they were made to flag at most {most:.1%}"
-        if (
-            least
-            and flagged.any()
-            and (right := np.average(rows.truth[flagged, at], weights=rows.weights[flagged])) < least
-        ):
-            yield f"the rules now have a precision of {right:.1%}; they were made for at least {least:.1%}"
+    flagged = rows.weights * (evaluate(program, rows.table).predictions == program.target.classes[event])
+    if most and (share := flagged.sum() / rows.weights.sum()) > most:
+        yield f"the rules now flag {share:.1%} of the rows; they were made to flag at most {most:.1%}"
+    if least and flagged.any() and (right := np.average(rows.truth[:, event], weights=flagged)) < least:
+        yield f"the rules now have a precision of {right:.1%}; they were made for at least {least:.1%}"

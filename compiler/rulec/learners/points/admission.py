@@ -52,18 +52,23 @@ class Admission:
     def tallies(self, groups: NDArray[Any], size: int) -> Floats:
         return np.column_stack([np.bincount(groups, amount, size) for amount in self._amounts]).astype(np.float64)
 
-    def admits(self, one: Floats, other: Floats) -> Mask:
-        """Whether bands with these tallies may be told apart."""
+    def admits(self, one: Floats, other: Floats, luck: Floats | float = 0.0) -> Mask:
+        """Whether bands with these tallies may be told apart. `luck` is what picking their categories could gain."""
         is_large = np.minimum(one[..., ROWS], other[..., ROWS]) >= self.fewest_rows - 1e-6
-        is_ample = self._is_ample(one) & self._is_ample(other)
-        return np.asarray(is_large & (is_ample | (self.contrast(one, other) >= CLEAR)))
+        is_ample = self._is_ample(one, luck) & self._is_ample(other, luck)
+        return np.asarray(is_large & (is_ample | (self.contrast(one, other) >= CLEAR + luck)))
 
     def contrast(self, one: Floats, other: Floats) -> Floats:
         """The log likelihood that is gained by giving each of two bands its own mean."""
         pooled = _mean(one + other)
         return self._surprise(one, pooled) + self._surprise(other, pooled)
 
-    def corrected(self, evidence: Observations, groups: NDArray[Any], tallies: Floats, bar: float) -> Observations:
+    def separates(self, one: Floats, other: Floats) -> Mask:
+        """Whether each band holds one class alone, on too many rows for that to be chance."""
+        is_pure = np.abs(_mean(one) - _mean(other)) > 1 - 1e-9
+        return np.asarray(is_pure & (self.contrast(one, other) >= CLEAR) & bool(self.cases.goal.target.classes))
+
+    def corrected(self, evidence: Observations, groups: NDArray[Any], tallies: Floats, bar: Any) -> Observations:
         """The evidence, moved to the labels' mean in each group where they contradict it by a log likelihood of `bar`.
 
         A smooth teacher understates a small group of very high risk.
@@ -88,14 +93,14 @@ class Admission:
         expected = expected.clip(1e-12, 1 - 1e-12)
         return np.asarray(tally[..., REPEATS] * (rel_entr(rate, expected) + rel_entr(1 - rate, 1 - expected)))
 
-    def _is_ample(self, tally: Floats) -> Mask:
+    def _is_ample(self, tally: Floats, luck: Floats | float) -> Mask:
         """A small table has few events in any band, so less is asked of it."""
         if not self.cases.goal.target.classes:
             return np.asarray(tally[..., REPEATS] >= min(_AMPLE_ROWS, self.total[REPEATS] / 20))
         rate, base_rate = _mean(tally), _mean(self.total)
         if base_rate > 0.5:
             rate, base_rate = 1 - rate, 1 - base_rate
-        events = tally[..., REPEATS] * np.maximum(rate, base_rate)
+        events = tally[..., REPEATS] * np.maximum(rate * np.equal(luck, 0), base_rate)
         return np.asarray(events >= min(_AMPLE_EVENTS, base_rate * self.total[REPEATS] / 5))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.coverage.binning import Bins, column_bins
+from rulec.coverage.levels import FEW_LEVELS
 from rulec.coverage.readable import roundest_between
 from rulec.learners.cases import Cases
 from rulec.learners.points.layout import BandedColumn, Cells, Floats, Mask, TermSide
@@ -50,6 +51,14 @@ class CardAxis:
     def is_value(self) -> Mask:
         """Whether each bin holds amounts or categories, and not a code or the missing values."""
         return np.arange(self.column.size) < self.bins.size - 1
+
+    @property
+    def luck(self) -> Floats:
+        """For each bin, the log likelihood that picking it from many categories can gain by chance."""
+        luck = np.zeros(self.column.size)
+        if (listed := self.bins.listed) is not None and len(listed) > FEW_LEVELS:
+            luck[: len(listed)] = math.log(len(listed)) * ~np.isin(listed, self.bins.telling)
+        return luck
 
     @cached_property
     def level_bins(self) -> NDArray[np.intp]:

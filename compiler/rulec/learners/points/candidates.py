@@ -33,12 +33,14 @@ class TermCandidate:
 class TermSpace:
     """What a search may use. The bins of all columns are also numbered in one row, column after column.
 
-    `prices` says how hard each bin's cut or category is to read. `cells` are those of all the real rows, by which a
-    band is admitted. The `closed` columns have the bands that the user fixed, and get no other term.
+    `prices` says how hard each bin's cut or category is to read, and `luck` what picking it can gain by chance.
+    `cells` are those of all the real rows, by which a band is admitted. The `closed` columns have the bands that the
+    user fixed, and get no other term.
     """
 
     columns: tuple[BandedColumn, ...]
     prices: Floats
+    luck: Floats
     evidence: Observations
     cells: Cells
     admission: Admission
@@ -97,9 +99,16 @@ class TermSpace:
         return self.bin_tallies[self.owner == column.place]
 
     def with_corrected_evidence(self) -> "TermSpace":
+        """The labels overrule the teacher in a bin where they clearly differ, and on a cut that parts the classes."""
         evidence = self.evidence
         for column in self.columns:
-            evidence = self.admission.corrected(evidence, evidence.cells[column.place], self.tallies(column), CLEAR)
+            cells = evidence.cells[column.place]
+            tallies = self.tallies(column)
+            evidence = self.admission.corrected(evidence, cells, tallies, CLEAR + self.luck[self.owner == column.place])
+            below = np.cumsum(tallies, axis=0)
+            for cut in np.flatnonzero(self.admission.separates(below, below[-1] - below))[:1]:
+                halves = np.array([below[cut], below[-1] - below[cut]])
+                evidence = self.admission.corrected(evidence, (cells > cut).astype(np.intp), halves, 0)
         return replace(self, evidence=evidence)
 
     def band_tallies(self, part: Part) -> Floats:
@@ -109,7 +118,8 @@ class TermSpace:
         """Its rows must stand apart from those that fail either side, or a thin band could hide in it."""
         first, second = (side.holds(self.cells) for side in pair.sides)
         tallies = self.admission.tallies(first + 2 * second, 4)
-        return bool(self.admission.admits(tallies[3], tallies[1:3]).all())
+        of_sides = (np.bincount(side.bins, self.luck[self.owner == side.column.place], 2) for side in pair.sides)
+        return bool(self.admission.admits(tallies[3], tallies[1:3], sum(map(min, of_sides))).all())
 
     def band_weights(self, part: Part) -> Floats:
         return self.band_tallies(part)[:, WEIGHT]
@@ -138,6 +148,9 @@ class _Cuts:
         space = self.space
         listed = np.minimum(*self.sums(space.prices * (space.bin_tallies[:, ROWS] > 0)))
         return 1 / (1 + _PRICE_SHARE * np.where(space.has_order[self.order], space.prices[self.order], listed))
+
+    def luck(self) -> Floats:
+        return np.asarray(np.minimum(*self.sums(self.space.luck)).round(6))
 
     def cuts_the_order(self) -> Mask:
         """Whether a cut has amounts on both sides, and does not just set codes or missing values apart."""
@@ -169,7 +182,7 @@ def splits(space: TermSpace, fit: Fit) -> list[TermCandidate]:
         cuts = _Cuts(space, groups, by_bin[:, 0], by_bin[:, 1], end)
         taken, _ = cuts.sums(by_bin)
         gains = _gains(taken[:, 0], taken[:, 1], taken[:, 1:], fit) * cuts.discounts()
-        gains[space.is_closed | ~space.admission.admits(*cuts.sums(space.bin_tallies))] = 0
+        gains[space.is_closed | ~space.admission.admits(*cuts.sums(space.bin_tallies), cuts.luck())] = 0
         gains[(directions[cuts.order] * taken[:, 0] > 0) & cuts.cuts_the_order()] = 0
         best = np.maximum.reduceat(gains, space.starts[:-1])
         for place in np.argsort(-best, kind="stable")[:_NEW_PARENTS].tolist():

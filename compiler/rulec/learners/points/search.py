@@ -8,9 +8,10 @@ import numpy as np
 
 from rulec.learners.points.candidates import TermCandidate, TermSpace, interaction, splits
 from rulec.learners.points.fitting import Fit, fit
-from rulec.learners.points.layout import CardLayout, Interaction, Part
+from rulec.learners.points.layout import Bands, CardLayout, Interaction, Part
 
 _INTERACTION_COST = 2.5  # in conditions: it has two, and is harder to read than two bands
+_ZIGZAG_PRICE = 3.0  # in log likelihood
 _OVERSHOOT = 4
 _SWAP_ROUNDS = 3
 _EXACT_MERGES = 3
@@ -90,11 +91,24 @@ class CardSearch:
         return self._objective(trial) < self._objective(found) - self.price / 10
 
     def _objective(self, found: Fit) -> float:
-        return found.loss + self.price * _cost(found.layout) + self.surcharge(found.layout)
+        return (
+            found.loss
+            + self.price * _cost(found.layout)
+            + _ZIGZAG_PRICE * _zigzags(found)
+            + self.surcharge(found.layout)
+        )
 
 
 def _cost(layout: CardLayout) -> float:
     return layout.conditions + (_INTERACTION_COST - 2) * sum(isinstance(part, Interaction) for part in layout.parts)
+
+
+def _zigzags(found: Fit) -> int:
+    """The times that a list changes direction, beyond its first. Those are mostly chance, and hard to defend."""
+    ordered = (
+        (part, found.weights[span]) for part, span in found.layout.spans() if isinstance(part, Bands) and part.runs
+    )
+    return sum(max(int(np.count_nonzero(np.diff(steps[: part.runs - 1] > 0))) - 1, 0) for part, steps in ordered)
 
 
 def _merges(found: Fit) -> list[CardLayout]:

@@ -42,6 +42,7 @@ def prepare(
     space = TermSpace(
         tuple(axis.column for axis in axes),
         np.concatenate([axis.prices for axis in axes]),
+        np.concatenate([axis.luck for axis in axes]),
         teaching.for_search(),
         cells_of(axes, cases.table),
         Admission(cases, teaching.labels(cases), constraints.min_rows),
