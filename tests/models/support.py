@@ -95,3 +95,16 @@ def as_categories(X, like=None):
     if like is None:
         return X.astype(dict.fromkeys(text, "category"))
     return X.assign(**{name: X[name].astype("category").cat.set_categories(like[name].cat.categories) for name in text})
+
+
+def assert_close(program, model, rows):
+    """For an additive model, and from the printed text."""
+    program = rulec.parse(rulec.dumps(program))
+    if not program.target.classes:
+        np.testing.assert_allclose(program.predict(rows), model.predict(rows), rtol=1e-12, atol=1e-12)
+        return
+    np.testing.assert_array_equal(program.predict(rows), model.predict(rows))
+    if hasattr(model, "predict_proba"):
+        np.testing.assert_allclose(program.predict_proba(rows), model.predict_proba(rows), rtol=0, atol=1e-12)
+    else:
+        np.testing.assert_allclose(raw_scores(program, rows).ravel(), model.decision_function(rows).ravel(), 0, 1e-12)

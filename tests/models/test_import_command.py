@@ -57,7 +57,7 @@ def test_names_for_a_bare_model(cli, tmp_path):
         ("pickle.json", pickle.dumps(DecisionTreeClassifier()), "a pickle whose name ends in"),
         ("other.json", b'{"trees": []}', "is not a model file"),
         ("cut.json", b'{"trees": [', "cannot read"),
-        ("rows.csv", b"a,b\n1,2\n", "is not a model file"),
+        ("rows.csv", b"a,b\n1,2\n", "is read as a card"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

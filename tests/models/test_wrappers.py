@@ -83,7 +83,7 @@ def test_a_sigmoid_over_a_model_that_is_very_sure():
             rulec.from_model(model, X)
         return
     program = rulec.from_model(model, X)
-    assert rulec.dumps(program).startswith("rules 2") and "\n  calibrate " in rulec.dumps(program)
+    assert rulec.dumps(program).startswith("rules 3") and "\n  calibrate " in rulec.dumps(program)
     np.testing.assert_allclose(program.predict_proba(X), model.predict_proba(X), atol=1e-6)
 
 

@@ -7,18 +7,24 @@ import typer
 
 from rulec.cli.arguments import Output
 from rulec.cli.terminal import emit, notice
-from rulec.ensembles.options import XGBOOST_MISSING_HELP
+from rulec.importers.options import ImportOptions
 from rulec.language.printer import dumps
+from rulec.spreadsheets.options import BinOptions
 from rulec.tables.reading import Reading
 from rulec_runtime.ir import Program
-from rulec_runtime.text import counted
+from rulec_runtime.reasons import against
+from rulec_runtime.text import counted, value_text
 
-_MODEL_HELP = "A model file of XGBoost, LightGBM or CatBoost, R's node table as CSV, or a joblib or pickle file."
-_DATA_HELP = "Rows of the training table, for the names of columns, categories and classes that the model leaves out."
+_MODEL_HELP = (
+    "A joblib or pickle file, a model file of XGBoost, LightGBM or CatBoost, R's node table, or a card as CSV or xlsx."
+)
+_DATA_HELP = "Rows of the training table, for the names and the means that the model leaves out."
 
 
 def run(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help=_MODEL_HELP, show_default=False)],
+    options: ImportOptions,
+    bins: BinOptions,
     reading: Reading,
     data: Annotated[Path | None, typer.Option(help=_DATA_HELP)] = None,
     target: Annotated[str | None, typer.Option(help="The name of what is predicted, and its column in --data.")] = None,
@@ -26,21 +32,31 @@ def run(
     classes: Annotated[
         list[str] | None, typer.Option("--class", help="A name for each class, in the model's order. Repeatable.")
     ] = None,
-    xgboost_missing: Annotated[float | None, typer.Option(help=XGBOOST_MISSING_HELP)] = None,
     output: Output = None,
 ) -> None:
-    """Write the whole of a fitted model as rules that give exactly its answers.
+    """Write the whole of a fitted model as rules that give its answers, or read a card from a spreadsheet.
 
     Loading a joblib or pickle file runs its code, so trust where it comes from.
     """
     from rulec.api.importing import import_file
+    from rulec.spreadsheets.reading import is_card_table
 
-    program = import_file(model, data, target, ignore or [], classes, xgboost_missing, reading)
+    program = import_file(model, data, target, ignore or [], classes, options, bins, reading)
     emit(dumps(program), output)
-    notice(_summary(program))
+    notice(_summary(program, is_checked=not is_card_table(model)))
 
 
-def _summary(program: Program) -> str:
-    rules = counted(sum(len(rule_list.all_rules) for rule_list in program.lists), "leaf", "leaves")
-    size = f"{counted(len(program.lists), 'tree')} with {rules}, which test {counted(len(program.inputs), 'column')}"
-    return f"Imported {size}. The rules agree with the model on every witness row."
+def _summary(program: Program, is_checked: bool) -> str:
+    rules = sum(len(rule_list.all_rules) for rule_list in program.lists)
+    lists = f"{counted(len(program.lists), 'list')} with {counted(rules, 'band')}"
+    if program.card:
+        size = f"a card of {lists}"
+    elif program.lists and program.lists[0].name in ("main", "tree1"):
+        size = f"{counted(len(program.lists), 'tree')} with {counted(rules, 'leaf', 'leaves')}"
+        size += f", which test {counted(len(program.inputs), 'column')}"
+    else:
+        size = " and ".join(filter(None, [program.terms and counted(len(program.terms), "term"), rules and lists]))
+    text = f"Imported {size}." + " The rules agree with the model on every witness row." * is_checked
+    if against(program) and (event := dict(program.made).get("positive_class")):
+        text += f"\nReasons explain the risk of {value_text(event[0])}; --positive-class turns that round."
+    return text

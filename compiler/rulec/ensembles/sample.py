@@ -33,7 +33,8 @@ class InputSchema:
 class Sample:
     """`read` gives some of the columns, on demand. The names of a bare array are only its positions.
 
-    `narrow_dtypes` are the types of the columns that arithmetic does not widen to doubles.
+    `narrow_dtypes` are the types of the columns that arithmetic does not widen to doubles. `spare` names
+    columns, such as an offset, that a model without names takes only if it would else have too few.
     """
 
     names: Sequence[str]
@@ -42,6 +43,7 @@ class Sample:
     narrow_dtypes: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
     is_from_file: bool = False
     is_sparse: bool = False
+    spare: Sequence[str] = ()
 
     def beside(self, more: pd.DataFrame) -> "Sample":
         def read(wanted: Sequence[str]) -> pd.DataFrame:
@@ -99,6 +101,8 @@ def matching_columns(header: InputSchema, sample: Sample) -> list[str | None]:
     """For each of the model's columns, the sample's column that holds it, or None."""
     if header.names is not None and not (sample.is_bare and set(sample.names).isdisjoint(header.names)):
         return _by_name(header.names, sample.names)
+    if len(sample.names) > header.width:
+        sample = replace(sample, names=[name for name in sample.names if name not in sample.spare])
     if len(sample.names) < header.width or (len(sample.names) > header.width and not header.open_ended):
         nameless = "the model has" if header.names is None else "the data has"
         raise RulecError(
@@ -114,7 +118,7 @@ class AbsentColumn(RulecError):
 
 
 def absent_column(name: str, sample: Sample) -> RulecError:
-    encoded = [own for own in sample.names if name.startswith(f"{own}_")]
+    encoded = [column for column in sample.names if name.startswith(f"{column}_")]
     advice = suggestion(name, sample.names)
     if encoded:
         advice = f"; if it is a dummy of {encoded[0]!r}, give the encoded table, or a Pipeline that holds the encoder"

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec_runtime.ir import Bound
+
 LARGEST = float(np.finfo(np.float64).max)
 _LARGEST_RANK = int(np.float64(LARGEST).view(np.int64))
 
@@ -52,3 +54,9 @@ def at_most_as_float32(thresholds: NDArray[np.float64]) -> NDArray[np.float64]:
 def below_as_float32(thresholds: NDArray[np.float64]) -> NDArray[np.float64]:
     """t' such that `float32(x) < t` exactly when `x <= t'`."""
     return at_most_as_float32(np.nextafter(thresholds, -np.inf))
+
+
+def shortest_bound(last: float, is_upper: bool) -> Bound:
+    """The bound between `last` and the next double, written with whichever of the two is shorter."""
+    bounds = Bound(last, closed=is_upper), Bound(float(np.nextafter(last, np.inf)) + 0.0, closed=not is_upper)
+    return min(bounds, key=lambda bound: len(repr(bound.value)))

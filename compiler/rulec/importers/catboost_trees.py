@@ -18,7 +18,7 @@ from rulec.ensembles.introspection import classes_of, not_fitted, plain_labels, 
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values
 from rulec.ensembles.thresholds import at_most_as_float32
 from rulec.importers.columns import Inexact, Inputs
-from rulec.importers.fitted import Fitted, ModelAnswers
+from rulec.importers.fitted import Fitted, ModelAnswers, Offsets
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Bound, Label, Link, Sum
 
@@ -75,7 +75,12 @@ def read(model: Any, inputs: Inputs) -> Fitted:
 
     code_sets = [[code] for code in range(max(map(len, splits.hashes.values()), default=0))]
     fitted = Fitted(trees, total, classes, ask, None, code_sets, categories, unseen_code=-1, estimator=model)
-    return replace(fitted, takes_missing_categories=False, converters=dict.fromkeys(categories, _as_text))
+    return replace(
+        fitted,
+        offsets=Offsets(are_taken=True),
+        takes_missing_categories=False,
+        converters=dict.fromkeys(categories, _as_text),
+    )
 
 
 def _dump(model: Any, pool: Any = None) -> Json:

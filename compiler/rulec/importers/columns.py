@@ -53,6 +53,7 @@ class RawColumn:
     lists_all: bool = True
     was_narrow: bool | None = None  # whether the column was fitted in less than doubles, if a step's numbers show it
     leaves_none: bool = False  # whether an imputer fills NaN there, and not None
+    special: dict[float, str | None] = field(default_factory=dict)  # codes that are no amounts, with their names
     complete: list[Step] = field(default_factory=list)
     finite: list[Step] = field(default_factory=list)
 
@@ -90,6 +91,50 @@ class RawColumn:
 
 
 @dataclass(frozen=True)
+class Line:
+    """slope * x + shift, for the raw number x clipped to `low` and `high`. A missing one is the `fill`, if any.
+
+    `centre` is the raw number that a step took for typical.
+    """
+
+    slope: float = 1.0
+    shift: float = 0.0
+    low: float = -np.inf
+    high: float = np.inf
+    fill: float | None = None
+    centre: float | None = None
+
+    def raw(self, value: float) -> float:
+        return (value - self.shift) / self.slope
+
+    def scaled(self, factor: float, shift: float, centre: float | None) -> "Line":
+        typical = self.centre if centre is None else self.raw(centre)
+        return replace(self, slope=self.slope * factor, shift=self.shift * factor + shift, centre=typical)
+
+    def clipped(self, low: float, high: float) -> "Line":
+        low, high = self.raw(low), self.raw(high)
+        fill = None if self.fill is None else min(max(self.fill, low), high)
+        return replace(self, low=min(max(self.low, low), high), high=min(max(self.high, low), high), fill=fill)
+
+    def filled(self, value: float, is_typical: bool) -> "Line":
+        if self.fill is not None:
+            return self
+        centre = self.raw(value) if is_typical and self.centre is None else self.centre
+        return replace(self, fill=self.raw(value), centre=centre)
+
+
+@dataclass(frozen=True)
+class Jumps:
+    """A column that changes only at the turns of an earlier one."""
+
+    probe: "Derived"
+
+
+Shape = Line | Jumps | str
+"""How a column depends on a raw number, for an additive model. Text names the step that bent it."""
+
+
+@dataclass(frozen=True)
 class Derived:
     """`steps` lead from the raw column to this one, which is held as `dtype`.
 
@@ -104,6 +149,7 @@ class Derived:
     is_binned: bool = False
     dtype: np.dtype[Any] = DOUBLE
     turns: tuple[tuple["Derived", tuple[float, ...]], ...] = ()
+    shape: Shape = Line()
 
     def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
         with np.errstate(all="ignore"):
@@ -113,6 +159,13 @@ class Derived:
 
     def then(self, step: Step, **changes: Any) -> "Derived":
         return replace(self, steps=(*self.steps, step), **changes)
+
+    def reshaped(self, change: Callable[[Line], Shape]) -> "Derived":
+        return replace(self, shape=change(self.shape)) if isinstance(self.shape, Line) else self
+
+    def jumping(self, above: Iterable[float] = ()) -> "Derived":
+        """For a column that from here on changes only above these of its values, and where it is missing."""
+        return self if isinstance(self.shape, Jumps) else replace(self, shape=Jumps(self.turning(above)))
 
     def turning(self, above: Iterable[float]) -> "Derived":
         return replace(self, turns=(*self.turns, (self, tuple(above))))

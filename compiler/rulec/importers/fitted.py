@@ -1,4 +1,4 @@
-"""What a library's reader gives: trees over the estimator's own columns, and a way to ask the estimator itself."""
+"""What a library's reader gives: trees or effects over the estimator's own columns, and a way to ask it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.ensembles.ensemble import Nodes
-from rulec_runtime.ir import Label, Sum
+from rulec_runtime.ir import Card, Label, Sum
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class ModelAnswers:
     scores: NDArray[Any] | None = None
     probabilities: NDArray[Any] | None = None
     rounding: float = 0.0
+    points: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,33 @@ class MissingBand:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """A table of an additive model. `added` takes values of its `columns`, and gives a row of scores for each.
+
+    `limits` has, for a column of numbers, the values above which that may change. `average` is over the training rows.
+    """
+
+    columns: tuple[int, ...]
+    added: Callable[..., NDArray[np.float64]]
+    limits: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    average: NDArray[np.float64] | None = None
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """Whether a model takes an offset, how many it was fitted with, and the `evidence` of that in words.
+
+    XGBoost's offset replaces its start. If it was fitted on that start, an exposure only multiplies its rate.
+    """
+
+    are_taken: bool = False
+    count: int = 0
+    evidence: str = ""
+    replaces_start: bool = False
+    start_was_used: bool = False
+
+
+@dataclass(frozen=True)
 class Fitted:
     """Each of `trees` numbers its nodes from 0. A node's `members` is a position in `code_sets`: codes that go left.
 
@@ -45,6 +73,9 @@ class Fitted:
     `ask` puts rows to the `estimator`, after `converters` have given some columns the type that it wants.
     `probability` is the second class's for each single score, where the library rounds it in a way of its own, and
     `rounding` is how far that is known to be from the sum's.
+
+    An additive model has no trees, but `effects`, and for some columns `coefficients` and their training means, the
+    `centres`. The points of a `card` may give a score that is up to `slack` from the model's.
     """
 
     trees: Sequence[Nodes]
@@ -64,6 +95,12 @@ class Fitted:
     probability: Callable[[NDArray[np.float64]], NDArray[Any]] | None = None
     rounding: float = 0.0
     notes: tuple[str, ...] = ()
+    offsets: Offsets = Offsets()
+    coefficients: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
+    centres: Mapping[int, float] = field(default_factory=dict)
+    effects: Sequence[Effect] = ()
+    card: Card | None = None
+    slack: float = 0.0
 
 
 def with_columns(rows: Any, converters: Mapping[int, Callable[["pd.Series[Any]"], Any]]) -> Any:

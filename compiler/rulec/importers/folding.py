@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble, Nodes, join_trees
 from rulec.ensembles.introspection import plain_labels
 from rulec.ensembles.sample import holds_booleans
-from rulec.importers.columns import Derived, Inexact, Inputs, RawColumn, positions_in
+from rulec.importers.columns import Derived, Inexact, Inputs, Jumps, RawColumn, positions_in
 from rulec.importers.fitted import Fitted, MissingBand
 from rulec.importers.integrity import require_whole
 from rulec.importers.intervals import Span, missing_spans, sides_of
@@ -28,8 +28,8 @@ def fold(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawColumn]) -
     own, roots = join_trees(fitted.trees)
     band = fitted.band or MissingBand(0.0, 0.0, np.zeros(len(own.left), np.bool_))
     columns = _with_native_categories(fitted, own, inputs.columns)
-    _note_booleans(columns, inputs)
-    _note_refusals(fitted, columns, raws)
+    note_booleans(columns, inputs)
+    note_refusals(fitted, columns, raws)
     position_of = {raw: position for position, raw in enumerate(raws)}
     nodes = replace(
         own,
@@ -58,7 +58,7 @@ def fold(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawColumn]) -
             spans[raw] = missing_spans(raw, found)
             for sides in found:
                 cuts |= sides.restate(nodes)
-    features = tuple(_feature(raw, spans.get(raw, [])) for raw in raws)
+    features = tuple(feature_of(raw, spans.get(raw, [])) for raw in raws)
     nodes, roots = _with_chains(nodes, roots, cuts)
     in_turn = np.arange(len(roots)) % (len(fitted.total.start) // nodes.value.shape[1])
     slots = np.array(in_turn if fitted.slots is None else fitted.slots, np.int32)
@@ -111,7 +111,7 @@ def _with_native_categories(fitted: Fitted, nodes: Nodes, columns: Sequence[Deri
     return columns
 
 
-def _note_booleans(columns: Sequence[Derived], inputs: Inputs) -> None:
+def note_booleans(columns: Sequence[Derived], inputs: Inputs) -> None:
     """Models read true and false as 1 and 0. Where the user's rows show a boolean, the rules say so."""
     numeric = {column.raw: column.raw.name_in_sample for column in columns if not column.raw.is_categorical}
     if inputs.sample and numeric:
@@ -121,7 +121,7 @@ def _note_booleans(columns: Sequence[Derived], inputs: Inputs) -> None:
                 raw.add_levels([False, True])
 
 
-def _note_refusals(fitted: Fitted, columns: Sequence[Derived], raws: Sequence[RawColumn]) -> None:
+def note_refusals(fitted: Fitted, columns: Sequence[Derived], raws: Sequence[RawColumn]) -> None:
     """Record the values on which the model gives no answer, so that it is not asked about them."""
     for position, column in enumerate(columns):
         if position in fitted.categories:
@@ -145,11 +145,8 @@ def _fold_categories(
     sets: _Sets,
 ) -> None:
     raw = column.raw
-    if raw.kind is Kind.INTEGER and (column.is_binned or (not column.is_encoded and _varies_with_value(column))):
-        raise Inexact(
-            f"the pipeline uses column {raw.name!r} both as categories and as a number, and a rule's feature is "
-            "one or the other; give it a copy of the column under another name for one of the two"
-        )
+    if raw.kind is Kind.INTEGER and (column.is_binned or not (column.is_encoded or isinstance(column.shape, Jumps))):
+        raise both_ways(raw)
     values = column(raw.cases()).astype(np.float64)
     keys = np.column_stack([part[splits] for part in (own.threshold, own.members, own.missing_left, band.nodes)])
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
@@ -166,15 +163,16 @@ def _fold_categories(
     folded.threshold[splits] = 0.0
 
 
-def _varies_with_value(column: Derived) -> bool:
-    """False for an imputer's flag, which only tells missing from present."""
-    low, high = column(np.array([-1e30, 1e30]))
-    return bool(low != high)
+def both_ways(raw: RawColumn) -> Inexact:
+    return Inexact(
+        f"the pipeline uses column {raw.name!r} both as categories and as a number, and a rule's feature is "
+        "one or the other; give it a copy of the column under another name for one of the two"
+    )
 
 
-def _feature(raw: RawColumn, spans: Sequence[Span]) -> Feature:
+def feature_of(raw: RawColumn, spans: Sequence[Span] = ()) -> Feature:
     if raw.is_categorical:
-        stand_ins = [] if is_missing(raw.blank) else [raw.blank]
+        stand_ins = [] if is_missing(raw.blank) or raw.kind is Kind.BOOLEAN else [raw.blank]
         members = plain_labels(stand_ins, f"the missing values of column {raw.name!r}")
         return Feature(raw.name, raw.kind, missing_members=tuple(members))
     stand_in = [] if is_missing(raw.blank) else [(float(raw.blank), float(raw.blank))]

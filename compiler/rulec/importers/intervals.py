@@ -82,12 +82,12 @@ def sides_of(column: Derived, splits: NDArray[np.intp], nodes: Nodes, band: Miss
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     distinct = splits[first][:, None]
     limits = [band.low, band.high] if band.nodes[splits].any() else []
-    breaks = _breaks(column)
+    breaks = breaks_of(column)
     crossings = _crossings(column, breaks, np.append(nodes.threshold[distinct], limits))
     own, band_ends = crossings[: len(first)], crossings[len(first) :]
     stand_in = [] if is_missing(raw.blank) else [math.nextafter(raw.blank, -math.inf), raw.blank]
     # A step that refuses NaN may lie on another of the raw column's ways through the pipeline.
-    guards = [_breaks(other) for other in raw.complete if isinstance(other, Derived) and other is not column]
+    guards = [breaks_of(other) for other in raw.complete if isinstance(other, Derived) and other is not column]
     shared = np.unique(np.concatenate([breaks[1:], band_ends.ravel(), stand_in, *guards]))
     ends = np.sort(np.hstack([own, np.tile(shared, (len(first), 1))]), axis=1)
     members = np.append(ends.clip(-LARGEST, LARGEST), np.array([raw.blank], np.float64))
@@ -118,7 +118,7 @@ def _before(ends: Numbers) -> Numbers:
     return np.pad(ends[:, :-1], ((0, 0), (1, 0)), constant_values=-np.inf)
 
 
-def _breaks(column: Derived) -> Numbers:
+def breaks_of(column: Derived) -> Numbers:
     """Each interval lies above one of these, up to the next."""
     breaks = np.array([-np.inf, LARGEST])
     for earlier, limits in column.turns:

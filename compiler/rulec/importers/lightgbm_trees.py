@@ -15,7 +15,7 @@ from rulec.ensembles.introspection import classes_of, not_fitted
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, holds_categories
 from rulec.ensembles.thresholds import last_at_most
 from rulec.importers.columns import Inexact, Inputs
-from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers, set_bits
+from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers, Offsets, set_bits
 from rulec.importers.integrity import lightgbm_fields
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import EXP_LIMIT
@@ -69,7 +69,7 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     converters = dict.fromkeys(categories, lambda column: column.astype("category"))
     notes = (_OWN_LOSS,) if total.link is Link.NONE else ()
     fitted = Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories, band=band)
-    return replace(fitted, estimator=model, converters=converters, notes=notes)
+    return replace(fitted, offsets=Offsets(are_taken=True), estimator=model, converters=converters, notes=notes)
 
 
 def _booster(model: Any) -> Any:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 from sklearn import config_context, preprocessing
 
-from rulec.importers.columns import DOUBLE, Derived, Inexact, Inputs
+from rulec.importers.columns import DOUBLE, Derived, Inexact, Inputs, Line, Shape
 
 RISING: dict[type, tuple[str, ...]] = {
     preprocessing.StandardScaler: ("mean_", "scale_"),
@@ -71,6 +71,9 @@ def rising(step: Any, inputs: Inputs) -> Inputs:
         if inputs.is_sparse and expects_sparse(step):  # it leaves a zero where it is, out of order
             column = column.singling_out([0.0])
         column = column.then(partial(_as_doubles, transform), is_scaled=True, dtype=dtype)
+        if is_binned:
+            column = column.jumping(range(step.n_bins_[position] - 1 if hasattr(step, "n_bins_") else 1))
+        column = column.reshaped(partial(_scaled, step, position))
         columns.append(replace(column, is_binned=column.is_binned or (is_binned and not column.is_encoded)))
         column.raw.finite.append(column)
     return replace(inputs, columns=columns)
@@ -91,9 +94,34 @@ def function(step: Any, inputs: Inputs) -> Inputs:
         dtype = apply(np.ones(1, common if step.validate else column.dtype)).dtype
         if lowest > -math.inf:
             column = column.turning([_last_below(lowest, dtype)])
+        column = column.reshaped(partial(_bent, step.func, arguments))
         columns.append(column.then(partial(_applied, apply, dtype), is_scaled=True, dtype=dtype))
         column.raw.finite.append(columns[-1])
     return replace(inputs, columns=columns)
+
+
+def _scaled(step: Any, position: int, line: Line) -> Shape:
+    def learned(name: str) -> float | None:
+        return None if getattr(step, name, None) is None else float(getattr(step, name)[position])
+
+    kind = type(step)
+    if kind is preprocessing.MinMaxScaler:
+        line = line.scaled(learned("scale_") or 1.0, learned("min_") or 0.0, None)
+    elif kind in (preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler):
+        factor = 1 / (learned("scale_") or 1.0)
+        centre = learned("mean_" if kind is preprocessing.StandardScaler else "center_")
+        is_centred = centre is not None and getattr(step, "with_mean", True)
+        line = line.scaled(factor, -(centre or 0.0) * factor * is_centred, centre)
+    else:
+        return str(kind.__name__)
+    return line.clipped(*getattr(step, "feature_range", (-1, 1))) if getattr(step, "clip", False) else line
+
+
+def _bent(function: Any, arguments: dict[str, Any], line: Line) -> Shape:
+    if function is not np.clip:
+        return f"the function {function.__name__}"
+    low, high = (arguments.get(f"a_{end}", arguments.get(end)) for end in ("min", "max"))
+    return line.clipped(-math.inf if low is None else float(low), math.inf if high is None else float(high))
 
 
 def _last_below(limit: float, dtype: np.dtype[Any]) -> float:

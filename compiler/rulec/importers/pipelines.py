@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ from sklearn.preprocessing import (
 from sklearn.utils import get_tags
 from sklearn.utils._set_output import _get_output_config
 
-from rulec.importers import numeric_steps
-from rulec.importers.columns import Derived, Inexact, Inputs, Step, positions_in, unseen_value
+from rulec.importers import numeric_steps, optbinning_cards
+from rulec.importers.columns import Derived, Inexact, Inputs, Line, Step, positions_in, unseen_value
 from rulec.importers.numeric_steps import common_dtype
 from rulec_runtime.values import is_missing
 
@@ -73,6 +74,8 @@ def tracer_of(step: Any) -> Tracer:
     kind = type(step)  # not isinstance: a subclass may do anything
     if isinstance(step, SelectorMixin) and kind.__module__.startswith("sklearn."):
         return _selector
+    if kind.__name__ == "BinningProcess" and kind.__module__.startswith("optbinning."):
+        return optbinning_cards.trace
     if kind not in _TRACERS:
         raise Inexact(
             f"pipeline step {kind.__name__} cannot be folded into rules, which test one raw column at a time; "
@@ -104,7 +107,7 @@ def _selector(selector: Any, inputs: Inputs) -> Inputs:
 
 def _union(union: Any, inputs: Inputs) -> Inputs:
     if union.transformer_weights:
-        raise Inexact("a FeatureUnion's transformer_weights cannot be read; trees do not need them")
+        raise Inexact("a FeatureUnion's transformer_weights cannot be read; fit it without them")
     parts = [trace(step, inputs) for _, step in union.transformer_list if step != "drop"]
     columns = [column for part in parts for column in part.columns]
     return replace(inputs, columns=columns, is_sparse=any(part.is_sparse for part in parts))
@@ -112,7 +115,7 @@ def _union(union: Any, inputs: Inputs) -> Inputs:
 
 def _column_transformer(transformer: Any, inputs: Inputs) -> Inputs:
     if transformer.transformer_weights:
-        raise Inexact("a ColumnTransformer's transformer_weights cannot be read; trees do not need them")
+        raise Inexact("a ColumnTransformer's transformer_weights cannot be read; fit it without them")
     columns: list[Derived] = []
     for name, step, _ in transformer.transformers_:
         chosen = [inputs.columns[position] for position in transformer._transformer_to_input_indices[name]]
@@ -150,13 +153,17 @@ def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
         fitted = getattr(imputer, "_fill_dtype", dtype)  # newer versions round to the type that they were fitted on
         fills = fills.astype(fitted if fitted.kind == "f" else dtype).astype(dtype)
     columns = [
-        column.then(partial(_filled, blank, fill), dtype=dtype)
+        column.then(partial(_filled, blank, fill), dtype=dtype).reshaped(partial(_filled_line, imputer, fill))
         for column, fill in zip(given, fills.tolist(), strict=True)
         if fill is None or not is_missing(fill)  # the imputer drops a column that was empty
     ]
     if imputer.add_indicator:
         columns += _flags(imputer.indicator_, given)
     return replace(inputs, columns=columns)
+
+
+def _filled_line(imputer: Any, fill: Any, line: Line) -> Line:
+    return line.filled(float(fill), imputer.strategy in ("mean", "median")) if isinstance(fill, Real) else line
 
 
 def _indicator(indicator: Any, inputs: Inputs) -> Inputs:
@@ -170,7 +177,7 @@ def _indicator(indicator: Any, inputs: Inputs) -> Inputs:
 
 def _flags(indicator: Any, columns: Sequence[Derived]) -> list[Derived]:
     is_blank = partial(_is_blank, indicator.missing_values)
-    return [columns[position].then(is_blank, dtype=np.dtype(np.bool_)) for position in indicator.features_]
+    return [columns[position].jumping().then(is_blank, dtype=np.dtype(np.bool_)) for position in indicator.features_]
 
 
 def _with_blank(step: Any, columns: Sequence[Derived]) -> Sequence[Derived]:
@@ -182,7 +189,7 @@ def _with_blank(step: Any, columns: Sequence[Derived]) -> Sequence[Derived]:
         if column.steps:
             raise Inexact(f"a {type(step).__name__} of the value {blank!r} must be the first step on its columns")
         column.raw.blank = blank
-    return columns if blank is None or isinstance(blank, str) else [own.singling_out([blank]) for own in columns]
+    return columns if blank is None or isinstance(blank, str) else [column.singling_out([blank]) for column in columns]
 
 
 def _is_blank(blank: Any, values: NDArray[Any]) -> NDArray[np.bool_]:

@@ -14,7 +14,7 @@ from rulec.ensembles.forest import tree_nodes
 from rulec.ensembles.introspection import classes_of, not_fitted, several_targets
 from rulec.ensembles.sample import InputSchema
 from rulec.importers.columns import Inexact, Inputs
-from rulec.importers.fitted import Fitted, ModelAnswers, set_bits
+from rulec.importers.fitted import Fitted, ModelAnswers, Offsets, set_bits
 from rulec_runtime.ir import Bound, Link, Sum
 from rulec_runtime.values import is_missing
 
@@ -160,7 +160,9 @@ def read_histogram(model: Any, _inputs: Inputs) -> Fitted:
             model.predict(rows), model._raw_predict(rows), model.predict_proba(rows) if classes else None
         )
 
-    return Fitted(trees, total, classes, ask, code_sets=code_sets, categories=categories, estimator=model)
+    return Fitted(
+        trees, total, classes, ask, code_sets=code_sets, categories=categories, estimator=model, offsets=Offsets(True)
+    )
 
 
 def _categories(model: Any) -> dict[int, list[Any]]:

@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,11 @@ from rulec.ensembles.sample import (
     matching_columns,
     position_names,
 )
-from rulec.importers import node_table, sklearn_trees
+from rulec.importers import ebm, node_table, optbinning_cards, sklearn_linear, sklearn_trees, statsmodels_glm
+from rulec.importers.additive import fold_additive
 from rulec.importers.columns import DOUBLE, Derived, Inexact, Inputs, Misread, RawColumn
 from rulec.importers.files import load_model
-from rulec.importers.fitted import Fitted
+from rulec.importers.fitted import Fitted, Offsets
 from rulec.importers.folding import fold
 from rulec.importers.numeric_steps import assume_doubles, expects_sparse
 from rulec.importers.pipelines import trace, tracer_of
@@ -37,8 +38,10 @@ from rulec.importers.witnesses import THOROUGH, Evidence, Oracle, witness_column
 from rulec.importers.wrappers import Parts, parts_of, require_statable, wrapped
 from rulec.tables.frames import as_frame
 from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.ir import Program, Sum
 
 _OWN_ROWS_PER_WITNESS = 10
+_TOLERANCE = 1e-12  # of an additive model, whose library adds in an order of its own
 _SKLEARN_READERS: dict[tuple[type, ...], Callable[[Any, Inputs], Fitted]] = {
     (
         BaseDecisionTree,
@@ -65,21 +68,23 @@ class Reader:
     name: str
     header: Callable[[Any], InputSchema]
     read: Callable[[Any, Inputs], Fitted]
+    is_additive: bool = False
 
 
 @dataclass(frozen=True)
 class Imported:
-    """An ensemble that is yet to be confirmed by its `evidence`.
+    """Trees, or the program of an additive model, that are yet to be confirmed by the `evidence`.
 
     `raws` has an entry for each feature; `by_position` says that no names could be compared.
     `notes` say what had to be assumed.
     """
 
-    ensemble: Ensemble
+    form: Ensemble | Program
     evidence: Evidence
     raws: list[RawColumn]
     by_position: bool
     notes: tuple[str, ...]
+    offsets: Offsets
 
 
 def is_boosting_library(model: Any) -> bool:
@@ -161,8 +166,8 @@ def import_parts(
     require_statable(parts)
     header = reader.header(parts.estimator)
     if parts.transformers:
-        tracer_of(parts.transformers[0])
-        header = sklearn_trees.header(parts.transformers[0])
+        is_binning = tracer_of(parts.transformers[0]) is optbinning_cards.trace
+        header = (optbinning_cards if is_binning else sklearn_trees).header(parts.transformers[0])
     first_step = parts.transformers[0] if parts.transformers else None
     is_sparse = first_step is not None and (sample.is_sparse if sample else expects_sparse(first_step))
 
@@ -176,7 +181,12 @@ def import_parts(
         return raws, inputs
 
     raws, inputs = traced(sample.narrow_dtypes if sample else {})
-    if (sample is None or sample.is_from_file) and (narrow := _fitted_in_singles(parts, reader, inputs, traced)):
+    has_cuts = not reader.is_additive or any(column.is_binned for column in inputs.columns)
+    if (
+        has_cuts
+        and (sample is None or sample.is_from_file)
+        and (narrow := _fitted_in_singles(parts, reader, inputs, traced))
+    ):
         raws, inputs = traced(narrow)
     # Columns that a pipeline drops are not features, except in a bare array, where the others keep their places.
     reaching = {column.raw for column in inputs.columns}
@@ -187,21 +197,47 @@ def import_parts(
     fitted = reader.read(parts.estimator, inputs)
     for wrapper in parts.wrappers:
         fitted = wrapped(fitted, wrapper)
-    ensemble = fold(reader.name, fitted, inputs, used)
+    notes = list(fitted.notes)
+    form: Ensemble | Program
+    if reader.is_additive:
+        form, points = fold_additive(reader.name, fitted, inputs, used)
+        assert isinstance(form.combine, Sum)
+        total = form.combine
+        columns = witness_columns(points, form.features, used, witnesses)
+        tolerance = _tolerance(inputs, used)
+        notes += [
+            f"Scores agree with the model's to {tolerance:.0e} of the sizes of their parts, as the order of adding "
+            "differs. Only a row that near to a cutoff or a tie can get another label.",
+            *form.notes,
+        ]
+    else:
+        form = fold(reader.name, fitted, inputs, used)
+        total = form.total
+        columns = witness_columns(form, form.features, used, witnesses)
+        tolerance = 0.0
     if whole is parts.estimator or (xgboost_missing is not None and type(whole).__module__.startswith("sklearn.")):
         whole = None  # the estimator is asked in any case, and with the user's word on what is missing
     oracle = Oracle(reader.name, header, raws, parts.transformers, fitted, is_sparse, whole)
-    trials = [oracle.on_witnesses(witness_columns(ensemble, used, witnesses))]
+    trials = [oracle.on_witnesses(columns)]
     # A file has no types of its own: its rows could only be put to the model as the witness rows are.
     if sample and not sample.is_from_file:
         trials += filter(None, [oracle.on_own_rows(sample, used, witnesses * _OWN_ROWS_PER_WITNESS)])
-    else:
-        fitted = replace(fitted, notes=(*fitted.notes, *assume_doubles(inputs.columns)))
+    elif not reader.is_additive:
+        notes += assume_doubles(inputs.columns)
     if unfilled := [repr(raw.name) for raw in used if raw.leaves_none]:
-        note = f"The model's imputer fills NaN in {', '.join(unfilled)}, but not None. These rules fill both."
-        fitted = replace(fitted, notes=(*fitted.notes, note))
+        notes.append(f"The model's imputer fills NaN in {', '.join(unfilled)}, but not None. These rules fill both.")
     by_position = header.names is None and sample is not None and not sample.is_bare
-    return Imported(ensemble, Evidence(ensemble, trials), used, by_position, fitted.notes)
+    evidence = Evidence(reader.name, total, fitted.classes, trials, tolerance, fitted.slack)
+    return Imported(form, evidence, used, by_position, tuple(notes), fitted.offsets)
+
+
+def _tolerance(inputs: Inputs, raws: Sequence[RawColumn]) -> float:
+    """It is wider where the library computes in the narrow floats of the user's rows."""
+    narrow = inputs.sample.narrow_dtypes if inputs.sample else {}
+    given = np.result_type(*{narrow.get(str(raw.name_in_sample), DOUBLE) for raw in raws})
+    met = [dtype for column in inputs.columns for dtype in (column.raw.dtype, column.dtype)]
+    dtypes = {dtype for dtype in (met if inputs.is_transformed else [given]) if dtype.kind == "f"}
+    return max([_TOLERANCE, *(10 * float(np.finfo(dtype).resolution) for dtype in dtypes)])
 
 
 def _fitted_in_singles(
@@ -259,12 +295,20 @@ def reader_of(model: Any, xgboost_missing: float | None) -> Reader:
         return Reader("CatBoost model", catboost_trees.header, catboost_trees.read)
     if isinstance(model, node_table.NodeTable):
         return Reader("R forest", node_table.header, node_table.read)
+    if "statsmodels" in packages:
+        return Reader("statsmodels model", statsmodels_glm.header, statsmodels_glm.read, is_additive=True)
+    if "interpret" in packages and hasattr(model, "term_importances"):
+        return Reader(name, ebm.header, ebm.read, is_additive=True)
+    if "optbinning" in packages and hasattr(model, "scaling_method"):
+        return Reader(name, optbinning_cards.header, optbinning_cards.read, is_additive=True)
+    if isinstance(model, sklearn_linear.TYPES):
+        return Reader(name, sklearn_trees.header, sklearn_linear.read, is_additive=True)
     for types, read in _SKLEARN_READERS.items():
         if isinstance(model, types):
             return Reader(name, sklearn_trees.header, read)
     raise Inexact(
-        f"cannot read a model of type {name}; rulec reads scikit-learn's decision trees, forests, bagging, AdaBoost "
-        "and gradient boosting, XGBoost, LightGBM and CatBoost"
+        f"cannot read a model of type {name}; rulec reads scikit-learn's linear models, trees, forests, bagging and "
+        "boosting, XGBoost, LightGBM, CatBoost, statsmodels' GLMs, InterpretML's EBMs and optbinning's Scorecard"
     )
 
 

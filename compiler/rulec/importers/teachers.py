@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from rulec.ensembles.black_box import predictor_of, read_black_box
+from rulec.ensembles.ensemble import Ensemble
 from rulec.ensembles.sample import (
     InputSchema,
     Sample,
@@ -44,8 +45,11 @@ def read_with_rows(model: Any, X: Any, xgboost_missing: float | None, hints: Hin
 def _teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: Hints) -> tuple[Teacher, list[str]]:
     """Trees that gave the model's own answers on witness rows, or else a black box; and its columns in the sample."""
     try:
+        if reader_of(parts_of(model).estimator, xgboost_missing).is_additive:
+            raise Inexact("it has no trees")
         imported = import_model(model, sample, xgboost_missing, QUICK)
-        imported.evidence.confirm_ensemble()
+        assert isinstance(imported.form, Ensemble)
+        imported.evidence.confirm_ensemble(imported.form)
     except Inexact as refusal:
         if isinstance(model, node_table.NodeTable):
             raise RulecError(refusal.args[0]) from None
@@ -60,7 +64,7 @@ def _teacher(model: Any, sample: Sample, xgboost_missing: float | None, hints: H
     if imported.by_position:
         message = "the model has no column names, so it is given the table's columns in their order"
         warnings.warn(message, RulecWarning, stacklevel=2)
-    return imported.ensemble, [raw.name_in_sample or raw.name for raw in imported.raws]
+    return imported.form, [raw.name_in_sample or raw.name for raw in imported.raws]
 
 
 def _categories_inside(parts: Parts, sample: Sample) -> list[str]:

@@ -84,7 +84,7 @@ def _deciding_rule(rule: Rule, ensemble: Ensemble) -> Rule:
     if not ensemble.target.classes:
         return replace(rule, outcome=rule.outcome[0])
     label = ensemble.target.classes[rule.outcome.index(max(rule.outcome))]
-    return replace(rule, outcome=label, probabilities=rule.outcome, weight=None)
+    return replace(rule, outcome=label, probabilities=rule.outcome)
 
 
 def _turns(ensemble: Ensemble) -> _Turns:

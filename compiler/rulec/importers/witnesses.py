@@ -17,9 +17,9 @@ from rulec.ensembles.sample import InputSchema, Sample
 from rulec.importers.columns import DOUBLE, Misread, RawColumn
 from rulec.importers.fitted import Fitted, ModelAnswers, with_columns
 from rulec.tables.frames import table_of
-from rulec_runtime.batch import evaluate, outcome_array
+from rulec_runtime.batch import Answers, evaluate, outcome_array
 from rulec_runtime.errors import RulecWarning
-from rulec_runtime.ir import Feature, Kind, Link, Program
+from rulec_runtime.ir import Feature, Kind, Label, Link, Program, Sum
 from rulec_runtime.scores import class_codes, linked, probabilities_of
 from rulec_runtime.values import is_missing
 
@@ -44,36 +44,56 @@ class Trial:
 
 @dataclass(frozen=True)
 class Evidence:
-    ensemble: Ensemble
-    trials: Sequence[Trial]
+    """Trees must give the model's raw scores exactly. An additive model's may differ by `tolerance` times the sizes
+    of all that is added, and by `slack`.
+    """
 
-    def confirm_ensemble(self) -> None:
+    name: str
+    total: Sum
+    classes: tuple[Label, ...]
+    trials: Sequence[Trial]
+    tolerance: float = 0.0
+    slack: float = 0.0
+
+    def confirm_ensemble(self, ensemble: Ensemble) -> None:
         for trial in self.trials:
-            table = table_of(trial.rows, self.ensemble.features, len(trial.expected.predictions))
-            self._confirm(trial, self.ensemble.scores(table.with_levels(self.ensemble.levels)))
+            table = table_of(trial.rows, ensemble.features, len(trial.expected.predictions))
+            self._confirm(trial, ensemble.scores(table.with_levels(ensemble.levels)), np.zeros((1, 1)))
 
     def confirm_program(self, program: Program) -> None:
         for trial in self.trials:
             answers = evaluate(program, trial.rows)
+            sizes = _sizes(program, answers) if self.tolerance else np.zeros((1, 1))
+            if (points := trial.expected.points) is not None:
+                self._require(trial, "score", np.abs(answers.points - points) <= self.tolerance * sizes[:, 0])
             # The leaves of a single tree are its scores.
             leaves = answers.predictions[:, None] if answers.probabilities is None else answers.probabilities
-            self._confirm(trial, leaves if answers.scores is None else answers.scores)
+            error = self.tolerance * (1 + sizes * abs(self.total.scale)) + self.slack
+            self._confirm(trial, leaves if answers.scores is None else answers.scores, error)
 
-    def _confirm(self, trial: Trial, scores: NDArray[np.float64]) -> None:
-        total, classes, expected = self.ensemble.total, self.ensemble.target.classes, trial.expected
+    def _confirm(self, trial: Trial, scores: NDArray[np.float64], error: NDArray[np.float64]) -> None:
+        total, expected = self.total, trial.expected
         if expected.scores is not None:
-            self._require(trial, "raw score", (scores == expected.scores.reshape(scores.shape)).all(axis=1))
-        if not classes:
-            tolerance = 0 if total.link is Link.IDENTITY else _LINK_TOLERANCE
-            close = np.isclose(linked(total, scores)[:, 0], expected.predictions, rtol=tolerance, atol=tolerance**6)
-            self._require(trial, "prediction", close)
+            close = np.abs(scores - expected.scores.reshape(scores.shape)) <= error
+            self._require(trial, "raw score", close.all(axis=1))
+        if not self.classes:
+            share = 0 if total.link is Link.IDENTITY else self.tolerance or _LINK_TOLERANCE
+            low, high = (linked(total, scores + side)[:, 0] for side in (-error, error))
+            room = share * np.abs(expected.predictions) + share**6
+            self._require(
+                trial, "prediction", (low - room <= expected.predictions) & (expected.predictions <= high + room)
+            )
             return
         codes = class_codes(total, scores)
-        same = outcome_array(classes)[codes] == expected.predictions.ravel()
+        same = outcome_array(self.classes)[codes] == expected.predictions.ravel()
+        if self.tolerance:  # so near to the cutoff, or to a tie, the order of adding decides
+            ranked = np.sort(scores, axis=1)
+            lead = np.abs(scores[:, 0] - total.cutoff.value) if total.cutoff else ranked[:, -1] - ranked[:, -2]
+            same |= lead <= 2 * error[:, 0]
         if expected.probabilities is not None:
             shares = expected.probabilities
-            close = np.abs(probabilities_of(total, scores) - shares) <= PROBABILITY_TOLERANCE + expected.rounding
-            self._require(trial, "probability", close.all(axis=1))
+            room = (self.tolerance or PROBABILITY_TOLERANCE) + expected.rounding + error
+            self._require(trial, "probability", (np.abs(probabilities_of(total, scores) - shares) <= room).all(axis=1))
             if total.cutoff is None:  # the link's rounding can tie two classes whose scores differ
                 highest = shares == shares.max(axis=1, keepdims=True)
                 same |= highest[np.arange(len(codes)), codes] & (highest.sum(axis=1) > 1)
@@ -82,21 +102,42 @@ class Evidence:
     def _require(self, trial: Trial, what: str, agrees: NDArray[np.bool_]) -> None:
         if not agrees.all():
             raise Misread(
-                f"this {self.ensemble.name} cannot be read exactly: its own {what} differs from that of its trees on "
-                f"{int((~agrees).sum()):,} of {len(agrees):,} {trial.name}, so it predicts in a way that rulec does "
-                "not know"
+                f"this {self.name} cannot be read exactly: its own {what} differs from that of its "
+                f"{'terms' if self.tolerance else 'trees'} on {int((~agrees).sum()):,} of {len(agrees):,} "
+                f"{trial.name}, so it predicts in a way that rulec does not know"
             )
 
 
-def witness_columns(ensemble: Ensemble, raws: Sequence[RawColumn], count: int) -> dict[RawColumn, NDArray[Any]]:
-    """A column for each feature, holding only values that the model accepts. The same model gives the same rows."""
+def _sizes(program: Program, answers: Answers) -> NDArray[np.float64]:
+    """For each row, a bound on the sum of the sizes of what a library adds up."""
+    assert isinstance(program.combine, Sum)
+    tables = (np.abs([rule.outcome for rule in rule_list.all_rules]).max() for rule_list in program.lists)
+    sizes = np.full(answers.count, np.abs(program.combine.start).max() + sum(tables))
+    for term in program.terms:
+        sizes += np.abs(term.slopes).max() * (np.abs(answers.distances(term)) + abs(term.centre))
+    return sizes[:, None]
+
+
+def witness_columns(
+    source: Ensemble | Mapping[RawColumn, NDArray[np.float64]],
+    features: Sequence[Feature],
+    raws: Sequence[RawColumn],
+    count: int,
+) -> dict[RawColumn, NDArray[Any]]:
+    """A column for each feature, holding only values that the model accepts. The same model gives the same rows.
+
+    Numbers lie at the cuts of an ensemble, or are drawn from those that are given.
+    """
     random = np.random.default_rng(0)
     count = max(min(count, _MOST_CELLS // len(raws)), QUICK)
-    numbers = _random_cuts(ensemble, count, random)
-    _follow_paths(ensemble, numbers, random)
+    if isinstance(source, Ensemble):
+        numbers = _random_cuts(source, count, random)
+        _follow_paths(source, numbers, random)
+    else:
+        numbers = np.array([random.permutation(np.resize(random.permutation(source[raw]), count)) for raw in raws])
     is_special, draws = random.random(numbers.shape) < _SPECIAL_SHARE, random.integers(2**31, size=numbers.shape)
     columns = {}
-    for position, (feature, raw) in enumerate(zip(ensemble.features, raws, strict=True)):
+    for position, (feature, raw) in enumerate(zip(features, raws, strict=True)):
         if raw.is_categorical:
             is_bool = raw.dtype.kind == "b" and raw.kind is Kind.BOOLEAN
             accepted = [True] * len(raw.levels) + [raw.takes_unseen, raw.takes_missing and not is_bool]

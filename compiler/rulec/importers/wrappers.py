@@ -16,9 +16,9 @@ from sklearn.pipeline import Pipeline
 
 from rulec.ensembles.ensemble import LEAF
 from rulec.ensembles.introspection import not_fitted
-from rulec.ensembles.thresholds import last_at_most
+from rulec.ensembles.thresholds import last_at_most, shortest_bound
 from rulec.importers.columns import Inexact
-from rulec.importers.fitted import Fitted, ModelAnswers
+from rulec.importers.fitted import Fitted, ModelAnswers, Offsets
 from rulec.importers.pipelines import active_steps, unfrozen
 from rulec.importers.witnesses import PROBABILITY_TOLERANCE
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -77,20 +77,22 @@ def wrapped(fitted: Fitted, wrapper: Any) -> Fitted:
     """The same trees, with the wrapper's labels and probabilities. It is asked with the steps taken out of it."""
     if len(fitted.classes) != 2:
         raise Inexact(f"a {type(wrapper).__name__} can be written as rules only for two classes")
-    own = copy.copy(wrapper)
+    if fitted.estimator is None:
+        raise Inexact(f"a {type(wrapper).__name__} cannot be read around this model; import the model inside it")
+    alone = copy.copy(wrapper)
     if type(wrapper) is CalibratedClassifierCV:
-        own.calibrated_classifiers_ = [copy.copy(wrapper.calibrated_classifiers_[0])]
-        own.calibrated_classifiers_[0].estimator = fitted.estimator
-        changed = _calibrated(fitted, own.calibrated_classifiers_[0].calibrators[0])
+        alone.calibrated_classifiers_ = [copy.copy(wrapper.calibrated_classifiers_[0])]
+        alone.calibrated_classifiers_[0].estimator = fitted.estimator
+        changed = _calibrated(fitted, alone.calibrated_classifiers_[0].calibrators[0])
     else:
-        own.estimator = own.estimator_ = fitted.estimator
-        changed = _with_threshold(fitted, own)
+        alone.estimator = alone.estimator_ = fitted.estimator
+        changed = _with_threshold(fitted, alone)
 
     def ask(rows: Any) -> ModelAnswers:
-        shares = None if changed.total.link is Link.NONE else own.predict_proba(rows)
-        return ModelAnswers(own.predict(rows), None, shares, changed.rounding)
+        shares = None if changed.total.link is Link.NONE else alone.predict_proba(rows)
+        return ModelAnswers(alone.predict(rows), None, shares, changed.rounding)
 
-    return replace(changed, estimator=own, ask=ask)
+    return replace(changed, estimator=alone, ask=ask)
 
 
 def _calibrated(fitted: Fitted, sigmoid: Any) -> Fitted:
@@ -101,9 +103,10 @@ def _calibrated(fitted: Fitted, sigmoid: Any) -> Fitted:
     name, total = type(fitted.estimator).__name__, fitted.total
     takes_logit = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
     has_scores = hasattr(fitted.estimator, "decision_function")
-    if total.calibration or total.link is Link.NONE or (takes_logit and total.link is Link.IDENTITY):
+    lacks_scores = total.link is Link.NONE and not has_scores
+    if total.calibration or lacks_scores or (takes_logit and total.link is Link.IDENTITY):
         raise Inexact(f"CalibratedClassifierCV works from this {name}'s probability in a way that a sum cannot state")
-    fitted = _with_one_score(fitted)
+    fitted = replace(_with_one_score(fitted), offsets=Offsets(False, fitted.offsets.count, fitted.offsets.evidence))
     slope, intercept = -float(sigmoid.a_), -float(sigmoid.b_)
     if total.link is Link.LOGISTIC and not has_scores and not takes_logit:
         if slope <= 0:
@@ -161,7 +164,7 @@ def _with_threshold(fitted: Fitted, wrapper: Any) -> Fitted:
             "a forest's threshold can be written as rules only for its second class, as the first one's share is "
             "rounded apart; leave pos_label out, and give the threshold for the second class"
         )
-    on_scores = wrapper.response_method == "decision_function"
+    on_scores = wrapper.response_method == "decision_function" or not hasattr(fitted.estimator, "predict_proba")
     threshold = wrapper.best_threshold_ if is_tuned else wrapper.threshold
     if isinstance(threshold, str):
         threshold = 0.0 if on_scores else 0.5
@@ -177,8 +180,7 @@ def _with_threshold(fitted: Fitted, wrapper: Any) -> Fitted:
 
 def _from_on(gives_second: Callable[[NDArray[np.float64]], Any]) -> Bound:
     last = last_at_most(gives_second, np.zeros(1)).clip(-1e300, 1e300)[0]
-    options = Bound(float(last), closed=False), Bound(float(np.nextafter(last, np.inf)), closed=True)
-    return min(options, key=lambda bound: len(repr(bound.value)))
+    return shortest_bound(float(last), is_upper=False)
 
 
 def _with_one_score(fitted: Fitted) -> Fitted:

@@ -20,7 +20,7 @@ from rulec.ensembles.introspection import classes_of, not_fitted, several_target
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values, holds_categories
 from rulec.ensembles.thresholds import at_most_as_float32, below_as_float32, last_at_most
 from rulec.importers.columns import Inexact, Inputs
-from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers
+from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers, Offsets
 from rulec.importers.integrity import damaged, xgboost_fault
 from rulec.tables.frames import as_table
 from rulec.tables.screening import apparent_codes, warn_of_spellings
@@ -81,6 +81,7 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
     band = _band(missing, inputs.is_sparse, sum(len(tree.left) for tree in trees))
     ask = partial(_ask, model, missing, classes, total)
     fitted = Fitted(trees, total, classes, ask, slots, code_sets, categories, band=band, notes=notes)
+    fitted = replace(fitted, offsets=_offsets(dump["learner"], forest["trees"][0], total))
     return replace(fitted, estimator=model, converters=converters, probability=partial(_output, stump))
 
 
@@ -96,7 +97,7 @@ def _forest(model: Any, learner: Json) -> tuple[Json, list[float]]:
     """The part of the dump that holds the trees, and dart's weight for each."""
     booster = learner["gradient_booster"]
     if booster["name"] == "gblinear":
-        raise Inexact("XGBoost's gblinear booster is a linear model, with no trees; fit it with booster='gbtree'")
+        raise Inexact("XGBoost's gblinear booster is not read; fit it with booster='gbtree', or use a scikit-learn GLM")
     if int(learner["learner_model_param"]["num_target"]) > 1:
         raise several_targets(model)
     forest = booster.get("gbtree", booster)["model"]
@@ -156,6 +157,52 @@ def _total(model: Any, learner: Json, stump: Any) -> tuple[Sum, tuple[Label, ...
     last = 0.0 if is_margin else float(np.float32(last_at_most(partial(_output, stump), np.array([0.5]))[0]))
     link = link if link is Link.LOGISTIC else Link.NONE
     return Sum(start, float32=True, link=link, cutoff=Bound(last, closed=False)), classes
+
+
+def _offsets(learner: Json, tree: Json, total: Sum) -> Offsets:
+    """A dump does not record a base_margin, but its first tree can betray one.
+
+    The base score is fitted to the labels, so a tree that starts from it finds its rows in balance at the root.
+    """
+    unknown = Offsets(are_taken=True, replaces_start=True)
+    settings, objective = learner["learner_model_param"], learner["objective"]
+    base = float(settings["base_score"].strip("[]").split(",")[0])
+    is_leaf = np.array(tree["left_children"]) == LEAF
+    if len(total.start) > 1 or settings.get("boost_from_average") != "1" or base == 0.5 or is_leaf.all():
+        return unknown
+    # Before 3.0, and under scale_pos_weight, the base score is one Newton step, which leaves a known `rest`.
+    start, name = total.start[0], objective["name"]
+    if name in ("binary:logistic", "reg:logistic"):
+        unit = base * (1 - base)  # the hessian of one row
+        rest = (0.5 + start / 4 - base) / unit
+    elif name == "count:poisson":
+        stiffness = math.exp(float(objective["poisson_regression_param"]["max_delta_step"]))
+        unit = base * stiffness
+        rest = (1 + start * stiffness - base) / unit
+    elif name in ("reg:gamma", "reg:tweedie"):
+        power = float(objective.get("tweedie_regression_param", {}).get("tweedie_variance_power", 2))
+        mean = (1 + start * (2 - power)) / ((1 - start * (power - 1)) or 1e-9)
+        unit, rest = 0.0, (mean - base) / ((mean * (power - 1) + (2 - power) * base) or 1e-9)
+    elif name == "reg:squarederror":
+        unit, rest = 0.0, 0.0
+    else:
+        return unknown
+    hessians = np.array(tree["sum_hessian"])
+    step = min(
+        abs(tree["base_weights"][0] - balance) for balance in (0.0, rest, rest * hessians[0] / (hessians[0] + 1))
+    )
+    gain = step**2 * hessians[0]
+    usual_gain = float(np.array(tree["loss_changes"])[~is_leaf].mean())  # which bounds what subsampling brings
+    is_off = gain > 4 * usual_gain or (total.link is not Link.IDENTITY and step > 0.25 and gain > usual_gain / 4 > 1)
+    if unit:  # without a margin or weights, each node holds a whole number of rows
+        counts = hessians / unit
+        is_whole = np.abs(counts - counts.round()) < 0.002 + 3e-7 * counts
+        if is_whole.all() and counts.min() < 1e5:
+            return replace(unknown, start_was_used=True)
+        is_off |= name == "count:poisson" and bool(is_whole[0]) and counts[0] < 1e5 and step < 1e-5
+    if is_off:
+        return replace(unknown, count=1, evidence="the first tree shows that this model was fitted with a base_margin")
+    return replace(unknown, start_was_used=step < 0.05 or gain < usual_gain / 4)
 
 
 def _output(stump: Any, margins: NDArray[np.float64]) -> NDArray[Any]:
