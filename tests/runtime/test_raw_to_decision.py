@@ -219,3 +219,8 @@ def test_a_weight_stands_beside_other_figures(figures):
     program = rulec.parse(f'{HEAD}list m\n  d: else "bad" [{figures}]\n')
     assert program.lists[0].default.weight == 2.5
     assert f"[{figures}]" in rulec.dumps(program)
+
+
+def test_explain_words_each_lists_reason_for_the_row():
+    lines = rulec.explain(rulec.parse(REASONED), {"a": [400, None], "b": [40, 40], "home": ["own", "own"]})
+    assert lines.loc[lines["list"] == "a", "reason"].tolist() == ["a is at most 500", "a is missing"]

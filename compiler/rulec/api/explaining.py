@@ -1,6 +1,7 @@
 """`rulec.explain`: the rules that hold for each row."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -21,6 +22,8 @@ from rulec_runtime.cards import bands
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Rule, RuleList, Sum, Vote
 from rulec_runtime.outputs import outputs_of
+from rulec_runtime.reasons import grounds_of
+from rulec_runtime.scorer import scorer_of
 from rulec_runtime.text import counted, format_condition, value_text
 
 _CELLS = 20_000_000  # rules times rows at a time, which bounds the memory
@@ -78,6 +81,7 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
     """
     about = _rule_columns(program)
     step = max(_CELLS // len(about), 1)
+    list_of = np.repeat(np.arange(len(program.lists)), [len(rule_list.all_rules) for rule_list in program.lists])
     extras = [output for output in outputs_of(program) if output.part in ("points", "card_reasons")]
     for start in range(0, max(table.row_count, 1), step):
         block = table.take(np.arange(start, min(start + step, table.row_count)))
@@ -88,6 +92,12 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
         lines.insert(0, "row", rows + start)
         lines.insert(1, "prediction", answers.predictions[rows])
         lines.insert(lines.columns.tolist().index("condition"), "decides", decides[rules, rows])
+        if program.card:
+            lines["reason"] = np.where(
+                rules < len(list_of),
+                _list_reasons(program, answers)[list_of.take(rules, mode="clip"), rows],
+                lines["reason"],
+            )
         first_term = sum(len(rule_list.all_rules) for rule_list in program.lists)
         for number, term in enumerate(program.terms, first_term):
             added = np.outer(answers.distances(term), term.slopes) + 0.0
@@ -96,6 +106,14 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
         more = {output.name: answers.column(output) for output in extras}
         more |= {name: values for name, values in derived.items() if name not in lines and name not in more}
         yield pd.concat([lines, pd.DataFrame({name: values[rows] for name, values in more.items()})], axis=1)
+
+
+def _list_reasons(program: Program, answers: Answers) -> NDArray[np.object_]:
+    """By list and row: the reason in the words that are true of that row."""
+    every = grounds_of(program)
+    split = replace(program, lists=tuple(grounds.cases for grounds in every))
+    cases = scorer_of(split).positions(dict(answers.columns), answers.count)
+    return np.array([np.array(grounds.texts, object)[case] for grounds, case in zip(every, cases, strict=True)], object)
 
 
 def _rule_columns(program: Program) -> pd.DataFrame:
@@ -109,7 +127,7 @@ def _rule_columns(program: Program) -> pd.DataFrame:
     for rule_list in program.lists:
         scored = bands(rule_list, program.card.rising) if program.card else []
         for rule, band in zip(rule_list.all_rules, scored, strict=False):
-            add(rule_list, rule, band.points, points_lost=band.loss, reason=band.reason if band.loss else None)
+            add(rule_list, rule, band.points, points_lost=band.loss)
         for rule in () if scored else rule_list.all_rules:
             is_added = isinstance(rule.outcome, tuple)
             add(rule_list, rule, value_text(rule.outcome) if is_added else rule.outcome, reason=rule.reason)
