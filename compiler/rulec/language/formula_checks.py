@@ -16,10 +16,9 @@ _WIDEST_POWER = 300  # of ten, in either direction, that a double holds with all
 _DIGITS = 16  # that a difference can lose
 
 
-def unknown_name(name: str, known: Collection[str]) -> str:
+def unknown_name(name: str, known: Collection[str], advice: str = "declare it with a 'feature' line") -> str:
     match = nearest(name, known)
-    advice = "declare it with a 'feature' line" if match is None else f"did you mean {name_text(match)}?"
-    return f"unknown feature {name_text(name)}; {advice}"
+    return f"unknown feature {name_text(name)}; {advice if match is None else f'did you mean {name_text(match)}?'}"
 
 
 def check_lets(lets: Sequence[Derived], features: Sequence[Feature]) -> Iterator[Finding]:
@@ -113,7 +112,7 @@ def _unknown(name: str, kinds: Mapping[str, Kind]) -> str:
         return (
             'there is no today, so that a row always gets the same answer; use a column, or a day such as "2024-01-31"'
         )
-    return unknown_name(name, kinds)
+    return unknown_name(name, kinds, "no column or derived value has that name")
 
 
 def _kind(formula: Formula, kinds: Mapping[str, Kind]) -> Kind:
