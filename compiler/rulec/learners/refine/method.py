@@ -86,7 +86,7 @@ def _value_position(task: Task, constraints: Constraints) -> int | None:
 def _best_list(task: Task, soft: SoftLabels, spec: Specification) -> Program:
     """On all the rows, a list may just pass a bound that it kept on the search's. Then tighter bounds are tried."""
     program, best_recall, refusal = None, -1.0, None
-    for found in annealed_lists(soft, task.table, spec):
+    for found in annealed_lists(soft, task, spec):
         try:
             stated = with_outcomes(spec.given.program(task, found.rules), task, soft, spec)
         except RulecError as error:

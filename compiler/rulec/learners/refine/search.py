@@ -14,12 +14,12 @@ from rulec.coverage.paths import walk
 from rulec.coverage.readable import readable
 from rulec.coverage.to_tests import from_tests, to_tests
 from rulec.ensembles.ensemble import Ensemble
-from rulec.ensembles.teacher import Teacher
 from rulec.learners.refine.annealing import CAUGHT, NO_CLASS, MarkovChain, PackedRows, Scoring, anneal
 from rulec.learners.refine.pruning import without_trims
 from rulec.learners.refine.soft_rows import Packing, labelled, samples
 from rulec.learners.refine.specification import BORROWED_ROWS, PRECISION_MARGIN, Specification
 from rulec.learners.soft_labels import SoftLabels
+from rulec.learners.task import Task
 from rulec.tables.table import Table
 from rulec_runtime.ir import Kind, Rule, Test
 
@@ -74,9 +74,9 @@ class Found:
     recall: float
 
 
-def annealed_lists(soft: SoftLabels, table: Table, spec: Specification) -> Iterator[Found]:
-    """The best list, with thresholds that suit `table`; then, at an operating point, ones for tighter bounds."""
-    search = _Search(soft, spec)
+def annealed_lists(soft: SoftLabels, task: Task, spec: Specification) -> Iterator[Found]:
+    """The best list, with thresholds that suit all the rows; then, at an operating point, ones for tighter bounds."""
+    search = _Search(soft, spec, task.trees)
     rows = search.packed_rows(search.few)
     chains = search.advance(rows, search.first_lists(rows), _SKETCH[1])
     rows = search.packed_rows(search.many)
@@ -97,11 +97,11 @@ def annealed_lists(soft: SoftLabels, table: Table, spec: Specification) -> Itera
         chains = search.advance(rows, chains[:1], _POLISH[-1] if tightening else _ZOOM)
         if not spec.imitates and not spec.constraints.point:
             chains = search.snap(chains[0])
-        yield Found(search.rules_of(chains[0], table), search.recall)
+        yield Found(search.rules_of(chains[0], task.table), search.recall)
 
 
 class _Search:
-    def __init__(self, soft: SoftLabels, spec: Specification) -> None:
+    def __init__(self, soft: SoftLabels, spec: Specification, trees: Ensemble | None) -> None:
         self._spec, self._soft = spec, soft
         self._rng = np.random.default_rng(spec.seed)
         self.recall = 0.0
@@ -113,15 +113,14 @@ class _Search:
         self._max_rules = max(min(spec.max_rules or usual, _MOST_RULES), len(spec.given.pins))
         self._given = from_tests([rule.tests for rule in self._rules], soft.cases.table)
         self._relevance = _relevance(soft, spec.constraints.features)
-        self._binning = self._with_given_tests(self._first_binning())
+        self._binning = self._with_given_tests(self._first_binning(_model_cuts(trees) if trees else {}))
         self._prices = _Prices.of(soft, spec, self.many.class_shares)
         self.scoring = self._prices.scoring(self._binning, self._max_rules)
 
-    def _first_binning(self) -> Binning:
+    def _first_binning(self, cuts: dict[int, list[float]]) -> Binning:
         cases, relevant = self._soft.cases, sorted(self._relevance, key=lambda at: -self._relevance[at])
         features = sorted({*relevant[:_MOST_FEATURES], *self._given.terms.feature.tolist()})
         table = replace(cases.table, ordered=cases.table.ordered.difference(self._given.terms.feature.tolist()))
-        cuts = _model_cuts(self._soft.teacher)
         axes = (
             column_bins(table, cases.repeats, at, cuts.get(at, ()), self._soft.telling.get(at, ())) for at in features
         )
@@ -339,12 +338,10 @@ class _Prices:
         return -sign if levels and levels[0] is True else sign
 
 
-def _model_cuts(teacher: Teacher) -> dict[int, list[float]]:
+def _model_cuts(trees: Ensemble) -> dict[int, list[float]]:
     """By feature, the thresholds of a model's trees: first those that they use most, and nearest their roots."""
-    if not isinstance(teacher, Ensemble):
-        return {}
-    paths = walk(teacher, _MODEL_DEPTH, max_trees=100)
-    splits = np.column_stack([teacher.nodes.feature[paths.split], teacher.nodes.threshold[paths.split]])
+    paths = walk(trees, _MODEL_DEPTH, max_trees=100)
+    splits = np.column_stack([trees.nodes.feature[paths.split], trees.nodes.threshold[paths.split]])
     distinct, which = np.unique(splits, axis=0, return_inverse=True)
     cuts: dict[int, list[float]] = {}
     for feature, threshold in distinct[np.argsort(-np.bincount(which, 0.5**paths.depth), kind="stable")].tolist():
