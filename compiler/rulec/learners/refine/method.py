@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,13 +56,19 @@ def learn(task: Task, options: RefineOptions) -> Learned:
         soft = replace(soft, expected=as_answers(soft.cases.goal))
     with progress.stage("searching for the best list"):
         program = given.with_round_bounds(_best_list(task, soft, spec), task.table)
+    place_blanks = None
     if len(task.target.classes) == 2 and can_teach and options.objective != "error":
         program = with_blanks_placed(program, task, soft.cases, spec)
+        place_blanks = partial(_with_raw_blanks_placed, spec=spec)
     program = replace(program, curve=_curve(program, cases, spec), notes=_notes(program, spec))
     given.warn_of_a_new_default(program, task)
     program = with_reasons(program, constraints.reasons, len(given.pins))
     given.warn_of_reasons(program)
-    return Learned(program, task.model or soft.teacher)
+    return Learned(program, task.model or soft.teacher, place_blanks=place_blanks)
+
+
+def _with_raw_blanks_placed(program: Program, task: Task, spec: Specification) -> Program:
+    return with_blanks_placed(program, task, distinct_cases(task), spec)
 
 
 def _uses_log_loss(task: Task, objective: str | None, can_teach: bool) -> bool:
