@@ -217,6 +217,7 @@ def test_a_date_that_is_left_out_shows_its_formula(tmp_path):
         ({"derive": {"r": "born + 1"}}, "date"),
         ({"derive": {"r": "bad + 1"}}, "bad"),
         ({"derive": {"debt": "income + 1"}}, "debt"),
+        ({"derive": {"bad": "income + 1"}}, "is the target"),
         ({"derive": ["debt / income"]}, "such as 'ratio = debt / income'"),
         ({"derive": {"r": len}}, "as text"),
         ({"special": {"buro": [-1]}}, "did you mean 'bureau'"),
@@ -262,6 +263,8 @@ def test_codes_are_told_from_zeros_caps_prices_and_negative_amounts(amounts, spi
 def test_found_codes_are_announced_and_can_be_declined():
     with pytest.warns(rulec.RulecWarning, match="special codes, not as amounts: -9, -1 in 'bureau'"):
         task_of(applications())
+    assert task_of(applications(), special="bureau=-1:No file").table.features[1].codes == (-1, -9)
+    assert task_of(applications(), special=["bureau=-1", "none"]).table.features[1].codes == (-1,)
     for special in (False, "none", "bureau=", {"bureau": []}):
         assert not any(feature.special for feature in task_of(applications(), special=special).features)
 

@@ -32,9 +32,10 @@ def declared(table: Table, options: ColumnOptions, earlier: Sequence[Feature] = 
         may_have_codes = guesses and options.finds_codes and not former and feature.kind is Kind.NUMBER
         if feature.name in options.special:
             feature = _with_codes(feature, options.special[feature.name])
-        elif may_have_codes and (codes := apparent_codes(table.values[position])):
-            found[feature.name] = codes
-            feature = replace(feature, special=tuple(map(SpecialCode, codes)))
+        if may_have_codes and options.special.get(feature.name) != ():
+            codes = [code for code in apparent_codes(table.values[position]) if code not in feature.codes]
+            found |= {feature.name: codes} if codes else {}
+            feature = replace(feature, special=(*feature.special, *map(SpecialCode, codes))) if codes else feature
         if feature.name in options.ordered:
             feature = _with_order(feature, table.levels[position], options.ordered[feature.name])
         elif feature.order or (guesses and feature.kind in (Kind.CATEGORY, Kind.INTEGER)):
@@ -77,15 +78,15 @@ def _as_declared(found: Feature, former: Feature, values: NDArray[np.float64]) -
 
 
 def _with_codes(feature: Feature, codes: tuple[SpecialCode, ...]) -> Feature:
+    """They add to those that it has. None at all says that it has none."""
     if codes and feature.kind is not Kind.NUMBER:
         raise RulecError(f"special codes are for numbers, but {feature.name!r} is a {feature.kind}")
     for code in codes:
         if any(low <= code.value <= high for low, high in feature.missing_ranges):
             raise RulecError(f"{number_text(code.value)} means missing in {feature.name!r}, so it cannot be a code too")
-    reasons = {code.value: code.reason for code in feature.special}
-    return replace(
-        feature, special=tuple(replace(code, reason=code.reason or reasons.get(code.value)) for code in codes)
-    )
+    known = {code.value: code for code in feature.special} if codes else {}
+    known |= {code.value: code for code in codes if code.reason or code.value not in known}
+    return replace(feature, special=tuple(known.values()))
 
 
 def _with_order(feature: Feature, levels: Sequence[Label], texts: Sequence[str]) -> Feature:

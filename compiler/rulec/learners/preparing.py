@@ -118,6 +118,8 @@ def prepare_task(
             )
             table = replace(table, features=features)
         raw, table = _beside_model(table, sources, lets, columns)
+    if goal.target.name in columns.options.derive:
+        raise RulecError(f"derive names {goal.target.name!r}, which is the target; give the derived value another name")
     check_declared_names(raw, columns.options)
     weights = case_weights(sample_weight, table.row_count)
     prepared = Task(table, goal, labels, teacher, weights, max_rules, max_conditions, seed)

@@ -29,7 +29,7 @@ _NEIGHBOURS = 10
 
 _LEAK = 0.975  # an AUC, or the share of the variance that is explained
 _LEAK_BINS = 50
-_LEAK_MIN_ROWS = 20  # of the rarer class
+_LEAK_MIN_ROWS, _LEAK_ROWS = 20, 5000  # of each of two classes, or else in all
 
 
 def learnable(table: Table, kept: Collection[str] = ()) -> Table:
@@ -98,7 +98,7 @@ def _is_running_number(table: Table, name: str) -> bool:
 
 def apparent_codes(values: NDArray[np.float64]) -> list[float]:
     """The values that plainly stand for something other than an amount: a spike such as -999, apart from the rest."""
-    if not np.isin(values[(values < 0) | (values >= _HIGH_CODES.min())], [*_LOW_CODES, *_HIGH_CODES]).any():
+    if np.fmin.reduce(values, initial=0) not in _LOW_CODES and np.fmax.reduce(values, initial=0) not in _HIGH_CODES:
         return []
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     first = int(np.isin(distinct, _LOW_CODES).argmin())
@@ -149,22 +149,23 @@ def _high_codes(distinct: NDArray[np.float64], counts: NDArray[np.intp], past: i
 def likely_leak(table: Table, name: str, labels: Labels) -> str | None:
     """A note, if the column alone nearly restates the target. Each half of the rows is judged by the other."""
     position, classes = table.position[name], len(labels.target.classes)
-    truth = labels.values[:, None] == np.arange(classes) if classes else labels.values[:, None]
-    if classes:
-        truth = truth[:, truth.any(axis=0)]
-    if truth.shape[1] < min(classes, 2) or (truth.sum(axis=0).min() if classes else len(truth)) < _LEAK_MIN_ROWS:
+    groups = [np.flatnonzero(labels.values == label) for label in range(2)] if classes == 2 else [np.arange(len(table))]
+    if min(map(len, groups)) < _LEAK_MIN_ROWS:
         return None
+    random = np.random.default_rng(0)
+    groups = [random.choice(rows, min(len(rows), _LEAK_ROWS), replace=False) for rows in groups]
+    sample = np.concatenate(groups)
+    truth = labels.values[sample, None] == np.arange(classes) if classes else labels.values[sample, None]
     values = table.values[position]
     if table.is_categorical[position]:
-        bins = table.codes(position) + 1
+        bins = np.unique(np.fmax(values[sample], -1), return_inverse=True)[1]
     else:
-        # Cuts among the rows of each class, so that a rare one has bins of its own.
-        groups = [values[rows] for rows in truth.T] if classes == 2 else [values]
-        shares = np.linspace(0, 1, max(2, min(_LEAK_BINS, min(map(len, groups)) // 5)))
-        cuts = [np.quantile(np.nan_to_num(group), shares, method="lower") for group in groups]
-        bins = np.where(np.isnan(values), 0, np.searchsorted(np.unique(np.concatenate(cuts)), values) + 1)
+        # Of two classes, each has its own cuts, so that a rare one has bins to itself.
+        shares = np.linspace(0, 1, min(_LEAK_BINS, min(map(len, groups)) // 5))
+        cuts = np.unique([np.quantile(np.nan_to_num(values[rows]), shares, method="lower") for rows in groups])
+        bins = np.where(np.isnan(values[sample]), 0, np.searchsorted(cuts, values[sample]) + 1)
     guessed = np.empty(truth.shape)
-    half = np.random.default_rng(0).random(len(bins)) < 0.5
+    half = random.random(len(bins)) < 0.5
     for known in (half, ~half):
         rows = np.bincount(bins[known], minlength=bins.max() + 1) + 1e-6
         for place, column in enumerate(truth.T):
