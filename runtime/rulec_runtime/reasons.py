@@ -104,6 +104,8 @@ def _losses_for(grounds: Grounds, texts: set[str | None]) -> tuple[float, ...]:
 
 
 def _grounds(rule_list: RuleList, losses: Sequence[float], program: Structure, from_average: bool) -> Grounds:
+    if not rule_list.rules:  # it treats every row alike, so it is a reason against none
+        return Grounds(rule_list, (losses[0] * 0,), (None,))
     rules = rule_list.all_rules
     names = {test.feature for rule in rules for test in rule.tests}
     feature = program.variables[names.pop()] if len(names) == 1 else None

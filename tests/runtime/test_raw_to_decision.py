@@ -224,3 +224,7 @@ def test_a_weight_stands_beside_other_figures(figures):
 def test_explain_words_each_lists_reason_for_the_row():
     lines = rulec.explain(rulec.parse(REASONED), {"a": [400, None], "b": [40, 40], "home": ["own", "own"]})
     assert lines.loc[lines["list"] == "a", "reason"].tolist() == ["a is at most 500", "a is missing"]
+
+
+def test_a_list_with_only_a_default_is_no_reason():
+    assert interpret(rulec.parse(CARD + "list none average 5\n  d: else 0\n"), {}).card_reasons == (None,) * 4
