@@ -99,6 +99,12 @@ def test_many_classes_lead_with_the_commonest_and_have_no_event(report):
     assert "Rows of rare found 100.0%" in report(text, X, y, positive_class="rare").text
 
 
+def test_of_two_common_classes_the_event_goes_by_its_name(report):
+    y = np.where(AGES < 52, "bad", "good")
+    assert "The event is bad" in report(VOTE, X, y).text
+    assert set(rulec.measure(rulec.parse(VOTE), X, y)["event"]) == {"bad"}
+
+
 def test_a_bare_yes_is_given_its_column(report):
     page = report(LIST.replace("bad", "yes").replace("good", "no"), X, Y.map({"bad": "yes", "good": "no"}))
     assert "Rows of risk = yes found" in page.text

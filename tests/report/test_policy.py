@@ -170,3 +170,13 @@ def test_compare_on_a_raw_table():
     options = {"derive": {"age": "years(born, applied)"}, "split_by": "applied", "methods": ["tree"]}
     frame = rulec.compare(OLD[:300], "outcome", **options)
     assert frame.attrs["splits"] == 1 and frame["auc"].notna().all()
+
+
+@pytest.mark.parametrize("outcomes", [OLD.outcome, is_bad(OLD).astype(int)])
+def test_a_card_with_no_scale_is_not_held_against_classes(report, outcomes):
+    head, _, lists = POLICY.partition("decide")[0].partition('  odds 50 at 600 double 20\n  flag "bad" below 560\n')
+    card = rulec.parse(head.replace('class "bad", "good"', "number") + lists)
+    for measuring in (report, rulec.evaluate, rulec.measure):
+        with pytest.raises(rulec.RulecError, match=r"no scale.*refresh"):
+            measuring(card, OLD, outcomes)
+    assert "bureau is the code -1 (No credit file) rose" in report(card, OLD, X_newer=NEW).text

@@ -6,12 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rulec.analysis.staleness import warn_if_stale
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
-from rulec.api.provenance import recorded_weights
+from rulec.api.provenance import recorded, recorded_weights
 from rulec.api.rows import (
     has_target,
     is_path,
@@ -69,6 +70,7 @@ def evaluate(
     warn_if_stale(program)
     if y is None and (model is None or has_target(X, program, options)):
         y = program.target.name
+    require_a_scale(program, X, y, options)
     weights = recorded_weights(program, with_names(X, program), options, weights_or_counts(sample_weight, counts))
     data = Data(y, ignore=(ignore,) if isinstance(ignore, str) else tuple(ignore), weights=weights)
     with progress.stage("evaluating"):
@@ -107,6 +109,7 @@ def measure(
     sample_weight = weights_or_counts(sample_weight, counts)
     if isinstance(rules, Program):
         X = with_names(X, rules)
+        require_a_scale(rules, X, y, options)
         sample_weight = recorded_weights(rules, X, options, sample_weight)
         batches = stream_rows(X, rules.inputs, options, truth_target(rules, X, y, options), y, sample_weight)
         return ProgramTally(rules, alone, positive_class).over(_noting_categories(rules, batches))
@@ -124,6 +127,24 @@ def measure(
         target = (as_labels(y, task) if task else rule_sets.labels_like(found, y)).target
     found = rule_sets.aimed(rule_sets.compacted(found), target)
     return RuleSetTally(found).over(stream_rows(X, rule_sets.inputs(found), options, found.target, y, sample_weight))
+
+
+def require_a_scale(program: Program, X: Any, y: Any, reading: Reading) -> None:
+    """An imported card may predict only its points, whose distance from a yes or a no means nothing."""
+    if y is None or not program.card or program.target.classes or recorded(program, "method"):
+        return
+    if isinstance(y, str) and not has_target(X, program, reading, y):
+        return
+    if is_path(X):
+        require_a_name(y)
+        outcomes = target_in(X, y, reading).classes
+    else:
+        outcomes = tuple(pd.Series(np.asarray(values_of(X, y), object).ravel()).dropna().unique())
+    if len(outcomes) == 2 and not all(isinstance(label, int | float) and abs(label) > 2 for label in outcomes):
+        raise RulecError(
+            "this card has no scale and no cut-off, so it states no risk to hold against two classes; "
+            "rulec refresh fits both to rows with known outcomes"
+        )
 
 
 def _noting_categories(program: Program, batches: Iterable[Dataset]) -> Iterator[Dataset]:

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.analysis.staleness import warn_if_stale
+from rulec.api.measuring import require_a_scale
 from rulec.api.models import rows_and_model
 from rulec.api.options import Data
 from rulec.api.provenance import learned_from, recorded, recorded_weights
@@ -202,6 +203,7 @@ def _cohort(
 ) -> tuple[Cohort, Teacher | None]:
     """Every row, whether or not it has an outcome yet."""
     y = _if_present(program, X, name, reading) if data.target is None else data.target
+    require_a_scale(program, X, y, reading)
     others = replace(data, target=None, ignore=(*data.ignore, y) if isinstance(y, str) else data.ignore)
     rows, model = rows_and_model(program, X, others, source, reading)
     labels = None

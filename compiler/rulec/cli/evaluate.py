@@ -1,7 +1,7 @@
 """`rulec evaluate`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,5 +26,7 @@ def run(
     """Measure rules as a whole: accuracy, AUC, Gini, KS, log loss and Brier, or RMSE and MAE; and each decision."""
     from rulec.api.measuring import evaluate
 
-    options = asdict(source) | asdict(reading) | {"ignore": ignore or (), "positive_class": positive_class}
+    options: dict[str, Any] = (
+        asdict(source) | asdict(reading) | {"ignore": ignore or (), "positive_class": positive_class}
+    )
     print(evaluate(file, path, target, sample_weight=weights, counts=counts, **options))

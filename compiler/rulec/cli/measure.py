@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,7 +34,7 @@ def run(
     from rulec.api.measuring import measure
     from rulec.cli.rule_tables import write_rules
 
-    options = asdict(reading) | {"alone": alone, "task": task, "positive_class": positive_class}
+    options: dict[str, Any] = asdict(reading) | {"alone": alone, "task": task, "positive_class": positive_class}
     frame = measure(file, path, target, sample_weight=weights, counts=counts, **options)
     write_rules(frame, output)
     overall = "".join(

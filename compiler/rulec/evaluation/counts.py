@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.analysis.monotonicity import positive_position
-from rulec.tables.labels import Labels, labels_for
+from rulec.tables.labels import Labels, event_position, labels_for
 from rulec.tables.table import Table
 from rulec.tables.weights import Weights
 from rulec_runtime.batch import Answers, evaluate
@@ -54,12 +54,13 @@ def rule_positions(answers: Answers) -> Iterator[NDArray[Any]]:
             yield scorer_of(finder).totals(dict(answers.columns), answers.count)[0].astype(np.intp)
 
 
-def event_position(program: Program, given: Any = None, class_rows: NDArray[Any] | None = None) -> int | None:
-    """Of the class that rates speak of: the one that is given or that the file names, or else the rarer of two."""
+def event_of(program: Program, given: Any = None, class_rows: NDArray[Any] | None = None) -> int | None:
+    """The position of the class that rates speak of: as given, as the file has it, or of two, as `learn` would pick."""
     has_two = len(program.target.classes) == 2
     has_rates = has_two and not program.combine and program.lists[0].default.rows is not None
     if given is not None or program.card or "positive_class" in dict(program.made) or has_rates:
         return positive_position(program, given)
     if not has_two:
         return None
-    return 1 if class_rows is None else int(class_rows[1] <= class_rows[0])
+    shares = np.full(2, 0.5) if class_rows is None else class_rows / class_rows.sum()
+    return event_position(Labels(program.target, np.repeat([0, 1], np.ceil(10_000 * shares).astype(np.intp))))

@@ -14,7 +14,7 @@ from rulec.base import progress
 from rulec.coverage.bitsets import Bits, all_rows, group_bits, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Terms
 from rulec.coverage.counting import Ids, cover, tally, totals
-from rulec.evaluation.counts import class_counts, event_position, rule_outcomes, rule_positions
+from rulec.evaluation.counts import class_counts, event_of, rule_outcomes, rule_positions
 from rulec.evaluation.metrics import losses
 from rulec.evaluation.rule_sets import RuleSet, predictions, tests_of
 from rulec.evaluation.weight_of_evidence import weight_of_evidence
@@ -239,7 +239,7 @@ class ProgramTally(_Tally):
 
     def frame(self) -> pd.DataFrame:
         program = self._program
-        event = event_position(program, self._event, self._class_rows)
+        event = event_of(program, self._event, self._class_rows)
         names: dict[str, Any] = {
             "rule_id": [rule.id for rule in self._rules],
             "condition": [format_condition(rule.tests) or "else" for rule in self._rules],
@@ -248,10 +248,9 @@ class ProgramTally(_Tally):
             names = {"list": [rule_list.name for rule_list in program.lists for _ in rule_list.all_rules]} | names
         if program.card:
             names["points"] = [points for rule_list in program.lists for points in points_of(rule_list)]
+        outcomes = None if isinstance(program.combine, Sum) else rule_outcomes(program)
         if program.card and event is not None:  # a band has no class of its own, so each is measured for the event
             outcomes = np.full(len(self._rules), event)
-        else:
-            outcomes = None if isinstance(program.combine, Sum) else rule_outcomes(program)
         frame = self._frame(names, [rule.length for rule in self._rules], outcomes)
         if event is not None:
             self._add_event_figures(frame, event)

@@ -11,7 +11,7 @@ import pandas as pd
 from rulec.base.text import Printable, amount_text, columns_text, figure_text, loss_text
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import assess, model_answers
-from rulec.evaluation.counts import event_position
+from rulec.evaluation.counts import event_of
 from rulec.evaluation.levels import in_classes_of
 from rulec.evaluation.measures import ProgramTally
 from rulec.evaluation.metrics import ClassQuality, Quality, headline
@@ -59,7 +59,7 @@ class Evaluation(Printable, Metrics):
         self.rows = found.rows
         self.model = None if found.model is None else Metrics(found.model)
         self.fidelity = None if found.fidelity is None else headline(found.fidelity)
-        position = event_position(program, event, getattr(found.rules, "actual", None))
+        position = event_of(program, event, getattr(found.rules, "actual", None))
         self.event = None if position is None else program.target.classes[position]
 
     @cached_property

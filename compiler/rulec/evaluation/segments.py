@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.assessment import model_answers
-from rulec.evaluation.counts import event_position, rule_outcomes, rule_positions
+from rulec.evaluation.counts import event_of, rule_outcomes, rule_positions
 from rulec.evaluation.intervals import Estimate, mean, root_mean_square, share, share_of
 from rulec.evaluation.metrics import Floats
 from rulec.evaluation.ranking import Discrimination, discrimination
@@ -120,7 +120,7 @@ class Scored:
         self.event = None
         if classes := program.target.classes:
             seen = self.truth[self.known] if len(self.known) else self.predictions
-            self.event = event_position(program, event, np.bincount(seen, minlength=len(classes)))
+            self.event = event_of(program, event, np.bincount(seen, minlength=len(classes)))
         self.risk = self._of_event(self.answers.probabilities)
         self.model_risk = self._of_event(None if of_model is None else of_model[1])
         self._by_rule: dict[int, list[Segment]] = {}

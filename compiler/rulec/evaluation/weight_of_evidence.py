@@ -13,5 +13,5 @@ def weight_of_evidence(events: ArrayLike, non_events: ArrayLike) -> tuple[NDArra
     counts = np.array([events, non_events], np.float64)
     of_events, of_others = counts / counts.sum(axis=1, keepdims=True).clip(np.finfo(np.float64).tiny)
     has_both = (counts > 0).all(axis=0)
-    weights = np.log(np.divide(of_others, of_events, out=np.ones(len(has_both)), where=has_both))
+    weights = np.log(np.divide(of_others, of_events, out=np.ones_like(of_events), where=has_both))
     return weights, (of_others - of_events) * weights + 0.0

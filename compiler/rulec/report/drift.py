@@ -207,7 +207,7 @@ class Drift:
         def line(shift: RuleShift) -> Line:
             return {
                 "Band" if is_additive(self.program) else "Rule": words(shift.title),
-                "If": shift.rule and condition(self.program, shift.rule, with_reason=False),
+                "If": condition(self.program, shift.rule, with_reason=False) if shift.rule else None,
                 "Newer rows": size(shift.newer),
                 **shift.share.cells("Share of rows"),
                 **(shift.rate.cells(self.rate_title) if len(self.after.known) else {}),
@@ -244,8 +244,8 @@ class Drift:
             yield f"Mean stated risk of {event}", whole.stated, percent
             yield f"Actual rate of {event}", whole.actual, percent
         yield "Share wrong", whole.error, percent
-        yield "AUC", scored.ranking and scored.ranking.auc, score
-        yield "KS", scored.ranking and scored.ranking.ks, score
+        yield "AUC", scored.ranking.auc if scored.ranking else None, score
+        yield "KS", scored.ranking.ks if scored.ranking else None, score
 
     def _list(self, position: int, places: Sequence[int]) -> ListShift:
         program = self.program
@@ -406,7 +406,8 @@ def _over_time(drifts: dict[str, Drift], position: int) -> tuple[str, str, list[
     if template.stability:
         totals: Cells = {"Line": words("PSI", "effect" if template.effect is not None else "")}
         for name, shift in shifts.items():
-            totals[name] = shift.stability and _index_cell(shift.stability, first.effect_words(shift.effect) or "")
+            assert shift.stability
+            totals[name] = _index_cell(shift.stability, first.effect_words(shift.effect) or "")
         lines.append(totals)
     return template.title, "", lines
 
@@ -416,7 +417,7 @@ def _index_cell(index: Stability, note: str = "") -> Cell:
 
 
 def _marked(shift: Shift) -> str | None:
-    return shift.after and shift.arrow * shift.is_beyond_chance + shift.style(shift.after.value)
+    return shift.arrow * shift.is_beyond_chance + shift.style(shift.after.value) if shift.after else None
 
 
 def _part_of_index(shift: Shift) -> float:

@@ -28,6 +28,7 @@ _TITLES = {
     "valley": "Risk has one valley in",
     "max_flagged": "Largest share to flag",
     "min_precision": "Least precision",
+    "never_missing": "Never missing when learned",
     "pin": "Pinned rules",
     "pinned_lists": "Lists with fixed bands",
     "only_pinned": "No other lists",

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from rulec.analysis.staleness import stale_rules
 from rulec.base.version import VERSION
 from rulec.ensembles.teacher import Teacher
-from rulec.evaluation.counts import event_position
+from rulec.evaluation.counts import event_of
 from rulec.evaluation.levels import in_classes_of
 from rulec.evaluation.segments import FEW_ROWS, Cohort, Grouping, Scored
 from rulec.evaluation.splits import repeated_rows
@@ -98,7 +98,7 @@ def report_html(
     scored = None
     if held_out is not None:
         scored = Scored(program, _cohort(program, held_out), model, positive_class, model_is_users)
-    event = scored.event if scored else event_position(program, positive_class)
+    event = scored.event if scored else event_of(program, positive_class)
     repeated = repeated_rows(scored.table, learned_from) if scored and learned_from is not None else repeated
     is_held_out = held_out_by_rulec and not repeated
     # Probabilities that were learned with weights say nothing about rows that are counted once each.
@@ -128,7 +128,7 @@ def report_html(
         **dict.fromkeys(("accuracy", "risk", "cutoffs", "groups", "drift", "periods", "findings")),
     }
     if scored:
-        later = newer and scored.on(_cohort(program, newer))
+        later = scored.on(_cohort(program, newer)) if newer else None
         values["accuracy"] = accuracy(scored, training and in_classes_of(program, training), training_weights, title)
         values["risk"] = risk_of(scored, title)
         values["cutoffs"] = cutoffs_sheet(scored)

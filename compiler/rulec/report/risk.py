@@ -49,7 +49,7 @@ def risk_of(scored: Scored, model_title: str) -> Risk | None:
         for name, title in _MEASURES.items()
     )
     known = scored.known
-    gap = model and auc_gap(rules, model, scored.truth[known] == scored.event, scored.weights_of(known))
+    gap = auc_gap(rules, model, scored.truth[known] == scored.event, scored.weights_of(known)) if model else None
     members = labelled_bands(scored, scored.risk)
     bands = list(map(scored.segment, members))
     return Risk(rules, model, gap, bands, sheet(measures), sheet(_gains(scored, scored.risk, members, bands)))
@@ -99,10 +99,10 @@ def _cutoffs(
     for level in _levels(scored, risk, present):
         below = risk[risk < level].max(initial=0) if is_stepped else level - min(level, 1 - level) / 200
         shortened = (Context(digits, ROUND_FLOOR).create_decimal(repr(level)) for digits in range(2, 18))
-        edge = next((edge for edge in shortened if float(edge) > below), Decimal(repr(level)))
-        threshold = f"risk of {(100 * edge).normalize():f}% or more"
-        yield threshold, risk >= float(edge), False
-        title = threshold if np.array_equal(risk >= float(edge), present) else title
+        least = next((number for number in shortened if float(number) > below), Decimal(repr(level)))
+        threshold = f"risk of {(100 * least).normalize():f}% or more"
+        yield threshold, risk >= float(least), False
+        title = threshold if np.array_equal(risk >= float(least), present) else title
     total = scored.program.combine
     if isinstance(total, Sum) and total.cutoff and scored.event is not None:
         title = f"risk above {100 * linked_row(total, [total.cutoff.value])[scored.event]:.4g}%"

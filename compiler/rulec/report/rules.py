@@ -95,7 +95,7 @@ def entries(program: Program, scored: Scored | None, event: int | None, is_compa
     def entry(position: int, place: int) -> RuleEntry:
         rule = program.lists[position].all_rules[place]
         segment = scored.by_rule(position)[place] if scored else None
-        observed = segment and (segment.right if len(classes) > 2 else segment.actual)
+        observed = None if segment is None else segment.right if len(classes) > 2 else segment.actual
         stated = rule.outcome if isinstance(rule.outcome, int | float) and not classes else None
         if rule.probabilities:
             stated = rule.probabilities[classes.index(rule.outcome) if len(classes) > 2 else event or 0]
@@ -241,10 +241,10 @@ def _rest_words(program: Program, rule_list: RuleList) -> str:
     if len(names) != 1:
         return "otherwise"
     feature = program.variables[names.pop()]
-    values = {**{code: code_words(feature, code) for code in feature.codes}, None: "a missing value"}
+    values = [*((code, code_words(feature, code)) for code in feature.codes), (None, "a missing value")]
     left = [
         name
-        for value, name in values.items()
+        for value, name in values
         if not any(all(holds(test, value, feature.codes) for test in rule.tests) for rule in rule_list.rules)
     ]
     return f"otherwise, including {joined(left)}" if left else "otherwise"
