@@ -105,6 +105,11 @@ def test_of_two_common_classes_the_event_goes_by_its_name(report):
     assert set(rulec.measure(rulec.parse(VOTE), X, y)["event"]) == {"bad"}
 
 
+def test_a_test_on_an_empty_set(report):
+    page = report(LIST.replace('{"own", "boat"}', "{}"), X, Y)
+    assert page.row("rules", "never")[0][0].endswith("and home has any value")
+
+
 def test_a_bare_yes_is_given_its_column(report):
     page = report(LIST.replace("bad", "yes").replace("good", "no"), X, Y.map({"bad": "yes", "good": "no"}))
     assert "Rows of risk = yes found" in page.text

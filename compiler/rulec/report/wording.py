@@ -108,6 +108,8 @@ def _members_words(test: Members, feature: Feature | None) -> str:
             return code_words(feature, member)
         return f"“{string_text(member)[1:-1]}”" if isinstance(member, str) else plain_text(member)
 
+    if not test.members:
+        return "has any value" if test.negated else "is in an empty set"
     order = feature.order if feature else ()
     places = [place for place, member in enumerate(order) if member in test.members]
     if len(places) == len(test.members) > 2 and places[-1] - places[0] == len(places) - 1:
