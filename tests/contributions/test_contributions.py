@@ -204,7 +204,10 @@ def test_the_terms_of_an_additive_model_count_for_their_raw_columns():
         "debt & kind": [-2, 0],
         "base": [9, 9],
     }
-    assert found.sum(axis=1).tolist() == rulec.predict(rulec.parse(ADDITIVE), pd.DataFrame(ADDITIVE_ROWS)).prediction.tolist()
+    assert (
+        found.sum(axis=1).tolist()
+        == rulec.predict(rulec.parse(ADDITIVE), pd.DataFrame(ADDITIVE_ROWS)).prediction.tolist()
+    )
 
 
 def reasons(program=MODEL, **options):
@@ -219,6 +222,12 @@ def test_reasons_explain_the_class_that_sounds_like_the_event():
     assert reasons(MODEL.replace('"bad", "good"', "0, 1"), reasons=True)[0] == []
 
 
+def test_the_reasons_of_a_number_say_what_raises_it_unless_low_is_the_risk():
+    text = MODEL.replace('class "bad", "good"', "number").replace("  link logistic\n  label cutoff > 0\n", "")
+    assert reasons(text, reasons=True)[0] == reasons(text, positive_class="low")[1] == []
+    assert reasons(text, positive_class="low")[0] == ["income", "housing", "debt"]
+
+
 def test_columns_with_one_phrase_count_together():
     phrases = {"debt": "Outgoings", "housing": "Outgoings", "absent": "Nothing"}
     assert reasons(reasons=phrases)[0] == ["income", "Outgoings"]
@@ -230,7 +239,9 @@ def test_the_commands(cli, tmp_path):
     rules.write_text(MODEL)
     ROWS.to_csv(data, index=False)
     phrases.write_text('column,reason\nincome,"=Low, for the amount"\n')
-    assert cli("contributions", rules, data, "--keep", "id").out.startswith("id,income,debt,housing,unused,base\n7,-1.57")
+    assert cli("contributions", rules, data, "--keep", "id").out.startswith(
+        "id,income,debt,housing,unused,base\n7,-1.57"
+    )
     assert ",income,housing,debt,\n" in cli("predict", rules, data, "--top-reasons").out
     assert ',"\'=Low, for the amount",housing,debt,\n' in cli("predict", rules, data, "--reasons", phrases).out
     verified = cli("verify", rules, "--to", "python", "--reasons", phrases).out

@@ -62,6 +62,7 @@ def test_catboost(classes):
     ("model", "classes"),
     [
         (tree.DecisionTreeRegressor(random_state=0), 0),
+        (tree.DecisionTreeClassifier(max_depth=5, random_state=0), 3),
         (ensemble.RandomForestClassifier(5, random_state=0), 3),
         (ensemble.ExtraTreesRegressor(3, random_state=0), 0),
         (ensemble.GradientBoostingClassifier(n_estimators=8, subsample=0.7, random_state=0), 2),

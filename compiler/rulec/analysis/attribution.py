@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base.names import class_position
+from rulec.base.options import require_choice
 from rulec.base.phrases import read_phrases
 from rulec_runtime.branches import shared_counts
 from rulec_runtime.cards import REASONS
@@ -178,7 +179,10 @@ def ranking_of(program: Structure, phrases: Any, positive_class: Any, is_needed:
     numbers: dict[str, int] = {}
     phrase_of = [numbers.setdefault(given.get(name, name), len(numbers)) for name in attribution.columns]
     score, sign = 0, 1
-    if program.target.classes or positive_class is not None:
+    if not program.target.classes:
+        require_choice("for a number, the positive class", positive_class or "high", ("high", "low"))
+        sign = -1 if positive_class == "low" else 1
+    else:
         event = _event(program, positive_class)
         score, sign = (event, 1) if attribution.classes else (0, 1 if event else -1)
     return Ranking(score, sign, tuple(numbers), tuple(phrase_of), _NOISE * attribution.size)

@@ -58,7 +58,7 @@ def _add_trees(tables: tuple[Any, ...], read: Callable[[slice], Values], found: 
         inputs = read(some)
         values = np.zeros((len(inputs), -(-len(inputs[0]) // _WIDTH) * _WIDTH))
         values[:, : len(inputs[0])] = inputs
-        _add_shapley(*tables, values, scratch, sums, cells[some])
+        _add_shapley(tables, values, scratch, sums, cells[some])
 
 
 @once_per_program
@@ -82,7 +82,7 @@ def _tables_of(program: Structure) -> tuple[Any, ...]:
     for count in range(1, most + 1):
         rules[count, :, :count] = quadrature(count)
     tests = plan.cuts[plan.flips], plan.flip_starts, 1.0 - plan.fails_missing
-    return np.array(trees, _TREE), forks, addends, rules, tests
+    return np.array(trees, _TREE), forks, addends, rules, *tests
 
 
 # A double for each of _WIDTH rows, in vector registers, with +, - and *.
@@ -129,18 +129,14 @@ def _flipped_up_to(builder: Any, ones: Any, values: Any, cut: Any) -> Any:
 
 @kernel
 def _add_shapley(
-    trees: Array,
-    all_forks: Array,
-    leaves: Array,
-    rules: Array,
-    tests: Any,
+    tables: Any,
     values: Array,
     scratch: Any,
     sums: Array,
     cells: Array,
 ) -> None:
     """For each tree and point, one pass down carries `reach`, and one pass up the `means`. No step depends on a row."""
-    cuts, cut_starts, passes_missing = tests
+    trees, all_forks, leaves, rules, cuts, cut_starts, passes_missing = tables
     follows, surprises, reach, means, kept = scratch
     inputs, vectors = values.ravel(), values.shape[1] // _WIDTH
     _store(follows, 0, _each(1.0))

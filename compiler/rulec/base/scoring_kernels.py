@@ -122,7 +122,7 @@ def _full_tree(depth: int) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _rank(address: int, count: int, cuts: Array, start: int, stop: int, ranks: Array) -> None:
+def _rank(address: Any, count: Any, cuts: Array, start: int, stop: int, ranks: Array) -> None:
     """A binary search for the doubles at an address, a step for all at a time. NaN ends past the last cut."""
     for row in range(U(count)):
         ranks[row] = start

@@ -28,10 +28,9 @@ _RESERVED = frozenset(
     """.split()  # noqa: SIM905
 )
 _LIKE_A_MACRO = re.compile(r"[^a-z]+|M_[^a-z]+(l|f\d*x?)")
-_OWN_NAMES = ("x", "row", "totals", "answer", "values", "add_up", "day_number", "take_largest", "read_values")
-_OWN_NAMES += ("found", "passes", "passed", "bit", "i")
-_PUBLIC = ("row", "answer", "classes", "predict", "explain", "predict_batch", "explain_batch")
-_PUBLIC += ("contributions", "contribute", "contribute_batch", "columns", "base")
+_OWN_NAMES = "x i row totals answer values found passes passed bit add_up day_number take_largest read_values".split()  # noqa: SIM905
+_PUBLIC = """row answer classes predict explain predict_batch explain_batch
+    contributions contribute contribute_batch columns base""".split()  # noqa: SIM905
 _TESTS_AT_ONCE = 32
 _LANES = 16  # rows whose contributions are worked out together
 _ESCAPES = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\"}

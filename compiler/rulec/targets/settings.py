@@ -9,7 +9,7 @@ from rulec_runtime.errors import RulecError
 
 FORMS = ("select", "view", "case", "self-check", "dbt", "dbt-test")
 PHRASES_HELP = "A CSV file with a column's name and its reason on each line."
-EVENT_HELP = "The class that the top reasons explain, if not the one that sounds like the event, or else the second."
+EVENT_HELP = "The class that the top reasons explain, if not the event; for a number, high (the default) or low."
 
 
 @dataclass(frozen=True)
