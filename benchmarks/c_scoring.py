@@ -68,9 +68,10 @@ def race(options: Namespace, folder: Path) -> list[object]:
     )
     program = rulec.load(folder / "model.rules")
     matrix = np.ascontiguousarray(coded.to_numpy()[np.random.default_rng(0).integers(len(coded), size=ROWS)])
-    rows = np.ascontiguousarray(matrix[:, [booster.feature_name().index(own.name) for own in program.inputs]])
+    rows = np.ascontiguousarray(matrix[:, [booster.feature_name().index(column.name) for column in program.inputs]])
 
-    source, waits = rulec.compile(program, "c"), [time.monotonic()]
+    source = rulec.compile(program, "c")
+    waits = [time.monotonic()]
     peer = import_module("lleaves").Model(str(folder / "model.txt"))
     peer.compile()
     waits.append(time.monotonic())
@@ -84,9 +85,9 @@ def race(options: Namespace, folder: Path) -> list[object]:
         runs.append(partial(explain_batch, built(source, flags, folder / f"{number}.so"), rows))
         waits.append(time.monotonic())
         assert np.array_equal(runs[-1]()["score"], scores)
-    own, peers, *ours = np.min([[cpu_seconds(run) for run in runs] for _ in range(ROUNDS)], axis=0)
+    library, peers, *ours = np.min([[cpu_seconds(run) for run in runs] for _ in range(ROUNDS)], axis=0)
     model = f"{trees} trees of {leaves} leaves, categories as {'sets' if categories else 'numbers'}"
-    ratios = [f"{peers / seconds:.1f}" for seconds in (own, *ours)]
+    ratios = [f"{peers / seconds:.1f}" for seconds in (library, *ours)]
     return [model, f"{ROWS / peers:,.0f}", *ratios, "; ".join(f"{wait:.0f}" for wait in np.diff(waits))]
 
 

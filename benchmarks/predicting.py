@@ -47,8 +47,8 @@ sys.exit(bool(status))
 
 def data_set(folder: Path, name: str) -> tuple[pd.DataFrame, Any, pd.DataFrame]:
     """Rows and labels to fit, and other rows to score. Text becomes numbers, unless the name asks for categories."""
-    parts = [load(folder, own) for own in (["magic"] if name == "magic" else ["adult-train", "adult-test"])]
-    X, y = (pd.concat(own, ignore_index=True) for own in zip(*parts, strict=True))
+    parts = [load(folder, part) for part in (["magic"] if name == "magic" else ["adult-train", "adult-test"])]
+    X, y = (pd.concat(part, ignore_index=True) for part in zip(*parts, strict=True))
     for column in X.select_dtypes(exclude="number"):
         X[column] = X[column].astype("category") if "categories" in name else pd.factorize(X[column], sort=True)[0]
     held = np.arange(len(X)) % 3 == 2
@@ -125,12 +125,13 @@ def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame, roug
     The `rough` ones need to only on most rows: oneDAL sends some values near a threshold the other way.
     """
     first, *others = (np.asarray(scorer(X)) for scorer in scorers)
-    assert all(np.allclose(first > 0.5 if own.dtype.kind == "i" else first, own, atol=1e-5) for own in others)
+    assert all(np.allclose(first > 0.5 if found.dtype.kind == "i" else first, found, atol=1e-5) for found in others)
     assert all(np.isclose(first, scorer(X), atol=1e-5).mean() > 0.98 for scorer in rough)
     rounds = 2 if len(X) >= ROWS else 7
 
     def seconds(scorer: Callable[[pd.DataFrame], Any]) -> float:
-        start, calls = time.process_time(), 0
+        start = time.process_time()
+        calls = 0
         while not calls or time.process_time() < start + LEAST_SECONDS:
             scorer(X)
             calls += 1
@@ -139,8 +140,8 @@ def race(scorers: Sequence[Callable[[pd.DataFrame], Any]], X: pd.DataFrame, roug
     return list(np.min([list(map(seconds, [*scorers, *rough])) for _ in range(rounds)], axis=0))
 
 
-def times(peer: float, own: float) -> str:
-    return f"{peer / own:.{1 if peer > own else 2}f}x"
+def times(peer: float, ours: float) -> str:
+    return f"{peer / ours:.{1 if peer > ours else 2}f}x"
 
 
 def lightgbm(folder: Path, keep: Path, llvmlite: Path) -> None:
@@ -174,7 +175,8 @@ def others(folder: Path, keep: Path) -> None:
     for library in ("XGBoost", "CatBoost", "forest"):
         for name in ("adult", "magic"):
             case = Case(folder, keep, library, name)
-            model, X = case.model, case.rows(ROWS)
+            model = case.model
+            X = case.rows(ROWS)
 
             def peer(X: pd.DataFrame, model: Any = model, library: str = library) -> Any:
                 if library == "XGBoost":
@@ -205,9 +207,10 @@ def threads(folder: Path, keep: Path) -> None:
 
 
 def file(folder: Path, keep: Path) -> None:
-    case, rows = Case(folder, keep, "LightGBM", "adult"), []
+    case = Case(folder, keep, "LightGBM", "adult")
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        rules, data, ours, theirs = (Path(scratch, own) for own in ("m.rules", "d.parquet", "a.parquet", "b.parquet"))
+        rules, data, ours, theirs = (Path(scratch, part) for part in ("m.rules", "d.parquet", "a.parquet", "b.parquet"))
         rules.write_text(rulec.dumps(case.program))
         case.shares(case.rows(20 * ROWS))
         in_rulec = ("`rulec predict`", "-m", "rulec", "predict", rules, data, "-o", ours)

@@ -48,7 +48,9 @@ def random_columns(rows: int) -> dict[str, Any]:
 
 
 def in_numpy(rules: Naive, rows: int = 5_000_000) -> list[Result]:
-    program, columns, generated = as_program(rules), random_columns(rows), dict[str, Any]()
+    program = as_program(rules)
+    columns = random_columns(rows)
+    generated = dict[str, Any]()
     exec(rulec.compile(program, "python"), generated)
 
     def select() -> Any:
@@ -68,8 +70,8 @@ def in_numpy(rules: Naive, rows: int = 5_000_000) -> list[Result]:
         "generated `predict_batch`, two threads": generated["predict_batch"],
     }
     assert all(np.array_equal(predict(columns), select()) for predict in ours.values())
-    peer, *own = best_in_turns([select, *(partial(predict, columns) for predict in ours.values())], ROUNDS)
-    return [(name, rows, "`numpy.select`", peer, seconds) for name, seconds in zip(ours, own, strict=True)]
+    peer, *times = best_in_turns([select, *(partial(predict, columns) for predict in ours.values())], ROUNDS)
+    return [(name, rows, "`numpy.select`", peer, seconds) for name, seconds in zip(ours, times, strict=True)]
 
 
 def in_java(rules: Naive, rows: int = 1_000_000) -> list[Result]:

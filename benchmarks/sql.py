@@ -32,8 +32,8 @@ def program() -> rulec.Program:
 
 
 def by_hand(output: str) -> str:
-    *values, default = (repr(own) if isinstance(own, str) else f"{own}::float8" for own in OUTPUTS[output])
-    arms = (f"WHEN {condition(tests, ' AND ')} THEN {own}" for (tests, _), own in zip(RULES, values, strict=True))
+    *values, default = (repr(value) if isinstance(value, str) else f"{value}::float8" for value in OUTPUTS[output])
+    arms = (f"WHEN {condition(tests, ' AND ')} THEN {value}" for (tests, _), value in zip(RULES, values, strict=True))
     return f"CASE {' '.join(arms)} ELSE {default} END"
 
 
@@ -46,7 +46,8 @@ def race(title: str, target: str, rows: int, rounds: int, execute: Callable[[str
     def run(sql: str) -> Any:
         return execute(sql).fetchall()
 
-    scored, names = f"({rulec.compile(program(), target)}) AS scored", list(OUTPUTS)
+    scored = f"({rulec.compile(program(), target)}) AS scored"
+    names = list(OUTPUTS)
     differs = " OR ".join(f"{name} <> {by_hand(name)}" for name in names)
     assert run(f"SELECT count(*) FROM {scored} WHERE {differs}") == [(0,)]
     execute(f"CREATE TABLE stored AS SELECT * FROM {scored}; ANALYZE")
@@ -69,7 +70,8 @@ def in_duckdb(rounds: int, rows: int = 5_000_000) -> list[str]:
 
 def in_postgres(rounds: int, rows: int = 1_000_000) -> list[str]:
     with postgres(None) as engine:
-        execute, columns = engine.connection.execute, ", ".join(f"random() AS x{n}" for n in range(FEATURES))
+        execute = engine.connection.execute
+        columns = ", ".join(f"random() AS x{n}" for n in range(FEATURES))
         execute(f"SELECT setseed(0); CREATE TABLE data AS SELECT {columns} FROM generate_series(1, {rows}); ANALYZE")
         return race(engine.version, "postgres", rows, rounds, execute)
 

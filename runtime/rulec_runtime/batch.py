@@ -78,14 +78,16 @@ class Answers:
     def decided(self) -> list[Positions]:
         """For each decision, the position of each row's rule."""
         outputs = {key_of(output): output for output in named_outputs(self.program).values()}
-        features, columns = self.program.variables | decision_features(self.program), dict(self.columns)
+        features = self.program.variables | decision_features(self.program)
+        columns = dict(self.columns)
         decided: list[Positions] = []
         for decision in resolved(self.program):
             for key in {test.feature for rule in decision.rules for test in rule.tests} - columns.keys():
                 is_decided = outputs[key].part == "decisions"
                 values = _look_up(*self.by_decision(outputs[key], decided)) if is_decided else self.column(outputs[key])
                 columns[key] = read_column(features[key], values)
-            undecided, position = np.ones(self.count, np.bool_), np.zeros(self.count, np.intp)
+            undecided = np.ones(self.count, np.bool_)
+            position = np.zeros(self.count, np.intp)
             for rule in decision.rules:
                 position += np.greater(undecided, _rule_mask(rule, features, columns), out=undecided)
             decided.append(position)
@@ -93,7 +95,8 @@ class Answers:
 
     @cached_property
     def predictions(self) -> NDArray[Any]:
-        combine, classes = self.program.combine, self.program.target.classes
+        combine = self.program.combine
+        classes = self.program.target.classes
         if combine is None:
             assert self.chosen is not None
             return _look_up(outcome_array([rule.outcome for rule in self.program.lists[0].all_rules]), self.chosen)
@@ -156,7 +159,8 @@ class Answers:
             losses[:, place] = direction * term.slopes[0] * self.distances(term)
             codes[:, place] = len(texts) + np.isnan(_operand(program, term.feature, self.columns))
             texts += term_texts(term, direction)
-        chosen, rows = np.empty((self.count, REASONS), np.int32), np.arange(self.count)
+        chosen = np.empty((self.count, REASONS), np.int32)
+        rows = np.arange(self.count)
         for place in range(REASONS):
             worst = rows * losses.shape[1] + losses.argmax(axis=1)
             chosen[:, place] = codes.take(worst) * (losses.take(worst) > 0)
@@ -182,7 +186,8 @@ def evaluate(program: Structure, data: Any) -> Answers:
         points = sums[:, 0].astype(np.int64 if is_whole else np.float64)
         return answers(scores=final_scores(combine, sums), reached=reached, points=points)
     if isinstance(combine, Vote):
-        votes, classes = scorer_of(program).totals(columns, count), list[Outcome](program.target.classes)
+        votes = scorer_of(program).totals(columns, count)
+        classes = list[Outcome](program.target.classes)
         candidates = np.array([classes.index(label) for label in (*combine.ties, program.lists[0].default.outcome)])
         return answers(chosen=candidates[np.where(votes.any(axis=0), votes.argmax(axis=0), -1)])
     return answers(chosen=scorer_of(program).positions(columns, count)[0])

@@ -71,9 +71,11 @@ def plan_of(program: Structure, levels: Mapping[str, Mapping[str, int]] | None =
     parents: list[int] = []
     exits: list[int] = []
     ends: list[int] = []
-    node_starts, rule_starts = [0], [0]
+    node_starts = [0]
+    rule_starts = [0]
     for rule_list in _lists(program):
-        before, path = len(tests) - 1, [0]
+        before = len(tests) - 1
+        path = [0]
         for position, (shared, rule) in enumerate(shared_counts(rule_list)):
             while len(path) > shared + 1:
                 exits[before + path.pop()] = position
@@ -96,13 +98,16 @@ def tally_of(program: Structure) -> Tally:
     combine = program.combine
     if isinstance(combine, Vote):
         ballots = _indices([combine.ties.index(rule.outcome) for rule in program.rules])
-        none, one = np.zeros(len(combine.ties), np.uint32), np.array([1, 0], np.uint32)
+        none = np.zeros(len(combine.ties), np.uint32)
+        one = np.array([1, 0], np.uint32)
         return Tally(none, one, ballots, np.zeros_like(ballots), _starts([1] * len(ballots)))
     assert isinstance(combine, Sum)
     precision = np.float32 if combine.float32 else np.float64
-    tables = [np.array([rule.outcome for rule in own.all_rules], precision).T for own in program.lists]
+    tables = [np.array([rule.outcome for rule in rule_list.all_rules], precision).T for rule_list in program.lists]
     totals = [
-        (own.slot or 0) + at for own, table in zip(program.lists, tables, strict=True) for at in range(len(table))
+        (rule_list.slot or 0) + at
+        for rule_list, table in zip(program.lists, tables, strict=True)
+        for at in range(len(table))
     ]
     terms = [term for table in tables for term in table]
     offsets = _starts(map(len, terms))[:-1]
@@ -112,7 +117,8 @@ def tally_of(program: Structure) -> Tally:
 
 def position_tally(plan: Plan) -> Tally:
     """A total for each list: the position of its deciding rule."""
-    longest, lists = int(np.diff(plan.rule_starts).max()), _starts([1] * plan.list_count)
+    longest = int(np.diff(plan.rule_starts).max())
+    lists = _starts([1] * plan.list_count)
     table = np.arange(longest + 1, dtype=np.min_scalar_type(longest))
     return Tally(np.zeros(plan.list_count, table.dtype), table, lists[:-1], np.zeros_like(lists[:-1]), lists)
 
@@ -145,11 +151,13 @@ class _Tests:
         return number
 
     def cuts(self) -> tuple[NDArray[np.float64], Indices, Indices, Indices]:
-        flip_starts = _starts(len(own) for _, _, own in self.numbers)
-        values = np.fromiter(chain.from_iterable(own for _, _, own in self.numbers), np.float64)
+        flip_starts = _starts(len(cuts) for _, _, cuts in self.numbers)
+        values = np.fromiter(chain.from_iterable(cuts for _, _, cuts in self.numbers), np.float64)
         columns = _indices([column for column, _, _ in self.numbers])[owners(flip_starts)]
         order = np.lexsort((values, columns))
-        values, columns, is_new = values[order], columns[order], np.ones(len(order), np.bool_)
+        values = values[order]
+        columns = columns[order]
+        is_new = np.ones(len(order), np.bool_)
         is_new[1:] = (values[1:] != values[:-1]) | (columns[1:] != columns[:-1])
         flips = np.empty(len(order), np.int32)
         flips[order] = np.cumsum(is_new) - 1

@@ -25,12 +25,15 @@ class Sieve:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._flip_ranks = [(own, plan.flips[plan.flip_starts[own] + at]) for at, own in _by_rank(plan.flip_starts)]
+        self._flip_ranks = [
+            (chosen, plan.flips[plan.flip_starts[chosen] + at]) for at, chosen in _by_rank(plan.flip_starts)
+        ]
         self._flipped = np.where(plan.fails_missing, _EVERYONE, np.uint64(0))[:, None]
 
         # Nodes are kept by depth, after one root for all lists.
         parents = np.append(0, np.where(plan.parents, plan.parents + plan.node_starts[owners(plan.node_starts)], 0))
-        depths, above = np.zeros(len(parents), np.intp), np.arange(len(parents))
+        depths = np.zeros(len(parents), np.intp)
+        above = np.arange(len(parents))
         while above.any():
             depths += above > 0
             above = parents[above]
@@ -43,7 +46,7 @@ class Sieve:
 
         # Lists are kept longest first, so that those that have an nth rule are a slice.
         ends = place[np.where(plan.ends, plan.ends + plan.node_starts[owners(plan.rule_starts)], 0)]
-        self._positions = [ends[plan.rule_starts[own] + at] for at, own in _by_rank(plan.rule_starts)]
+        self._positions = [ends[plan.rule_starts[lists] + at] for at, lists in _by_rank(plan.rule_starts)]
         self._list_places = np.argsort(np.argsort(-np.diff(plan.rule_starts), kind="stable"))
 
     def positions(self, values: Sequence[NDArray[np.float64]] | NDArray[np.float64], count: int) -> NDArray[Any]:
@@ -51,8 +54,8 @@ class Sieve:
         tests = self._failing_tests(values, -(-count // _WORD))
         nodes = np.empty((len(self._plan.tests) + 1, tests.shape[1]), np.uint64)
         nodes[0] = 0
-        for level, own, parents in self._depths:
-            np.bitwise_or(tests.take(own, 0), nodes.take(parents, 0), out=nodes[level])
+        for level, chosen, parents in self._depths:
+            np.bitwise_or(tests.take(chosen, 0), nodes.take(parents, 0), out=nodes[level])
         undecided = np.full((self._plan.list_count, tests.shape[1]), _EVERYONE)
         digits = np.zeros((len(self._positions).bit_length(), *undecided.shape), np.uint64)
         for number, ends in enumerate(self._positions, 1):
@@ -70,14 +73,15 @@ class Sieve:
     def _failing_tests(self, values: Sequence[NDArray[np.float64]] | NDArray[np.float64], words: int) -> Bits:
         cuts = self._plan.cuts[:, None]
         at_most = np.zeros((len(cuts), words), np.uint64)
-        packed, step = at_most.view(np.uint8), max(_COMPARED // (words * _WORD), 1)
+        packed = at_most.view(np.uint8)
+        step = max(_COMPARED // (words * _WORD), 1)
         for column, (first, last) in zip(values, pairwise(self._plan.cut_starts.tolist()), strict=True):
             for start in range(first, last, step):
                 some = slice(start, min(start + step, last))
                 packed[some, : (len(column) + 7) // 8] = np.packbits(column <= cuts[some], axis=1)
         tests = np.repeat(self._flipped, words, axis=1)
-        for own, flips in self._flip_ranks:
-            tests[own] ^= at_most.take(flips, 0)
+        for chosen, flips in self._flip_ranks:
+            tests[chosen] ^= at_most.take(flips, 0)
         return tests
 
 

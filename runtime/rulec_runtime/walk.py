@@ -21,7 +21,8 @@ class Walk:
 
     def __init__(self, plan: Plan) -> None:
         yes, no, self.roots = _successors(plan)
-        first, counts = plan.flip_starts[plan.tests], np.diff(plan.flip_starts)[plan.tests]
+        first = plan.flip_starts[plan.tests]
+        counts = np.diff(plan.flip_starts)[plan.tests]
         cuts = np.append(plan.cuts, np.nan)  # so that cut -1 is one that no value is at most
         flips = np.append(plan.flips, [-1, -1])
         forks = np.empty(len(yes), [("cut", np.int32), ("column", np.int32), ("next", np.int32, 2)])
@@ -62,24 +63,29 @@ class Walk:
     def positions(self, values: Any, count: int) -> NDArray[np.intp]:
         """By list and row, the position of the deciding rule."""
         inputs = np.asarray(values).reshape(-1)
-        both, size = np.concatenate([inputs, np.fmax(inputs, -np.inf)]), self.size
+        both = np.concatenate([inputs, np.fmax(inputs, -np.inf)])
+        size = self.size
         if count == 1 and size <= _MOST_FORKS_AT_ONCE:
             return self._of_one_row(both)[:, None] - size
         found = np.repeat(self.roots.astype(np.intp), count)
         for start in range(0, len(found), 2**14):
             walking = start + np.flatnonzero(found[start : start + 2**14] < size)
-            at, rows = found[walking], walking % count
+            at = found[walking]
+            rows = walking % count
             while len(at):
                 passes = both.take(self._columns.take(at) * count + rows) <= self._cuts.take(at)
                 at = self._next.take(at + at + passes)
                 if at.max() >= size:
                     found[walking] = at
                     going = np.flatnonzero(at < size)
-                    walking, at, rows = walking.take(going), at.take(going), rows.take(going)
+                    walking = walking.take(going)
+                    at = at.take(going)
+                    rows = rows.take(going)
         return found.reshape(-1, count) - size
 
     def _of_one_row(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
-        after, size = self._staying.copy(), self.size
+        after = self._staying.copy()
+        size = self.size
         np.add(self._no, self._turn * (values.take(self._columns) <= self._cuts), out=after[:size])
         at: NDArray[Any] = self.roots
         while at.min(initial=size) < size:
@@ -90,7 +96,8 @@ class Walk:
 
 def _successors(plan: Plan) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.int32]]:
     """Where a row goes if it passes each node, where if it fails, and where each list begins."""
-    node_lists, rule_lists = owners(plan.node_starts), owners(plan.rule_starts)
+    node_lists = owners(plan.node_starts)
+    rule_lists = owners(plan.rule_starts)
     leaves = ~(np.arange(len(plan.ends)) - plan.rule_starts[rule_lists])
     # Nodes are in the order in which the rules brought them, so a rule's own follow all those of the rules before.
     stops = plan.ends + plan.node_starts[rule_lists]

@@ -44,20 +44,22 @@ def scored(program, rows, way, copies=1):
         patch.setattr(accelerator, "modules", ["rulec.base.scoring_kernels"] * ("compiled" in way))
         prepared = scorer.scorer_of(program)
         prepared.walks = prepared.kernel_walks = "walk" in way
-        answers = evaluate(program, {own.name: [row[own.name] for row in rows] * copies for own in program.features})
+        answers = evaluate(
+            program, {column.name: [row[column.name] for row in rows] * copies for column in program.features}
+        )
         assert bool(scorer._loaded) == ("compiled" in way)
     return answers
 
 
 def assert_same(answers, expected):
     if answers.scores is None:
-        assert answers.predictions.tolist() == [own.prediction for own in expected]
+        assert answers.predictions.tolist() == [answer.prediction for answer in expected]
     else:
-        assert list(map(tuple, answers.scores.tolist())) == [own.scores for own in expected]
+        assert list(map(tuple, answers.scores.tolist())) == [answer.scores for answer in expected]
     if answers.rule_ids is not None:
-        assert answers.rule_ids.tolist() == [own.rule_id for own in expected]
+        assert answers.rule_ids.tolist() == [answer.rule_id for answer in expected]
     if answers.points is not None:
-        assert list(map(tuple, answers.card_reasons)) == [own.card_reasons for own in expected]
+        assert list(map(tuple, answers.card_reasons)) == [answer.card_reasons for answer in expected]
 
 
 @every_way
@@ -79,19 +81,21 @@ def large_model(float32):
     draw = random.Random(0)
 
     def test():
-        name, missing = draw.choice("xxxyck"), draw.random() < 0.3
+        name = draw.choice("xxxyck")
+        missing = draw.random() < 0.3
         if draw.random() < 0.05:
             return Missing(name, missing)
         if name in "ck":
             members = draw.sample(range(60), draw.randint(1, 40))
             return Members(name, tuple(map(str if name == "c" else int, members)), draw.random() < 0.5, missing)
-        low, high = (Bound(own / 8, draw.random() < 0.5) for own in sorted(draw.sample(range(-400, 400), 2)))
+        low, high = (Bound(eighths / 8, draw.random() < 0.5) for eighths in sorted(draw.sample(range(-400, 400), 2)))
         return Range(name, *draw.choice([(low, None), (None, high), (low, high)]), missing)
 
     def paths(leaves):
         if leaves == 1:
             return [()]
-        lead, first = test(), draw.randint(1, leaves // 2)
+        lead = test()
+        first = draw.randint(1, leaves // 2)
         return [(lead, *path) for path in paths(first)] + paths(leaves - first)
 
     def tree(leaves, slot):
@@ -103,7 +107,7 @@ def large_model(float32):
 
     kinds = {"x": Kind.NUMBER, "y": Kind.NUMBER, "c": Kind.CATEGORY, "k": Kind.INTEGER}
     lists = tuple(tree(leaves, draw.choice([None, 0, 2])) for leaves in (31, 1, 2, 256, 257, 700, 64, 5, 9, 33))
-    features = tuple(Feature(*own) for own in kinds.items())
+    features = tuple(Feature(*pair) for pair in kinds.items())
     program = Program(features, Target("t", ("a", "b", "c")), lists, Sum((0.1, 0.2, 0.3), float32))
     values = {"x": lambda: draw.randrange(-410, 410) / 8, "c": lambda: str(draw.randrange(70))}
     values |= {"y": values["x"], "k": lambda: draw.randrange(70)}
@@ -162,7 +166,8 @@ def test_trees_with_one_test_for_each_level_and_those_that_nearly_have(way):
 
 
 def test_a_program_is_prepared_once_and_neither_pickled_with_that_nor_kept_alive_by_it():
-    program, row = rulec.parse(CREDIT), {"age": [20], "monthly income": [1], "housing": ["rent"]}
+    program = rulec.parse(CREDIT)
+    row = {"age": [20], "monthly income": [1], "housing": ["rent"]}
     assert program.inputs
     before = pickle.dumps(program)
     assert program.predict(row).tolist() == ["bad"]

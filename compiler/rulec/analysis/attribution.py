@@ -139,7 +139,8 @@ def attribution_of(program: Structure) -> Attribution:
     _require_terms(program, plain)
     columns = _columns(program, [*owner.values(), *(" & ".join(names) for names in plain.values() if names)])
     column_of = {name: columns[title] for name, title in owner.items()}
-    trees, lookups = [], []
+    trees = []
+    lookups = []
     for position, rule_list in enumerate(program.lists):
         addends = _addends(program, rule_list).astype(precision).astype(np.float64) * factor
         scores = range(rule_list.slot or 0, (rule_list.slot or 0) + len(addends))
@@ -178,7 +179,8 @@ def ranking_of(program: Structure, phrases: Any, positive_class: Any, is_needed:
         raise RulecError(f"the reasons name none of the model's columns, such as {attribution.columns[0]!r}")
     numbers: dict[str, int] = {}
     phrase_of = [numbers.setdefault(given.get(name, name), len(numbers)) for name in attribution.columns]
-    score, sign = 0, 1
+    score = 0
+    sign = 1
     if not program.target.classes:
         require_choice("for a number, the positive class", positive_class or "high", ("high", "low"))
         sign = -1 if positive_class == "low" else 1
@@ -265,7 +267,8 @@ def _tree(rule_list: RuleList, column_of: dict[str, int]) -> tuple[list[Fork], i
     weights = [0.0] * count + [rule.weight or 0.0 for rule in rule_list.all_rules]
     for fork in reversed(range(count)):
         weights[fork] = weights[children[2 * fork]] + weights[children[2 * fork + 1]]
-    forks, most_columns = [], 0
+    forks = []
+    most_columns = 0
     reach = [1.0] * len(weights)
     last_turns: dict[int, dict[int, int]] = {0: {}}
     for fork, test in enumerate(tests):
@@ -284,7 +287,9 @@ def _tree(rule_list: RuleList, column_of: dict[str, int]) -> tuple[list[Fork], i
 
 def _links(rule_list: RuleList) -> Iterator[tuple[int, int, Test | None]]:
     """Each node after the link that leads to it: twice its parent's number, and 1 more for `no`."""
-    count, link, forks = len(rule_list.rules), -1, 0
+    count = len(rule_list.rules)
+    link = -1
+    forks = 0
     passed: list[int] = []
     for position, (shared, rule) in enumerate(shared_counts(rule_list)):
         if shared != len(passed) or forks + len(rule.tests) - shared > count:

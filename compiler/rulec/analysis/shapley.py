@@ -64,7 +64,8 @@ def _add_trees(tables: tuple[Any, ...], read: Callable[[slice], Values], found: 
 @once_per_program
 def _tables_of(program: Structure) -> tuple[Any, ...]:
     """The scorer's plan numbers a tree's nodes as `attribution` numbers its forks."""
-    attribution, plan = attribution_of(program), scorer_of(program).plan
+    attribution = attribution_of(program)
+    plan = scorer_of(program).plan
     trees: list[tuple[int, ...]] = []
     fork_count = leaf_count = 0
     for tree in attribution.trees:
@@ -138,7 +139,8 @@ def _add_shapley(
     """For each tree and point, one pass down carries `reach`, and one pass up the `means`. No step depends on a row."""
     trees, all_forks, leaves, rules, cuts, cut_starts, passes_missing = tables
     follows, surprises, reach, means, kept = scratch
-    inputs, vectors = values.ravel(), values.shape[1] // _WIDTH
+    inputs = values.ravel()
+    vectors = values.shape[1] // _WIDTH
     _store(follows, 0, _each(1.0))
     _store(reach, 0, _each(1.0))
     kept[0] = 1.0
@@ -163,7 +165,8 @@ def _add_shapley(
                 kept[fork.yes] = kept[fork.earlier] * fork.share
                 kept[fork.no] = kept[fork.earlier] * (1.0 - fork.share)
             for point in range(tree.points):
-                t, weight = rules[tree.points, 0, point], rules[tree.points, 1, point]
+                t = rules[tree.points, 0, point]
+                weight = rules[tree.points, 1, point]
                 for node in range(count):
                     fork = forks[node]
                     if fork.yes < count or fork.no < count:

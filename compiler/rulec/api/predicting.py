@@ -178,4 +178,4 @@ def _results(answers: Answers) -> dict[str, Written]:
 
 
 def _unpacked(batch: Batch) -> dict[str, Any]:
-    return {name: in_own_type(own) if isinstance(own, Copied) else unpacked(own) for name, own in batch.items()}
+    return {name: in_own_type(cells) if isinstance(cells, Copied) else unpacked(cells) for name, cells in batch.items()}

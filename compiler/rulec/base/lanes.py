@@ -48,8 +48,8 @@ def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], C
     def define(build: Callable[..., Any]) -> Callable[..., Any]:
         def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
             given = (
-                context.make_array(kind)(context, builder, own).data if isinstance(kind, types.Array) else own
-                for kind, own in zip(parameters, arguments, strict=True)
+                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+                for kind, value in zip(parameters, arguments, strict=True)
             )
             built = build(builder, *given)
             return context.get_dummy_value() if result is types.void else built
@@ -94,8 +94,11 @@ differing = operation(_lanes, _lanes, _lanes)(ir.IRBuilder.xor)
 @operation(types.uint64, types.intp, types.float64)
 def at_most(builder: Any, address: Any, cut: Any) -> Any:
     """A bit for each of the 64 doubles at an address. Masking each result is quicker than packing them."""
-    doubles, words = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(_WORD, 4)
-    start, cuts, bits = builder.inttoptr(address, doubles.as_pointer()), repeated(builder, cut, 4), words(None)
+    doubles = ir.VectorType(ir.DoubleType(), 4)
+    words = ir.VectorType(_WORD, 4)
+    start = builder.inttoptr(address, doubles.as_pointer())
+    cuts = repeated(builder, cut, 4)
+    bits = words(None)
     for run in range(15, -1, -1):
         holds = builder.fcmp_ordered("<=", builder.load(builder.gep(start, [_WORD(run)]), align=1), cuts)
         bits = builder.or_(
@@ -128,7 +131,8 @@ def append_byte(builder: Any, numbers: Any, digits: Any, is_later: Any) -> None:
     """
     sets = [builder.load(place_in(builder, digits, _VECTOR, digit), align=8) for digit in range(8)]
     for step, pattern in ((1, 0x55), (2, 0x33), (4, 0x0F)):
-        shift, mask = _VECTOR([step] * WORDS), _VECTOR([pattern * 0x0101010101010101] * WORDS)
+        shift = _VECTOR([step] * WORDS)
+        mask = _VECTOR([pattern * 0x0101010101010101] * WORDS)
         for low in (digit for digit in range(8) if not digit & step):
             swapped = builder.and_(builder.xor(builder.lshr(sets[low], shift), sets[low + step]), mask)
             sets[low + step] = builder.xor(sets[low + step], swapped)

@@ -55,7 +55,8 @@ def generate(flow: Flow, options: CodeOptions) -> str:
     total = writer.total()
     contributing = flow.contributions and _contributing(flow.contributions, writer)
     blocks = plan_blocks(flow, writer.levels, writer.literal)
-    fields, answer = {}, []
+    fields = {}
+    answer = []
     for output, value in flow.outputs.items():
         name = output.part if output.is_grouped else output_field(output.name, _RESERVED, "C")
         size, place = (f"[{len(flow.grouped(name))}]", f"[{output.place}]") if output.is_grouped else ("", "")

@@ -58,7 +58,9 @@ def plan_blocks(flow: Flow, levels: Mapping[str, Mapping[str, int]], literal: Ca
     for test, cuts in enumerate(flips):
         tests_of.setdefault(int(column_of_cut[cuts[0]]) if cuts else 0, []).append(test)
 
-    columns, numbers, most_bins = [], dict[int, int](), 0
+    columns = []
+    numbers = dict[int, int]()
+    most_bins = 0
     for column, tests in sorted(tests_of.items()):
         start, stop = plan.cut_starts[column : column + 2].tolist()
         edges = plan.cuts[start:stop].tolist() or [0.0]
@@ -85,7 +87,8 @@ def plan_blocks(flow: Flow, levels: Mapping[str, Mapping[str, int]], literal: Ca
 
 def _rules(plan: Plan) -> Iterator[list[int]]:
     """The tests of each rule, from its last node up to the root of its list."""
-    tests, parents = plan.tests.tolist(), plan.parents.tolist()
+    tests = plan.tests.tolist()
+    parents = plan.parents.tolist()
     for first, node in zip(plan.node_starts[owners(plan.rule_starts)].tolist(), plan.ends.tolist(), strict=True):
         path = []
         while node:

@@ -155,7 +155,9 @@ class _Lowering:
         return first
 
     def _of_dates(self, call: Call, name: str) -> Expression:
-        function, first, last = call.function, call.arguments[0], call.arguments[-1]
+        function = call.function
+        first = call.arguments[0]
+        last = call.arguments[-1]
         if function == "days":
             return _apply("-", self._part("day_number", last), self._part("day_number", first))
         if function in PLACES_IN:
@@ -311,7 +313,8 @@ class _Lowering:
     # Reasons
 
     def reasons(self) -> None:
-        program, direction = self._program, against(self._program)
+        program = self._program
+        direction = against(self._program)
         grounds = grounds_of(program)
         are_whole = not program.terms and all(isinstance(loss, int) for one in grounds for loss in one.losses)
         number = int if are_whole else float
@@ -397,9 +400,12 @@ class _Lowering:
         additions = list(self._plain_contributions())
         tests: dict[Test, int] = {}
         forks: list[tuple[int, int, int, int, float]] = []
-        trees, leaves, depth = [], list[float](), 0
+        trees = []
+        leaves = list[float]()
+        depth = 0
         for tree in attribution.trees:
-            root, count = len(forks), len(tree.forks)
+            root = len(forks)
+            count = len(tree.forks)
             depths = [1] * (2 * count + 1)
             for node, fork in enumerate(tree.forks):
                 yes, no = (root + child if child < count else ~(child - count) for child in (fork.yes, fork.no))

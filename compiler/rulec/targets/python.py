@@ -24,7 +24,8 @@ _RESERVED = ("row", "details", "totals", "np", "count", "block", "among", "posit
 
 
 def generate(flow: Flow, options: CodeOptions) -> str:
-    rows, batches = _RowWriter(flow, _RESERVED), _BatchWriter(flow)
+    rows = _RowWriter(flow, _RESERVED)
+    batches = _BatchWriter(flow)
     first = flow.prediction_steps
     context: dict[str, Any] = {
         "predicting": rows.lines(first),
@@ -138,7 +139,8 @@ class _RowWriter(Writer):
             yield from self._chain(term, leaves, MAX_NESTING)
 
     def _largest(self, step: TopK) -> Iterator[str]:
-        values, labels = self.namespace.fresh(step.name), self.namespace.fresh("labels")
+        values = self.namespace.fresh(step.name)
+        labels = self.namespace.fresh("labels")
         if len(step.results) == 1 and len(step.values) <= _MOST_COMPARED_IN_TURN:
             result = self.declare(step.results[0])
             for place, pair in enumerate(zip(step.values, step.labels, strict=True)):

@@ -133,7 +133,9 @@ def file_stem(code: CodeOptions) -> str:
 
 def generate_each(program: Program, targets: Iterable[str], code: CodeOptions) -> tuple[dict[str, str], dict[str, str]]:
     """By target: the source of those that can express the program, and why the others cannot."""
-    program, sources, refusals = validated(program), {}, {}
+    program = validated(program)
+    sources = {}
+    refusals = {}
     for target in targets:
         try:
             sources[target] = generate(program, target, code)

@@ -43,7 +43,8 @@ class Namespace:
         unaccented = unicodedata.normalize("NFKD", wish).encode("ascii", "ignore").decode()
         stem = re.sub(r"[^A-Za-z0-9]+", "_", unaccented).strip("_")[:60] or "column"
         stem = f"x_{stem}" if stem[0].isdigit() else stem
-        identifier, count = stem, 1
+        identifier = stem
+        count = 1
         while identifier in self._taken:
             count += 1
             identifier = f"{stem}_{count}"
@@ -53,7 +54,8 @@ class Namespace:
 
 def identifiers(names: Iterable[str], reserved: Collection[str] = ()) -> dict[str, str]:
     """An identifier for each name. A name that is one already keeps itself."""
-    names, namespace = list(names), Namespace(reserved)
+    names = list(names)
+    namespace = Namespace(reserved)
     in_order = sorted(names, key=lambda name: Namespace().fresh(name) != name)
     chosen = {name: namespace.fresh(name) for name in in_order}
     return {name: chosen[name] for name in names}
@@ -104,7 +106,8 @@ class Writer(ABC):
         return f"({text})" if self._binding(expression.operator) < within else text
 
     def applied(self, expression: Apply) -> str:
-        operator, operands = expression.operator, expression.operands
+        operator = expression.operator
+        operands = expression.operands
         self.uses.add(operator)
         binding = self._binding(operator)
         if form := self.format_of(operator):

@@ -34,7 +34,8 @@ class GccEngine:
 
     def run(self, jobs: Sequence[Job]) -> list[Outputs]:
         with TemporaryDirectory() as name:
-            folder, calls = Path(name), []
+            folder = Path(name)
+            calls = []
             for number, job in enumerate(jobs):
                 (folder / f"{number}.c").write_text(job.source, encoding="utf-8")
                 arguments = (
@@ -90,4 +91,4 @@ def _cells(job: Job) -> list[tuple[Any, ...]]:
             return math.nan if value is None else float(value)
         return value.encode() if isinstance(value, str) else None
 
-    return [tuple(cell(row[own.name], own.kind) for own in job.program.inputs) for row in job.rows]
+    return [tuple(cell(row[column.name], column.kind) for column in job.program.inputs) for row in job.rows]

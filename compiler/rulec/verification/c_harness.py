@@ -34,14 +34,19 @@ def structure(fields: Fields) -> Any:
 def call(
     path: str, prefix: str, inputs: Fields, outputs: Fields, cells: list[tuple[Any, ...]], shape: Shape | None
 ) -> dict[str, list[Any]]:
-    library, answer_type, label_type = ctypes.CDLL(path), structure(outputs), TYPES[outputs[0][1]]
+    library = ctypes.CDLL(path)
+    answer_type = structure(outputs)
+    label_type = TYPES[outputs[0][1]]
     repeated = cells * (_FEWEST_ROWS // max(len(cells), 1) + 1)
     rows = (structure(inputs) * len(repeated))(*repeated)
-    predictions, answers = (label_type * len(rows))(), (answer_type * len(rows))()
+    predictions = (label_type * len(rows))()
+    answers = (answer_type * len(rows))()
     library[f"{prefix}_predict_batch"](rows, ctypes.c_size_t(len(rows)), predictions)
     library[f"{prefix}_explain_batch"](rows, ctypes.c_size_t(len(rows)), answers)
-    predict, explain = library[f"{prefix}_predict"], library[f"{prefix}_explain"]
-    predict.restype, explain.restype = label_type, answer_type
+    predict = library[f"{prefix}_predict"]
+    explain = library[f"{prefix}_explain"]
+    predict.restype = label_type
+    explain.restype = answer_type
     singly = [explain(ctypes.byref(row)) for row in rows[: len(cells)]]
     found = {name: [getattr(answer, name) for answer in singly] for name, _ in outputs}
     found |= {f"{name}/batch": [getattr(answer, name) for answer in answers[: len(cells)]] for name, _ in outputs}

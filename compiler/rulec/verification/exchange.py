@@ -73,7 +73,8 @@ def place_harness(name: str, folder: Path) -> None:
 
 def encode_rows(job: Job) -> bytes:
     """All declared features, in order. One that is not tested is wholly missing."""
-    tested, blank = set(job.program.inputs), [None] * len(job.rows)
+    tested = set(job.program.inputs)
+    blank = [None] * len(job.rows)
     unused = "_" * (
         1 + max((len(feature.name) for feature in tested), default=0)
     )  # its own name may be one that R cannot hold
@@ -111,7 +112,8 @@ def _text(text: str) -> bytes:
 
 
 def _token(token: str) -> Any:
-    kind, rest = token[0], token[1:]
+    kind = token[0]
+    rest = token[1:]
     if kind == "S":
         return bytes.fromhex(rest).decode(errors="replace")
     if kind == "D":

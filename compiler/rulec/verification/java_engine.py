@@ -30,7 +30,7 @@ class JavaEngine:
             folder = Path(name)
             place_harness("RulecHarness.java", folder)
             classes = [_class_of(job.source) for job in jobs]
-            sources = [own.replace(".", "/") + ".java" for own in classes]
+            sources = [name.replace(".", "/") + ".java" for name in classes]
             for number, (job, source) in enumerate(zip(jobs, sources, strict=True)):
                 (folder / source).parent.mkdir(parents=True, exist_ok=True)
                 (folder / source).write_text(job.source, encoding="utf-8")
@@ -43,7 +43,8 @@ class JavaEngine:
 
 
 def _class_of(source: str) -> str:
-    package, name = _PACKAGE.search(source), _CLASS.search(source)
+    package = _PACKAGE.search(source)
+    name = _CLASS.search(source)
     if name is None:
         raise CodeFailed("the file declares no public class")
     return f"{package[1]}.{name[1]}" if package else name[1]

@@ -63,5 +63,6 @@ def numbered(name: str, per_row: Sequence[Sequence[Any] | None]) -> Outputs:
 def by_output(answers: Sequence[Mapping[str, Any]]) -> Outputs:
     """From a record for each row, in which `probabilities` and `scores` are sequences."""
     columns = {name: [answer.get(name) for answer in answers] for name in (answers[0] if answers else ())}
-    shares, scores = columns.pop("probabilities", []), columns.pop("scores", [])
+    shares = columns.pop("probabilities", [])
+    scores = columns.pop("scores", [])
     return columns | numbered("probability", shares) | numbered("score", scores)

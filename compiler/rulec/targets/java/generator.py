@@ -87,7 +87,9 @@ class _Generator:
             self._prepare(step)
 
     def context(self, name: str) -> dict[str, Any]:
-        flow, layout, spelling = self._flow, self._layout, self._spelling
+        flow = self._flow
+        layout = self._layout
+        spelling = self._spelling
         label_type = JAVA_TYPES[flow.prediction.type]
         fields = list(map(self._field, flow.declared))
         reads = [self._field(feature)["read"] for feature in flow.inputs]
@@ -127,8 +129,10 @@ class _Generator:
     def _contributing(self, contributions: Contributions, name: str) -> dict[str, Any]:
         if name in ("Contributions", "Descent"):
             raise RulecError(f"the generated Java uses a class named {name} itself; choose another name")
-        spelling, layout = self._spelling, self._layout
-        attribution, ranking = contributions.attribution, contributions.ranking
+        spelling = self._spelling
+        layout = self._layout
+        attribution = contributions.attribution
+        ranking = contributions.ranking
 
         def numbers(stem: str, values: Any) -> str:
             text = spelling.numbers(list(values))
@@ -170,7 +174,8 @@ class _Generator:
         return values[0] if values else "null"
 
     def _field(self, feature: Feature) -> dict[str, Any]:
-        name, java_type = self._spelling.field[feature.name], field_type(feature)
+        name = self._spelling.field[feature.name]
+        java_type = field_type(feature)
         missing = "Double.NaN" if java_type == "double" else "null"
         also_missing = [f"{name} >= {low!r} && {name} <= {high!r}" for low, high in feature.missing_ranges]
         if feature.missing_members:
@@ -203,7 +208,8 @@ class _Generator:
             self._declared |= {key: spelling.namespace.fresh(key) for key in (step.name, f"{step.name} labels")}
 
     def _lines(self, steps: Iterable[Step], outputs: Iterable[Any]) -> list[str]:
-        spelling, steps = self._spelling, list(steps)
+        spelling = self._spelling
+        steps = list(steps)
         wanted = {*names_in(outputs), *(name for step in steps for name in step.needs)}
         lines = []
         for step in steps:
@@ -222,7 +228,8 @@ class _Generator:
     def _largest(self, step: TopK) -> Iterator[str]:
         spelling = self._spelling
         values, labels = (list(map(spelling.expression, items)) for items in (step.values, step.labels))
-        best, named = self._declared[step.name], self._declared[f"{step.name} labels"]
+        best = self._declared[step.name]
+        named = self._declared[f"{step.name} labels"]
         if len(step.results) == 1:  # without an array, since the prediction allocates nothing
             result = spelling.names[step.results[0].name]
             yield f"double {best} = {values[0]};"
@@ -257,7 +264,9 @@ class _Generator:
 
     def _total_in_array(self, total: Total) -> Iterator[str]:
         """A method can give back only one number, so lists that add to several have an array for each thread."""
-        layout, spelling, array_type = self._layout, self._spelling, f"{self._precision}[]"
+        layout = self._layout
+        spelling = self._spelling
+        array_type = f"{self._precision}[]"
         spelling.uses.add("addAll")
 
         def block(term: FirstMatch) -> Block:

@@ -61,15 +61,19 @@ class Layout:
         self.constants: dict[str, list[str]] = defaultdict(list)
         self.methods: dict[str, list[JavaMethod]] = defaultdict(list)
         self._uses: Counter[str] = Counter()
-        self._holder, self._holder_bytes, self._method_count = 0, 0, 0
+        self._holder = 0
+        self._holder_bytes = 0
+        self._method_count = 0
 
     def constant(self, java_type: str, stem: str, value: str, size: int) -> str:
         """Declare a constant whose initialiser takes `size` bytes, and give the expression that reads it."""
         size += 20
         if self._holder_bytes and self._holder_bytes + size > _CONSTANT_BYTES:
-            self._holder, self._holder_bytes = self._holder + 1, 0
+            self._holder = self._holder + 1
+            self._holder_bytes = 0
         self._holder_bytes += size
-        owner, name = f"Constants{self._holder}" if self._holder else "", f"{stem}_{self._number(stem)}"
+        owner = f"Constants{self._holder}" if self._holder else ""
+        name = f"{stem}_{self._number(stem)}"
         self.constants[owner].append(f"{java_type} {name} = {value}")
         return _qualified(owner, name)
 
@@ -77,7 +81,8 @@ class Layout:
         """Declare an empty static method."""
         group = self._method_count // _METHODS_PER_CLASS
         self._method_count += 1
-        owner, name = f"Rules{group}" if group else "", f"{stem}{self._number(stem)}"
+        owner = f"Rules{group}" if group else ""
+        name = f"{stem}{self._number(stem)}"
         declared = ", ".join(f"{java_type} {parameter}" for parameter, java_type in parameters.items())
         method = JavaMethod(f"{returns} {name}({declared})", f"{_qualified(owner, name)}({', '.join(parameters)})")
         self.methods[owner].append(method)

@@ -30,9 +30,11 @@ def first_match(match: FirstMatch, values: Sequence[str], spelling: Spelling) ->
 def tree(match: FirstMatch, result: Variable, spelling: Spelling) -> str:
     """The same for a term of a total, with the tests that its rules share as nested branches."""
     _refuse_if_long(match, spelling.dialect.nesting, spelling.dialect)
-    values, lines = spelling.literals(match.column(result)), []
+    values = spelling.literals(match.column(result))
+    lines = []
     for depth, place, tests, position in branches(match, spelling.dialect.nesting):
-        margin, value = "  " * (depth + 2), "" if position is None else f" {values[position]}"
+        margin = "  " * (depth + 2)
+        value = "" if position is None else f" {values[position]}"
         if tests:
             lines.append(
                 f"{margin}{'WHEN' if place else 'CASE WHEN'} {spelling.condition(tests, wraps=False)} THEN{value}"
@@ -84,7 +86,8 @@ def count(terms: Sequence[FirstMatch], spelling: Spelling) -> str:
 
 def added(start: str, trees: Sequence[tuple[str, str]], dialect: Dialect, single: bool) -> str:
     """The start plus each of the trees, which come with their titles."""
-    double, real = dialect.double, dialect.single
+    double = dialect.double
+    real = dialect.single
     if not single:
         return start + "".join(f"\n  + -- {title}\n{tree}" for title, tree in trees)
     if dialect.rounding == "native":
@@ -112,7 +115,8 @@ def groups(terms: Iterable[FirstMatch], size: int, dialect: Dialect) -> Iterator
         more = _words(term, dialect.nesting) if dialect.most_words else 0
         if len(group) == size or (group and words + more > (dialect.most_words or 0)):
             yield group
-            group, words = [], 0
+            group = []
+            words = 0
         group.append(term)
         words += more
     yield from [group] if group else []

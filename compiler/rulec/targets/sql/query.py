@@ -48,7 +48,9 @@ class Query:
         self.staging = dialect.decision if flow.only_match else dialect.stages
         self.stages: list[list[Selected]] = []
         self.answers: list[list[str]] = []
-        self._flow, self._dialect, self._names = flow, dialect, names
+        self._flow = flow
+        self._dialect = dialect
+        self._names = names
         self._spelling = Spelling(flow, dialect, "t.")
         self._namespace = Namespace(name.removeprefix(names.working) for name in names.scores)
         self._stage = dict.fromkeys(self._spelling.features, 0)  # by variable, the number of stages that it needs
@@ -122,7 +124,8 @@ class Query:
             self._set(variable, sql, after)
 
     def _let(self, step: Let) -> None:
-        result, after = step.result, self._after(step.needs)
+        result = step.result
+        after = self._after(step.needs)
         sql = self._spelling.with_reads(self._spelling.expression(step.value), step.needs)
         if result.name in self._fixed:
             sql = self._dialect.sealed_score.format(sql) if self._flow.total else sql
@@ -154,7 +157,8 @@ class Query:
         """The CASE gives the first result itself, if that tells the others. Otherwise it gives the rule's number."""
         if any(self._extends(match, *keyed) for keyed in self._keyed):
             return
-        spelling, first = self._spelling, match.results[0]
+        spelling = self._spelling
+        first = match.results[0]
         keys = spelling.literals(match.column(first))
         is_telling = first.type in (Type.WHOLE, Type.NUMBER) and _tell(keys, match.table)
         keys = keys if is_telling else [str(number) for number in range(1, len(keys) + 1)]
@@ -171,7 +175,8 @@ class Query:
     def _extends(self, match: FirstMatch, earlier: FirstMatch, key: str, keys: list[str], after: int) -> bool:
         """Write a list that only sets some cases of an earlier one's rules apart, without repeating its tests."""
         extra = len(match.table) - len(earlier.table)
-        cases, spelling = match.rules.rules[:extra], self._spelling
+        cases = match.rules.rules[:extra]
+        spelling = self._spelling
         place = {rule.id: position for position, rule in enumerate(earlier.rules.all_rules, extra)}
         if (
             extra <= 0
@@ -198,7 +203,9 @@ class Query:
         return layouts.switch(key, pairs.items()) if pairs else self._output(Constant(None))
 
     def _total(self, total: Total) -> None:
-        dialect, spelling, after = self._dialect, self._spelling, self._after(total.needs)
+        dialect = self._dialect
+        spelling = self._spelling
+        after = self._after(total.needs)
         if total.single and not dialect.rounding:
             raise RulecError(
                 f"{dialect.title} has no single precision, so it cannot add up a float32 sum exactly; "
@@ -224,9 +231,11 @@ class Query:
         spelling.shared = {}
 
     def _add_up(self, result: Variable, start: float, terms: list[FirstMatch], single: bool, after: int) -> None:
-        dialect, spelling = self._dialect, self._spelling
+        dialect = self._dialect
+        spelling = self._spelling
         size = _ROUNDED_TERMS_PER_STAGE if single and dialect.rounding != "native" else _TERMS_PER_STAGE
-        so_far, stage = spelling.number(start), after + dialect.column_per_list
+        so_far = spelling.number(start)
+        stage = after + dialect.column_per_list
         for group in layouts.groups(terms, size, dialect):
             trees = [(comment(term.rules.name), layouts.tree(term, result, spelling)) for term in group]
             if dialect.column_per_list:
@@ -243,13 +252,15 @@ class Query:
         self._set(result, so_far, stage if terms else 0)
 
     def _largest(self, step: TopK) -> None:
-        spelling, after = self._spelling, self._after(step.needs)
+        spelling = self._spelling
+        after = self._after(step.needs)
         values = [spelling.expression(value, 2) for value in step.values]
         labels = list(map(spelling.expression, step.labels))
         if len(step.results) == 1:
             largest = layouts.greatest(values, self._dialect)
             if len(values) > _MOST_INLINE_VALUES:
-                largest, after = self._column(f"most {step.name}", largest, after), after + 1
+                largest = self._column(f"most {step.name}", largest, after)
+                after = after + 1
             self._give(step.results[0], layouts.switch(largest, zip(values, labels, strict=True)), after)
         elif sorting := self._dialect.sorting:
             ranked = self._column(f"by {step.name}", layouts.ranked(values, labels, sorting), after)

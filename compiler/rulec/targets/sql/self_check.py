@@ -27,7 +27,8 @@ def self_check(
     program: Program, flow: Flow, dialect: Dialect, names: OutputNames, scoring: str, keep: Sequence[str] = ()
 ) -> str:
     """`scoring` is a SELECT from `WITNESSES` that passes its columns through. Those in `keep` are there, as NULL."""
-    spelling, outputs = Spelling(flow, dialect, "t."), names.columns
+    spelling = Spelling(flow, dialect, "t.")
+    outputs = names.columns
     unread = [name for name in dict.fromkeys(keep) if name not in spelling.features]
     rows = [row for row in find_witnesses(program).rows if all(_is_held(value, dialect) for value in row.values())]
     count = min(len(rows), _MOST_ROWS, max(_MOST_ROW_RULES // (len(program.rules) + 1), _FEWEST_ROWS))
@@ -46,7 +47,8 @@ def self_check(
         table.append([str(len(table) + 1), *cells])
 
     columns = witness_columns(program, names)
-    given, expected = columns[: -len(outputs)], columns[-len(outputs) :]
+    given = columns[: -len(outputs)]
+    expected = columns[-len(outputs) :]
     pairs = {
         output: (f"t.{quoted(name, dialect)}", f"t.{quoted(wanted, dialect)}")
         for (output, name), wanted in zip(outputs.items(), expected, strict=True)

@@ -64,7 +64,8 @@ class Spelling(Writer):
 
     def long_reads(self) -> dict[str, str]:
         """The operands of formulas that deserve a working column: dates, and numbers whose NaN must become NULL."""
-        nan, reads = self.dialect.nan, {}
+        nan = self.dialect.nan
+        reads = {}
         operands = {name for step in self.flow.steps if isinstance(step, Let) for name in step.needs}
         for name, feature in self.features.items():
             if feature.kind.is_date:
@@ -107,10 +108,12 @@ class Spelling(Writer):
 
     def alone(self, test: Test) -> str:
         """A bound is one comparison once an infinity stands in for missing, and the engine shares that work."""
-        nan, infinities = self._nan(test), self.dialect.infinities
+        nan = self._nan(test)
+        infinities = self.dialect.infinities
         if not isinstance(test, Range) or (test.lower and test.upper) or test.or_codes or not (nan and infinities):
             return self.condition([test], wraps=False)
-        x, stand_in = self.names[test.feature], infinities[bool(test.lower) == test.or_missing]
+        x = self.names[test.feature]
+        stand_in = infinities[bool(test.lower) == test.or_missing]
         return f"CASE WHEN {nan.negated.format(x)} THEN {x} ELSE {stand_in} END {comparisons(test, self.number)[0]}"
 
     def _nan(self, test: Test) -> Nan | None:
@@ -120,13 +123,16 @@ class Spelling(Writer):
     def _test(self, test: Test) -> tuple[str, str | None]:
         if parts := split_codes(test):
             return f"({' OR '.join(self.condition([part], wraps=False) for part in parts)})", None
-        x, kind, nan = self.names[test.feature], self.flow.tested[test.feature].kind, self._nan(test)
+        x = self.names[test.feature]
+        kind = self.flow.tested[test.feature].kind
+        nan = self._nan(test)
         missing = f"{x} IS NULL" + (f" OR {nan.test.format(x)}" if nan else "")
         not_nan = nan.negated.format(x) if nan else None
         if isinstance(test, Missing):
             return (not_nan or f"{x} IS NOT NULL") if test.negated else f"({missing})", None
         if isinstance(test, Members):
-            holds, passes_nan = self._among(x, kind, test.members, test.negated), test.negated
+            holds = self._among(x, kind, test.members, test.negated)
+            passes_nan = test.negated
         else:
             holds = " AND ".join(f"{x} {comparison}" for comparison in comparisons(test, self.number))
             passes_nan = test.upper is None and (nan is None or nan.order == "largest")
