@@ -87,3 +87,19 @@ def test_the_leaves_of_a_tree_weigh_as_much_as_its_rows(model):
     X, y = data()
     program = rulec.parse(rulec.dumps(rulec.from_model(model.fit(X, y))))
     assert {sum(rule.weight for rule in rule_list.all_rules) for rule_list in program.lists} == {len(X)}
+
+
+@pytest.mark.parametrize("names", [("repaid", "default"), ("bad", "good"), ("low", "mid", "high")])
+def test_the_rows_show_which_label_a_numbered_class_is(names, tmp_path):
+    X, y = data("binary" if len(names) == 2 else "multi")
+    model = tree().fit(X, y)
+    expected = np.array(names)[model.predict(X)]
+    path = tmp_path / "rows.csv"
+    X.assign(outcome=np.array(names)[y]).to_csv(path, index=False)
+    with pytest.warns(rulec.RulecWarning, match="only numbers its classes"):
+        imported = rulec.from_model(model, path, target="outcome")
+        imitating = rulec.learn(path, "outcome", model=model, method="tree")
+        measured = rulec.evaluate(imported, path, "outcome", model=model)
+    np.testing.assert_array_equal(imported.predict(X), expected)
+    assert imitating.target.classes == names
+    assert measured.fidelity == 1

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rulec.api.models import with_classes_in_file
-from rulec.api.rows import is_path, sample_from
+from rulec.api.rows import is_path, read_rows, sample_from
 from rulec.base.options import only_options
 from rulec.ensembles.adapting import renamed_classes
 from rulec.ensembles.sample import Sample, sample_of
@@ -24,6 +26,7 @@ from rulec.tables.files import declared_as_in, has_column
 from rulec.tables.frames import as_frame
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table
+from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
 
@@ -97,7 +100,7 @@ def import_file(
     if classes:
         named = renamed_classes(named, classes)
     elif data is not None and target is not None:
-        named = with_classes_in_file(named, data, reading)
+        named = with_classes_in_file(named, data, reading, partial(_shares, program, data, reading))
     return with_event(with_target(program, named), options.positive_class)
 
 
@@ -108,6 +111,13 @@ def _is_card(model: Any, classes: Any, options: ImportOptions, bins: BinOptions)
     if name := next((name for name, value in others.items() if value is not None and value is not False), None):
         raise RulecError(f"the option {name} is not for {'a card as a table' if is_card else 'a fitted model'}")
     return is_card
+
+
+def _shares(program: Program, data: Path, reading: Reading) -> NDArray[np.float64]:
+    answers = evaluate(program, read_rows(data, program.inputs, reading).table)
+    if answers.probabilities is None:
+        return np.asarray(answers.predictions[:, None] == np.array(program.target.classes), np.float64)
+    return answers.probabilities
 
 
 def _imported(model: Any, sample: Sample | None, options: ImportOptions) -> Program:

@@ -15,7 +15,7 @@ _MOST_BANDS = 20  # beyond that, a band is too narrow to be a reason
 
 
 def with_event(program: Program, given: Any) -> Program:
-    """The event is the class that is given, or that a card flags, or whose name says so, or else the rarer one."""
+    """The event is the class that is given, or whose name says so, or that a card flags, or else the rarer one."""
     total, card, classes = program.combine, program.card, program.target.classes
     if len(classes) != 2 and given is not None:
         raise RulecError("positive_class (--positive-class) is for a model of two classes")
@@ -35,11 +35,11 @@ def with_event(program: Program, given: Any) -> Program:
 
 def _event(program: Program) -> int:
     total, classes = program.combine, program.target.classes
-    if program.card:
-        return class_position(program.target, program.card.flagged)
     first, second = map(sounds_like_an_event, classes)
     if first != second:
         return int(second > first)
+    if program.card:
+        return class_position(program.target, program.card.flagged)
     assert isinstance(total, Sum)
     usual = total.start[0] + sum(rule_list.average or 0.0 for rule_list in program.lists)
     return int(usual * total.scale + sum(total.bias) <= 0)
