@@ -12,8 +12,7 @@ import rulec
 from rulec.analysis.boxes import Grid, overlap
 from rulec.learners.merge.counting import Part
 from rulec.learners.merge.options import MergeOptions
-from rulec.learners.merge.parts import learn_part
-from rulec.learners.merge.rounds import merge_all
+from rulec.learners.merge.parts import learn_part, merge_all
 from rulec.learners.merge.runners import InProcess
 from rulec.learners.preparing import prepare_task
 from rulec_runtime.batch import evaluate

@@ -9,8 +9,7 @@ import rulec
 from rulec.learners.merge.claims import claims_of
 from rulec.learners.merge.conflicts import count_conflicts, find_conflicts, resolved
 from rulec.learners.merge.counting import Part, count_covered, count_missing
-from rulec.learners.merge.rounds import supported
-from rulec.learners.merge.satisfactory import certainty, satisfactory
+from rulec.learners.merge.parts import certainty, satisfactory, supported
 from rulec.learners.merge.tidying import without_redundant, without_unseen_missing
 from rulec.tables.frames import as_table
 from rulec.tables.labels import labels_for

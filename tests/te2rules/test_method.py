@@ -157,7 +157,7 @@ def test_no_precise_rule_leaves_the_default_and_a_warning(options):
     ("options", "words"),
     [
         ({"num_stages": 0}, "num_stages must be"),
-        ({"min_precision": 95}, "min_precision must be"),
+        ({"min_precision": 95}, "rule_precision must be"),
         ({"min_support": -1}, "min_support must be"),
         ({"jaccard_threshold": float("nan")}, "jaccard_threshold must be"),
         ({"positive_class": "yes"}, "its classes are 0, 1"),

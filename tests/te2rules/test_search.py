@@ -7,7 +7,7 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
 import rulec
-from rulec.learners.te2rules import items, joining, search
+from rulec.learners.te2rules import joining, search
 from rulec_runtime.batch import rule_masks
 from tests.te2rules.conftest import make_rows
 
@@ -32,12 +32,12 @@ def pooled_rows(X, model, **options):
     return set(pool.explain(X).groupby("rule_id")["row"].agg(frozenset))
 
 
-def staged_apriori(trees, positives, num_stages, min_precision, min_support, jaccard_threshold):
+def staged_apriori(trees, positives, num_stages, rule_precision, min_support, jaccard_threshold):
     level = {((tree, node),): rows for tree, nodes in enumerate(trees) for node, rows in enumerate(nodes)}
     accepted, unexplained = set(), positives
     for _ in range(num_stages):
         level = {nodes: rows for nodes, rows in level.items() if len(rows & positives) > min_support}
-        precise = {rows for rows in level.values() if len(rows & positives) / len(rows) >= min_precision}
+        precise = {rows for rows in level.values() if len(rows & positives) / len(rows) >= rule_precision}
         accepted |= precise
         unexplained = unexplained.difference(*precise)
         still_open = [(nodes, rows) for nodes, rows in level.items() if rows not in precise and rows & unexplained]
@@ -61,7 +61,7 @@ CASES = list(product([GradientBoostingClassifier, RandomForestClassifier], [1, 2
 )
 def test_the_pool_is_what_a_plain_apriori_accepts(kind, seed, settings):
     X, model, positives, trees = small_case(kind, seed)
-    options = dict(zip(["num_stages", "min_precision", "min_support", "jaccard_threshold"], settings, strict=True))
+    options = dict(zip(["num_stages", "rule_precision", "min_support", "jaccard_threshold"], settings, strict=True))
     expected = staged_apriori(trees, positives, **options)
     assert expected
     assert pooled_rows(X, model, **options) == expected
@@ -113,7 +113,7 @@ def test_a_cap_on_candidates_is_kept_and_stated(boosted):
 
 @pytest.mark.parametrize(
     ("module", "cap", "words"),
-    [(items, "MAX_NODES", "the 100 shallowest of"), (search, "MAX_OPEN", "stage 2 passed on")],
+    [(search, "MAX_NODES", "the 100 shallowest of"), (search, "MAX_OPEN", "stage 2 passed on")],
 )
 def test_the_caps_on_memory_are_stated(boosted, monkeypatch, module, cap, words):
     X, model = boosted

@@ -9,8 +9,7 @@ from rulec.api.rows import read_rows
 from rulec.base.text import columns_text
 from rulec.evaluation.metrics import headline, quality_of
 from rulec.learners.merge.counting import Part
-from rulec.learners.merge.declarations import distinctly_named, shared_declarations
-from rulec.learners.merge.lists import Merged, merge_lists
+from rulec.learners.merge.lists import Merged, distinctly_named, merge_lists, shared_declarations
 from rulec.learners.merge.options import SCOPE_LIMIT, require_scope_limit
 from rulec.tables.labels import labels_for
 from rulec.tables.reading import Reading

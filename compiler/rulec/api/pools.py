@@ -24,8 +24,15 @@ from rulec.learners.preparing import prepare_task
 from rulec.learners.registry import find_method
 from rulec.learners.task import Task
 from rulec.learners.te2rules.mining import mine
-from rulec.learners.te2rules.pool import pool_program, require_pool, stored_counts
-from rulec.learners.te2rules.weighting import Favours, Names, rule_weights, weighted_cover
+from rulec.learners.te2rules.pool import (
+    Favours,
+    Names,
+    pool_program,
+    require_pool,
+    rule_weights,
+    stored_counts,
+    weighted_cover,
+)
 from rulec.tables.frames import declared_table, labelled_rows
 from rulec.tables.labels import labels_for
 from rulec.tables.reading import Reading

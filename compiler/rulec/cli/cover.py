@@ -52,8 +52,7 @@ def run(
     """Choose a rule list from a saved TE2Rules pool, favouring or banning features and rules."""
     from rulec.api.pools import cover_file
     from rulec.api.summary import rules_text
-    from rulec.learners.te2rules.pool import require_pool
-    from rulec.learners.te2rules.weighting import rule_weights
+    from rulec.learners.te2rules.pool import require_pool, rule_weights
 
     pool = load(file)
     require_pool(pool, file)
@@ -70,7 +69,7 @@ def run(
 
 def _weights(given: tuple[str, ...], names: Collection[str]) -> dict[str, float]:
     """A name may itself hold an equals sign."""
-    from rulec.learners.te2rules.weighting import FAVOUR
+    from rulec.learners.te2rules.pool import FAVOUR
 
     weights = {}
     for text in given:

@@ -17,7 +17,7 @@ from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.assembly import classes_by_frequency, vote_program
 from rulec.learners.hill_climb.climbing import Draws, Electorate, Pool, climb, sweep
 from rulec.learners.hill_climb.options import HillClimbOptions
-from rulec.learners.stel.extracting import own_predictions
+from rulec.learners.stel.extracting import leaf_predictions
 from rulec.learners.task import Learned, Task
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
@@ -52,17 +52,18 @@ def learn(task: Task, options: HillClimbOptions) -> Learned:
 
 def _draw(scores: NDArray[np.float64], initial_rules: int, options: HillClimbOptions, seed: int) -> list[Draws]:
     """All the luck of every climb, drawn beforehand. A rule's chance is in proportion to its score."""
-    random, size, chances = np.random.default_rng(seed), min(initial_rules, len(scores)), scores / scores.sum()
-    additions = random.choice(len(scores), (options.restarts, options.steps), p=chances)
+    random = np.random.default_rng(seed)
+    size = min(initial_rules, len(scores))
+    additions = random.choice(len(scores), (options.restarts, options.steps), p=scores / scores.sum())
     return [
         Draws(
             # The first to finish a race with exponential times: a draw without replacement, in one pass.
             start=np.sort(np.argpartition(random.standard_exponential(len(scores)) / scores, size - 1)[:size]),
-            additions=own,
+            additions=newcomers,
             adds=random.random(options.steps) < 0.5,
             spins=random.random(options.steps),
         )
-        for own in additions
+        for newcomers in additions
     ]
 
 
@@ -130,8 +131,8 @@ def distinct_leaves(nodes: TreePaths, table: Table, goal: Labels) -> Leaves:
     counts, rows_key = _route(nodes, ends, table, goal, keys.random(table.row_count))
     tests = 2 * len(table.features)
     length, tests_key = _distinct_tests(ends, nodes.parent, _test_ids(nodes), keys.integers(2**40, size=tests))
-    predicts, own = own_predictions(nodes.ensemble, nodes.node[ends])
-    outcome = np.where(predicts, own, counts.argmax(axis=1))
+    predicts, of_leaf = leaf_predictions(nodes.ensemble, nodes.node[ends])
+    outcome = np.where(predicts, of_leaf, counts.argmax(axis=1))
     correct = counts[np.arange(len(ends)), outcome]
     first = np.sort(np.unique(rows_key.view(np.int64) ^ (tests_key + outcome), return_index=True)[1])
     return Leaves(ends[first], outcome[first], correct[first], (counts.sum(axis=1) - correct)[first], length[first])

@@ -124,7 +124,7 @@ def claims_of(rules: Sequence[Rule], features: Sequence[Feature], target: Target
     boxes = ((rule, box) for rule in rules if (box := space.box(rule.tests)) is not None)
     return Claims(
         space,
-        tuple(Claim(label_of[rule.outcome], own, rule, source) for rule, box in boxes for own in space.plain(box)),
+        tuple(Claim(label_of[rule.outcome], piece, rule, source) for rule, box in boxes for piece in space.plain(box)),
     )
 
 
@@ -166,5 +166,5 @@ def _spelling(rules: Claims) -> dict[tuple[str, int], Test]:
 
 def _moved(rules: Claims, spelled: dict[tuple[str, int], Test], space: Space) -> Claims:
     cells = {side: space.axes[test.feature].cells(test) for side, test in spelled.items()}
-    boxes = ({name: cells[name, own] for name, own in box.items()} for box in rules.boxes)
+    boxes = ({name: cells[name, old] for name, old in box.items()} for box in rules.boxes)
     return Claims(space, tuple(map(Claim.with_box, rules.claims, boxes)))

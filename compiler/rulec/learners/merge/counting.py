@@ -49,9 +49,9 @@ class Rows:
         """For each box, its rows that no earlier one has."""
         left = self.everything
         for box in boxes:
-            own = self.in_box(box) & left
-            left = left ^ own
-            yield own
+            taken = self.in_box(box) & left
+            left = left ^ taken
+            yield taken
 
     def counts(self, sets: Iterable[Bits]) -> Counts:
         counts = [count(self._classes & rows) for rows in sets]

@@ -36,10 +36,10 @@ def shortlist(rules: Claims, decided: Counts, target: Target, limits: Limits) ->
     totals = decided.sum(axis=0)
     labels = np.array(rules.labels, np.intp)
     allowed = np.array([limits.allow(claim, rules.space) for claim in rules.claims], np.bool_)
-    own = decided[np.arange(len(labels)), labels]
+    correct = decided[np.arange(len(labels)), labels]
 
     def choice(default: int) -> tuple[int, list[int]]:
-        gains = np.where(allowed, own - decided[:-1, default], 0)
+        gains = np.where(allowed, correct - decided[:-1, default], 0)
         best = [place for place in np.argsort(-gains, kind="stable").tolist() if gains[place] > 0][: limits.max_rules]
         return int(totals[default] + gains[best].sum()), best
 

@@ -4,6 +4,7 @@ Any interleaving of two lists gives each row the answer of one or the other, so 
 longer than the two together. Where no order suits all the conflicts, exceptions put the rest right.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -17,26 +18,112 @@ from rulec.base import progress
 from rulec.evaluation.counts import rule_counts
 from rulec.learners.assembly import with_counts
 from rulec.learners.merge.claims import Claim, Claims, Space, aligned, by_class, claims_of, expand
-from rulec.learners.merge.conflicts import Dispute, Ground, Ruling, conflict_counts, rule_on
+from rulec.learners.merge.conflicts import Dispute, Ground, Ruling, conflict_counts, like_pairs, rule_on
 from rulec.learners.merge.counting import Part, Rows, count_covered
-from rulec.learners.merge.declarations import Declarations, Named
 from rulec.learners.merge.listing import as_program, by_precision
-from rulec.learners.merge.scoping import like_pairs
 from rulec.learners.merge.tidying import widened, without_redundant
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Target
+from rulec_runtime.ir import Feature, Program, Seen, Target, Vote
 from rulec_runtime.text import counted, format_condition, name_text, value_text
 
+Named = Sequence[tuple[str, Program]]
 MAX_RULES = 2_000  # in each input, and in each merged list
-
 MAX_OVERLAPS = 100_000
-
 _GROUNDS = {
     Ground.FEWER_ERRORS: "it makes fewer errors there",
     Ground.MORE_PRECISE: "a tie, and it is more precise on its own rows",
     Ground.LARGER: "a tie, and it decides more rows",
     Ground.EARLIER: "a tie, and its list was given first",
 }
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """`inputs` are the features that the data must have."""
+
+    features: tuple[Feature, ...]
+    inputs: tuple[Feature, ...]
+    target: Target
+    seen: tuple[Seen, ...]
+
+    def seen_by(self, program: Program) -> tuple[Seen, ...]:
+        tested = {feature.name for feature in program.inputs}
+        return tuple(seen for seen in self.seen if seen.feature in tested)
+
+
+def distinctly_named(names: Sequence[str], programs: Sequence[Program]) -> Named:
+    """A name that is given twice gets its position added."""
+    uses = Counter(names)
+    distinct = [name if uses[name] == 1 else f"{name}#{position}" for position, name in enumerate(names, 1)]
+    return list(zip(distinct, programs, strict=True))
+
+
+def shared_declarations(lists: Named) -> Declarations:
+    if len(lists) < 2:
+        raise RulecError(f"merging needs at least two lists; got {len(lists)}")
+    for name, program in lists:
+        if program.combine is not None:
+            form = "vote" if isinstance(program.combine, Vote) else "sum"
+            raise RulecError(f"{name} is a {form}; only first-match lists can be merged")
+    target, features = _shared_target(lists), _shared_features(lists)
+    tested = {feature.name for _, program in lists for feature in program.inputs}
+    inputs = tuple(feature for feature in features if feature.name in tested)
+    return Declarations(features, inputs, target, tuple(_shared_categories(lists, inputs)))
+
+
+def _shared_categories(lists: Named, inputs: Sequence[Feature]) -> Iterator[Seen]:
+    """The categories seen in learning, where every list that tests the feature has a record of them."""
+    for feature in inputs:
+        records = [
+            next((seen.members for seen in program.seen if seen.feature == feature.name), ())
+            for _, program in lists
+            if any(tested.name == feature.name for tested in program.inputs)
+        ]
+        if all(records):
+            yield Seen(feature.name, tuple(sorted({member for members in records for member in members})))
+
+
+def _shared_features(lists: Named) -> tuple[Feature, ...]:
+    first_seen: dict[str, tuple[str, Feature]] = {}
+    for name, program in lists:
+        for feature in program.features:
+            source, known = first_seen.setdefault(feature.name, (name, feature))
+            if known.kind is not feature.kind:
+                raise RulecError(
+                    f"feature {feature.name!r} is declared {known.kind} in {source} and {feature.kind} in {name}; "
+                    "declare it alike in both"
+                )
+            if known.format and feature.format and known.format.unit != feature.format.unit:
+                raise RulecError(f"feature {feature.name!r} has another unit in {source} than in {name}")
+            if {*known.missing_ranges, *known.missing_members} != {*feature.missing_ranges, *feature.missing_members}:
+                raise RulecError(
+                    f"feature {feature.name!r} has other values that mean missing in {source} than in {name}; "
+                    "declare it alike in both"
+                )
+    return tuple(feature for _, feature in first_seen.values())
+
+
+def _shared_target(lists: Named) -> Target:
+    """A list may lack some of the classes, but not all."""
+    (source, first), *others = lists
+    for name, program in others:
+        if program.target.name != first.target.name:
+            raise RulecError(
+                f"the targets differ: {source} predicts {first.target.name!r} and {name} {program.target.name!r}"
+            )
+    for name, program in lists:
+        if not program.target.classes:
+            raise RulecError(f"merging needs classes, but target {program.target.name!r} is a number in {name}")
+    classes = list(first.target.classes)
+    for name, program in others:
+        labels = program.target.classes
+        if type(labels[0]) is not type(classes[0]) or set(labels).isdisjoint(classes):
+            ours, theirs = (", ".join(map(value_text, some)) for some in (first.target.classes, labels))
+            raise RulecError(
+                f"the classes of target {first.target.name!r} clash: {source} has {ours} and {name} has {theirs}"
+            )
+        classes += [label for label in labels if label not in classes]
+    return Target(first.target.name, tuple(classes), first.target.format)
 
 
 @dataclass(frozen=True)
@@ -53,7 +140,7 @@ def merge_lists(lists: Named, declared: Declarations, data: Part, scope_limit: f
         raise RulecError("the data has no labelled rows to settle conflicts on")
     for name, program in lists:
         _check_size(name, len(program.rules))
-    sets = [claims_of(own.lists[0].all_rules, declared.features, declared.target, name) for name, own in lists]
+    sets = [claims_of(given.lists[0].all_rules, declared.features, declared.target, name) for name, given in lists]
     merger = _Merger(data, scope_limit)
     with progress.stage("resolving conflicts"):
         while len(sets) > 1:
@@ -197,7 +284,8 @@ def _exceptions(rules: Claims, place: int, later: Sequence[int], winners: set[in
 
     A winner only applies where the rules before it do not, so those keep their overlaps for the claim.
     """
-    claim, wanted, backwards = rules.claims[place], [], []
+    claim = rules.claims[place]
+    wanted, backwards = [], []
     for other in reversed(later):
         if (shared := intersection(claim.box, rules.claims[other].box)) is None:
             continue
@@ -227,7 +315,7 @@ def without_idle(ordered: Claims) -> Claims:
 
 
 def scoping_text(claim: Claim, box: Box, space: Space) -> str:
-    before, after = (format_condition(space.condition(own)) for own in (claim.box, box))
+    before, after = (format_condition(space.condition(one)) for one in (claim.box, box))
     return f"{_name(claim)} is widened from {before} to {after}"
 
 

@@ -24,9 +24,9 @@ def learn(task: Task, options: MergeOptions) -> Learned:
     sets, parts = [], []
     for number, rows in enumerate(_dealt(task, options.partitions), 1):
         with progress.stage(f"part {number} of {options.partitions}"):
-            own = replace(task.take(rows), max_rules=None)  # the limit is on the merged list
-            sets.append(learn_part(own, options))
-            parts.append(Part(own.table, own.goal))
+            part = replace(task.take(rows), max_rules=None)  # the limit is on the merged list
+            sets.append(learn_part(part, options))
+            parts.append(Part(part.table, part.goal))
     with progress.stage("merging"):
         program = joined(InProcess(), sets, parts, options, task.target, Limits(task.max_rules, task.max_conditions))
     return Learned(annotated(program, task), task.model)

@@ -39,8 +39,8 @@ def require_scope_limit(limit: float) -> None:
 
 def with_part_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Flags that are not merge's own are meant for the method that learns on each part."""
-    own = {known.name for known in fields(MergeOptions)}
-    others = {name: value for name, value in given.items() if name not in own}
-    return {name: value for name, value in given.items() if name in own} | (
-        {"part_options": {**given.get("part_options", {}), **others}} if others else {}
-    )
+    names = {known.name for known in fields(MergeOptions)}
+    options = {name: value for name, value in given.items() if name in names}
+    if others := {name: value for name, value in given.items() if name not in names}:
+        options["part_options"] = {**given.get("part_options", {}), **others}
+    return options

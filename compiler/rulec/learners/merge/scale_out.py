@@ -100,9 +100,9 @@ def learn_from_files(runner: Runner, paths: Sequence[Path], job: MergeJob, test_
         sets, parts = ([runner.submit(itemgetter(half), both) for both in learned] for half in (0, 1))
         (program,) = runner.gather([joined(runner, sets, parts, job.options, target, job.limits)])
     with progress.stage("counting the rows of each rule"):
-        own = [runner.submit(_tally_file, survey.path, job, program) for survey in surveys]
+        tallies = [runner.submit(_tally_file, survey.path, job, program) for survey in surveys]
         tests = [runner.submit(_tally_file, path, replace(job, holdout=0), program) for path in test_paths]
-        learned_from, held_out, categories = zip(*runner.gather(own), strict=True)
+        learned_from, held_out, categories = zip(*runner.gather(tallies), strict=True)
         held_out += tuple(tally for tally, _, _ in runner.gather(tests))
     total = reduce(add, learned_from)
     rates = Rates.MODEL if total.expected.any() else Rates.LABELS
@@ -146,12 +146,12 @@ def _shared_target(runner: Runner, surveys: Sequence[Survey], job: MergeJob) -> 
     found = [target.classes for target in targets.values()]
     if len({type(classes[0]) for classes in found}) > 1:
         found = runner.gather([runner.submit(classes_as_text, path, name, job.reading) for path in targets])
-    classes = tuple(sorted({label for own in found for label in own}))
+    classes = tuple(sorted({label for labels in found for label in labels}))
     if len(classes) == 1 and not job.imitate:
         raise RulecError(
             f"target {name!r} has only one class, {value_text(classes[0])}; there is nothing to tell apart"
         )
-    if 2 * sum(len(own) == 1 for own in found) > len(found) and not job.imitate:
+    if 2 * sum(len(labels) == 1 for labels in found) > len(found) and not job.imitate:
         message = "most files have only one class, and so teach nothing of how the classes differ; shuffle the rows"
         warnings.warn(message, RulecWarning, stacklevel=2)
     return Target(name, classes)
@@ -178,8 +178,8 @@ def _tally_file(path: Path, job: MergeJob, program: Program) -> tuple[RuleCounts
     with working_on(path), limited_threads(1):
         task = _read_task(path, job, program.features if job.model else program.inputs, program.target)
         held = task.held_out_rows(job.holdout)
-        levels = tuple(own[:_LEVELS_SENT] for own in task.table.levels)
-        categories = replace(task.table.take(np.arange(0)), levels=levels)
+        sent = tuple(levels[:_LEVELS_SENT] for levels in task.table.levels)
+        categories = replace(task.table.take(np.arange(0)), levels=sent)
         return _tally(program, task.take(~held)), _tally(program, task.take(held)), categories
 
 
@@ -194,7 +194,8 @@ def _tally(program: Program, task: Task) -> RuleCounts:
 
 def _read_task(path: Path, job: MergeJob, features: Sequence[Feature], target: Target) -> Task:
     read = read_declared(path, features, job.reading, None if job.columns.target is None else target)
-    table, goal = read.table.with_levels(job.model.levels) if job.model else read.table, read.labels
+    table = read.table.with_levels(job.model.levels) if job.model else read.table
+    goal = read.labels
     if job.model and job.imitate:
         goal = Labels(target, job.model.predict(table))
     assert goal is not None

@@ -18,7 +18,8 @@ def widened(rules: Claims, skipped: Collection[int] = ()) -> Claims:
 
     Claims of the `skipped` classes stand in the way of the others, and are left out.
     """
-    field, grown, covered = _Field(rules), [], 0
+    field = _Field(rules)
+    grown, covered = [], 0
     for place, claim in enumerate(rules.claims):
         if claim.label not in skipped and not covered >> place & 1:
             grown.append(claim.with_box(field.grow(claim)))
@@ -55,7 +56,7 @@ class _Field:
         self._grown_sides: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
 
     def grow(self, claim: Claim) -> Box:
-        """First drop each test that keeps no rival out; then stretch those that remain."""
+        """First drop each test that keeps no rival out; then widen those that remain."""
         box, rivals = dict(claim.box), (1 << len(self._boxes)) - 1 & ~self._kin[claim.label]
         apart = {name: self._apart(name, cells) for name, cells in box.items()}
 
@@ -88,7 +89,7 @@ class _Field:
     def _apart(self, name: str, cells: int) -> int:
         """The boxes that this one feature keeps away from the cells."""
         given = (1 << len(self._given.boxes)) - 1 & ~self._given.touching({name: cells})
-        return given | sum(bit for own, bit in self._grown_sides[name] if not own & cells)
+        return given | sum(bit for grown, bit in self._grown_sides[name] if not grown & cells)
 
 
 def _present(space: Space, name: str) -> int:

@@ -32,12 +32,12 @@ def extract_rules(task: Task, options: Extraction) -> RuleSet:
     rules, nodes = _paths(task, options)
     meter = Meter(rules.conditions.terms, task.table, Labels(task.target, ensemble.predict(task.table)))
     measured = meter.measure(rules.conditions.ids)
-    predicts, own = own_predictions(ensemble, nodes)
-    outcomes = np.where(predicts, own, measured.outcome)
+    predicts, of_leaf = leaf_predictions(ensemble, nodes)
+    outcomes = np.where(predicts, of_leaf, measured.outcome)
     return merged(replace(rules, outcomes=outcomes)[predicts | (measured.rows > 0)])
 
 
-def own_predictions(ensemble: Ensemble, nodes: NDArray[np.int32]) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+def leaf_predictions(ensemble: Ensemble, nodes: NDArray[np.int32]) -> tuple[NDArray[np.bool_], NDArray[Any]]:
     """Which of the nodes are leaves of an averaging forest, and the class or number that each then predicts."""
     total, values = ensemble.total, ensemble.nodes.value[nodes]
     averages = total.divisor == len(ensemble.roots) and total.link is Link.IDENTITY and total.scale == 1

@@ -11,7 +11,7 @@ from rulec.coverage.conditions import Conditions
 from rulec.coverage.counting import Ids, intersect
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.task import Task
-from rulec.learners.te2rules.sides import SLACK, Side
+from rulec.learners.te2rules.joining import SLACK, Side
 
 
 def cover_side(ids: Ids, lengths: NDArray[np.intp], side: Side) -> NDArray[np.intp]:
@@ -76,7 +76,7 @@ def _beats(gain: float, length: int, best_gain: float, best_length: int) -> bool
     return gain > best_gain or (gain == best_gain and length < best_length)
 
 
-def drop_terms(ids: Ids, positive: Side, negative: Side, min_precision: float) -> Ids:
+def drop_terms(ids: Ids, positive: Side, negative: Side, rule_precision: float) -> Ids:
     """Again and again, drop the term without which the rule is most precise. One term always stays.
 
     A row of `ids` has its terms first and its empty places last.
@@ -84,13 +84,13 @@ def drop_terms(ids: Ids, positive: Side, negative: Side, min_precision: float) -
     ids = ids.copy()
     sides = (positive.bits, positive.every_row, negative.bits, negative.every_row)
     work = (len(positive.every_row) + len(negative.every_row)) * ids.shape[1] ** 2 / 4
-    in_threads(lambda part: _drop(ids[part], *sides, float(min_precision)), len(ids), work)
+    in_threads(lambda part: _drop(ids[part], *sides, float(rule_precision)), len(ids), work)
     return ids
 
 
 @kernel
 def _drop(
-    ids: Ids, positive: Bits, every_positive: Bits, negative: Bits, every_negative: Bits, min_precision: float
+    ids: Ids, positive: Bits, every_positive: Bits, negative: Bits, every_negative: Bits, rule_precision: float
 ) -> None:
     positives, negatives = np.empty(ids.shape[1], np.int64), np.empty(ids.shape[1], np.int64)
     scratch = np.empty((2, max(len(every_positive), len(every_negative))), np.uint64)
@@ -101,7 +101,7 @@ def _drop(
         while length > 1:
             _count_without_each(positive, every_positive, terms, length, scratch, positives)
             _count_without_each(negative, every_negative, terms, length, scratch, negatives)
-            best, best_precision = -1, min_precision - SLACK
+            best, best_precision = -1, rule_precision - SLACK
             for place in range(length):
                 precision = positives[place] / (positives[place] + negatives[place])
                 if precision >= best_precision:

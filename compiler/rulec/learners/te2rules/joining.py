@@ -1,4 +1,7 @@
-"""Apriori's join: from combinations of k nodes to those of k + 1, each measured as it is made."""
+"""Apriori's join: from combinations of k nodes to those of k + 1, each measured as it is made.
+
+Bitsets are kept apart for the rows of the class that is explained (positives) and the others (negatives).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,15 +14,38 @@ from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.base.jit import in_threads, kernel, popcount
-from rulec.coverage.bitsets import Bits
-from rulec.coverage.counting import Ids, intersect
-from rulec.learners.te2rules.sides import SLACK, Side
+from rulec.coverage.bitsets import Bits, all_rows, term_bits
+from rulec.coverage.conditions import Terms
+from rulec.coverage.counting import Ids, cover, intersect
+from rulec.tables.table import Table
 
+SLACK = 1e-9  # so that a count that is exactly a share of another is not lost to rounding
 COLUMNS = 5
 LEFT, RIGHT, POSITIVES, ROWS, UNEXPLAINED = range(COLUMNS)
 """The columns of what a join finds: the two combinations, and counts of the rows that both cover."""
 
 _CHUNK = 1_000_000  # pairs at a time, which bounds the memory of a join
+
+
+@dataclass(frozen=True)
+class Side:
+    """One bitset per term or item, over this side's rows alone."""
+
+    bits: Bits
+    every_row: Bits
+
+    def combined(self, ids: Ids) -> "Side":
+        """The same rows, with a bitset per condition."""
+        return Side(cover(self.bits, ids, self.every_row), self.every_row)
+
+
+def split_sides(terms: Terms, table: Table, is_positive: NDArray[np.bool_]) -> tuple[Side, Side]:
+    """The terms on the positives and on the negatives. The table is binned once for both."""
+    positives, negatives = np.flatnonzero(is_positive), np.flatnonzero(~is_positive)
+    padded = np.resize(positives, -(-len(positives) // 64) * 64)  # the negatives start at a whole word
+    bits = np.hsplit(term_bits(terms, table.take(np.concatenate([padded, negatives]))), [len(padded) // 64])
+    first, second = all_rows(len(positives)), all_rows(len(negatives))
+    return Side(bits[0] & first, first), Side(bits[1] & second, second)
 
 
 @dataclass(frozen=True)
@@ -66,7 +92,7 @@ class Joiner:
     negative: Side
     last_trees: NDArray[np.int32]
     support: float
-    min_precision: float
+    rule_precision: float
     jaccard_threshold: float
 
     def join(self, level: Level, unexplained: Bits, precise: bool) -> Iterator[NDArray[np.int32]]:
@@ -85,7 +111,7 @@ class Joiner:
         sides = (positive.bits, positive.every_row, negative.bits, negative.every_row, unexplained)
         last_items = np.ascontiguousarray(level.items[:, -1])
         combinations = (level.items, last_items, level.end, level.rows, level.partners, self.last_trees)
-        filters = (self.support, self.min_precision, self.jaccard_threshold, precise)
+        filters = (self.support, self.rule_precision, self.jaccard_threshold, precise)
         parts = {}
 
         def run(part: slice) -> None:
@@ -114,7 +140,7 @@ def _join(
     every_negative: Bits,
     unexplained: Bits,
     support: float,
-    min_precision: float,
+    rule_precision: float,
     jaccard_threshold: float,
     precise: bool,
     found: NDArray[np.int32],
@@ -151,7 +177,7 @@ def _join(
             if positives <= support or positives > unlike:
                 continue
             both = positives + _common(left_negative, negative, item)
-            if both <= unlike and (positives + SLACK >= min_precision * both) == precise:
+            if both <= unlike and (positives + SLACK >= rule_precision * both) == precise:
                 found[count, LEFT], found[count, RIGHT] = left, right
                 found[count, POSITIVES], found[count, ROWS], found[count, UNEXPLAINED] = positives, both, shared
                 count += 1

@@ -9,8 +9,7 @@ from rulec.evaluation.fidelity import fidelity_text, measure_fidelity
 from rulec.language.printer import dumps
 from rulec.learners.assembly import first_match_program
 from rulec.learners.task import Learned, Task
-from rulec.learners.te2rules.aim import Aim
-from rulec.learners.te2rules.mining import mine
+from rulec.learners.te2rules.mining import Aim, mine
 from rulec.learners.te2rules.options import Te2RulesOptions
 from rulec.learners.te2rules.pool import pool_program
 from rulec.tables.labels import Labels

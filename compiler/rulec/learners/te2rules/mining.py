@@ -7,21 +7,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base import progress
+from rulec.base.names import class_position
 from rulec.coverage.conditions import Conditions, distinct_rows
 from rulec.coverage.counting import Ids
 from rulec.coverage.readable import readable
 from rulec.coverage.tighten import tighten
 from rulec.learners.task import Task
-from rulec.learners.te2rules.accepted import Accepted, printed_lengths, stacked
-from rulec.learners.te2rules.aim import Aim, choose_aim
 from rulec.learners.te2rules.covering import cover_side, cover_task, drop_terms
-from rulec.learners.te2rules.items import node_items
 from rulec.learners.te2rules.options import Te2RulesOptions
-from rulec.learners.te2rules.search import Search
-from rulec_runtime.errors import RulecWarning
-from rulec_runtime.text import value_text
+from rulec.learners.te2rules.search import Accepted, Search, node_items, printed_lengths, stacked
+from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.text import counted, value_text
 
 _FOREST_DEPTH = 6  # the forest that stands in for a model is unpruned, and its deeper nodes fit noise
+
+
+@dataclass(frozen=True)
+class Aim:
+    """Positions in the target's classes. With all classes, the default's is among those explained."""
+
+    explained: tuple[int, ...]
+    default: int
+
+
+def choose_aim(task: Task, options: Te2RulesOptions) -> Aim:
+    sizes = np.bincount(task.goal.values, minlength=len(task.target.classes))
+    present = np.flatnonzero(sizes)
+    by_size = present[np.argsort(-sizes[present], kind="stable")].tolist()
+    asked = None if options.positive_class is None else class_position(task.target, options.positive_class)
+
+    source = "the model predicts" if task.imitates else "the target holds"
+    rows = counted(task.table.row_count, "row")
+    if asked is not None and not sizes[asked]:
+        label = value_text(task.target.classes[asked])
+        raise RulecError(f"{source} no positives: none of the {rows} is {label}; give rows of that class")
+    if len(present) == 1:
+        label, lacking = value_text(task.target.classes[present[0]]), "positives" if asked is None else "negatives"
+        raise RulecError(f"{source} no {lacking}: each of the {rows} is {label}; give rows of more than one class")
+
+    if options.all_classes:
+        return Aim(tuple(present.tolist()), by_size[0])
+    positive = by_size[-1] if asked is None else asked
+    return Aim((positive,), next(other for other in by_size if other != positive))
 
 
 @dataclass(frozen=True)
@@ -64,7 +91,7 @@ def mine(task: Task, options: Te2RulesOptions, keep_pool: bool) -> Mined:
                 picked[outcome] = _shortened(accepted.ids[picks], accepted, options)
         notes += (f"Class {label}: {note}" if options.all_classes else note for note in accepted.notes)
         if not len(accepted.ids):
-            advice = "lower min_precision or min_support, or raise num_stages or jaccard_threshold"
+            advice = "lower rule_precision or min_support, or raise num_stages or jaccard_threshold"
             warnings.warn(f"no rule for class {label} is precise enough; {advice}", RulecWarning, stacklevel=2)
 
     candidates = _rules(items.conditions, list(picked.items()))
@@ -87,7 +114,7 @@ def _about_default(task: Task, aim: Aim) -> list[str]:
 def _shortened(ids: Ids, accepted: Accepted, options: Te2RulesOptions) -> Ids:
     if not options.drop_conditions:
         return ids
-    return drop_terms(ids, accepted.positive, accepted.negative, options.min_precision)
+    return drop_terms(ids, accepted.positive, accepted.negative, options.rule_precision)
 
 
 def _rules(paths: Conditions, parts: list[tuple[int, Ids]]) -> Candidates:

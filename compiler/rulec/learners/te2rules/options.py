@@ -12,7 +12,7 @@ from rulec_runtime.ir import Label
 @dataclass(frozen=True)
 class Te2RulesOptions:
     num_stages: int = option(3, "Combine nodes from up to this many trees in a rule.")
-    min_precision: float = option(0.95, "At least this share of a rule's rows must be of its class.")
+    rule_precision: float = option(0.95, "At least this share of a rule's rows must be of its class.")
     min_support: float = option(0, "A rule must cover more rows of its class than this; below 1, a share of them.")
     jaccard_threshold: float = option(0.2, "Combine two rules only if their rows are at most this alike; 1 tries all.")
     positive_class: Label | None = option(None, "The class to explain, if not the minority class.", typed_as=str)
@@ -25,7 +25,7 @@ class Te2RulesOptions:
     def __post_init__(self) -> None:
         for name in ("num_stages", "max_depth", "max_candidates"):
             require_count(name, getattr(self, name))
-        require_between("min_precision", self.min_precision, 0, 1)
+        require_between("rule_precision", self.rule_precision, 0, 1)
         require_between("min_support", self.min_support, 0, math.inf)
         require_between("jaccard_threshold", self.jaccard_threshold, 0, 1)
         if self.all_classes and self.positive_class is not None:

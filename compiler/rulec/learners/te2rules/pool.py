@@ -1,39 +1,57 @@
-"""A pool of rules as an ordinary program: one list, named `pool`, whose statistics count all of a rule's rows."""
+"""A pool of rules, and a cover of it in which the user favours or bans features and rules.
 
+A pool is an ordinary program: one list, named `pool`, whose statistics count all of a rule's rows.
+"""
+
+import math
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.base.names import suggestion
+from rulec.base.options import require_between
 from rulec.coverage.bitsets import all_rows, group_bits, term_bits
 from rulec.coverage.counting import tally
-from rulec.coverage.to_tests import to_tests
+from rulec.coverage.to_tests import from_tests, to_tests
 from rulec.language.limits import MAX_LIST_RULES
+from rulec.learners.assembly import annotated
 from rulec.learners.task import Task
-from rulec.learners.te2rules.covering import widest
+from rulec.learners.te2rules.covering import cover_task, widest
+from rulec.learners.te2rules.joining import Side
 from rulec.learners.te2rules.mining import Mined
-from rulec.learners.te2rules.sides import Side
-from rulec_runtime.errors import RulecError
+from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program, Rule, RuleList, Test
 
 _LIST_NAME = "pool"
 _LEAST_DIGITS = 4
 _ABOUT = "A pool: each rule stands alone, and its statistics count every row for which it holds."
+FAVOUR = 10.0
+_MOST_WEIGHT = 1e9
+
+Names = str | Collection[str]
+Favours = Names | Mapping[str, float]
 
 
 def pool_program(task: Task, mined: Mined) -> Program:
     """The chosen rules come first, so they have the same ids here as in the learned program."""
     assert mined.pool is not None
-    table, conditions, outcomes = task.table, mined.pool.conditions, mined.pool.outcomes
+    table = task.table
+    conditions, outcomes = mined.pool.conditions, mined.pool.outcomes
     bits, classes = term_bits(conditions.terms, table), group_bits(task.goal.values, len(task.target.classes))
     counts = tally(bits, conditions.ids, classes, all_rows(table.row_count))
-    positives, chosen = counts[np.arange(len(counts)), outcomes], len(mined.chosen.outcomes)
+    positives = counts[np.arange(len(counts)), outcomes]
+    chosen = len(mined.chosen.outcomes)
 
-    kept, notes = np.arange(chosen, len(counts)), [_ABOUT, *mined.notes]
+    kept = np.arange(chosen, len(counts))
+    notes = [_ABOUT, *mined.notes]
     if len(counts) > MAX_LIST_RULES:
         share = (MAX_LIST_RULES - chosen) // len(mined.aim.explained)
         by_class = ((kept[outcomes[kept] == outcome], Side(bits, classes[outcome])) for outcome in mined.aim.explained)
-        kept = np.concatenate([own[widest(conditions.ids[own], positives[own], side, share)] for own, side in by_class])
+        kept = np.concatenate([at[widest(conditions.ids[at], positives[at], side, share)] for at, side in by_class])
         notes.append(f"A cap thinned the pool: it holds the {chosen + len(kept):,} widest of {len(counts):,} rules.")
     kept = np.append(np.arange(chosen), kept[np.argsort(-positives[kept], kind="stable")])
 
@@ -46,11 +64,6 @@ def pool_program(task: Task, mined: Mined) -> Program:
 def require_pool(program: Program, source: object) -> None:
     if program.combine is not None or program.lists[0].name != _LIST_NAME or not program.target.classes:
         raise RulecError(f"{source} is not a pool of rules; write one with: rulec learn --method te2rules --save-pool")
-
-
-def cap_notes(pool: Program) -> tuple[str, ...]:
-    """The notes that also hold for a list that is drawn from the pool."""
-    return tuple(note for note in pool.notes if note != _ABOUT)
 
 
 def stored_counts(pool: Program) -> NDArray[np.float64]:
@@ -67,3 +80,48 @@ def _rule(task: Task, name: str, tests: tuple[Test, ...], outcome: int, counts: 
     digits = max(len(str(rows)), _LEAST_DIGITS)  # enough to give the counts back exactly
     shares = tuple(round(count / rows, digits) for count in counts.tolist())
     return Rule(name, tests, task.target.classes[outcome], rows=rows, probabilities=shares)
+
+
+def rule_weights(
+    pool: Program, favour: Favours, ban: Names, favour_rules: Favours, ban_rules: Names
+) -> NDArray[np.float64]:
+    """A rule's weight is its own times those of the features that it tests. A ban is a weight of 0."""
+    of_feature = _weights(favour, ban, [feature.name for feature in pool.features], "feature")
+    of_rule = _weights(favour_rules, ban_rules, [rule.id for rule in pool.rules], "rule")
+
+    def weight(rule: Rule) -> float:
+        tested = dict.fromkeys(test.feature for test in rule.tests)
+        return of_rule.get(rule.id, 1.0) * math.prod(of_feature.get(name, 1.0) for name in tested)
+
+    return np.array([weight(rule) for rule in pool.rules], np.float64)
+
+
+def weighted_cover(pool: Program, weights: NDArray[np.float64], task: Task) -> Program:
+    """A first-match list of the pool's rules, which keep their ids."""
+    default = pool.lists[0].default
+    usable = [i for i, rule in enumerate(pool.rules) if rule.outcome != default.outcome and weights[i] > 0]
+    rules = [pool.rules[i] for i in usable]
+    outcomes = np.array([pool.target.classes.index(rule.outcome) for rule in rules], np.intp)
+    conditions = from_tests([rule.tests for rule in rules], task.table)
+    chosen = tuple(rules[i] for i in cover_task(conditions, outcomes, weights[usable], task))
+    if not chosen:
+        warnings.warn("no rule that is allowed covers a row of its class", RulecWarning, stacklevel=2)
+    notes = tuple(note for note in pool.notes if note != _ABOUT)
+    listed = replace(pool, lists=(RuleList("main", chosen, default),), notes=notes, curve=None)
+    return annotated(listed, task)
+
+
+def _weights(favoured: Favours, banned: Names, known: Collection[str], kind: str) -> dict[str, float]:
+    weights = dict(favoured) if isinstance(favoured, Mapping) else dict.fromkeys(_names(favoured), FAVOUR)
+    for name, weight in weights.items():
+        require_between(f"the weight of {kind} {name!r}", weight, 0, _MOST_WEIGHT)
+    if both := [name for name in _names(banned) if name in weights]:
+        raise RulecError(f"{kind} {both[0]!r} is both favoured and banned")
+    weights |= dict.fromkeys(_names(banned), 0.0)
+    if unknown := sorted(map(str, weights.keys() - set(known))):
+        raise RulecError(f"the pool has no {kind} {unknown[0]!r}{suggestion(unknown[0], known)}")
+    return weights
+
+
+def _names(names: Names) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names

@@ -1,7 +1,8 @@
-"""Steps 2 to 4: Apriori over nodes of different trees, keeping the combinations that make precise rules."""
+"""Steps 1 to 4: Apriori over the nodes of different trees, keeping the combinations that make precise rules."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,107 @@ from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.coverage.bitsets import count
+from rulec.coverage.conditions import EMPTY, Conditions, Terms, distinct_rows
 from rulec.coverage.counting import Ids
+from rulec.coverage.paths import walk
+from rulec.coverage.readable import readable
+from rulec.ensembles.ensemble import Ensemble
 from rulec.learners.task import Task
-from rulec.learners.te2rules.accepted import Accepted, each_once, printed_lengths, stacked
 from rulec.learners.te2rules.covering import drop_terms, reached, widest
-from rulec.learners.te2rules.items import Items
-from rulec.learners.te2rules.joining import COLUMNS, LEFT, POSITIVES, RIGHT, ROWS, UNEXPLAINED, Joiner, Level
+from rulec.learners.te2rules.joining import (
+    COLUMNS,
+    LEFT,
+    POSITIVES,
+    RIGHT,
+    ROWS,
+    SLACK,
+    UNEXPLAINED,
+    Joiner,
+    Level,
+    Side,
+    split_sides,
+)
 from rulec.learners.te2rules.options import Te2RulesOptions
-from rulec.learners.te2rules.sides import SLACK, split_sides
+from rulec.tables.table import Table
 
+MAX_NODES = 64_000
+_BITSET_BYTES = 400 * 2**20
 MAX_ACCEPTED = 300_000  # combinations kept of those that a stage accepts
 MAX_OPEN = 2_000_000  # combinations that a stage hands to the next
 _MAX_PAIRS = 200_000_000
 _MAX_PAIRS_OF_FOREST = 20_000_000  # with no model the aim is noisy labels, which more search only overfits
 _MAX_PAIRS_TIMES_ROWS = 10**12  # a pair costs a pass over the rows, so a larger table gets fewer
+
+
+@dataclass(frozen=True)
+class Items:
+    """The distinct conditions that lead to nodes, shallowest first, and the trees in which each does.
+
+    `places` holds `item * tree_count + tree`, sorted. `notes` says if a cap left nodes out.
+    """
+
+    conditions: Conditions
+    places: NDArray[np.int64]
+    tree_count: int
+    notes: tuple[str, ...]
+
+    def tree_after(self, items: NDArray[np.int32], trees: NDArray[np.int32] | int) -> NDArray[np.int32]:
+        """For each item, its first tree after the given one. There must be such a tree."""
+        found = np.searchsorted(self.places, items.astype(np.int64) * self.tree_count + trees, "right")
+        return (self.places[found] % self.tree_count).astype(np.int32)
+
+    def last_trees(self) -> NDArray[np.int32]:
+        ends = np.searchsorted(self.places, np.arange(1, len(self.conditions) + 1) * self.tree_count)
+        return (self.places[ends - 1] % self.tree_count).astype(np.int32)
+
+
+def node_items(ensemble: Ensemble, table: Table, max_depth: int | None) -> Items:
+    """Every node but the roots. Past the cap, the deepest are left out."""
+    nodes = walk(ensemble, max_depth)
+    total = len(nodes.node)
+    used = min(total, MAX_NODES, _BITSET_BYTES * 8 // table.row_count)
+    notes = (f"A cap cut the search short: it used the {used:,} shallowest of {total:,} nodes.",) * (used < total)
+
+    paths = readable(nodes.conditions(np.arange(used)), table)
+    distinct, which = distinct_rows(paths.ids)
+    tested = np.flatnonzero(paths.lengths > 0)  # a split that all rows pass leaves a path of no test
+    firsts, item = np.unique(distinct[which[tested]], return_inverse=True)
+    tree_count = len(ensemble.roots)
+    return Items(paths.take(firsts), np.unique(item * tree_count + nodes.tree[tested]), tree_count, notes)
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """Precise rules in the order found, perhaps with repeats, and a note for each cap that was reached.
+
+    The sides hold the bitsets of the terms that `ids` name.
+    """
+
+    ids: Ids
+    positive: Side
+    negative: Side
+    notes: tuple[str, ...]
+
+
+def stacked(parts: Sequence[Ids]) -> Ids:
+    width = max(part.shape[1] for part in parts)
+    return np.vstack([np.pad(part, ((0, 0), (0, width - part.shape[1])), constant_values=EMPTY) for part in parts])
+
+
+def each_once(ids: Ids) -> Ids:
+    """Each row's distinct ids in order, then its empty places."""
+    ids = ids.copy()
+    unsigned = ids.view(np.uint32)  # EMPTY sorts last
+    unsigned.sort(axis=1)
+    ids[:, 1:][ids[:, 1:] == ids[:, :-1]] = EMPTY
+    unsigned.sort(axis=1)
+    return ids[:, : max(int((ids != EMPTY).any(axis=0).sum()), 1)]
+
+
+def printed_lengths(terms: Terms, ids: Ids) -> NDArray[np.intp]:
+    """The number of conditions once the terms of one kind on one feature are merged."""
+    slots = np.append(terms.feature * 3 + terms.kind, EMPTY).astype(np.int32)
+    return np.asarray((each_once(slots[ids]) != EMPTY).sum(axis=1))
 
 
 class Search:
@@ -36,7 +124,7 @@ class Search:
         self._term_sides = split_sides(items.conditions.terms, table, is_positive)
         self._positive, self._negative = (side.combined(items.conditions.ids) for side in self._term_sides)
         support = options.min_support * (int(is_positive.sum()) if options.min_support < 1 else 1) + SLACK
-        filters = (float(support), float(options.min_precision), float(options.jaccard_threshold))
+        filters = (float(support), float(options.rule_precision), float(options.jaccard_threshold))
         self._joiner = Joiner(self._positive, self._negative, items.last_trees(), *filters)
         self._unexplained = self._positive.every_row.copy()
         self._found: list[Ids] = []
@@ -58,7 +146,7 @@ class Search:
     def _first_stage(self) -> Level:
         positives = count(self._positive.bits)
         rows = positives + count(self._negative.bits)
-        frequent, precise = positives > self._joiner.support, positives + SLACK >= self._options.min_precision * rows
+        frequent, precise = positives > self._joiner.support, positives + SLACK >= self._options.rule_precision * rows
         self._accept(np.flatnonzero(frequent & precise).astype(np.int32)[:, None])
         unexplained = count(self._positive.bits & self._unexplained)
         items = np.flatnonzero(frequent & ~precise & (unexplained > 0)).astype(np.int32)
@@ -110,7 +198,7 @@ class Search:
         if limit is not None:
             if self._options.drop_conditions:
                 long = printed_lengths(paths.terms, ids) > limit
-                ids[long] = drop_terms(ids[long], *self._term_sides, self._options.min_precision)
+                ids[long] = drop_terms(ids[long], *self._term_sides, self._options.rule_precision)
             fits = printed_lengths(paths.terms, ids) <= limit
             ids, combinations = ids[fits], combinations[fits]
         self._unexplained &= ~reached(combinations, self._positive)
