@@ -19,13 +19,14 @@ from rulec.evaluation.measures import Meter, measured, meter_for, with_medians
 from rulec.evaluation.rule_sets import RuleSet, as_rule_set, merged, ranked, tests_of
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.assembly import finished, vote_program
-from rulec.learners.preparing import prepare_task, whole_seed
+from rulec.learners.preparing import RawColumns, prepare_task, whole_seed
 from rulec.learners.stel import extracting, interactions
 from rulec.learners.stel.options import Extraction, Interactions, Ordering, Pruning, Selection, require_levels
 from rulec.learners.stel.ordering import ordered_list
 from rulec.learners.stel.pruning import pruned
 from rulec.learners.stel.selecting import selected
 from rulec.learners.task import Task
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.frames import labelled_rows
 from rulec.tables.labels import as_labels
 from rulec_runtime.errors import RulecError
@@ -48,6 +49,8 @@ __all__ = [
 
 Rules = RuleSet | Program | pd.DataFrame
 
+_NO_CODES = RawColumns(ColumnOptions(finds_codes=False))  # a rule set takes every number for an amount
+
 
 def extract_conditions(
     X: Any,
@@ -66,7 +69,7 @@ def extract_conditions(
     A limit of None is no limit. Thresholds are the shortest decimals that split `X` as the trees do.
     """
     options = Extraction(max_trees, max_depth, max_candidates)
-    prepared = prepare_task(X, y, model=model, task=task, categorical=categorical, seed=random_state)
+    prepared = prepare_task(X, y, model=model, task=task, categorical=categorical, seed=random_state, columns=_NO_CODES)
     return extracting.extract_conditions(prepared, options)
 
 
@@ -84,7 +87,7 @@ def extract_rules(
 ) -> RuleSet:
     """As `extract_conditions`, but each condition comes with what the trees predict there."""
     options = Extraction(max_trees, max_depth, max_candidates)
-    prepared = prepare_task(X, y, model=model, task=task, categorical=categorical, seed=random_state)
+    prepared = prepare_task(X, y, model=model, task=task, categorical=categorical, seed=random_state, columns=_NO_CODES)
     return extracting.extract_rules(prepared, options)
 
 

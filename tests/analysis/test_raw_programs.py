@@ -207,9 +207,13 @@ def test_directions_of_derived_values_and_of_their_columns():
     older, younger = find_breach(program, "age", "increasing")
     assert [read_row(program, row)["age"] < 21 for row in (older, younger)] == [True, False]
     assert "not true that the risk of 1 never rises as debt grows" in rulec.check(program, decreasing="debt")[0].message
-    assert "income = -" in rulec.check(program, increasing="debt")[0].message
-    with pytest.raises(rulec.RulecError, match="ask about 'age'"):
-        rulec.check(program, increasing="born")
+    proved = rulec.check(program, increasing=["debt", "born"], decreasing=["income", "at"])
+    assert not proved and proved.summary.count("Proved for every row with debt and income above 0") == 2
+    for formula in ("debt / (income - 5)", "abs(debt - 9) / income", "debt * (5 - income)", "debt / income - debt"):
+        assert (
+            "not true" in rulec.check(rulec.parse(LOAN.replace("debt / income", formula)), increasing="debt")[0].message
+        )
+    assert "not true" in rulec.check(program, decreasing="born")[0].message
 
 
 def test_directions_of_terms():

@@ -5,10 +5,10 @@ step the wrong way, and a peak by a step down that a step up follows.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import combinations, islice, pairwise
+from itertools import combinations, islice, pairwise, repeat
 from typing import Any, cast
 
 from rulec.analysis.boxes import Box, Grid, NumberAxis, Row, grid_of, intersection, point, positions
@@ -20,7 +20,7 @@ from rulec.base.names import class_position, suggestion
 from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import interpret, read_row
-from rulec_runtime.ir import Kind, Label, Missing, Program, Rule, Sum, Vote, every_rule
+from rulec_runtime.ir import Call, Formula, Kind, Label, Missing, Name, Program, Rule, Sum, Vote, every_rule
 from rulec_runtime.values import read_value
 
 SHAPES = {"increasing": (-1,), "decreasing": (1,), "peak": (-1, 1), "valley": (1, -1)}
@@ -29,6 +29,8 @@ SHAPES = {"increasing": (-1,), "decreasing": (1,), "peak": (-1, 1), "valley": (1
 Step = tuple[int, int]
 """Two cells, as masks. The step is taken if risk is higher in the first."""
 
+_OPPOSITE = {"increasing": "decreasing", "decreasing": "increasing"}
+_SIGNS = {"negative": (-1,), "-": (1, -1), "/": (1, -1), "days": (-1, 1), "months": (-1, 1), "years": (-1, 1)}
 _MOST_SEARCHES = 200_000
 _BOXES_TRIED = 8  # for one step, as the formulas may give no rows in the first
 _MOST_UNREAL = 200
@@ -78,6 +80,43 @@ def fed_by(program: Program, feature: str) -> list[str]:
         for name, derivation in derivations(program).items()
         if name != feature and feature in derivation.uses and program.variables[name] in program.tested
     ]
+
+
+def holds_through_formulas(program: Program, name: str, shape: str, positive_class: Any) -> bool:
+    """Whether a direction is proved for rows whose operands are above 0, as all that is derived from `name` moves too.
+
+    Each derived value must then move one way only, and risk must have the matching direction in it.
+    """
+    if shape not in _OPPOSITE:
+        return False
+    known: dict[str, tuple[int | None, bool]] = {
+        feature.name: (int(feature.name == name), True) for feature in program.features
+    }
+    for let in program.needed_lets:
+        trend, is_positive = _trend(let.formula, known)
+        known[let.name] = 1 if let.name == name else trend, is_positive
+    trends = {derived: known[derived][0] for derived in fed_by(program, name)}
+    return None not in trends.values() and all(
+        find_breach(program, derived, shape if trend == 1 else _OPPOSITE[shape], positive_class) is None
+        for derived, trend in trends.items()
+    )
+
+
+def _trend(formula: Formula, known: Mapping[str, tuple[int | None, bool]]) -> tuple[int | None, bool]:
+    """Whether it rises (1), falls (-1), stays (0) or may do anything (None), and whether it is surely above 0."""
+    if not isinstance(formula, Call):
+        return known[formula.name] if isinstance(formula, Name) else (0, isinstance(formula, float) and formula > 0)
+    function = formula.function
+    trends, positive = zip(*(_trend(argument, known) for argument in formula.arguments), strict=True)
+    is_positive = all(positive) and function in ("+", "*", "/", "abs", "min", "max", "coalesce")
+    if all(trend == 0 for trend in trends):
+        return 0, is_positive
+    needed = {"*": [positive[at - 1] for at, trend in enumerate(trends) if trend], "abs": positive}
+    needed["/"] = positive if trends[-1] else positive[-1:]
+    if None in trends or function in ("weekday", "month", "hour") or not all(needed.get(function, ())):
+        return None, is_positive
+    ways = {trend * sign for trend, sign in zip(trends, _SIGNS.get(function, repeat(1)), strict=False)} - {0}
+    return ways.pop() if len(ways) == 1 else None, is_positive
 
 
 def breach_through_formulas(
@@ -167,8 +206,7 @@ def _require_an_order(program: Program, name: str) -> None:
     if feature is None:
         raise RulecError(f"the rules have no feature {name!r}{suggestion(name, program.variables)}")
     if feature.kind.is_date:
-        lets = " or ".join(map(repr, fed_by(program, name))) or "a value that is derived from it"
-        raise RulecError(f"{name!r} is a {feature.kind}, which only formulas use; ask about {lets}")
+        return
     is_operand = any(term.feature == name for term in program.terms)
     if feature.kind not in (Kind.NUMBER, Kind.BOOLEAN) and (not feature.order or is_operand):
         raise RulecError(f"{name!r} is a {feature.kind}, whose values have no order, so it has no direction")

@@ -10,7 +10,15 @@ from typing import Any
 
 from rulec.analysis.boxes import Row
 from rulec.analysis.lint import find_warnings, simplify
-from rulec.analysis.monotonicity import SHAPES, breach_through_formulas, fed_by, find_breach, positive_position, risk_of
+from rulec.analysis.monotonicity import (
+    SHAPES,
+    breach_through_formulas,
+    fed_by,
+    find_breach,
+    holds_through_formulas,
+    positive_position,
+    risk_of,
+)
 from rulec.analysis.search import UNDECIDED
 from rulec.analysis.staleness import stale_message, stale_parts, with_measured
 from rulec.base import progress
@@ -109,6 +117,11 @@ def _judged(program: Program, name: str, shape: str, positive_class: Any, is_ask
     rows = find_breach(program, name, shape, positive_class)
     declaration = next((let for let in program.lets if let.name == name), program.variables[name])
     fed = ", ".join(map(name_text, fed_by(program, name)))
+    if fed and rows is None and holds_through_formulas(program, name, shape, positive_class):
+        sources = {source for derived in fed_by(program, name) for source in program.sources(derived)}
+        amounts = [name_text(one.name) for one in program.features if one.name in sources and not one.kind.is_date]
+        where = f" with {' and '.join(amounts)} above 0" if amounts else ""
+        return f"Proved for every row{where}: {claim}."
     if fed and declaration in program.features:
         through = partial(breach_through_formulas, program, name, shape, positive_class)
         rows = through(only_ordinary=True) or rows or (through(only_ordinary=False) if is_asked else None)
@@ -122,9 +135,11 @@ def _judged(program: Program, name: str, shape: str, positive_class: Any, is_ask
             else "the search hit its cap"
         )
         return Finding(f"undecided whether {claim}: {why}", declaration)
-    if fed and program.variables[name] not in program.tested:
-        return Finding(f"undecided whether {claim}: the model sees it only through {fed}; ask about that", declaration)
-    return f"Proved for every row: {claim}{f', with {fed} held fixed' if fed else ''}."
+    if fed:
+        return Finding(
+            f"undecided whether {claim}: it also moves {fed}, and no rows were found that break it", declaration
+        )
+    return f"Proved for every row: {claim}."
 
 
 def _risk_text(program: Program, row: Row, positive: int | None) -> str:

@@ -21,9 +21,11 @@ from rulec.evaluation.fidelity import Fidelity, fidelity_text, measure_fidelity,
 from rulec.language.parser import load
 from rulec.language.printer import dumps
 from rulec.learners.preparing import prepare_task
+from rulec.learners.recoding import learn_from_raw
 from rulec.learners.registry import find_method
-from rulec.learners.task import Task
+from rulec.learners.task import Learned, Task
 from rulec.learners.te2rules.mining import mine
+from rulec.learners.te2rules.options import Te2RulesOptions
 from rulec.learners.te2rules.pool import (
     Favours,
     Names,
@@ -36,8 +38,9 @@ from rulec.learners.te2rules.pool import (
 from rulec.tables.frames import declared_table, labelled_rows
 from rulec.tables.labels import labels_for
 from rulec.tables.reading import Reading
+from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Rule, Sum
+from rulec_runtime.ir import Program, Rates, Rule, Sum
 from rulec_runtime.text import counted
 
 
@@ -86,7 +89,8 @@ class RulePool:
             )
             if not prepared.target.classes:
                 raise RulecError(f"a pool needs classes, but target {prepared.target.name!r} is a number")
-            pool = cls(pool_program(prepared, mine(prepared, settings, keep_pool=True)), prepared)
+            pooled = learn_from_raw(_learn_pool, prepared, settings, reads_codes=False, mines_trees=True).program
+            pool = cls(replace(pooled, rates=None, seen=()), prepared)
         if settings.save_pool is not None:
             pool.save(settings.save_pool)
         return pool
@@ -183,7 +187,8 @@ class RulePool:
             model = known.model if known.imitates else None
         X = known.table if known is not None and X is None else X
         if model is not None:
-            y = prepare_task(X, model=model).goal
+            rows = _for_model(program, declared_table(X, program.features)) if program.lets else X
+            y = prepare_task(rows, model=model).goal
         elif y is None:
             raise RulecError("the rules need something to be held against; give a model or y")
         return Task(*labelled_rows(program.inputs, self._program.target, with_names(X, program), y))
@@ -193,6 +198,11 @@ class RulePool:
 
     def __repr__(self) -> str:
         return f"<RulePool for {self._program.target.name!r} with {counted(len(self), 'rule')}>"
+
+
+def _learn_pool(task: Task, options: Te2RulesOptions) -> Learned:
+    """Its rates are marked as final, as those of a first-match list would be put in their place."""
+    return Learned(replace(pool_program(task, mine(task, options, keep_pool=True)), rates=Rates.LABELS))
 
 
 def cover_file(
@@ -216,12 +226,18 @@ def cover_file(
     return program, fidelity_text(against, {"given": measured})
 
 
+def _for_model(pool: Program, table: Table) -> Table:
+    """A model may take the derived values, but no dates."""
+    table = table.with_derived(pool.lets)
+    return table.select([feature.name for feature in table.features if not feature.kind.is_date])
+
+
 def _file_task(pool: Program, path: Path, target: str | None, source: Source, reading: Reading) -> Task:
     if source.model is not None:
         if target is not None:
             raise RulecError("give either --model or --target, not both")
         table = read_rows(path, pool.features, reading).table
-        return Task(table, labels_for(pool.target, prepare_task(table, **vars(source)).goal))
+        return Task(table, labels_for(pool.target, prepare_task(_for_model(pool, table), **vars(source)).goal))
     if target is None and not has_target(path, pool, reading):
         raise RulecError(
             f"{path} has no column {pool.target.name!r}; say what to cover: --model FILE, or --target COLUMN"

@@ -56,7 +56,7 @@ def run(
 
     pool = load(file)
     require_pool(pool, file)
-    features = _weights(choice.favour, [feature.name for feature in pool.features])
+    features = _weights(choice.favour, pool.variables)
     rules = _weights(choice.favour_rule, [rule.id for rule in pool.rules])
     weights = rule_weights(pool, features, choice.ban, rules, choice.ban_rule)
     program, summary = cover_file(pool, weights, path, target, source, reading, choice.max_rules, choice.max_conditions)

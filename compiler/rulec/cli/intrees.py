@@ -18,6 +18,7 @@ from rulec.cli.outputs import TableOutput
 from rulec.cli.terminal import emit, notice
 from rulec.ensembles.options import Model
 from rulec.learners.stel.options import Discretizing, Extraction, Interactions, Ordering, Pruning, Selection
+from rulec.tables.column_options import ColumnOptions
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
 from rulec_runtime.text import counted
@@ -187,7 +188,9 @@ def _read_task(path: Path, data: Data, source: Model, reading: Reading, seed: in
 
     if data.weights is not None:
         raise RulecError("inTrees takes no case weights; leave the column out with --ignore")
-    return read_task(Request(path, data, source, Learning(seed=seed), reading))
+    return read_task(
+        Request(path, data, source, Learning(seed=seed), reading, columns=ColumnOptions(finds_codes=False))
+    )
 
 
 def _inputs(file: Path, task: "Task", levels: Discretizing) -> tuple[Any, Any, Any]:

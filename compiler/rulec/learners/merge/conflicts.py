@@ -48,7 +48,11 @@ def _by_form(rules: Claims) -> defaultdict[Hashable, dict[int, Condition]]:
 
 
 def _form(test: Test) -> Hashable:
-    return (test.feature, not test.lower, not test.upper, test.or_missing) if isinstance(test, Range) else test
+    return (
+        (test.feature, not test.lower, not test.upper, test.or_missing, test.or_codes)
+        if isinstance(test, Range)
+        else test
+    )
 
 
 def _gap(first: Condition, second: Condition) -> float:

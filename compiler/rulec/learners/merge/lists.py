@@ -23,7 +23,7 @@ from rulec.learners.merge.counting import Part, Rows, count_covered
 from rulec.learners.merge.listing import as_program, by_precision
 from rulec.learners.merge.tidying import widened, without_redundant
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Feature, Program, Seen, Target, Vote
+from rulec_runtime.ir import Derived, Feature, Program, RuleList, Seen, Target, Vote
 from rulec_runtime.text import counted, format_condition, name_text, value_text
 
 Named = Sequence[tuple[str, Program]]
@@ -37,20 +37,6 @@ _GROUNDS = {
 }
 
 
-@dataclass(frozen=True)
-class Declarations:
-    """`inputs` are the features that the data must have."""
-
-    features: tuple[Feature, ...]
-    inputs: tuple[Feature, ...]
-    target: Target
-    seen: tuple[Seen, ...]
-
-    def seen_by(self, program: Program) -> tuple[Seen, ...]:
-        tested = {feature.name for feature in program.inputs}
-        return tuple(seen for seen in self.seen if seen.feature in tested)
-
-
 def distinctly_named(names: Sequence[str], programs: Sequence[Program]) -> Named:
     """A name that is given twice gets its position added."""
     uses = Counter(names)
@@ -58,17 +44,39 @@ def distinctly_named(names: Sequence[str], programs: Sequence[Program]) -> Named
     return list(zip(distinct, programs, strict=True))
 
 
-def shared_declarations(lists: Named) -> Declarations:
+def shared_declarations(lists: Named) -> Program:
+    """A program that declares all that the lists do, and holds them side by side, so that it needs what they need."""
     if len(lists) < 2:
         raise RulecError(f"merging needs at least two lists; got {len(lists)}")
     for name, program in lists:
         if program.combine is not None:
             form = "vote" if isinstance(program.combine, Vote) else "sum"
             raise RulecError(f"{name} is a {form}; only first-match lists can be merged")
-    target, features = _shared_target(lists), _shared_features(lists)
-    tested = {feature.name for _, program in lists for feature in program.inputs}
-    inputs = tuple(feature for feature in features if feature.name in tested)
-    return Declarations(features, inputs, target, tuple(_shared_categories(lists, inputs)))
+    rules = tuple(program.lists[0] for _, program in lists)
+    shared = Program(_shared_features(lists), _shared_target(lists), rules)
+    shared = replace(shared, lets=_shared_lets(lists, shared), decisions=_shared_decisions(lists))
+    return replace(shared, seen=tuple(_shared_categories(lists, shared.inputs)))
+
+
+def _shared_lets(lists: Named, shared: Program) -> tuple[Derived, ...]:
+    first_seen: dict[str, tuple[str, Derived]] = {}
+    for name, program in lists:
+        for let in program.lets:
+            source, known = first_seen.setdefault(let.name, (name, let))
+            if let.name in shared.variables:
+                raise RulecError(f"{let.name!r} is derived in {name} and a column in another list; rename one")
+            if known != let:
+                raise RulecError(f"{let.name!r} has another formula in {source} than in {name}; rename one")
+    return tuple(let for _, let in first_seen.values())
+
+
+def _shared_decisions(lists: Named) -> tuple[RuleList, ...]:
+    """No rows can settle a conflict between two policies."""
+    deciding = [(name, program.decisions) for name, program in lists if program.decisions]
+    for name, decisions in deciding:
+        if decisions != deciding[0][1]:
+            raise RulecError(f"{deciding[0][0]} and {name} have different decisions; keep them in one of the two")
+    return deciding[0][1] if deciding else ()
 
 
 def _shared_categories(lists: Named, inputs: Sequence[Feature]) -> Iterator[Seen]:
@@ -98,6 +106,11 @@ def _shared_features(lists: Named) -> tuple[Feature, ...]:
             if {*known.missing_ranges, *known.missing_members} != {*feature.missing_ranges, *feature.missing_members}:
                 raise RulecError(
                     f"feature {feature.name!r} has other values that mean missing in {source} than in {name}; "
+                    "declare it alike in both"
+                )
+            if set(known.codes) != set(feature.codes):
+                raise RulecError(
+                    f"feature {feature.name!r} has other special codes in {source} than in {name}; "
                     "declare it alike in both"
                 )
     return tuple(feature for _, feature in first_seen.values())
@@ -135,19 +148,22 @@ class Merged:
     conflicts: list[str]
 
 
-def merge_lists(lists: Named, declared: Declarations, data: Part, scope_limit: float, disjoint: bool) -> Merged:
+def merge_lists(lists: Named, declared: Program, data: Part, scope_limit: float, disjoint: bool) -> Merged:
     if not data.table.row_count:
         raise RulecError("the data has no labelled rows to settle conflicts on")
     for name, program in lists:
         _check_size(name, len(program.rules))
-    sets = [claims_of(given.lists[0].all_rules, declared.features, declared.target, name) for name, given in lists]
+    data = replace(data, table=data.table.with_derived(declared.needed_lets))
+    sets = [claims_of(given.lists[0].all_rules, declared.tested, declared.target, name) for name, given in lists]
     merger = _Merger(data, scope_limit)
     with progress.stage("resolving conflicts"):
         while len(sets) > 1:
             merged = list(map(merger.merge, sets[::2], sets[1::2]))
             sets = merged + sets[2 * len(merged) :]
-    program = as_program(_disjoint(sets[0], data) if disjoint else sets[0], declared.target)
-    program = replace(with_counts(program, rule_counts(program, data.table, data.goal)), seen=declared.seen_by(program))
+    merged_list = as_program(_disjoint(sets[0], data) if disjoint else sets[0], declared.target).lists
+    program = replace(declared, lists=merged_list)
+    seen = tuple(seen for seen in declared.seen if program.variables[seen.feature] in program.inputs)
+    program = replace(with_counts(program, rule_counts(program, data.table, data.goal)), seen=seen)
     return Merged(program, merger.widenings, merger.conflicts)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import reduce
 from operator import or_
 
-from rulec.analysis.boxes import Box, positions
+from rulec.analysis.boxes import Box, NumberAxis, positions
 from rulec.learners.merge.claims import Claim, Claims, Space, by_class
 from rulec_runtime.ir import Missing
 
@@ -69,7 +69,9 @@ class _Field:
         for name, cells in box.items():
             taken = reduce(or_, (self._boxes[rival][name] for rival in positions(held_off_by(name))))
             free = _present(self._space, name) & ~taken
-            box[name] = cells | sum(run for run in self._space.runs(name, free) if run & cells)
+            axis = self._space.axes[name]
+            amounts = cells & axis.amounts if isinstance(axis, NumberAxis) else 0  # a shared code joins no two ranges
+            box[name] = cells | sum(run for run in self._space.runs(name, free) if run & (amounts or cells))
             apart[name] = apart[name] if box[name] == cells else self._apart(name, box[name])
         self._add(box, claim.label)
         return box

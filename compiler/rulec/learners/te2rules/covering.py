@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base.jit import in_threads, kernel, popcount
-from rulec.coverage.bitsets import Bits, group_bits, term_bits
-from rulec.coverage.conditions import Conditions
+from rulec.coverage.bitsets import Bits, group_bits
 from rulec.coverage.counting import Ids, intersect
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.task import Task
@@ -21,13 +20,18 @@ def cover_side(ids: Ids, lengths: NDArray[np.intp], side: Side) -> NDArray[np.in
 
 
 def cover_task(
-    conditions: Conditions, outcomes: NDArray[np.intp], weights: NDArray[np.float64], task: Task
+    bits: Bits,
+    ids: Ids,
+    lengths: NDArray[np.intp],
+    outcomes: NDArray[np.intp],
+    weights: NDArray[np.float64],
+    task: Task,
 ) -> NDArray[np.intp]:
     """A first-match list of rules, which may be of several classes, within the task's limits."""
-    weights = np.where(conditions.lengths <= (task.max_conditions or np.inf), weights, 0.0)
-    bits, classes = term_bits(conditions.terms, task.table), group_bits(task.goal.values, len(task.target.classes))
+    weights = np.where(lengths <= (task.max_conditions or np.inf), weights, 0.0)
+    classes = group_bits(task.goal.values, len(task.target.classes))
     limit = min(task.max_rules or MAX_LIST_RULES, MAX_LIST_RULES)
-    return _greedy(bits, np.ascontiguousarray(conditions.ids), conditions.lengths, outcomes, weights, classes, limit)
+    return _greedy(bits, np.ascontiguousarray(ids), lengths, outcomes, weights, classes, limit)
 
 
 @kernel

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.base.names import class_position
+from rulec.coverage.bitsets import term_bits
 from rulec.coverage.conditions import Conditions, distinct_rows
 from rulec.coverage.counting import Ids
 from rulec.coverage.readable import readable
@@ -96,7 +97,9 @@ def mine(task: Task, options: Te2RulesOptions, keep_pool: bool) -> Mined:
 
     candidates = _rules(items.conditions, list(picked.items()))
     printable = _readable(candidates, task)
-    order = cover_task(printable.conditions, printable.outcomes, np.ones(len(printable.outcomes)), task)
+    conditions = printable.conditions
+    bits = term_bits(conditions.terms, task.table)
+    order = cover_task(bits, conditions.ids, conditions.lengths, printable.outcomes, np.ones(len(conditions)), task)
     if not keep_pool:
         return Mined(aim, printable.take(order), None, tuple(notes))
     leading = [(candidates.outcomes[rule], candidates.conditions.ids[rule : rule + 1]) for rule in order]

@@ -5,24 +5,27 @@ A pool is an ordinary program: one list, named `pool`, whose statistics count al
 
 import math
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.analysis.raw_rows import derivations
 from rulec.base.names import suggestion
 from rulec.base.options import require_between
-from rulec.coverage.bitsets import all_rows, group_bits, term_bits
-from rulec.coverage.counting import tally
-from rulec.coverage.to_tests import from_tests, to_tests
+from rulec.coverage.bitsets import Bits, all_rows, group_bits, pack, term_bits
+from rulec.coverage.conditions import EMPTY
+from rulec.coverage.counting import Ids, tally
+from rulec.coverage.to_tests import to_tests
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.assembly import annotated
 from rulec.learners.task import Task
 from rulec.learners.te2rules.covering import cover_task, widest
 from rulec.learners.te2rules.joining import Side
 from rulec.learners.te2rules.mining import Mined
+from rulec_runtime.batch import rule_masks
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program, Rule, RuleList, Test
 
@@ -85,12 +88,15 @@ def _rule(task: Task, name: str, tests: tuple[Test, ...], outcome: int, counts: 
 def rule_weights(
     pool: Program, favour: Favours, ban: Names, favour_rules: Favours, ban_rules: Names
 ) -> NDArray[np.float64]:
-    """A rule's weight is its own times those of the features that it tests. A ban is a weight of 0."""
-    of_feature = _weights(favour, ban, [feature.name for feature in pool.features], "feature")
+    """A rule's weight is its own times those of the features that it tests or derives a value from. A ban is a weight of 0."""
+    of_feature = _weights(favour, ban, pool.variables, "feature")
     of_rule = _weights(favour_rules, ban_rules, [rule.id for rule in pool.rules], "rule")
+    behind = {name: [name] for name in pool.variables} | {
+        name: sorted(let.uses) for name, let in derivations(pool).items()
+    }
 
     def weight(rule: Rule) -> float:
-        tested = dict.fromkeys(test.feature for test in rule.tests)
+        tested = dict.fromkeys(name for test in rule.tests for name in behind[test.feature])
         return of_rule.get(rule.id, 1.0) * math.prod(of_feature.get(name, 1.0) for name in tested)
 
     return np.array([weight(rule) for rule in pool.rules], np.float64)
@@ -102,13 +108,26 @@ def weighted_cover(pool: Program, weights: NDArray[np.float64], task: Task) -> P
     usable = [i for i, rule in enumerate(pool.rules) if rule.outcome != default.outcome and weights[i] > 0]
     rules = [pool.rules[i] for i in usable]
     outcomes = np.array([pool.target.classes.index(rule.outcome) for rule in rules], np.intp)
-    conditions = from_tests([rule.tests for rule in rules], task.table)
-    chosen = tuple(rules[i] for i in cover_task(conditions, outcomes, weights[usable], task))
+    lengths = np.array([rule.length for rule in rules], np.intp)
+    chosen = tuple(
+        rules[i] for i in cover_task(*_test_bits(pool, rules, task), lengths, outcomes, weights[usable], task)
+    )
     if not chosen:
         warnings.warn("no rule that is allowed covers a row of its class", RulecWarning, stacklevel=2)
     notes = tuple(note for note in pool.notes if note != _ABOUT)
     listed = replace(pool, lists=(RuleList("main", chosen, default),), notes=notes, curve=None)
     return annotated(listed, task)
+
+
+def _test_bits(pool: Program, rules: Sequence[Rule], task: Task) -> tuple[Bits, Ids]:
+    """The rows that pass each distinct test, and the positions of each rule's tests among those."""
+    place_of = {test: place for place, test in enumerate(dict.fromkeys(test for rule in rules for test in rule.tests))}
+    ids = np.full((len(rules), max((len(rule.tests) for rule in rules), default=1)), EMPTY, np.int32)
+    for places, rule in zip(ids, rules, strict=True):
+        places[: len(rule.tests)] = [place_of[test] for test in rule.tests]
+    alone = replace(pool.lists[0], rules=tuple(Rule("", (test,), 0) for test in place_of))
+    masks = rule_masks(replace(pool, lists=(alone,), decisions=()), task.table)
+    return np.array([*map(pack, masks), all_rows(task.table.row_count)]), ids
 
 
 def _weights(favoured: Favours, banned: Names, known: Collection[str], kind: str) -> dict[str, float]:
