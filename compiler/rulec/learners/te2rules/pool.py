@@ -88,7 +88,7 @@ def _rule(task: Task, name: str, tests: tuple[Test, ...], outcome: int, counts: 
 def rule_weights(
     pool: Program, favour: Favours, ban: Names, favour_rules: Favours, ban_rules: Names
 ) -> NDArray[np.float64]:
-    """A rule's weight is its own times those of the features that it tests or derives a value from. A ban is a weight of 0."""
+    """A rule's weight is its own times those of all the features behind its tests. A ban is a weight of 0."""
     of_feature = _weights(favour, ban, pool.variables, "feature")
     of_rule = _weights(favour_rules, ban_rules, [rule.id for rule in pool.rules], "rule")
     behind = {name: [name] for name in pool.variables} | {
