@@ -84,7 +84,7 @@ def test_build_writes_what_the_command_writes(cli, penguins, penguins_csv, tmp_p
 def test_the_page_and_the_terminal_make_the_same_simplest_guess(tmp_path):
     X, y = pd.DataFrame({"x": np.arange(40.0)}), np.repeat(["a", "b"], [30, 10])
     built = rulec.build(X, y, tmp_path, to=["sqlite"], method="tree", test=(X[26:], y[26:]))
-    assert "majority guess  0.286" in str(built)
+    assert "majority guess 0.286" in " ".join(str(built).split())
     assert "28.6%" in (tmp_path / "report.html").read_text()
 
 

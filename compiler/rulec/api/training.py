@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.api.models import teacher_for_file, with_classes_in_file
+from rulec.api.models import teacher_for_file
 from rulec.api.options import Request
 from rulec.api.provenance import (
     DIRECTIONS,
@@ -103,7 +103,7 @@ def train(request: Request) -> Training:
     def summary() -> str:
         of_method = learned.describe(held_out.table if held_out else None) if learned.describe else ""
         assessment = assess(program, held_out, model, task.labels, task.weights) if held_out else None
-        caught = held_out and _value_caught(program, event, held_out, held_value)
+        caught = _value_caught(program, event, held_out, held_value) if held_out else None
         name, is_users = model.name if model else None, task.model is not None
         of_rules = held_out_text(program.target, assessment, name, is_users, event=event, value_caught=caught)
         if held_out and held_out.weights is not None:
@@ -231,8 +231,6 @@ def _read_file(request: Request, columns: RawColumns) -> tuple[Dataset, Any]:
             )
         return without_weights(read, data.weights, columns.sources), request.source.model
     model = teacher_for_file(request.source, path, data, reading)
-    if data.target is not None:
-        model = replace(model, target=with_classes_in_file(replace(model.target, name=data.target), path, reading))
     with progress.stage(f"reading {path.name}"):
         return read_rows(path, model.features, reading, data.target and model.target, None, data.weights), model
 

@@ -222,7 +222,7 @@ def whole_seed(seed: Seed) -> int:
 def _with_model(
     X: Any, y: Any, source: Model, task: str | None, categorical: Collection[str]
 ) -> tuple[Teacher, Table, Labels | None]:
-    from rulec.ensembles.adapting import with_classes_of, with_cutoff
+    from rulec.ensembles.adapting import shares_of, with_classes_of, with_cutoff
     from rulec.importers.teachers import read_with_rows
 
     hints = Hints(task or source.task, categorical, lambda: None if y is None else as_labels(y, task).target)
@@ -236,7 +236,8 @@ def _with_model(
     if isinstance(name, str) and name:
         target = replace(target, name=name)
     if target.classes:
-        target = with_classes_of(target, as_labels(y, "classification", target.name).target.classes)
+        truth = as_labels(y, "classification", target.name)
+        target = with_classes_of(target, truth.target.classes, lambda: (truth.values, shares_of(teacher, table)))
     return replace(teacher, target=target), _checked(table), labels_for(target, y)
 
 

@@ -293,7 +293,8 @@ def _tests_of(feature: Feature, values: _Values) -> Tests | None:
         return (Missing(name),) if values.missing else None
     if values.amounts != (None, None):
         return (Range(name, *values.amounts, values.missing, values.codes),)
-    if failing := tuple(code for code in feature.codes if code not in values.codes):
+    failing: tuple[Any, ...] = tuple(code for code in feature.codes if code not in values.codes)
+    if failing:
         return (Members(name, failing, negated=True, or_missing=values.missing),)
     return () if values.missing else (Missing(name, negated=True),)
 
