@@ -46,7 +46,7 @@ def _of_decision(decision: RuleList, space: DecisionSpace) -> Iterator[Finding]:
         if not rule.tests:
             yield Finding(f"{name} never applies: the rules before it take every row", rule)
         elif not can_occur(0, box):
-            yield Finding(f"{name} never holds: no row passes its tests, given what the rules above can give", rule)
+            yield Finding(f"{name} never holds: no row can have the values that it asks for", rule)
         elif alone.reaching(position, box) is None:
             yield Finding(f"{name} never applies: it is shadowed by {_shadowing(alone, position)}", rule)
         else:

@@ -168,7 +168,7 @@ def with_lets_as_columns(program: Program) -> Program:
 
 
 def positive_position(program: Program, given: Any = None) -> int | None:
-    """Of the class that is given, or that the file names, or else of the rarer one. None for a regression."""
+    """Of the class that is given or recorded, or else is rarer or named like an event. None for a regression."""
     target = program.target
     rules = program.lists[0].all_rules if program.lists else ()
     if not target.classes and given is None:
@@ -185,8 +185,11 @@ def positive_position(program: Program, given: Any = None) -> int | None:
         return len(sizes) - 1 - sizes[::-1].index(min(sizes))
     if program.combine is None and len(target.classes) == 2:
         return int(target.classes[0] == rules[-1].outcome)
-    if isinstance(program.combine, Sum) and set(target.classes) == {0, 1}:
-        return target.classes.index(1)
+    if isinstance(program.combine, Sum) and len(target.classes) == 2:
+        from rulec.tables.labels import sounds_like_an_event
+
+        if (first := sounds_like_an_event(target.classes[0])) != (second := sounds_like_an_event(target.classes[1])):
+            return int(second > first)
     raise RulecError("say whose risk is meant, with --positive-class (positive_class)")
 
 

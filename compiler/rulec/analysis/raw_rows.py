@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from rulec.analysis.boxes import Box, Grid, NumberAxis, Row, Value
@@ -193,12 +193,17 @@ def made_plain(rows: Sequence[Row], programs: Sequence[Program], still_show: Cal
     for test in (test for program in programs for rule in program.rules for test in rule.tests):
         if test.feature in features and isinstance(test, Members) and not features[test.feature].special:
             values[test.feature] += test.members
+    for seen in (seen for program in programs for seen in program.seen if seen.feature in features):
+        values[seen.feature] += seen.members
     for name, plain in values.items():
         now = rows[0][name]
         is_plain = now in plain or (is_ordinary(now) and len(str(now)) <= _LONGEST_PLAIN)
         if not is_plain and all(row[name] is now for row in rows):
             rounded = [float(f"{now:.3g}")] if isinstance(now, float) and is_ordinary(now) else []
-            changed = ([row | {name: value} for row in rows] for value in [*rounded, *plain][:_MOST_PLAIN])
+            changed = (
+                [row | {name: value} for row in rows]
+                for value in islice(dict.fromkeys([*rounded, *plain]), _MOST_PLAIN)
+            )
             rows = next((others for others in changed if still_show(*others)), rows)
     return tuple(rows)
 

@@ -116,7 +116,11 @@ def diff(
         row = find_difference(before, after)
         edits = tuple(find_edits(before, after))
     names = ["the first" if isinstance(a, Program) else str(a), "the second" if isinstance(b, Program) else str(b)]
-    lines = [*_verdict_lines(programs, names, row), *_listed("What changed:", edits)]
+    is_model = any(program.combine and not program.card for program in programs)  # nobody edits hundreds of trees
+    lines = [
+        *_verdict_lines(programs, names, row),
+        *_listed("What changed:", edits, _CHANGES_SHOWN if is_model else _EDITS_SHOWN),
+    ]
     if before.combine is None and after.combine is None:
         positive = _positive(programs, positive_class)
         of_class = "each rule's class" if positive is None else value_text(positive)
@@ -177,9 +181,9 @@ def _positive(programs: Sequence[Program], given: Any) -> Label | None:
     return knowing.target.classes[positive_position(knowing, given) or 0]
 
 
-def _listed(title: str, items: Sequence[str]) -> list[str]:
-    rest = [f"and {len(items) - _EDITS_SHOWN:,} more"] if len(items) > _EDITS_SHOWN else []
-    return [title, *(f"  {item}" for item in (*items[:_EDITS_SHOWN], *rest))] if items else []
+def _listed(title: str, items: Sequence[str], most: int = _EDITS_SHOWN) -> list[str]:
+    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return [title, *(f"  {item}" for item in (*items[:most], *rest))] if items else []
 
 
 def _new_options(before: Program, after: Program) -> Iterator[str]:
@@ -363,16 +367,16 @@ class _Comparison:
 
 
 def _two_classes(X: Any, y: Any, target: Target, given: Any, reading: Reading) -> tuple[Target | None, Label | None]:
-    """The true values as a target, and its event, if they are of two classes. The event is the rarer one by default."""
+    """The true values as a target, and its event, if they are of two classes."""
     from rulec.api.rows import is_path, scan_columns, values_of
-    from rulec.tables.labels import as_labels
+    from rulec.tables.labels import as_labels, event_position
 
     truth = target.name if y is None else y
     with warnings.catch_warnings(action="ignore", category=RulecWarning):
         labels = scan_columns(Path(X), [], truth, reading).labels if is_path(X) else as_labels(values_of(X, truth))
     if labels is None or len(labels.target.classes) != 2:
         return None, None
-    at = int(labels.values.mean() <= 0.5) if given is None else class_position(labels.target, given)
+    at = event_position(labels) if given is None else class_position(labels.target, given)
     return replace(labels.target, name=target.name), labels.target.classes[at]
 
 
