@@ -55,7 +55,7 @@ def _summary(program: Program, is_checked: bool) -> str:
         size = f"{counted(len(program.lists), 'tree')} with {counted(rules, 'leaf', 'leaves')}"
         size += f", which test {counted(len(program.inputs), 'column')}"
     else:
-        size = " and ".join(filter(None, [program.terms and counted(len(program.terms), "term"), rules and lists]))
+        size = " and ".join([counted(len(program.terms), "term")] * bool(program.terms) + [lists] * bool(rules))
     text = f"Imported {size}." + " The rules agree with the model on every witness row." * is_checked
     if against(program) and (event := dict(program.made).get("positive_class")):
         text += f"\nReasons explain the risk of {value_text(event[0])}; --positive-class turns that round."

@@ -81,7 +81,8 @@ def _shown_order(truth: NDArray[Any], shares: NDArray[np.float64], usual: list[i
 
     if len(truth) != len(shares) or not (truth >= 0).any():
         return None
-    shares, truth = shares[truth >= 0], truth[truth >= 0]
+    shares = shares[truth >= 0]
+    truth = truth[truth >= 0]
     excess = shares - shares.mean(axis=0)
     order = linear_sum_assignment(excess.T @ np.eye(len(usual))[truth], maximize=True)[1]
     rows = np.arange(len(truth))
@@ -109,7 +110,8 @@ def with_cutoff(teacher: Teacher, cutoff: float | None) -> Teacher:
 
 def _with_one_score(ensemble: Ensemble) -> Ensemble:
     """Of two scores, the second; under a softmax, its lead over the first, which is a logit."""
-    total, nodes = ensemble.total, ensemble.nodes
+    total = ensemble.total
+    nodes = ensemble.nodes
     is_softmax = total.link is Link.SOFTMAX
     weights = np.array([-float(is_softmax), 1.0])
     if nodes.value.shape[1] == 2:

@@ -46,7 +46,7 @@ class Predictor:
 class BlackBox:
     """`example` is some of the user's rows, for the types of their columns. `layout` makes the model's input of those.
 
-    `own_target` keeps the model's names for the classes when `target` is given the user's. Without `gives_labels`,
+    `model_target` keeps the model's names for the classes when `target` is given the user's. Without `gives_labels`,
     what the model predicts are probabilities.
     """
 
@@ -54,7 +54,7 @@ class BlackBox:
     features: tuple[Feature, ...]
     levels: Levels
     target: Target
-    own_target: Target
+    model_target: Target
     predictor: Predictor
     example: pd.DataFrame
     layout: Layout
@@ -70,7 +70,7 @@ class BlackBox:
         if not table.row_count:
             return np.zeros(0, np.int64 if self.target.classes else np.float64)
         if self.gives_labels and self.cutoff is None:
-            return labels_for(self.own_target, self._ask(self.predictor.predict, table)).values
+            return labels_for(self.model_target, self._ask(self.predictor.predict, table)).values
         shares = self.probabilities(table)
         assert shares is not None
         return np.asarray(shares.argmax(axis=1) if self.cutoff is None else shares[:, 1] >= self.cutoff, np.int64)
@@ -148,13 +148,14 @@ def read_black_box(
         answers = _answers(predictor.predict, layout, rows, predictor.name)
         target, gives_labels = _target_of(answers, task, expected(), predictor)
     else:
-        target, gives_labels = Target("target", predictor.classes), True
+        target = Target("target", predictor.classes)
+        gives_labels = True
     box = BlackBox(
         predictor.name, table.features, table.levels, target, target, predictor, example, layout, gives_labels
     )
     if untestable := [name for name in rows.columns if name not in table]:
-        own = _answers(predictor.predict, layout, example, predictor.name)
-        if not np.array_equal(box._ask(predictor.predict, table.take(np.arange(len(example)))), own):
+        with_dates = _answers(predictor.predict, layout, example, predictor.name)
+        if not np.array_equal(box._ask(predictor.predict, table.take(np.arange(len(example)))), with_dates):
             raise RulecError(
                 f"the {predictor.name} uses column {untestable[0]!r}, whose dates rules cannot test; turn them into "
                 "numbers in the table, and fit the model on those"

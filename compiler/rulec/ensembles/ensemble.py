@@ -60,7 +60,8 @@ class Ensemble:
 
     def scores(self, table: Table) -> NDArray[np.float64]:
         """Raw scores. The table has this ensemble's features, and levels that start with its levels."""
-        nodes, precision = self.nodes, np.float32 if self.total.float32 else np.float64
+        nodes = self.nodes
+        precision = np.float32 if self.total.float32 else np.float64
         sums = np.tile(np.array(self.total.start, precision), (table.row_count, 1))
         arrays = (nodes.left, nodes.right, nodes.feature, nodes.threshold, nodes.members, nodes.missing_left)
         leaves = nodes.value.astype(precision, copy=False)

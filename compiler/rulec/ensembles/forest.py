@@ -97,7 +97,8 @@ def forest_ensemble(forest: Any, table: Table, labels: Labels, ranks: dict[int, 
     """Read a forest that was fitted on `ranked_matrix`, turning cuts of ranks back into sets of levels."""
     nodes, roots = join_trees([tree_nodes(tree.tree_) for tree in forest.estimators_])
     width = max(map(len, table.levels)) + 1
-    sets, set_count = [np.zeros((0, width), np.bool_)], 0
+    sets = [np.zeros((0, width), np.bool_)]
+    set_count = 0
     for feature, rank in ranks.items():
         splits = np.flatnonzero((nodes.feature == feature) & (nodes.left != LEAF))
         cuts, which = np.unique(np.minimum(nodes.threshold[splits], len(rank)).astype(np.intp), return_inverse=True)
@@ -124,9 +125,11 @@ def forest_ensemble(forest: Any, table: Table, labels: Labels, ranks: dict[int, 
 
 
 def _ranks(table: Table, feature: int, labels: Labels) -> NDArray[np.intp]:
-    count, codes = len(table.levels[feature]), table.codes(feature)
+    count = len(table.levels[feature])
+    codes = table.codes(feature)
     present = codes >= 0
-    codes, values = codes[present], labels.values[present]
+    codes = codes[present]
+    values = labels.values[present]
     sizes = np.bincount(codes, minlength=count + 1)
     if feature in table.ordered:
         return np.append(np.arange(count), sizes.argmax())

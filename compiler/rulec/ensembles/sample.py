@@ -129,7 +129,8 @@ def _by_name(wanted: Sequence[str], present: Sequence[str]) -> list[str | None]:
     """LightGBM writes _ for a space, R writes a dot, and users do likewise for the signs that XGBoost refuses."""
     matched: dict[str, str] = {}
     for spelling in (str, _mangled, _loosely_mangled):
-        taken, alike = set(matched.values()), dict[str, list[str]]()
+        taken = set(matched.values())
+        alike = dict[str, list[str]]()
         for name in present:
             if name not in taken:
                 alike.setdefault(spelling(name), []).append(name)

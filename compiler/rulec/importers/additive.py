@@ -135,7 +135,7 @@ def fold_additive(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawC
             fill = None
         variable = raw.name
         if (low, high) != (-math.inf, math.inf):
-            lets.append(_clipped(raw.name, low, high, {each.name for each in (*raws, *lets)}))
+            lets.append(_clipped(raw.name, low, high, {*(raw.name for raw in raws), *(let.name for let in lets)}))
             variable = lets[-1].name
         terms.append(Term(variable, tuple(slopes.tolist()), centre, fill))
         spread = min(1 / (np.abs(slopes).max() or 1.0), 1e6 * max(abs(centre), 1))
@@ -211,7 +211,8 @@ def _parts(
     effects = list(fitted.effects)
     for position, coefficients in fitted.coefficients.items():
         column = columns[position]
-        raw, shape = column.raw, column.shape
+        raw = column.raw
+        shape = column.shape
         if not coefficients.any():
             continue
         if raw.kind is Kind.INTEGER and column.is_binned:

@@ -156,7 +156,9 @@ def _symmetric_tree(tree: Json, splits: _Splits) -> Nodes:
 
 
 def _nested_tree(root: Json, splits: _Splits, width: int) -> Nodes:
-    queue, rows, values = [root], [], []
+    queue = [root]
+    rows = []
+    values = []
     for node in queue:
         values.append(np.broadcast_to(node.get("value", 0.0), width))
         if "split" in node:
@@ -177,15 +179,15 @@ def _categories(model: Any, hashes: dict[int, list[int]], inputs: Inputs) -> dic
         position: plain_labels(distinct_values(column), "CatBoost's categories")
         for position, column in examples.items()
     }
-    names = saved | _hashed(model, {str(value) for own in values.values() for value in own})
+    names = saved | _hashed(model, {str(value) for found in values.values() for value in found})
     categories = {}
-    for position, own in hashes.items():
-        if any(number % _HASHES not in names for number in own):
+    for position, numbers in hashes.items():
+        if any(number % _HASHES not in names for number in numbers):
             raise RulecError(
                 f"CatBoost keeps only hashes of the categories of column {inputs.columns[position].raw.name!r}; "
                 f"{HOW_TO_GIVE_ROWS}, with all of its categories, or save it with format='json' and pool="
             )
-        categories[position] = _typed([names[number % _HASHES] for number in own], values.get(position))
+        categories[position] = _typed([names[number % _HASHES] for number in numbers], values.get(position))
     return categories
 
 

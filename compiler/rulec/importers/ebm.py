@@ -46,7 +46,8 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     }
     effects = []
     for columns, scores, weights in zip(model.term_features_, model.term_scores_, model.bin_weights_, strict=True):
-        bins, limits = [], {}
+        bins = []
+        limits = {}
         for position in columns:
             levels = model.bins_[position]
             level = levels[min(len(columns), len(levels)) - 1]  # pairs have coarser bins

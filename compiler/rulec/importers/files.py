@@ -84,7 +84,8 @@ def _pickle(path: Path) -> Any:
         model = joblib.load(path)
     for remark in {str(warning.message): warning.message for warning in caught}.values():
         if isinstance(remark, InconsistentVersionWarning):
-            saved, installed = _version(remark.original_sklearn_version), remark.current_sklearn_version
+            saved = _version(remark.original_sklearn_version)
+            installed = remark.current_sklearn_version
             if saved > _version(installed):
                 raise _too_new(path, "scikit-learn", saved, installed)
         elif "XGBoost" in str(remark):  # it notes any other version, and takes it for an older one

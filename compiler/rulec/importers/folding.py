@@ -25,28 +25,28 @@ def fold(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawColumn]) -
     if not fitted.trees:
         raise RulecError(f"this {name} has no trees")
     require_whole(fitted.trees, len(inputs.columns), len(fitted.code_sets))
-    own, roots = join_trees(fitted.trees)
-    band = fitted.band or MissingBand(0.0, 0.0, np.zeros(len(own.left), np.bool_))
-    columns = _with_native_categories(fitted, own, inputs.columns)
+    given, roots = join_trees(fitted.trees)
+    band = fitted.band or MissingBand(0.0, 0.0, np.zeros(len(given.left), np.bool_))
+    columns = _with_native_categories(fitted, given, inputs.columns)
     note_booleans(columns, inputs)
     note_refusals(fitted, columns, raws)
     position_of = {raw: position for position, raw in enumerate(raws)}
     nodes = replace(
-        own,
-        feature=np.array([position_of[column.raw] for column in columns], np.int32)[own.feature],
-        left=own.left.copy(),
-        right=own.right.copy(),
-        threshold=own.threshold.copy(),
-        members=np.full(len(own.left), NUMERIC, np.int32),
-        missing_left=own.missing_left.copy(),
+        given,
+        feature=np.array([position_of[column.raw] for column in columns], np.int32)[given.feature],
+        left=given.left.copy(),
+        right=given.right.copy(),
+        threshold=given.threshold.copy(),
+        members=np.full(len(given.left), NUMERIC, np.int32),
+        missing_left=given.missing_left.copy(),
     )
     sets = _Sets(max(len(raw.levels) for raw in raws) + 1)
     numbers: dict[RawColumn, list[tuple[Derived, NDArray[np.intp]]]] = {}
-    for position, splits in _splits_by_column(own):
+    for position, splits in _splits_by_column(given):
         column = columns[position]
         if column.raw.is_categorical:
-            _fold_categories(column, splits, own, band, fitted.code_sets, nodes, sets)
-        elif (own.members[splits] != NUMERIC).any():
+            _fold_categories(column, splits, given, band, fitted.code_sets, nodes, sets)
+        elif (given.members[splits] != NUMERIC).any():
             raise Inexact(f"the bins of column {column.raw.name!r} are read as categories; leave them as numbers")
         else:
             numbers.setdefault(column.raw, []).append((column, splits))
@@ -54,7 +54,7 @@ def fold(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawColumn]) -
     cuts: dict[int, list[float]] = {}
     for raw, uses in numbers.items():
         if not is_missing(raw.blank) or any(column.steps or band.nodes[splits].any() for column, splits in uses):
-            found = [sides_of(column, splits, own, band) for column, splits in uses]
+            found = [sides_of(column, splits, given, band) for column, splits in uses]
             spans[raw] = missing_spans(raw, found)
             for sides in found:
                 cuts |= sides.restate(nodes)
@@ -138,7 +138,7 @@ def note_refusals(fitted: Fitted, columns: Sequence[Derived], raws: Sequence[Raw
 def _fold_categories(
     column: Derived,
     splits: NDArray[np.intp],
-    own: Nodes,
+    given: Nodes,
     band: MissingBand,
     code_sets: Sequence[Sequence[int]],
     folded: Nodes,
@@ -148,15 +148,16 @@ def _fold_categories(
     if raw.kind is Kind.INTEGER and (column.is_binned or not (column.is_encoded or isinstance(column.shape, Jumps))):
         raise both_ways(raw)
     values = column(raw.cases()).astype(np.float64)
-    keys = np.column_stack([part[splits] for part in (own.threshold, own.members, own.missing_left, band.nodes)])
+    keys = np.column_stack([part[splits] for part in (given.threshold, given.members, given.missing_left, band.nodes)])
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    rows, missing_left = [], []
+    rows = []
+    missing_left = []
     for node in splits[first].tolist():
-        if own.members[node] == NUMERIC:
-            present_left = values <= own.threshold[node]
+        if given.members[node] == NUMERIC:
+            present_left = values <= given.threshold[node]
         else:
-            present_left = np.isin(np.trunc(values), code_sets[own.members[node]])
-        goes_left = np.where(band.is_absent(values, node), own.missing_left[node], present_left)
+            present_left = np.isin(np.trunc(values), code_sets[given.members[node]])
+        goes_left = np.where(band.is_absent(values, node), given.missing_left[node], present_left)
         rows.append(sets.row(goes_left[:-1]))
         missing_left.append(goes_left[-1])
     folded.members[splits], folded.missing_left[splits] = np.array(rows)[which], np.array(missing_left)[which]
@@ -194,12 +195,12 @@ def _with_chains(
     """
     if not cuts:
         return nodes, roots
-    graph = _taken(nodes, [*range(len(nodes.left)), *(split for split, own in cuts.items() for _ in own[1:])])
+    graph = _taken(nodes, [*range(len(nodes.left)), *(split for split, rising in cuts.items() for _ in rising[1:])])
     spare = len(nodes.left)
-    for split, own in cuts.items():
+    for split, rising in cuts.items():
         children = nodes.left[split], nodes.right[split]
-        chain = [split, *range(spare, spare := spare + len(own) - 1), children[len(own) % 2]]
-        for place, (node, cut) in enumerate(zip(chain, own, strict=False)):
+        chain = [split, *range(spare, spare := spare + len(rising) - 1), children[len(rising) % 2]]
+        for place, (node, cut) in enumerate(zip(chain, rising, strict=False)):
             graph.threshold[node], graph.left[node], graph.right[node] = cut, children[place % 2], chain[place + 1]
         graph.missing_left[chain[1]] = True  # a missing value that passed the first cut is bound for the right
     return _unshared(graph, roots, set(nodes.feature[list(cuts)].tolist()))
@@ -212,7 +213,8 @@ def _taken(nodes: Nodes, positions: Sequence[int]) -> Nodes:
 def _unshared(graph: Nodes, roots: NDArray[np.int32], watched: set[int]) -> tuple[Nodes, NDArray[np.int32]]:
     """Copy each node once for every path to it, leaving out the splits of `watched` features that the path settles."""
     left, right, feature = graph.left.tolist(), graph.right.tolist(), graph.feature.tolist()
-    threshold, missing_left = graph.threshold.tolist(), graph.missing_left.tolist()
+    threshold = graph.threshold.tolist()
+    missing_left = graph.missing_left.tolist()
     copied: list[int] = []
     right_of: list[int] = []
     starts = []
@@ -227,7 +229,7 @@ def _unshared(graph: Nodes, roots: NDArray[np.int32], watched: set[int]) -> tupl
                 above = (max(low, threshold[node]), high, blank and not missing_left[node])
                 below = (low, min(high, threshold[node]), blank and missing_left[node])
                 parts = ((right[node], above), (left[node], below))
-                ways = [(child, reach | {feature[node]: own}) for child, own in parts if own[0] < own[1] or own[2]]
+                ways = [(child, reach | {feature[node]: part}) for child, part in parts if part[0] < part[1] or part[2]]
             if len(ways) == 1:
                 pending.append((ways[0][0], parent, reach))
                 continue

@@ -30,7 +30,8 @@ def require_whole(trees: Sequence[Nodes], column_count: int, set_count: int) -> 
 
 
 def xgboost_fault(dump: dict[str, Any]) -> str | None:
-    sizes, booster = dump["learner"]["learner_model_param"], dump["learner"]["gradient_booster"]
+    sizes = dump["learner"]["learner_model_param"]
+    booster = dump["learner"]["gradient_booster"]
     forest = booster.get("gbtree", booster)["model"]
     if not _within(forest.get("tree_info", []), max(int(sizes["num_class"]), int(sizes["num_target"]), 1)):
         return "a tree adds to a class that the model does not have"
@@ -55,7 +56,8 @@ def _is_category_table(table: dict[str, Any]) -> bool:
         sizes.append(length if ends is None else len(ends[1:]))
     if not sum(sizes):
         return True
-    starts, order = table["feature_segments"], table["sorted_idx"]
+    starts = table["feature_segments"]
+    order = table["sorted_idx"]
     return starts == [0, *accumulate(sizes)] and all(
         sorted(order[start : start + size]) == list(range(size)) for start, size in zip(starts, sizes, strict=False)
     )
@@ -64,7 +66,7 @@ def _is_category_table(table: dict[str, Any]) -> bool:
 def lightgbm_fields(text: str) -> list[dict[str, str]]:
     """The settings of a text model, and then each tree."""
     blocks = text.partition("\nend of trees\n")[0].split("\nTree=")
-    return [{name: value for name, _, value in (line.partition("=") for line in own.split("\n"))} for own in blocks]
+    return [{name: value for name, _, value in (line.partition("=") for line in block.split("\n"))} for block in blocks]
 
 
 def lightgbm_fault(text: str) -> str | None:
@@ -92,7 +94,8 @@ def _is_lightgbm_tree(tree: dict[str, str], column_count: int) -> bool:
     left, right, feature, threshold, decision = arrays = list(map(numbers, _PER_SPLIT))
     if any(len(array) != leaves - 1 for array in arrays):
         return False
-    ends, sets = numbers("cat_boundaries"), threshold[decision % 2 == 1]
+    ends = numbers("cat_boundaries")
+    sets = threshold[decision % 2 == 1]
     children = np.sort(np.append(left, right))  # a leaf is numbered from -1 down
     return (
         np.array_equal(children, np.delete(np.arange(-leaves, leaves - 1), leaves))

@@ -57,7 +57,8 @@ class Sides:
         """Give each split its first cut, with the lowest numbers to the left. Return all the cuts of any with more."""
         left = self._settled(self.free)
         changes = np.diff(left, axis=1, append=left[:, -1:])
-        counts, first = changes.sum(axis=1), self.ends[np.arange(len(left)), changes.argmax(axis=1)]
+        counts = changes.sum(axis=1)
+        first = self.ends[np.arange(len(left)), changes.argmax(axis=1)]
         nodes.threshold[self.splits] = np.where(counts, first, np.inf)[self.which]
         nodes.missing_left[self.splits] = (self.missing_left == left[:, 0])[self.which]
         turned = self.splits[~left[self.which, 0]]
@@ -84,12 +85,13 @@ def sides_of(column: Derived, splits: NDArray[np.intp], nodes: Nodes, band: Miss
     limits = [band.low, band.high] if band.nodes[splits].any() else []
     breaks = breaks_of(column)
     crossings = _crossings(column, breaks, np.append(nodes.threshold[distinct], limits))
-    own, band_ends = crossings[: len(first)], crossings[len(first) :]
+    cuts = crossings[: len(first)]
+    band_ends = crossings[len(first) :]
     stand_in = [] if is_missing(raw.blank) else [math.nextafter(raw.blank, -math.inf), raw.blank]
     # A step that refuses NaN may lie on another of the raw column's ways through the pipeline.
     guards = [breaks_of(other) for other in raw.complete if isinstance(other, Derived) and other is not column]
     shared = np.unique(np.concatenate([breaks[1:], band_ends.ravel(), stand_in, *guards]))
-    ends = np.sort(np.hstack([own, np.tile(shared, (len(first), 1))]), axis=1)
+    ends = np.sort(np.hstack([cuts, np.tile(shared, (len(first), 1))]), axis=1)
     members = np.append(ends.clip(-LARGEST, LARGEST), np.array([raw.blank], np.float64))
     values = column(members).astype(np.float64)
     values = np.column_stack([values[:-1].reshape(ends.shape), np.repeat(values[-1], len(first))])

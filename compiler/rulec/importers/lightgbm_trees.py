@@ -54,7 +54,8 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     banded = [flag for block in blocks for flag in _padded(block, _decisions(block) & _ZERO_IS_MISSING > 0)]
 
     def ask(rows: Any) -> ModelAnswers:
-        scores, predictions = model.predict(rows, raw_score=True) / total.divisor, model.predict(rows)
+        scores = model.predict(rows, raw_score=True) / total.divisor
+        predictions = model.predict(rows)
         if not classes:
             return ModelAnswers(predictions, scores)
         if total.link is Link.NONE:  # under a loss of the user's own, the library gives scores and no labels
@@ -94,10 +95,12 @@ def _padded(block: Fields, of_splits: NDArray[Any], fill: int = 0) -> NDArray[An
 
 
 def _tree(block: Fields, code_sets: list[list[int]], is_sparse: bool) -> Nodes:
-    decision, threshold = _decisions(block), _numbers(block, "threshold")
+    decision = _decisions(block)
+    threshold = _numbers(block, "threshold")
     by_set = decision & _BY_SET > 0
     members = np.where(by_set, len(code_sets) + threshold, NUMERIC).astype(np.int32)
-    words, ends = _numbers(block, "cat_threshold", np.uint32), _numbers(block, "cat_boundaries", np.intp)
+    words = _numbers(block, "cat_threshold", np.uint32)
+    ends = _numbers(block, "cat_boundaries", np.intp)
     code_sets += (set_bits(words[start:end]) for start, end in pairwise(ends))
     # At a split that knows no missing values, NaN is read as 0.
     knows_missing = decision & (_ZERO_IS_MISSING | _NAN_IS_MISSING) > 0
@@ -123,7 +126,8 @@ def _tree(block: Fields, code_sets: list[list[int]], is_sparse: bool) -> Nodes:
 
 def _total(model: Any, settings: Fields, tree_count: int) -> tuple[Sum, tuple[Label, ...]]:
     objective, *words = settings.get("objective", "custom").split()
-    scores, classes = int(settings["num_tree_per_iteration"]), classes_of(model)
+    scores = int(settings["num_tree_per_iteration"])
+    classes = classes_of(model)
     if isinstance(model, lightgbm.Booster) and objective in ("binary", "multiclass", "multiclassova"):
         classes = tuple(range(max(scores, 2)))
     divisor = float(tree_count // scores) if "average_output" in settings else 1.0

@@ -89,7 +89,9 @@ def header(table: NodeTable) -> InputSchema:
 def read(table: NodeTable, inputs: Inputs) -> Fitted:
     factors = _factors_of_sample(table, inputs) if table.factors is None else _as_in_sample(table.factors, inputs)
     _question_numbers(table, factors, inputs)
-    by_set = ~table.is_leaf & np.isin(table.variable, [place for place, own in factors.items() if not own.ordered])
+    by_set = ~table.is_leaf & np.isin(
+        table.variable, [place for place, factor in factors.items() if not factor.ordered]
+    )
     for position, factor in factors.items():
         points = table.point[by_set & (table.variable == position)]
         if (points % 1).any() or (points < 0).any() or (points >= 2 ** min(len(factor.levels), _MOST_LEVELS)).any():
@@ -224,7 +226,8 @@ def _question_numbers(table: NodeTable, factors: dict[int, Factor], inputs: Inpu
     """R turns text, and an ordered factor in a formula, into the numbers of its levels, and forgets that it did."""
     numeric = [place for place in np.unique(table.variable[~table.is_leaf]).tolist() if place not in factors]
     for position, column in zip(numeric, inputs.examples(numeric) or [], strict=False):
-        name, points = inputs.columns[position].raw.name, table.point[~table.is_leaf & (table.variable == position)]
+        name = inputs.columns[position].raw.name
+        points = table.point[~table.is_leaf & (table.variable == position)]
         if holds_categories(column):
             raise RulecError(
                 f"the forest reads {name!r} as a number, but your rows hold categories; make it a factor before "
@@ -274,14 +277,16 @@ def _predict(table: NodeTable, factors: dict[int, Factor], by_set: NDArray[np.bo
         pd.Index(factors[place].levels).get_indexer(pd.Index(column)) + 1 if place in factors else column
         for place, (_, column) in enumerate(frame.items())
     ]
-    values, every_row = np.array(columns, np.float64), np.arange(len(frame))
+    values = np.array(columns, np.float64)
+    every_row = np.arange(len(frame))
     if np.isnan(values).any() or not values[list(factors)].all():
         raise ValueError("R takes neither missing values nor new levels")
     sums = np.zeros((len(frame), table.value.shape[1]))
     for tree in table.trees:
         node = np.full(len(frame), tree.start)
         while not table.is_leaf[node].all():
-            value, point = values[table.variable[node], every_row], table.point[node]
+            value = values[table.variable[node], every_row]
+            point = table.point[node]
             in_set = np.floor(point / 2 ** (np.where(by_set[node], value, 1) - 1)) % 2 == 1
             daughter = np.where(np.where(by_set[node], in_set, value <= point), table.left[node], table.right[node])
             node = np.where(table.is_leaf[node], node, tree.start + daughter - 1)

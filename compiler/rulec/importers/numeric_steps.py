@@ -88,8 +88,10 @@ def function(step: Any, inputs: Inputs) -> Inputs:
             f"pipeline step FunctionTransformer applies {getattr(step.func, '__name__', 'a function')}, which rulec "
             "does not know to keep the order of numbers; NumPy's log, log1p, sqrt, exp, clip and the like do"
         )
-    apply, lowest = partial(step.func, **arguments), _LOWEST_ARGUMENT[step.func]
-    columns, common = [], common_dtype(inputs.columns)
+    apply = partial(step.func, **arguments)
+    lowest = _LOWEST_ARGUMENT[step.func]
+    columns = []
+    common = common_dtype(inputs.columns)
     for column in inputs.columns:
         dtype = apply(np.ones(1, common if step.validate else column.dtype)).dtype
         if lowest > -math.inf:

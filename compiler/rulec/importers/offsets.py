@@ -15,7 +15,9 @@ from rulec_runtime.text import name_text
 
 
 def with_offsets(program: Program, known: Offsets, options: ImportOptions, sample: Sample | None) -> Program:
-    offset, exposure, total = options.offset, options.exposure, program.combine
+    offset = options.offset
+    exposure = options.exposure
+    total = program.combine
     if len(options.columns) < known.count and not options.no_offset:
         raise RulecError(
             f"{known.evidence}, and would give wrong answers without that. Name the column with offset= (--offset) if "

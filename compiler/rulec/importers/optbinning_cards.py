@@ -47,14 +47,16 @@ def trace(process: Any, inputs: Inputs) -> Inputs:
 
 
 def read(model: Any, inputs: Inputs) -> Fitted:
-    process, estimator = model.binning_process_, model.estimator_
+    process = model.binning_process_
+    estimator = model.estimator_
     names = list(process.get_support(names=True))
     classes = classes_of(estimator)
     sheet = model.table(style="detailed")
     effects = []
     pairs = []  # for each column, the points and the estimator's part in each bin, and last for an unseen value
     for position, (name, coefficient) in enumerate(zip(names, np.ravel(estimator.coef_), strict=True)):
-        binning, column = process.get_binned_variable(name), inputs.columns[position]
+        binning = process.get_binned_variable(name)
+        column = inputs.columns[position]
         limits = _declare(binning, column)
         bins = sheet[sheet["Variable"] == name]
         points = bins["Points"].to_numpy(np.float64)
@@ -91,7 +93,8 @@ def read(model: Any, inputs: Inputs) -> Fitted:
 
 def _scaled(model: Any, pairs: list[Numbers], names: list[str]) -> tuple[Card, float, list[str]]:
     """The card, how far its log odds can be from the estimator's, and what to say of that."""
-    base, intercept = float(model.intercept_), float(np.ravel(model.estimator_.intercept_)[0])
+    base = float(model.intercept_)
+    intercept = float(np.ravel(model.estimator_.intercept_)[0])
     # Only a categorical column's last case is an unseen value.
     is_categorical = [model.binning_process_.get_binned_variable(name).dtype == "categorical" for name in names]
     seen = [pair[: len(pair) - flag] for pair, flag in zip(pairs, is_categorical, strict=True)]

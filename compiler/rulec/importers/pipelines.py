@@ -141,7 +141,8 @@ def _is_equal(number: int, values: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _imputer(imputer: Any, inputs: Inputs) -> Inputs:
-    blank, given = imputer.missing_values, _with_blank(imputer, inputs.columns)
+    blank = imputer.missing_values
+    given = _with_blank(imputer, inputs.columns)
     for column in given:
         column.raw.holds_objects |= imputer.statistics_.dtype == object and not column.is_encoded
         column.raw.leaves_none |= imputer.statistics_.dtype == object and isinstance(blank, float) and blank != blank

@@ -16,7 +16,9 @@ _MOST_BANDS = 20  # beyond that, a band is too narrow to be a reason
 
 def with_event(program: Program, given: Any) -> Program:
     """The event is the class that is given, or whose name says so, or that a card flags, or else the rarer one."""
-    total, card, classes = program.combine, program.card, program.target.classes
+    total = program.combine
+    card = program.card
+    classes = program.target.classes
     if len(classes) != 2 and given is not None:
         raise RulecError("positive_class (--positive-class) is for a model of two classes")
     if len(classes) == 2 and (given is not None or against(program)):
@@ -34,7 +36,8 @@ def with_event(program: Program, given: Any) -> Program:
 
 
 def _event(program: Program) -> int:
-    total, classes = program.combine, program.target.classes
+    total = program.combine
+    classes = program.target.classes
     first, second = map(sounds_like_an_event, classes)
     if first != second:
         return int(second > first)

@@ -40,7 +40,8 @@ def read_forest(model: Any, inputs: Inputs) -> Fitted:
 
 def read_bagging(model: Any, inputs: Inputs) -> Fitted:
     """Each tree has its own choice of the columns, and may not have met every class."""
-    trees, width = [], len(classes_of(model))
+    trees = []
+    width = len(classes_of(model))
     for member, columns in zip(_plain_trees(model), model.estimators_features_, strict=True):
         tree = tree_nodes(member.tree_)
         value = np.zeros((len(tree.left), width or 1))
@@ -65,7 +66,8 @@ def _averaging(model: Any, trees: list[Nodes], member: Any, inputs: Inputs) -> F
 
 def read_adaboost(model: Any, _inputs: Inputs) -> Fitted:
     """Each tree adds its weight to the class that it gives, and takes as much from the others together."""
-    classes, trees = classes_of(model), []
+    classes = classes_of(model)
+    trees = []
     if not classes:
         raise Inexact("AdaBoostRegressor gives the weighted median of its trees, which is not a sum of rules")
     others = len(classes) - 1
@@ -105,7 +107,8 @@ def _with_sets(tree: Any, categories: dict[int, list[Any]], code_sets: list[list
         return nodes
     from sklearn.tree._utils import SPLIT_CATEGORICAL_HASH, _py_mix_uint32
 
-    kinds, bitsets = tree.split_kind, tree.__getstate__()["nodes"]["left_cat_bitset"]
+    kinds = tree.split_kind
+    bitsets = tree.__getstate__()["nodes"]["left_cat_bitset"]
     for node in np.flatnonzero(kinds > 0).tolist():
         nodes.members[node] = len(code_sets)
         if kinds[node] == SPLIT_CATEGORICAL_HASH:
@@ -147,7 +150,8 @@ def read_histogram(model: Any, _inputs: Inputs) -> Fitted:
     column_of = np.array([*categories, *(place for place in range(model.n_features_in_) if place not in categories)])
     code_sets: list[list[int]] = []
     trees = [_tree(predictor, column_of, code_sets) for stage in model._predictors for predictor in stage]
-    start, classes = tuple(model._baseline_prediction.ravel().tolist()), classes_of(model)
+    start = tuple(model._baseline_prediction.ravel().tolist())
+    classes = classes_of(model)
     if len(classes) == 2:
         total = Sum(start, link=Link.LOGISTIC, cutoff=Bound(0.0, closed=False))
     elif classes:

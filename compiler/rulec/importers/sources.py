@@ -276,7 +276,8 @@ def _fitted_in_singles(
 
 
 def reader_of(model: Any, xgboost_missing: float | None) -> Reader:
-    name, packages = type(model).__name__, packages_of(model)
+    name = type(model).__name__
+    packages = packages_of(model)
     if "xgboost" in packages:
         from rulec.importers import xgboost_trees
 

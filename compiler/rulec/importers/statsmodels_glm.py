@@ -49,7 +49,9 @@ def read(results: Any, inputs: Inputs) -> Fitted:
     variables = list(_variables(results))
     names = list(dict.fromkeys(variable.name for variable in variables))
     means = None if model.exog is None else np.average(model.exog, axis=0, weights=_frequencies(model))
-    coefficients, centres, effects = {}, {}, []
+    coefficients = {}
+    centres: dict[int, float] = {}
+    effects = []
     for variable in variables:
         position = names.index(variable.name)
         if variable.levels:

@@ -80,7 +80,8 @@ def _schema(model: Any) -> InputSchema | None:
     """What any model says of its input, if anything."""
     if is_boosting_library(model):
         return reader_of(model, None).header(model)
-    names, width = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
+    names = getattr(model, "feature_names_in_", None)
+    width = getattr(model, "n_features_in_", None)
     if names is None and is_boosting_library(estimator := (parts := parts_of(model)).estimator):
         return _schema(parts.transformers[0] if parts.transformers else estimator)
     return InputSchema(len(names), list(names)) if names is not None else InputSchema(width) if width else None

@@ -52,7 +52,8 @@ def exact_program(ensemble: Ensemble) -> Program:
             f"this {ensemble.name} has {leaves:,} leaves, and a program holds at most {MAX_RULES:,} rules; "
             "fit a smaller one, or distil it with learn"
         )
-    turns, total = _turns(ensemble), ensemble.total
+    turns = _turns(ensemble)
+    total = ensemble.total
     trees = [list(turns.paths(root)) for root in ensemble.roots.tolist()]
     values = ensemble.nodes.value
     if len(trees) == 1 and total == Sum((0.0,) * values.shape[1]) and len(trees[0]) <= MAX_LIST_RULES:
@@ -90,8 +91,10 @@ def _deciding_rule(rule: Rule, ensemble: Ensemble) -> Rule:
 def _turns(ensemble: Ensemble) -> _Turns:
     nodes = ensemble.nodes
     splits = np.flatnonzero(nodes.left != LEAF)
-    members, missing_left = nodes.members[splits], nodes.missing_left[splits]
-    by_set, threshold = members != NUMERIC, nodes.threshold[splits]
+    members = nodes.members[splits]
+    missing_left = nodes.missing_left[splits]
+    by_set = members != NUMERIC
+    threshold = nodes.threshold[splits]
     all_left = missing_left & np.where(
         by_set, np.append(ensemble.sets.all(axis=1), False)[members], threshold == np.inf
     )
@@ -112,7 +115,8 @@ def _turns(ensemble: Ensemble) -> _Turns:
 
 
 def _leaf_counts(ensemble: Ensemble) -> NDArray[np.intp]:
-    nodes, level = ensemble.nodes, ensemble.roots
+    nodes = ensemble.nodes
+    level = ensemble.roots
     levels = []
     while len(level := level[nodes.left[level] != LEAF]):
         levels.append(level)
@@ -127,7 +131,8 @@ def _tests(ensemble: Ensemble, splits: NDArray[np.intp], to_right: NDArray[np.bo
     """The test that sends a row from each split to the given side. Equal tests are one object."""
     if not len(splits):
         return []
-    nodes, sets = ensemble.nodes, ensemble.sets
+    nodes = ensemble.nodes
+    sets = ensemble.sets
     numeric = nodes.members[splits] == NUMERIC
     terms, which = Terms(
         feature=nodes.feature[splits],

@@ -10,8 +10,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-_SECONDS, _SECONDS_PER_BYTE = 60, 1e-6
-_MEMORY, _MEMORY_PER_BYTE = 4 << 30, 100
+_SECONDS = 60
+_SECONDS_PER_BYTE = 1e-6
+_MEMORY = 4 << 30
+_MEMORY_PER_BYTE = 100
 _REFUSED = 3
 
 

@@ -72,7 +72,8 @@ class Evidence:
             self._confirm(trial, leaves if answers.scores is None else answers.scores, error)
 
     def _confirm(self, trial: Trial, scores: NDArray[np.float64], error: NDArray[np.float64]) -> None:
-        total, expected = self.total, trial.expected
+        total = self.total
+        expected = trial.expected
         if expected.scores is not None:
             close = np.abs(scores - expected.scores.reshape(scores.shape)) <= error
             self._require(trial, "raw score", close.all(axis=1))
@@ -135,7 +136,8 @@ def witness_columns(
         _follow_paths(source, numbers, random)
     else:
         numbers = np.array([random.permutation(np.resize(random.permutation(source[raw]), count)) for raw in raws])
-    is_special, draws = random.random(numbers.shape) < _SPECIAL_SHARE, random.integers(2**31, size=numbers.shape)
+    is_special = random.random(numbers.shape) < _SPECIAL_SHARE
+    draws = random.integers(2**31, size=numbers.shape)
     columns = {}
     for position, (feature, raw) in enumerate(zip(features, raws, strict=True)):
         if raw.is_categorical:
@@ -191,15 +193,18 @@ def _random_cuts(ensemble: Ensemble, count: int, random: np.random.Generator) ->
 
 def _follow_paths(ensemble: Ensemble, numbers: NDArray[np.float64], random: np.random.Generator) -> None:
     """Lead each row down one tree, along the very edge of each split, so that deep nodes are tried too."""
-    nodes, usable = ensemble.nodes, _has_usable_cut(ensemble)
+    nodes = ensemble.nodes
+    usable = _has_usable_cut(ensemble)
     rows = np.arange(numbers.shape[1])
     reached = np.resize(random.permutation(ensemble.roots), len(rows))
     while len(rows):
-        goes_right, on_cut = random.random(len(rows)) < 0.5, usable[reached]
+        goes_right = random.random(len(rows)) < 0.5
+        on_cut = usable[reached]
         values = _beside(nodes.threshold[reached], goes_right)
         numbers[nodes.feature[reached][on_cut], rows[on_cut]] = values[on_cut]
         inner = nodes.left[reached] != LEAF
-        rows, reached = rows[inner], np.where(goes_right, nodes.right[reached], nodes.left[reached])[inner]
+        rows = rows[inner]
+        reached = np.where(goes_right, nodes.right[reached], nodes.left[reached])[inner]
 
 
 def _special_numbers(feature: Feature, raw: RawColumn) -> NDArray[np.float64]:

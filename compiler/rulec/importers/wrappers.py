@@ -100,7 +100,8 @@ def _calibrated(fitted: Fitted, sigmoid: Any) -> Fitted:
 
     From scikit-learn 1.10 on, it is applied to the logit of the probability, for every model.
     """
-    name, total = type(fitted.estimator).__name__, fitted.total
+    name = type(fitted.estimator).__name__
+    total = fitted.total
     takes_logit = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
     has_scores = hasattr(fitted.estimator, "decision_function")
     lacks_scores = total.link is Link.NONE and not has_scores

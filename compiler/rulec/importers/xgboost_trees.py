@@ -110,7 +110,8 @@ def _forest(model: Any, learner: Json) -> tuple[Json, list[float]]:
 
 def _tree_count(model: Any, forest: Json, learner: Json) -> int:
     """After early stopping an estimator predicts with its best rounds, but a Booster with all of them."""
-    best, count = _booster(model).attr("best_iteration"), len(forest["trees"])
+    best = _booster(model).attr("best_iteration")
+    count = len(forest["trees"])
     scores = max(int(learner["learner_model_param"]["num_class"]), 1)
     per_round = scores * int(forest["gbtree_model_param"]["num_parallel_tree"])
     best_count = count if best is None else min((int(best) + 1) * per_round, count)
@@ -128,7 +129,7 @@ def _tree_count(model: Any, forest: Json, learner: Json) -> int:
 def _adding_nothing(dump: Json, forest: Json) -> Any:
     """A Booster of one tree of zeros, through which XGBoost itself says how its base score and link round."""
     first = forest["trees"][0]
-    tree: Json = {name: own[: 0 if "categories" in name else 1] for name, own in first.items() if type(own) is list}
+    tree: Json = {name: part[: 0 if "categories" in name else 1] for name, part in first.items() if type(part) is list}
     tree |= {"id": 0, "left_children": [LEAF], "right_children": [LEAF], "split_conditions": [0.0], "split_type": [0]}
     tree["tree_param"] = first["tree_param"] | {"num_nodes": "1", "num_deleted": "0"}
     parameters = forest["gbtree_model_param"] | {"num_parallel_tree": "1", "num_trees": "1"}
@@ -165,13 +166,15 @@ def _offsets(learner: Json, tree: Json, total: Sum) -> Offsets:
     The base score is fitted to the labels, so a tree that starts from it finds its rows in balance at the root.
     """
     unknown = Offsets(are_taken=True, replaces_start=True)
-    settings, objective = learner["learner_model_param"], learner["objective"]
+    settings = learner["learner_model_param"]
+    objective = learner["objective"]
     base = float(settings["base_score"].strip("[]").split(",")[0])
     is_leaf = np.array(tree["left_children"]) == LEAF
     if len(total.start) > 1 or settings.get("boost_from_average") != "1" or base == 0.5 or is_leaf.all():
         return unknown
     # Before 3.0, and under scale_pos_weight, the base score is one Newton step, which leaves a known `rest`.
-    start, name = total.start[0], objective["name"]
+    start = total.start[0]
+    name = objective["name"]
     if name in ("binary:logistic", "reg:logistic"):
         unit = base * (1 - base)  # the hessian of one row
         rest = (0.5 + start / 4 - base) / unit
@@ -242,10 +245,10 @@ def _weighted(tree: Nodes, weight: float, base: float) -> Nodes:
 
 
 def _missing_value(model: Any, stated: float | None) -> float:
-    own = getattr(model, "missing", None)
+    recorded = getattr(model, "missing", None)
     if isinstance(model, xgboost.Booster):
-        own = json.loads(model.attr("scikit_learn") or "{}").get("missing")
-    return float(stated if stated is not None else math.nan if own is None else own)
+        recorded = json.loads(model.attr("scikit_learn") or "{}").get("missing")
+    return float(stated if stated is not None else math.nan if recorded is None else recorded)
 
 
 def _band(missing: float, is_sparse: bool, node_count: int) -> MissingBand | None:
@@ -312,8 +315,8 @@ def _assume_dense(trees: Sequence[Json]) -> str:
                 cuts.setdefault(tree["split_indices"][node], set()).add(
                     float(np.float32(tree["split_conditions"][node]))
                 )
-    has_zeros = any(0.0 in own for own in cuts.values())  # cuts are mostly values of the training data
-    if not has_zeros and sum(own == {_PAST_ONE} for own in cuts.values()) > 1:  # dummies that are 1 or missing
+    has_zeros = any(0.0 in found for found in cuts.values())  # cuts are mostly values of the training data
+    if not has_zeros and sum(found == {_PAST_ONE} for found in cuts.values()) > 1:  # dummies that are 1 or missing
         raise RulecError(
             "this XGBoost model seems to have been trained on a sparse matrix, whose zeros it reads as missing, "
             f"and it does not record that; {_SPARSE_ADVICE}"
@@ -358,13 +361,14 @@ def _categories(booster: Any, forest: Json, inputs: Inputs) -> tuple[Categories,
 
 def _names(entry: Json, inputs: Inputs, position: int) -> list[str]:
     """XGBoost counts characters where it means bytes, and so cuts short a list of names that are not ASCII."""
-    stored, offsets = bytes(byte % 256 for byte in entry["values"]), entry["offsets"]
+    stored = bytes(byte % 256 for byte in entry["values"])
+    offsets = entry["offsets"]
     if stored.isascii():
         return [stored[start:end].decode() for start, end in pairwise(offsets)]
     for column in inputs.examples([position]) or []:
         names = list(map(str, distinct_values(column)))
         lengths = ([len(name) for name in names], [len(name.encode()) for name in names])
-        if "".join(names).encode().startswith(stored) and any([0, *accumulate(own)] == offsets for own in lengths):
+        if "".join(names).encode().startswith(stored) and any([0, *accumulate(sizes)] == offsets for sizes in lengths):
             return names
     raise RulecError(
         f"XGBoost damages category names that are not ASCII, as in column {inputs.columns[position].raw.name!r}; "
@@ -379,7 +383,8 @@ def _of_sample(booster: Any, forest: Json, inputs: Inputs) -> Categories:
     for position, kind in enumerate(booster.feature_types or ()):
         if kind != "c" or inputs.columns[position].is_encoded:
             continue
-        name, column = inputs.columns[position].raw.name, next(iter(inputs.examples([position]) or []), None)
+        name = inputs.columns[position].raw.name
+        column = next(iter(inputs.examples([position]) or []), None)
         lack = f"this XGBoost model keeps only codes for the categories of column {name!r}, as any before 3.1 does"
         if column is None or not column.notna().any():
             raise RulecError(f"{lack}; {HOW_TO_GIVE_ROWS}, with all of its categories")
