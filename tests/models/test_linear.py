@@ -112,7 +112,9 @@ def test_a_code_for_missing_booleans_and_single_precision():
     np.testing.assert_allclose(program.predict_proba(X), model.predict_proba(X), atol=1e-5)
 
 
-@pytest.mark.parametrize(("names", "given"), [((0, 1), None), (("good", "bad"), None), (("x", "a"), "a")])
+@pytest.mark.parametrize(
+    ("names", "given"), [((0, 1), None), (("good", "bad"), None), (("x", "a"), "a"), ((1, 2), None)]
+)
 def test_reasons_count_against_the_event_from_the_mean(names, given):
     X, y = data("binary", NUMBERS + TEXT)
     model = pipeline(linear.LogisticRegression()).fit(X, np.array(names)[y])

@@ -39,7 +39,8 @@ def _event(program: Program) -> int:
     total = program.combine
     classes = program.target.classes
     first, second = map(sounds_like_an_event, classes)
-    if first != second:
+    is_coded = type(classes[0]) is int and 0 not in classes  # of 1 and 2, either may be the event
+    if first != second and not is_coded:
         return int(second > first)
     if program.card:
         return class_position(program.target, program.card.flagged)
