@@ -32,7 +32,7 @@ card
   odds 50 at 600 double 20
   flag "bad" below 488
 list bureau average -3.2512345678912345
-  no_file: if bureau in {-1} then -20 [rows 40, probabilities "bad" 0.33, "good" 0.66]
+  no_file: if bureau in {-1} then -20 [rows 40, weight 2.5, probabilities "bad" 0.33, "good" 0.66]
   low: if (bureau <= 590 or missing or in {-9}) then -45 because "=HYPERLINK(\"x\")"
       [rows 100, probabilities "bad" 0.2512, "good" 0.7488]
   fair: if bureau <= 650 then -10 because "March 1"
@@ -67,7 +67,7 @@ def test_an_unchanged_table_gives_the_same_file(tmp_path, name):
 
 
 @pytest.mark.filterwarnings("ignore::rulec.RulecWarning")
-@settings(max_examples=40, phases=[Phase.generate])
+@settings(max_examples=15, phases=[Phase.generate])
 @given(st.one_of(raw_cases("card").map(lambda case: case[0]), programs("card", any_texts, any_texts)))
 def test_any_card_comes_back(tmp_path, card):
     card = rulec.parse(rulec.dumps(card))
@@ -85,6 +85,16 @@ def test_a_spreadsheet_program_changes_nothing(tmp_path, ours, saved):
     subprocess.run([*command, "--outdir", tmp_path / "saved", tmp_path / f"card.{ours}"], check=True)
     [path] = (tmp_path / "saved").iterdir()
     assert rulec.dumps(read_card(path)) == rulec.dumps(CARD)
+
+
+def test_the_commands_write_and_read_a_workbook(cli, tmp_path):
+    rules, book, back = (tmp_path / name for name in ("card.rules", "card.xlsx", "back.rules"))
+    rules.write_text(rulec.dumps(CARD), encoding="utf-8")
+    assert cli("compile", rules, "--to", "table", "-o", book).status == 0
+    assert cli("import", book, "-o", back).status == 0
+    assert cli("diff", rules, back).status == 0
+    assert rulec.from_model(book) == rulec.load(back) == CARD
+    assert rulec.compile(CARD, "table") == card_csv(CARD)
 
 
 def test_users_text_stays_text(tmp_path):

@@ -182,10 +182,11 @@ def _list(
             yield f"    because {string_text(row['reason'].unquoted)}", row["reason"]
         statistics = [
             row["rows"].text and f"rows {number_text(sheet.number(row['rows']))}",
+            *(f"weight {number_text(weight)}" for weight in _unrounded(row, "weight")),
             row["rate"].text and rate_text(sheet.number(row["rate"]), _unrounded(row, "rates")),
         ]
         if any(statistics):
-            yield f"    [{', '.join(filter(None, statistics))}]", row["rate" if statistics[1] else "rows"]
+            yield f"    [{', '.join(filter(None, statistics))}]", row["rate"] if row["rate"].text else row["band"]
 
 
 def _ids(rows: Sequence[Row]) -> Iterator[str]:

@@ -122,6 +122,8 @@ def _bands(program: Program, card: Card, rule_list: RuleList) -> Iterator[Line]:
     for place, rule in enumerate(rule_list.all_rules):
         assert isinstance(rule.outcome, tuple)
         line = _with_points(_rule_line(name, rule), rule.outcome[0])
+        if rule.weight is not None:
+            line = line._replace(unrounded=f"{line.unrounded} weight {number_text(rule.weight)}".strip())
         if rule.reason is None and rule_list.rules:
             line = line._replace(reason=automatic_reason(rule_list, place))
         if rule.probabilities and card.flagged is not None:
