@@ -97,6 +97,10 @@ def test_the_commands_write_and_read_a_workbook(cli, tmp_path):
     assert rulec.compile(CARD, "table") == card_csv(CARD)
 
 
+def test_a_band_is_worded_as_what_the_earlier_ones_leave():
+    assert "auto: bureau is over 650" in card_csv(rulec.parse(TEXT.replace(r' because " two\nlines"', "")))
+
+
 def test_users_text_stays_text(tmp_path):
     for row in csv.DictReader(io.StringIO(card_csv(CARD))):
         assert not any(row[name].startswith(tuple("=+-@ \t")) for name in ("list", "band", "reason", "id"))

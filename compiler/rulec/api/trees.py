@@ -25,6 +25,8 @@ class TreeClassifier(ProgramClassifier):
     """
 
     random_state = 0  # growing involves no chance
+    special: Any = ()  # as in a pickle that is older than these two parameters
+    derive: Any = ()
 
     def __init__(
         self,

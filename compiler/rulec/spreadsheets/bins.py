@@ -144,13 +144,15 @@ class _Importer:
         notes = [f"{remark}: {listed(list(dict.fromkeys(names)), 8)}." for remark, names in self._notes.items()]
         if self._tool is Tool.TOAD:
             notes.append("toad rounds the points that it saves, so its own scores may differ in the last decimal.")
-        notes.append(f"More points are taken to mean {'more' if card.rising else 'less'} risk, for the reasons.")
         try:
             program = validated(
                 Program(features, target, lists, card_sum(card, target, lists), tuple(notes), card=card)
             )
         except LanguageError as error:
             raise RulecError(f"{self._sheet.title} makes no card: {error.problems[0].message}") from None
+        if not self._options.more_points:
+            sense, other = ("more", "safer") if card.rising else ("less", "riskier")
+            notes.append(f"Reasons take more points to mean {sense} risk; if not, give --more-points {other}.")
         for note in notes:
             warnings.warn(note, RulecWarning, stacklevel=4)
         return program
@@ -324,6 +326,8 @@ class _Importer:
                 kind = Kind.INTEGER
             elif all(word.lower() in ("true", "false") for word in words):
                 kind = Kind.BOOLEAN
+        if unlisted := [level for level in self._levels(name) if level not in words and kind is Kind.CATEGORY]:
+            self._notes[f"The rows have categories of {name!r} that no bin lists"] += unlisted
         bands: list[tuple[Test, Bin]] = []
         first_in: dict[Label, Bin] = {}
         for found in bins:

@@ -60,10 +60,11 @@ def read_card(
     if any(row["list"].text in (CARD, DEFINITION, RECORD) for row in sheet.rows):
         program = _written_card(sheet)
         return replace(program, target=replace(program.target, name=target)) if target else program
-    if isinstance(rows, str | PathLike):
-        rows = read_training(Path(rows), None, replace(reading, sheet=None)).table
-    elif rows is not None:
-        rows = as_table(rows)
+    with warnings.catch_warnings(action="ignore", category=RulecWarning):  # they are about learning from the rows
+        if isinstance(rows, str | PathLike):
+            rows = read_training(Path(rows), None, replace(reading, sheet=None)).table
+        elif rows is not None:
+            rows = as_table(rows)
     return card_of_bins(sheet, rows, target or "target", options or BinOptions())
 
 
@@ -226,12 +227,11 @@ def _decided(sheet: Sheet, row: Row) -> str:
 def _ignored_reasons(sheet: Sheet, rows: Sequence[Row], program: Program) -> Iterator[str]:
     """A person may rewrite an automatic reason and leave its mark. Numbers may differ because a threshold was moved."""
     bands = (row for row in rows if not row["list"].text.startswith("(") and row["band"].text != AVERAGE)
-    places = ((rule_list, place) for rule_list in program.lists for place in range(len(rule_list.all_rules)))
-    for row, (rule_list, place) in zip(bands, places, strict=False):
-        if (text := row["reason"].text).startswith(AUTOMATIC):
-            present = writing.automatic_reason(rule_list, place)
-            if re.sub(r"[\W\d]", "", text) != re.sub(r"[\W\d]", "", present):
-                yield (
-                    f"{sheet.title}, cell {row['reason'].address}: this reason now reads {shown(present)}; "
-                    f"to keep your own words, delete {AUTOMATIC.strip()!r}"
-                )
+    reasons = (words for rule_list in program.lists for words in writing.automatic_reasons(program, rule_list))
+    for row, present in zip(bands, reasons, strict=False):
+        text = row["reason"].text
+        if text.startswith(AUTOMATIC) and re.sub(r"[\W\d]", "", text) != re.sub(r"[\W\d]", "", present):
+            yield (
+                f"{sheet.title}, cell {row['reason'].address}: this reason now reads {shown(present)}; "
+                f"to keep your own words, delete {AUTOMATIC.strip()!r}"
+            )

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from rulec.analysis.boxes import Grid
 from rulec.base.files import replacing, write_files
 from rulec.language.printer import dumps
-from rulec_runtime.cards import band_words
+from rulec_runtime.cards import band_words, test_words
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Card, Program, Rule, RuleList
 from rulec_runtime.text import format_condition, name_text, number_text, string_text, value_text
@@ -119,13 +120,13 @@ def _settings(card: Card) -> Iterator[Line]:
 
 def _bands(program: Program, card: Card, rule_list: RuleList) -> Iterator[Line]:
     name = name_text(rule_list.name)
-    for place, rule in enumerate(rule_list.all_rules):
+    for rule, words in zip(rule_list.all_rules, automatic_reasons(program, rule_list), strict=True):
         assert isinstance(rule.outcome, tuple)
         line = _with_points(_rule_line(name, rule), rule.outcome[0])
         if rule.weight is not None:
             line = line._replace(unrounded=f"{line.unrounded} weight {number_text(rule.weight)}".strip())
         if rule.reason is None and rule_list.rules:
-            line = line._replace(reason=automatic_reason(rule_list, place))
+            line = line._replace(reason=words)
         if rule.probabilities and card.flagged is not None:
             event = program.target.classes.index(card.flagged)
             line = line._replace(rate=round(rule.probabilities[event], 4))
@@ -136,10 +137,21 @@ def _bands(program: Program, card: Card, rule_list: RuleList) -> Iterator[Line]:
         yield _with_points(Line(name, AVERAGE, reason="Reasons count from here."), rule_list.average)
 
 
-def automatic_reason(rule_list: RuleList, place: int) -> str:
-    """How a band with no reason of its own is worded."""
-    words = band_words(rule_list.all_rules[place], rule_list.rules[:place])
-    return AUTOMATIC + " ".join("".join(char if char.isprintable() else " " for char in words[:300]).split())
+def automatic_reasons(program: Program, rule_list: RuleList) -> list[str]:
+    """Each band in words. In a list on one column, that is what the earlier bands leave to it."""
+    rules = rule_list.all_rules
+    words = [band_words(rule, rules[:place]) for place, rule in enumerate(rules)]
+    tests = [test for rule in rules for test in rule.tests]
+    if len({test.feature for test in tests}) == 1:
+        name = tests[0].feature
+        grid = Grid([program.variables[name]], tests)
+        left = grid.axes[name].full
+        for place, rule in enumerate(rules):
+            cells = (grid.box(rule.tests) or {}).get(name, 0) & left if rule.tests else left
+            words[place] = "; or ".join(map(test_words, grid.axes[name].tests(cells))) or "no row"
+            left &= ~cells
+    visible = ("".join(char if char.isprintable() else " " for char in text[:300]) for text in words)
+    return [AUTOMATIC + " ".join(text.split()) for text in visible]
 
 
 def _rule_line(name: str, rule: Rule) -> Line:
