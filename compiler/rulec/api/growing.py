@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from rulec.api.options import Data, Learning, Request
-from rulec.api.provenance import signed, table_hash
+from rulec.api.provenance import signed, task_hash
 from rulec.api.training import hold_out, read_task
 from rulec.base.files import write_files
 from rulec.base.options import take_options
 from rulec.ensembles.sample import frame_of
 from rulec.language.printer import dumps
+from rulec.learners.remarks import with_remarks
 from rulec.learners.task import Task
 from rulec.learners.tree.decisions import (
     CHOICE,
@@ -133,8 +134,8 @@ class Study:
         options["expert_decisions"] = sum(step.by in (CHOICE, OWN) for step in session.decisions.steps) or None
         learning = replace(self._request.learning, max_rules=settings.max_rules, max_conditions=settings.max_conditions)
         request = replace(self._request, learning=learning, options=options)
-        table = self.task.table
-        return signed(session.program, request, table.row_count, table_hash(table, self.task.labels), None)
+        program = with_remarks(session.program, self.task)
+        return signed(program, request, self.task.table.row_count, task_hash(self.task), None)
 
     def rows_text(self) -> str:
         """As CSV: each row, whether it was held out, and the rule that decides it."""
