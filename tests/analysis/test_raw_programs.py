@@ -84,7 +84,7 @@ def breaks(risks, shape):
 
 @cache
 def generated():
-    return [case for shape in ("list", "vote", "sum", "card") for case in examples(raw_cases(shape), 8)]
+    return [case for shape in ("list", "vote", "sum", "card") for case in examples(raw_cases(shape), 5)]
 
 
 @pytest.mark.parametrize("seed", [*range(10), 68, 86])

@@ -222,11 +222,9 @@ class _Pair:
         features |= output_features(first) | {feature.name: feature for feature in joint_features(first, second)}
         features |= {name: Feature(name, Kind.NUMBER) for name in self._derived}
         stages = []
-        for side, (program, own_stages) in enumerate(((first, ours), (second, theirs))):
-            names = [""] * (len(own_stages) - len(program.decisions)) + [
-                decision.name for decision in program.decisions
-            ]
-            for name, stage in zip(names, own_stages, strict=True):
+        for side, (program, of_side) in enumerate(((first, ours), (second, theirs))):
+            names = [""] * (len(of_side) - len(program.decisions)) + [decision.name for decision in program.decisions]
+            for name, stage in zip(names, of_side, strict=True):
                 said = f"\0\0{side} {name}"
                 features[said] = Feature(said, Kind.CATEGORY)
                 stages.append(Stage(stage.rules, stage.gives | {said: [_outcome(rule) for rule in stage.rules]}))

@@ -162,11 +162,6 @@ def _breaking(risks: Sequence[float], shape: str) -> list[int]:
     return [] if -1 in places else sorted({place + side for place in places for side in (0, 1)})
 
 
-def with_lets_as_columns(program: Program) -> Program:
-    """For a learner, which wants the rules that break a direction whether or not the formulas let a row reach them."""
-    return replace(program, features=tuple(program.variables.values()), lets=(), decisions=())
-
-
 def positive_position(program: Program, given: Any = None) -> int | None:
     """Of the class that is given or recorded, or else is rarer or named like an event. None for a regression."""
     target = program.target
