@@ -157,6 +157,7 @@ def test_terms_without_a_list(report):
     assert "An additive model of 2 terms" in page.text
     assert page.row("rules", "income Reason: Low income") == [["+0.0005", "3,000", "counts as 2,500"]]
     assert f"moves the mean score by +{0.0005 * (richer.income.mean() - OLD.income.mean()):.4g}" in page.text
+    assert f"its mean rose from {OLD.income.mean():,.0f} to {richer.income.mean():,.0f}" in page.text
     risk = rulec.parse(ADDITIVE).predict_proba(OLD)[:, 0]
     lines = page.rows["cutoffs"][2:]
     assert len(lines) > 30 and sum(line[0] == "risk above 50% present cut-off" for line in lines) == 1

@@ -110,6 +110,7 @@ class ListShift:
     stability: Stability | None
     effect: float | None
     rules: Sequence[RuleShift]
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,9 @@ class Drift:
                 "Column": words(visible(column.name)),
                 "PSI": score(column.stability.index),
                 "Change": words(verdict(column.stability), remark=faults),
-                "Largest move": words(f"Rows where it {band} {shift.words}" if shift.is_clear else "none is clear"),
+                "Largest move": words(
+                    f"Rows where it {band} {shift.words}" if shift.is_beyond_chance else "none is clear"
+                ),
                 ("Missing", "Before"): percent(was_missing[column.name]),
                 ("Missing", "Newer"): percent(is_missing[column.name]),
             }
@@ -216,6 +219,7 @@ class Drift:
 
         def note(shift: ListShift) -> str:
             notes = [f"PSI {score(shift.stability.index)}, {verdict(shift.stability)}"] if shift.stability else []
+            notes += [shift.note] if shift.note else []
             if effect := self.effect_words(shift.effect):
                 notes.append(f"moves the mean {self.score_name} by {effect}")
             return "; ".join(notes)
@@ -287,9 +291,17 @@ class Drift:
     def _terms(self) -> Iterator[ListShift]:
         for term in self.program.terms:
             old, new = (scored.answers.distances(term) for scored in (self.before, self.after))
-            step = np.average(new, weights=self.after.weights) - np.average(old, weights=self.before.weights)
-            effect = float(self._scale * term.slopes[0] * step) if self.score_name else None
-            yield ListShift(f"Term {visible(term.feature)}", number_stability(old, new, self._weights), effect, ())
+            was, now = np.average(old, weights=self.before.weights), np.average(new, weights=self.after.weights)
+            effect = float(self._scale * term.slopes[0] * (now - was)) if self.score_name else None
+            mean = Shift(
+                self.before.mean_among(self.before.everyone, old + term.centre),
+                self.after.mean_among(self.after.everyone, new + term.centre),
+                amount,
+            )
+            note = f"its mean {mean.words}" if mean.change and mean.change.value else ""
+            yield ListShift(
+                f"Term {visible(term.feature)}", number_stability(old, new, self._weights), effect, (), note
+            )
 
     def _decisions(self) -> Iterator[ListShift]:
         for position, decision in enumerate(self.program.decisions):
