@@ -149,3 +149,25 @@ def append_byte(builder: Any, numbers: Any, digits: Any, is_later: Any) -> None:
         with first:
             for place, byte in zip(places, bytes_, strict=True):
                 builder.store(byte, place, align=2)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_looked_up(_context: Any, totals: Any, table: Any, numbers: Any, groups: Any) -> Any:
+    """Add to some groups of 8 totals the items of the table that `append_byte` has numbered, a group at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        arrays = zip(signature.args[:3], arguments, strict=False)
+        sums, items, places = (context.make_array(kind)(context, builder, array).data for kind, array in arrays)
+        vector = ir.VectorType(context.get_data_type(table.dtype), 8)
+        add = builder.fadd if isinstance(table.dtype, types.Float) else builder.add
+        with cgutils.for_range(builder, arguments[3]) as loop:
+            addends = vector(None)
+            for bit in range(8):
+                number = builder.load(builder.gep(places, [builder.add(loop.index, _WORD(64 * bit))]))
+                item = builder.load(builder.gep(items, [builder.zext(number, _WORD)]))
+                addends = builder.insert_element(addends, item, _WORD(bit))
+            place = place_in(builder, sums, vector, loop.index)
+            builder.store(add(builder.load(place, align=1), addends), place, align=1)
+        return context.get_dummy_value()
+
+    return types.void(totals, table, numbers, types.intp), generate

@@ -10,6 +10,7 @@ from rulec.base.jit import kernel, popcount
 from rulec.base.lanes import (
     LANES,
     WORDS,
+    add_looked_up,
     aligned,
     all_if,
     append_byte,
@@ -222,10 +223,7 @@ def _sieve(
                 append_byte(positions, digits[8 * WORDS * byte :], 8 * byte + 8 < width)
             for term in range(term_starts[index], term_starts[index + 1]):
                 total, offset = U(term_totals[term]), U(offsets[term])
-                for group in range(U(count + 7) // U(8)):
-                    for bit in range(8):
-                        addend = table[offset + positions[U(64 * bit) + group]]
-                        totals[total, U(first + bit) + U(8) * group] += addend
+                add_looked_up(totals[total, first:], table[offset:], positions, (count + 7) // 8)
 
 
 @kernel
