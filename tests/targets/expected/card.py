@@ -10,13 +10,13 @@ FINGERPRINT = "sha256:33f59d864dc58281"
 CLASSES = ('good', 'bad')
 
 
-def predict(row):
-    """The prediction for one row, which is a mapping from column name to value."""
-    return explain(row, False)
-
-
-def explain(row, details=True):
+def explain(row):
     """The prediction for one row, with all that stands behind it."""
+    return predict(row, details=True)
+
+
+def predict(row, details=False):
+    """The prediction for one row, which is a mapping from column name to value."""
     x_age = cell if type(cell := row['age']) is float else _number(cell, 'age')
     x_income = cell if type(cell := row['income']) is float else _number(cell, 'income')
     x_housing = cell if type(cell := row['housing']) is str else _text(cell, 'housing')
