@@ -18,12 +18,17 @@ from rulec_runtime.threads import thread_count as thread_count
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile on first use, and keep the machine code on disk if any folder can be written."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError, AttributeError):  # the second under NUMBA_DISABLE_JIT, which gives the function back
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing. It then counts no references, and compiles sooner."""
+    return kernel(function, _nrt=False)
 
 
 def _count_ones(_context: Any, word: Any) -> Any:

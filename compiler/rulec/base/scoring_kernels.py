@@ -1,12 +1,12 @@
 """The runtime's sieve, walk and grid, compiled. `rulec_runtime.scorer` decides when they are used."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import kernel, popcount
+from rulec.base.jit import kernel, lean_kernel, popcount
 from rulec.base.lanes import (
     LANES,
     WORDS,
@@ -71,7 +71,7 @@ def walker(plan: Plan, walk: Walk) -> Method | None:
 
     def follow(tally: Tally, values: Values, count: int) -> Array:
         rows = min(count, _WALKED_ROWS)
-        scratch = np.empty((rows, 2 * len(values) + 1), np.uint32), np.empty(rows, U), np.empty(rows, np.uint32)
+        scratch = np.empty(rows * (2 * len(values) + 1), np.uint32), np.empty(rows, U), np.empty(rows, np.uint32)
         totals = tally.start[:, None].repeat(count, axis=1)
         _walk(np.array(values).reshape(len(values), count), graph, _terms(tally), scratch, totals)
         return totals
@@ -122,7 +122,7 @@ def _full_tree(depth: int) -> tuple[Array, Array, Array]:
     )
 
 
-@kernel
+@partial(kernel, _nrt=False, no_cpython_wrapper=True)
 def _rank(address: Any, count: Any, cuts: Array, start: int, stop: int, ranks: Array) -> None:
     """A binary search for the doubles at an address, a step for all at a time. NaN ends past the last cut."""
     for row in range(U(count)):
@@ -136,7 +136,7 @@ def _rank(address: Any, count: Any, cuts: Array, start: int, stop: int, ranks: A
         span -= span // 2
 
 
-@kernel
+@lean_kernel
 def _find(values: Array, tables: Any, terms: Any, ranks: Array, totals: Array) -> None:
     table, term_totals, offsets, term_starts = terms
     cuts, cut_starts, inputs, step_offsets, steps, cells = tables
@@ -155,7 +155,7 @@ def _find(values: Array, tables: Any, terms: Any, ranks: Array, totals: Array) -
                     totals[total, U(first) + row] += table[offset + cells[cell]]
 
 
-@kernel
+@lean_kernel
 def _sieve(
     addresses: Array, row_count: int, tests: Any, tries: Any, terms: Any, sets: Any, scratch: Any, totals: Array
 ) -> None:
@@ -226,13 +226,14 @@ def _sieve(
                 add_looked_up(totals[total, first:], table[offset:], positions, (count + 7) // 8)
 
 
-@kernel
+@lean_kernel
 def _walk(values: Array, graph: Any, terms: Any, scratch: Any, totals: Array) -> None:
     """All rows take a few steps before any takes more, so that no step waits for a branch, and few for each other."""
     table, term_totals, offsets, term_starts = terms
     cuts, cut_starts, following, roots, fork_count = graph
-    by_row, at, walking = scratch  # a row has its ranks, and last the leaf that it has reached
-    ranks, width, size = by_row.ravel(), U(by_row.shape[1]), U(fork_count)
+    ranks, at, walking = scratch  # a row has its ranks, and last the leaf that it has reached
+    width = U(2 * len(values) + 1)
+    size = U(fork_count)
 
     def two_steps(word: Any, row_start: Any) -> Any:
         for _ in range(2):
@@ -247,8 +248,8 @@ def _walk(values: Array, graph: Any, terms: Any, scratch: Any, totals: Array) ->
             _rank(address, np.intp(count), cuts, cut_starts[column], cut_starts[column + 1], walking)
             for row in range(count):
                 value = values[column, U(first) + row]
-                by_row[row, column] = walking[row]
-                by_row[row, len(values) + column] = walking[row] * (value == value)
+                ranks[row * width + U(column)] = walking[row]
+                ranks[row * width + U(len(values) + column)] = walking[row] * (value == value)
         for index in range(len(roots)):
             for row in range(count):
                 at[row] = roots[index]
