@@ -13,12 +13,17 @@ from numpy.typing import NDArray
 
 from rulec.analysis.attribution import Numbers, attribution_of, quadrature
 from rulec.base.jit import in_threads, kernel
-from rulec.base.lanes import aligned, operation, place_in, repeated, vector_type
 from rulec_runtime.batch import Answers
 from rulec_runtime.columns import read_columns
 from rulec_runtime.elements import Structure, once_per_program
+from rulec_runtime.errors import RulecError
 from rulec_runtime.plan import owners
 from rulec_runtime.scorer import Values, scorer_of
+
+try:
+    from rulec.base.lanes import aligned, operation, place_in, repeated, vector_type
+except ImportError as error:
+    raise RulecError(f"cannot work out contributions here: {error}; is NUMBA_DISABLE_JIT set?") from None
 
 _WIDTH = 16  # rows in one vector
 _BLOCK = 512  # rows in one call

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from datetime import date
 
 from rulec.analysis.witnesses import find_witnesses
 from rulec.targets.flow import Flow, Value
@@ -80,9 +81,9 @@ def _is_held(value: object, dialect: Dialect) -> bool:
     return bool(dialect.nan if math.isnan(value) else dialect.infinities)
 
 
-def _cell(value: Value, kind: Kind, spelling: Spelling) -> str:
+def _cell(value: Value | date, kind: Kind, spelling: Spelling) -> str:
     dialect = spelling.dialect
-    if kind.is_date:  # as text, which every dialect reads
+    if kind.is_date or isinstance(value, date):  # as text, which every dialect reads
         return _cell(None if value is None else str(value), Kind.CATEGORY, spelling)
     if value is None:
         types = {Kind.CATEGORY: dialect.varchar, Kind.BOOLEAN: dialect.boolean}
