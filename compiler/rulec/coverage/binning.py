@@ -210,15 +210,15 @@ class Binning:
         feature = np.full(len(terms) + 1, UNUSED, np.int32)
         allowed = np.zeros((len(terms) + 1, self.width), np.bool_)
         for place, axis in enumerate(self.axes):
-            own = np.flatnonzero(terms.feature == axis.feature)
+            on_axis = np.flatnonzero(terms.feature == axis.feature)
             if axis.listed is not None:
                 levels = np.append(np.minimum(axis.listed, terms.sets.shape[1] - 1), -1)
-                passes = terms.sets[terms.members[own]][:, levels]
+                passes = terms.sets[terms.members[on_axis]][:, levels]
             elif self.table.is_categorical[axis.feature]:
                 continue  # a tree's set of ordered levels need not be a range
             else:
-                below = np.arange(axis.size - 1) <= axis.bins(terms.threshold[own])[:, None]
-                passes = below == (terms.kind[own] == AT_MOST)[:, None]
-            feature[own], allowed[own, : axis.size - 1] = place, passes
-            allowed[own, axis.size - 1] = terms.missing[own] & self.table.has_missing[axis.feature]
+                below = np.arange(axis.size - 1) <= axis.bins(terms.threshold[on_axis])[:, None]
+                passes = below == (terms.kind[on_axis] == AT_MOST)[:, None]
+            feature[on_axis], allowed[on_axis, : axis.size - 1] = place, passes
+            allowed[on_axis, axis.size - 1] = terms.missing[on_axis] & self.table.has_missing[axis.feature]
         return feature[conditions.ids], allowed[conditions.ids]

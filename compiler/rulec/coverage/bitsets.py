@@ -45,19 +45,19 @@ def term_bits(terms: Terms, table: Table) -> Bits:
     bits = np.zeros((len(terms), -(-table.row_count // 64)), np.uint64)
     order = np.argsort(terms.feature, kind="stable")
     features, starts = np.unique(terms.feature[order], return_index=True)
-    for feature, own in zip(features.tolist(), np.split(order, starts[1:]), strict=False):
+    for feature, places in zip(features.tolist(), np.split(order, starts[1:]), strict=False):
         column = table.values[feature]
         absent = np.isnan(column)
         if table.is_categorical[feature]:
             codes = np.minimum(table.codes(feature), terms.sets.shape[1] - 1)
-            _unite(group_bits(codes, int(codes.max(initial=0)) + 1), terms.sets[terms.members[own]], own, bits)
+            _unite(group_bits(codes, int(codes.max(initial=0)) + 1), terms.sets[terms.members[places]], places, bits)
         else:
-            cuts, cut = np.unique(terms.threshold[own], return_inverse=True)
+            cuts, cut = np.unique(terms.threshold[places], return_inverse=True)
             at_most = group_bits(np.where(absent, -1, np.searchsorted(cuts, column)), len(cuts) + 1)
             np.bitwise_or.accumulate(at_most, axis=0, out=at_most)
-            bits[own] = at_most[cut]
-            bits[own[terms.kind[own] == ABOVE]] ^= at_most[-1]
-        bits[own[terms.missing[own]]] |= pack(absent)
+            bits[places] = at_most[cut]
+            bits[places[terms.kind[places] == ABOVE]] ^= at_most[-1]
+        bits[places[terms.missing[places]]] |= pack(absent)
     return bits
 
 

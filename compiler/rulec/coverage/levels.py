@@ -26,10 +26,10 @@ def telling_levels(codes: Codes, goal: Labels, repeats: Floats) -> Codes:
     """
     present = codes >= 0
     codes, repeats, values = codes[present], repeats[present], goal.values[present]
-    sizes = np.bincount(codes, repeats)
+    sizes = np.bincount(codes, repeats).astype(np.float64)
     chances = (_class_chances if goal.target.classes else _rank_chances)(codes, values, repeats, sizes)
     ranked = np.argsort(chances, kind="stable")[:_MOST_TELLING]
-    bars = _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / max(np.count_nonzero(sizes), 1)
+    bars = _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / max(int(np.count_nonzero(sizes)), 1)
     telling = ranked[: np.flatnonzero(chances[ranked] <= bars).max(initial=-1) + 1]
     means = np.bincount(codes, repeats * values)[telling] / sizes[telling]
     return telling[np.argsort(means, kind="stable")]

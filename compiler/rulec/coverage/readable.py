@@ -78,8 +78,8 @@ def _restated(terms: Terms, table: Table) -> Terms:
     features, starts = np.unique(terms.feature, return_index=True)
     for feature, start, end in zip(features.tolist(), starts, [*starts[1:], len(terms)], strict=False):
         if table.is_categorical[feature]:
-            own = np.pad(terms.sets[members[start:end]], ((0, 0), (0, width - terms.sets.shape[1])), mode="edge")
-            sets.append(_short_sets(own, table, feature))
+            padded = np.pad(terms.sets[members[start:end]], ((0, 0), (0, width - terms.sets.shape[1])), mode="edge")
+            sets.append(_short_sets(padded, table, feature))
             members[start:end] = set_count + np.arange(end - start)
             set_count += end - start
         else:

@@ -50,8 +50,8 @@ def _tighten_chunk(terms: Terms, ids: NDArray[np.int32], out: NDArray[np.int32],
     shared = np.bitwise_and.reduceat(packed, np.cumsum(sizes) - sizes, axis=0) if len(sizes) else packed
     sets = np.unpackbits(shared, axis=1, count=terms.sets.shape[1]).astype(np.bool_)
     base = terms.take(kept[is_merged])
-    own = np.arange(len(sets), dtype=np.int32)
-    merged, merged_id = Terms(base.feature, base.kind, base.threshold, own, missing[is_merged], sets).distinct()
+    set_ids = np.arange(len(sets), dtype=np.int32)
+    merged, merged_id = Terms(base.feature, base.kind, base.threshold, set_ids, missing[is_merged], sets).distinct()
     new_id[is_merged] = next_id + merged_id
     out[row[starts], place[starts]] = new_id
     return merged

@@ -19,8 +19,8 @@ def to_tests(conditions: Conditions, features: Sequence[Feature], levels: Levels
     terms = tight.terms
     return [
         tuple(
-            _test(terms, list(own), features[feature], levels[feature])
-            for feature, own in groupby(row[row != EMPTY].tolist(), key=lambda term: int(terms.feature[term]))
+            _test(terms, list(ids), features[feature], levels[feature])
+            for feature, ids in groupby(row[row != EMPTY].tolist(), key=lambda term: int(terms.feature[term]))
         )
         for row in tight.ids
     ]
@@ -69,16 +69,16 @@ def _bounds(test: Range | Missing) -> list[tuple[int, float]]:
     return [(kind, float(threshold)) for kind, threshold in bounds]
 
 
-def _test(terms: Terms, own: list[int], feature: Feature, levels: tuple[str | int | bool, ...]) -> Test:
-    or_missing = bool(terms.missing[own].all())
+def _test(terms: Terms, ids: list[int], feature: Feature, levels: tuple[str | int | bool, ...]) -> Test:
+    or_missing = bool(terms.missing[ids].all())
     if feature.kind is not Kind.NUMBER:
-        inside = terms.sets[terms.members[own[0]]]
+        inside = terms.sets[terms.members[ids[0]]]
         negated = bool(inside[-1])
         listed = tuple(level for level, holds in zip(levels, inside, strict=False) if holds != negated)
         if not listed and negated != or_missing:
             return Missing(feature.name, negated)
         return Members(feature.name, listed, negated, or_missing)
-    bounds = {int(terms.kind[term]): float(terms.threshold[term]) for term in own}
+    bounds = {int(terms.kind[term]): float(terms.threshold[term]) for term in ids}
     low, high = bounds.get(ABOVE, -np.inf), bounds.get(AT_MOST, np.inf)
     if low >= high:  # no number passes
         return Missing(feature.name) if or_missing else Range(feature.name, Bound(0.0, False), Bound(0.0, False))

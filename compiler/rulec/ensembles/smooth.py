@@ -243,7 +243,8 @@ def _boost(fit: _Fit, columns: tuple[_Column, ...], codes: Codes, effort: float)
     affordable = _BOOSTING_WORK / (folds * rows * (len(columns) + 3 * lines))
     rounds = int(np.clip(min(affordable, _MOST_ROUNDS * effort**0.5), _FEWEST_ROUNDS, _MOST_ROUNDS))
     rate = min(_RATE * _MOST_ROUNDS / rounds * (1 if lines == 1 else 1.5), _FASTEST_RATE)
-    sizes, is_set = np.array([own.size for own in columns]), np.array([own.levels is not None for own in columns])
+    sizes = np.array([column.size for column in columns])
+    is_set = np.array([column.levels is not None for column in columns])
     column, passes = np.zeros((rounds, folds, _DEPTH), np.intp), np.zeros((rounds, folds, _DEPTH, _BINS), np.uint8)
     leaves, scores = np.zeros((rounds, folds, lines, 2**_DEPTH)), np.zeros((folds, lines, rows))
     best, best_loss, best_scores, is_heavy = 0, np.inf, scores, fit.training > 3
@@ -263,8 +264,10 @@ def _boost(fit: _Fit, columns: tuple[_Column, ...], codes: Codes, effort: float)
             drawn = rng.permutation(len(columns))[: max(len(columns) // 2, 4)]
             tree = (column[done, fold], passes[done, fold], leaves[done, fold])
             used = np.flatnonzero(weights[fold, 0])
-            own = np.ascontiguousarray(sums[fold][:, used])
-            _grow(codes, sizes, is_set, drawn, used, own, slopes[fold], curves[fold], rate, (done + fold) % 2, *tree)
+            used_sums = np.ascontiguousarray(sums[fold][:, used])
+            _grow(
+                codes, sizes, is_set, drawn, used, used_sums, slopes[fold], curves[fold], rate, (done + fold) % 2, *tree
+            )
             _add_trees(codes, tree[0][None], tree[1][None], tree[2][None], scores[fold])
     kept = [part[:best].reshape(-1, *part.shape[2:]) for part in (column, passes, leaves / folds)]
     return _Trees(*kept), best_scores  # type: ignore[arg-type]
@@ -333,13 +336,13 @@ def _grow(
     for depth in range(_DEPTH):
         best, width = -1.0, 1 << depth
         for at in drawn:
-            own, size = codes[at], sizes[at] + 1
+            bins, size = codes[at], sizes[at] + 1
             for line in range(len(sums)):
                 counts, values = histogram[line], sums[line]
                 for cell in range(size * width):
                     counts[cell] = 0
                 for index in range(len(rows)):
-                    counts[np.uint64(own[np.uint64(rows[index])] * width + leaf[index])] += values[index]
+                    counts[np.uint64(bins[np.uint64(rows[index])] * width + leaf[index])] += values[index]
             # Levels are put in the order of their effect. Missing numbers go first in one tree and last in the next.
             for code in range(size):
                 slope = curve = 0.0
@@ -384,9 +387,9 @@ def _add_trees(codes: Codes, column: NDArray[np.intp], passes: Codes, leaves: Fl
     leaf = np.zeros(codes.shape[1], np.uint8)
     for tree in range(len(column)):
         for depth in range(_DEPTH):
-            own, side = codes[column[tree, depth]], passes[tree, depth]
+            bins, side = codes[column[tree, depth]], passes[tree, depth]
             for row in range(len(leaf)):
-                leaf[row] = (leaf[row] if depth else 0) + (side[own[row]] << depth)
+                leaf[row] = (leaf[row] if depth else 0) + (side[bins[row]] << depth)
         for line in range(len(scores)):
             values, out = leaves[tree, line], scores[line]
             for row in range(len(leaf)):

@@ -77,11 +77,11 @@ def probability_sums(
     sums, step = np.zeros((size, len(model.target.classes))), _MOST_PROBABILITIES // len(model.target.classes)
     for start in range(0, table.row_count, step):
         rows = np.arange(start, min(start + step, table.row_count))
-        part, own = table.take(rows), np.ones(len(rows)) if weights is None else weights[rows]
+        part, part_weights = table.take(rows), np.ones(len(rows)) if weights is None else weights[rows]
         if (shares := model.probabilities(part)) is None:
-            sums += class_counts(chosen[rows], size, Labels(model.target, model.predict(part)), own)
+            sums += class_counts(chosen[rows], size, Labels(model.target, model.predict(part)), part_weights)
         else:
-            sums += np.column_stack([np.bincount(chosen[rows], own * column, size) for column in shares.T])
+            sums += np.column_stack([np.bincount(chosen[rows], part_weights * column, size) for column in shares.T])
     return sums
 
 
@@ -131,7 +131,7 @@ def with_seen_categories(program: Program, table: Table) -> Program:
         for feature in program.inputs
         if feature.kind in (Kind.CATEGORY, Kind.INTEGER)
     )
-    return replace(program, seen=tuple(own for own in seen if 0 < len(own.members) <= _MOST_SEEN))
+    return replace(program, seen=tuple(entry for entry in seen if 0 < len(entry.members) <= _MOST_SEEN))
 
 
 def laplace(counts: NDArray[Any]) -> NDArray[np.float64]:

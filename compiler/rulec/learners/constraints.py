@@ -86,10 +86,10 @@ def _check_feature(feature: Feature, rules: str, task: Task) -> None:
     name, table = feature.name, task.table
     if name not in table:
         raise RulecError(f"{rules} test {name!r}, which {_absent(name, task)}")
-    own = table.features[table.position[name]]
-    if own.kind is not feature.kind:
-        raise RulecError(f"{rules} declare {name!r} as {feature.kind}, but the data has it as {own.kind}")
-    if own != feature:
+    actual = table.features[table.position[name]]
+    if actual.kind is not feature.kind:
+        raise RulecError(f"{rules} declare {name!r} as {feature.kind}, but the data has it as {actual.kind}")
+    if actual != feature:
         raise RulecError(f"{rules} and the data differ in which values of {name!r} mean missing")
 
 

@@ -44,6 +44,6 @@ def _column_names(name: str, given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
     names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    if not all(isinstance(own, str) for own in names):
+    if not all(isinstance(column, str) for column in names):
         raise RulecError(f"{name} takes the names of columns; got {given!r}")
     return tuple(dict.fromkeys(names))

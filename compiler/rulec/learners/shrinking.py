@@ -18,8 +18,8 @@ def shrink(covered: Bits, outcomes: NDArray[Any], goal: Labels, max_rules: int) 
         first, second = first_two_matches(covered[kept], len(goal.values))
         if (undecided := first == len(kept)).any():
             outcomes[-1] = best_constant(goal.take(undecided))
-        own = np.append(outcomes[kept], outcomes[-1])
-        cost = np.bincount(first, losses(own[second], goal) - losses(own[first], goal), len(kept) + 1)[:-1]
+        given = np.append(outcomes[kept], outcomes[-1])
+        cost = np.bincount(first, losses(given[second], goal) - losses(given[first], goal), len(kept) + 1)[:-1]
         kept = np.delete(kept, len(cost) - 1 - cost[::-1].argmin())
     return kept
 
