@@ -61,8 +61,10 @@ _SKETCH = (_Stage(8, 600, 0.008, 0.002), _Stage(4, 700, 0.004, 0.0005))
 _POLISH = (_Stage(4, 50, 0.0005, 0.0002), _Stage(2, 350, 0.002, 0.0003))
 _ZOOM = _Stage(2, 170, 0.0004, 0.00005)
 _SNAP = _Stage(1, 200, 1e-6, 1e-6)
-_IMITATION_STEPS = 2  # a model's answers have no noise to fit, so a longer search pays
-_FEW_REAL_ROWS, _FEW_SYNTHETIC_ROWS = 3072, 3072
+_FEW_ROWS = 3072  # real ones, and as many synthetic ones
+# A model's answers have no noise to fit, so a longer search on more rows pays.
+_SKETCH_TO_IMITATE = (_Stage(4, 500, 0.006, 0.002), _Stage(2, 1500, 0.003, 0.0005))
+_FEW_ROWS_TO_IMITATE, _IMITATION_STEPS = 7000, 2
 _STEPPED_RULES, _USUAL_RULES, _MOST_RULES = 10, 16, 200
 
 
@@ -78,7 +80,7 @@ def annealed_lists(soft: SoftLabels, task: Task, spec: Specification) -> Iterato
     """The best list, with thresholds that suit all the rows; then, at an operating point, ones for tighter bounds."""
     search = _Search(soft, spec, task.trees)
     rows = search.packed_rows(search.few)
-    chains = search.advance(rows, search.first_lists(rows), _SKETCH[1])
+    chains = search.advance(rows, search.first_lists(rows), search.sketch[1])
     rows = search.packed_rows(search.many)
     for stage in _POLISH:
         chains = search.advance(rows, chains, stage)
@@ -107,7 +109,8 @@ class _Search:
         self.recall = 0.0
         real, synthetic = samples(soft, spec)
         self.many = Packing.of(real, synthetic, spec)
-        self.few = Packing.of(real.thinned(_FEW_REAL_ROWS), synthetic.thinned(_FEW_SYNTHETIC_ROWS), spec)
+        self.sketch, few = (_SKETCH_TO_IMITATE, _FEW_ROWS_TO_IMITATE) if spec.imitates else (_SKETCH, _FEW_ROWS)
+        self.few = Packing.of(real.thinned(few), synthetic.thinned(few), spec)
         self._rules = (*spec.given.pins, *spec.given.usable)
         usual = max(_USUAL_RULES + len(spec.given.pins), 2 * len(soft.cases.goal.target.classes), len(self._rules) + 2)
         self._max_rules = max(min(spec.max_rules or usual, _MOST_RULES), len(spec.given.pins))
@@ -165,11 +168,11 @@ class _Search:
         """A walk seldom turns a list round. So where either of two classes may be described, half start with each."""
         chains, scoring, spec = [self._first_chain()], self.scoring, self._spec
         if not spec.only_classifies or len(scoring.costs) != 2 or spec.constraints.directions:
-            return self.advance(rows, chains, _SKETCH[0])
+            return self.advance(rows, chains, self.sketch[0])
         sides = []
         for described in (0, 1):
             self.scoring = scoring._replace(positive=described, safe_price=4 * _SAFE_SHARE * self._prices.gain)
-            sides.append(self.advance(rows, chains, replace(_SKETCH[0], chains=_SKETCH[0].chains // 2)))
+            sides.append(self.advance(rows, chains, replace(self.sketch[0], chains=self.sketch[0].chains // 2)))
         self.scoring = scoring
         return [chain for pair in zip(*sides, strict=True) for chain in pair]
 
