@@ -100,6 +100,7 @@ def test_the_rows_show_which_label_a_numbered_class_is(names, tmp_path):
         imported = rulec.from_model(model, path, target="outcome")
         imitating = rulec.learn(path, "outcome", model=model, method="tree")
         measured = rulec.evaluate(imported, path, "outcome", model=model)
+        from_frame = rulec.learn(X, np.array(names)[y], model=model, method="tree")
     np.testing.assert_array_equal(imported.predict(X), expected)
-    assert imitating.target.classes == names
+    assert imitating.target.classes == from_frame.target.classes == names
     assert measured.fidelity == 1
