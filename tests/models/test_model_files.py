@@ -22,8 +22,8 @@ TYPED = ROWS.astype({"term": "category", "job": "category"})
 heavy = pytest.mark.heavy  # each file is first loaded in a process of its own
 
 
-def assert_as_saved(name, given=None):
-    program = rulec.from_model(SAVED / name, given)
+def assert_as_saved(name, given=None, **options):
+    program = rulec.from_model(SAVED / name, given, **options)
     expected = np.loadtxt((SAVED / name).with_suffix(".scores"), np.float32 if "xgboost" in name else float)
     np.testing.assert_array_equal(raw_scores(program, ROWS)[:, 0], expected)
 
@@ -32,7 +32,7 @@ def assert_as_saved(name, given=None):
 def test_old_categories_are_taken_from_the_rows(version):
     for given in (TYPED, SAVED / "rows.csv"):
         with pytest.warns(rulec.RulecWarning, match="does not name the categories of 'term', 'job'"):
-            assert_as_saved(f"xgboost-{version}-categories.json", given)
+            assert_as_saved(f"xgboost-{version}-categories.json", given, xgboost_missing=np.nan)  # -999 was a number
 
 
 @pytest.mark.parametrize(
