@@ -1,6 +1,7 @@
-"""Points cards beside FasterRisk, optbinning, a small tree and a large boosted model.
+"""Points cards beside FasterRisk, optbinning, explainable boosting, a small tree and a large boosted model.
 
-The peers are not among the project's dependencies: pip install optbinning, and pip install --no-deps fasterrisk.
+The peers are not among the project's dependencies: pip install optbinning interpret-core, and
+pip install --no-deps fasterrisk.
 FasterRisk 0.1.10 calls `tostring`, which NumPy has dropped, so replace that by `tobytes` in its files.
 """
 
@@ -70,12 +71,22 @@ def optbinning(X: pd.DataFrame, y: pd.Series, X_test: pd.DataFrame) -> tuple[np.
     return scorecard.predict_proba(X_test)[:, 1], len(used) - used["Variable"].nunique()
 
 
+def explainable_boosting(X: pd.DataFrame, y: pd.Series, X_test: pd.DataFrame) -> tuple[np.ndarray, float]:
+    """With 4 bags in place of 14, for time. A term of n cells counts as n - 1 conditions."""
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    X, X_test = (part.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)) for part in (X, X_test))
+    model = ExplainableBoostingClassifier(outer_bags=4, n_jobs=1).fit(X, y)
+    return model.predict_proba(X_test)[:, 1], sum(np.count_nonzero(cells) - 1 for cells in model.bin_weights_)
+
+
 def ranking(folder: Path, tables: tuple[str, ...], peers: bool) -> None:
     learners: dict[str, Learner] = {
         "CART, 9 leaves": lambda *split: (cart(*split), np.nan),
         "List, 8 rules": by_rulec(max_rules=8),
         **({"FasterRisk, 8 terms": fasterrisk, "optbinning, 8 columns": optbinning} if peers else {}),
         **{f"Card, {size or 'its own size'}": by_rulec(method="points", max_total_conditions=size) for size in SIZES},
+        **({"Explainable boosting": explainable_boosting} if peers else {}),
         "LightGBM": lambda *split: (large_model(*split), np.nan),
     }
     records = []
@@ -108,8 +119,8 @@ def retraining(folder: Path) -> None:
             size = len(y) * 2 // 3
             first = card(X[:size], y[:size], max_total_conditions=12)
             later = [card(X[-size:], y[-size:], max_total_conditions=12), card(X[-size:], y[-size:], start_from=first)]
-            changed = [np.mean(own.predict(X_test) != first.predict(X_test)) for own in later]
-            records.append(changed + [roc_auc_score(y_test, own.predict_proba(X_test)[:, 1]) for own in later])
+            changed = [np.mean(one.predict(X_test) != first.predict(X_test)) for one in later]
+            records.append(changed + [roc_auc_score(y_test, one.predict_proba(X_test)[:, 1]) for one in later])
         rows[table] = np.mean(records, axis=0)
     rows["mean"] = np.mean(list(rows.values()), axis=0)
     print_table(
@@ -129,7 +140,7 @@ def regression(folder: Path) -> None:
             boosting = LGBMRegressor(n_estimators=300, learning_rate=0.05, num_leaves=15, verbose=-1, n_jobs=1)
             answers = [model.fit(train, y).predict(test) for model in (*trees, boosting)]
             answers += [card(X, y, max_total_conditions=size).predict(X_test) for size in (12, 18)]
-            scores.append([r2_score(y_test, own) for own in answers])
+            scores.append([r2_score(y_test, given) for given in answers])
         rows.append([table, *(f"{score:.3f}" for score in np.mean(scores, axis=0)[[0, 3, 1, 4, 2]])])
     print_table(["R squared", "CART, 12 splits", "Card, 12", "CART, 18 splits", "Card, 18", "LightGBM"], rows)
 
@@ -162,7 +173,7 @@ def memory(folder: Path) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("part", choices=["ranking", "hard", "retraining", "regression", "speed", "memory"])
-    parser.add_argument("--no-peers", action="store_true", help="leave out FasterRisk and optbinning")
+    parser.add_argument("--no-peers", action="store_true", help="leave out FasterRisk, optbinning and explainable boosting")
     given = parser.parse_args()
     if given.part in ("ranking", "hard"):
         ranking(given.data, TABLES if given.part == "ranking" else HARD_TABLES, not given.no_peers)
