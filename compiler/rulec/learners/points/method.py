@@ -10,14 +10,13 @@ from threadpoolctl import threadpool_limits
 from rulec.base import progress
 from rulec.learners.cases import Cases, distinct_cases, scaled_weights
 from rulec.learners.constraints import Constraints, resolve
-from rulec.learners.points.cutoff import cutoff
 from rulec.learners.points.evidence import Teaching
 from rulec.learners.points.fitting import Fit, fit, regression
 from rulec.learners.points.given import PINNED_LISTS, Given, Start, mirrored, within_limits
 from rulec.learners.points.layout import CardLayout
 from rulec.learners.points.options import PointsOptions
 from rulec.learners.points.reasons import Phraser, Phrases, warn_of_lost_reasons
-from rulec.learners.points.scale import card_scale, whole_points
+from rulec.learners.points.scale import card_scale, cutoff, whole_points
 from rulec.learners.points.search import CardSearch, Size
 from rulec.learners.points.sizing import prepare, validated_conditions
 from rulec.learners.points.writing import Writer, Written
