@@ -18,7 +18,7 @@ def columns(program):
 
 def lines(program):
     return {
-        (own.name, rule.id, rule.tests, rule.outcome, rule.reason) for own in program.lists for rule in own.all_rules
+        (one.name, rule.id, rule.tests, rule.outcome, rule.reason) for one in program.lists for rule in one.all_rules
     }
 
 

@@ -136,3 +136,8 @@ def test_under_a_strict_cut_off_reasons_count_from_those_who_pass(applicants):
     X, y = applicants
     scored = rulec.predict(card(X, y, size=12, max_conditions=1, max_flagged=0.85), X)
     assert scored["prediction"].mean() > 0.7 and scored["reason_1"][scored["prediction"] == 1].notna().all()
+
+
+def test_a_card_that_flags_nobody_says_so(applicants):
+    X, y = applicants
+    assert "--max-flagged" in card(X[["late"]], y, size=1).notes[0]

@@ -112,7 +112,7 @@ def test_every_flagged_row_has_a_reason_in_the_user_s_words(loans):
 
 
 def test_a_model_is_imitated_at_its_own_cut_off(loans, new_loans):
-    X, X_new = (pd.get_dummies(own[0], dtype=float).fillna(0) for own in (loans, new_loans))
+    X, X_new = (pd.get_dummies(one[0], dtype=float).fillna(0) for one in (loans, new_loans))
     model = GradientBoostingClassifier(n_estimators=30, max_depth=2, random_state=0).fit(X, loans[1] == "default")
     program, risk = card(X, model=model, cutoff=0.2, size=12), model.predict_proba(X_new)[:, 1]
     assert program.rates is Rates.MODEL and np.abs(program.predict_proba(X_new)[:, 1] - risk).mean() < 0.03

@@ -60,7 +60,7 @@ def test_another_sample_changes_few_decisions_and_ranks_as_well(first, all_loans
     continued, afresh = rulec.learn(*rows, start_from=first), card(*rows, size=12)
     assert (continued.predict(X) != first.predict(X)).mean() < 0.02
     assert len(lines(continued) & lines(first)) > 0.7 * len(lines(first))
-    aucs = [roc_auc_score(y == "default", own.predict_proba(X)[:, 0]) for own in (continued, afresh)]
+    aucs = [roc_auc_score(y == "default", one.predict_proba(X)[:, 0]) for one in (continued, afresh)]
     assert aucs[0] > aucs[1] - 0.02
 
 
@@ -75,7 +75,7 @@ def test_it_follows_a_population_that_has_moved(written):
     by_id = {rule.id: rule for rule in moved.rules}
     assert "d" in columns(moved) and by_id["odd"].outcome[0] < -15 and by_id["odd"].reason == "K1"
     assert (by_id["pair"].tests, by_id["pair"].reason) == (written.rules[-1].tests, "B1")
-    assert [own.name for own in moved.lists] == ["middle", "sort", "both", "d"]
+    assert [one.name for one in moved.lists] == ["middle", "sort", "both", "d"]
     assert np.abs(moved.predict_proba(X)[:, 1] - card(X, y).predict_proba(X)[:, 1]).mean() < 0.04
 
 

@@ -37,14 +37,14 @@ def run(
     if output is not None or not sys.stdout.isatty():
         write_rules(of_bands if by_band else of_columns, output)
     elif by_band:
-        rows = [list(of_bands)]
-        for row, is_later in zip(of_bands.itertuples(), of_bands["column"].duplicated(), strict=True):
-            figures = [f"{row.rows:,}", rate_text(row.share), rate_text(row.rate), f"{row.woe:.3f}", f"{row.iv:.3f}"]
-            rows.append(["" if is_later else row.column, row.band, *figures])
+        rows = [list(of_bands.columns)]
+        of_bands.loc[of_bands["column"].duplicated(), "column"] = ""
+        for name, band, size, share, rate, woe, iv in of_bands.to_numpy():
+            figures = [f"{size:,}", rate_text(share), rate_text(rate), f"{woe:.3f}", f"{iv:.3f}"]
+            rows.append([name, band, *figures])
         print(wrapped_table(rows))
     else:
-        rows = [list(of_columns)]
-        for row in of_columns.itertuples():
-            figures = [f"{row.iv:.3f}", f"{row.gini:.3f}", rate_text(row.missing), row.codes, str(row.bands)]
-            rows.append([row.column, row.kind, *figures])
+        rows = [list(of_columns.columns)]
+        for name, kind, iv, gini, missing, codes, count in of_columns.to_numpy():
+            rows.append([name, kind, f"{iv:.3f}", f"{gini:.3f}", rate_text(missing), codes, str(count)])
         print(columns_text(without_empty_columns(rows), left=2))

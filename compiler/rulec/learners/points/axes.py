@@ -124,7 +124,7 @@ class CardAxis:
 
     def deciding(self, rules: Sequence[Rule]) -> NDArray[np.intp]:
         """For each bin, the first of these rules on the column that it passes. The last rule is the default."""
-        everything = np.ones(self.column.size, np.bool_)
+        everything = (True,) * self.column.size
         passes = [np.all([everything, *(self.side(test).bins for test in rule.tests)], axis=0) for rule in rules]
         return np.asarray(np.argmax(passes, axis=0))
 

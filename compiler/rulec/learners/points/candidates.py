@@ -71,7 +71,7 @@ class TermSpace:
 
     @cached_property
     def may_interact(self) -> Mask:
-        return ~self.is_closed & ~self.by_bin([column.turns for column in self.columns])
+        return self.by_bin([not column.turns and column not in self.closed for column in self.columns])
 
     @cached_property
     def bin_tallies(self) -> Floats:
@@ -96,7 +96,7 @@ class TermSpace:
         return TermSide(column, tuple(passes.tolist()))
 
     def tallies(self, column: BandedColumn) -> Floats:
-        return self.bin_tallies[self.owner == column.place]
+        return self.bin_tallies[self.starts[column.place] : self.starts[column.place + 1]]
 
     def with_corrected_evidence(self) -> "TermSpace":
         """The labels overrule the teacher in a bin where they clearly differ, and on a cut that parts the classes."""

@@ -2,12 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulec.base.names import suggestion
 from rulec.language.parser import as_program
@@ -15,7 +16,16 @@ from rulec.learners.constraints import Constraints, given_program, ordered_posit
 from rulec.learners.points.admission import FEW_ROWS, ROWS
 from rulec.learners.points.axes import CardAxis, Shape
 from rulec.learners.points.candidates import TermSpace
-from rulec.learners.points.layout import BandedColumn, Bands, CardLayout, Floats, Interaction, Part, PinnedRules
+from rulec.learners.points.layout import (
+    BandedColumn,
+    Bands,
+    CardLayout,
+    Floats,
+    Interaction,
+    Part,
+    PinnedRules,
+    TermSide,
+)
 from rulec.learners.points.options import PointsOptions
 from rulec.learners.statistics import with_rules
 from rulec.learners.task import Task
@@ -112,7 +122,7 @@ def _scale(program: Program | None, target: Target) -> Card | None:
 
 def _still_pinned(start: Program, columns: set[str], names: set[str]) -> tuple[RuleList, ...]:
     """The lists that the earlier card had pinned, unless their columns or their names are pinned anew."""
-    recorded = [name for entry, values in start.made if entry == PINNED_LISTS for name in values]
+    recorded = [str(name) for entry, values in start.made if entry == PINNED_LISTS for name in values]
     if gone := [name for name in recorded if name not in (rule_list.name for rule_list in start.lists)]:
         raise RulecError(f"the line 'made {PINNED_LISTS}' names {gone[0]!r}, but the card has no such list; correct it")
     lists = (rule_list for rule_list in start.lists if rule_list.name in recorded and rule_list.name not in names)
@@ -278,7 +288,7 @@ def _has_runs(bands: Bands) -> bool:
     return bool((np.diff(bands.of_bin[: bands.column.ordered]) >= 0).all())
 
 
-def _pinned_list(rule_list: RuleList, axes: Mapping[str, CardAxis], taken: Any) -> EarlierList:
+def _pinned_list(rule_list: RuleList, axes: Mapping[str, CardAxis], taken: Container[object]) -> EarlierList:
     names = _columns(rule_list)
     sides = tuple(tuple(_sides(rule, axes)) for rule in rule_list.rules)
     if len(names) == 1 and (axis := axes[min(names)]).column not in taken:
@@ -298,10 +308,11 @@ def _pinned_list(rule_list: RuleList, axes: Mapping[str, CardAxis], taken: Any) 
     return EarlierList(rule_list, PinnedRules(rule_list.name, sides), tuple(range(len(sides) + 1)))
 
 
-def _sides(rule: Rule, axes: Mapping[str, CardAxis]) -> Iterator[Any]:
+def _sides(rule: Rule, axes: Mapping[str, CardAxis]) -> Iterator[TermSide]:
     for test in rule.tests:
-        is_interval = isinstance(test, Range) and test.lower and test.upper
-        halves = [replace(test, upper=None), replace(test, lower=None)] if is_interval else [test]  # type: ignore[call-arg]
+        halves: list[Test] = [test]
+        if isinstance(test, Range) and test.lower and test.upper:
+            halves = [replace(test, upper=None), replace(test, lower=None)]
         yield from map(axes[test.feature].side, halves)
 
 
@@ -344,7 +355,7 @@ def _earlier_bands(rule_list: RuleList, axis: CardAxis, space: TermSpace) -> Ear
     return EarlierList(rule_list, bands, tuple(rules.tolist()))
 
 
-def _walls(rule_list: RuleList, rules: Any, axis: CardAxis, rows: Floats) -> tuple[int, ...]:
+def _walls(rule_list: RuleList, rules: NDArray[np.intp], axis: CardAxis, rows: Floats) -> tuple[int, ...]:
     """A band keeps its bounds if its reason is about it alone: it holds one number, or its list mostly says another."""
     used = np.bincount(rules, rows > 0, len(rule_list.all_rules))
     sizes = np.bincount(rules, rows, len(rule_list.all_rules))

@@ -100,7 +100,7 @@ class _Learner:
                 excess = self._excess(program)
                 if excess <= 0 and (not keeps_wording or self._has_large_bands(program, written)):
                     self._warn(program, written)
-                    return program
+                    return self._with_note_if_idle(program)
             if all(part.is_pinned for part in layout.parts):
                 conditions = counted(sum(rule.length for rule in program.rules), "condition")
                 raise RulecError(
@@ -165,6 +165,13 @@ class _Learner:
     def _has_large_bands(self, program: Program, written: list[Written]) -> bool:
         free = (rule_list for rule_list, one in zip(program.lists, written, strict=False) if not one.part.is_pinned)
         return all((rule.rows or 0) >= (self.constraints.min_rows or 0) for one in free for rule in one.all_rules)
+
+    def _with_note_if_idle(self, program: Program) -> Program:
+        flagged = program.card and program.card.flagged
+        if not program.rules or flagged is None or (program.predict(self.task.table) == flagged).any():
+            return program
+        note = "The cut-off flags none of these rows. To flag the riskiest, give a budget such as --max-flagged 0.05."
+        return replace(program, notes=(note,))
 
     def _warn(self, program: Program, written: list[Written]) -> None:
         self._phraser(written).warn_of_gaps(program)

@@ -80,7 +80,8 @@ class Writer:
         shift = points_of(rule_list)[-1] - (round(points_of(earlier.rule_list)[-1]) if earlier else 0)
         shifted = zip(rule_list.all_rules, points_of(rule_list), strict=True)
         rules = [replace(rule, outcome=(added - shift + 0.0,), probabilities=None) for rule, added in shifted]
-        return Written(with_rules(rule_list, rules), part, shift, weights @ np.abs(points - average), is_generous)
+        importance = float(weights @ np.abs(points - average))
+        return Written(with_rules(rule_list, rules), part, shift, importance, is_generous)
 
     def _is_generous(self, part: Part, points: Floats, average: float) -> bool:
         if not self._is_risk:
@@ -162,7 +163,7 @@ class Writer:
         old = earlier.rule_list.all_rules
         shared = np.zeros((len(rules), len(old)))
         deciding = self.axes[part.column.place].deciding(rules)
-        np.add.at(shared, (deciding, earlier.rules), self.space.tallies(part.column)[:, WEIGHT] + 1e-9)
+        np.add.at(shared, (deciding, np.array(earlier.rules)), self.space.tallies(part.column)[:, WEIGHT] + 1e-9)
         likeness = shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared + 1e-12)
         rules = [
             replace(rule, reason=old[within.argmax()].reason if within.max() > 0.99 * within.sum() else None)
