@@ -83,7 +83,6 @@ def explainable_boosting(X: pd.DataFrame, y: pd.Series, X_test: pd.DataFrame) ->
 def ranking(folder: Path, tables: tuple[str, ...], peers: bool) -> None:
     learners: dict[str, Learner] = {
         "CART, 9 leaves": lambda *split: (cart(*split), np.nan),
-        "List, 8 rules": by_rulec(max_rules=8),
         **({"FasterRisk, 8 terms": fasterrisk, "optbinning, 8 columns": optbinning} if peers else {}),
         **{f"Card, {size or 'its own size'}": by_rulec(method="points", max_total_conditions=size) for size in SIZES},
         **({"Explainable boosting": explainable_boosting} if peers else {}),

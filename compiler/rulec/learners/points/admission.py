@@ -24,6 +24,7 @@ CLEAR = 7.0
 _FEWEST_ROWS = 5
 _FEWEST_TO_OVERRULE = 3
 _AMPLE_EVENTS, _AMPLE_ROWS = 10, 20  # of the rarer class, and in a regression
+_AMPLE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,12 @@ class Admission:
     def _is_ample(self, tally: Floats, luck: Floats | float) -> Mask:
         """A small table has few events in any band, so less is asked of it."""
         if not self.cases.goal.target.classes:
-            return np.asarray(tally[..., REPEATS] >= min(_AMPLE_ROWS, self.total[REPEATS] / 20))
+            return np.asarray(tally[..., REPEATS] >= min(_AMPLE_ROWS, self.total[REPEATS] * _AMPLE_SHARE))
         rate, base_rate = _mean(tally), _mean(self.total)
         if base_rate > 0.5:
             rate, base_rate = 1 - rate, 1 - base_rate
         events = tally[..., REPEATS] * np.maximum(rate * np.equal(luck, 0), base_rate)
-        return np.asarray(events >= min(_AMPLE_EVENTS, base_rate * self.total[REPEATS] / 5))
+        return np.asarray(events >= min(_AMPLE_EVENTS, base_rate * self.total[REPEATS] * _AMPLE_SHARE))
 
 
 def _mean(tally: Floats) -> Floats:

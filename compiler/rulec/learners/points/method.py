@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from rulec.base import progress
 from rulec.learners.cases import Cases, distinct_cases, scaled_weights
 from rulec.learners.constraints import Constraints, resolve
+from rulec.learners.points.admission import WEIGHT
 from rulec.learners.points.evidence import Teaching
 from rulec.learners.points.fitting import Fit, fit, regression
 from rulec.learners.points.given import PINNED_LISTS, Given, Start, mirrored, within_limits
@@ -33,6 +34,7 @@ _ROOM_TO_GROW = 4  # conditions, beyond those of the card to start from
 _CHANGE_PRICE, _CHANGE_SHARE = 3.5, 0.004  # a change must gain this log likelihood, and this share of the first loss
 _FLATTEST_SLOPE = 0.1
 _TWO_STANDARD_ERRORS = 2.0  # as a log likelihood ratio
+_THIN = 0.01  # of the rows
 _NO_LIST = RuleList("main", (), Rule("default", (), (0.0,)))
 
 
@@ -120,12 +122,14 @@ class _Learner:
         return search.best(size, layout).layout
 
     def _final_fit(self, layout: CardLayout) -> Fit:
-        """No band's rate is left far outside what its own rows allow."""
+        """No band's rate is left outside what its own rows allow. A pinned or a thin band follows its labels."""
         space = self.search.space
         evidence = self.teaching.for_points()
         for part in () if self.task.imitates else layout.parts:
             bands = part.of_rows(evidence.cells)
-            evidence = space.admission.corrected(evidence, bands, space.band_tallies(part), _TWO_STANDARD_ERRORS)
+            tallies = space.band_tallies(part)
+            follows_labels = part.is_pinned | (tallies[:, WEIGHT] < _THIN * tallies[:, WEIGHT].sum())
+            evidence = space.admission.corrected(evidence, bands, tallies, _TWO_STANDARD_ERRORS * ~follows_labels)
         return fit(layout, evidence)
 
     def _card(self, found: Fit, truth: Teaching, keeps_wording: bool) -> tuple[Program, list[Written]]:
@@ -170,7 +174,7 @@ class _Learner:
         flagged = program.card and program.card.flagged
         if not program.rules or flagged is None or (program.predict(self.task.table) == flagged).any():
             return program
-        note = "The cut-off flags none of these rows. To flag the riskiest, give a budget such as --max-flagged 0.05."
+        note = "No row is flagged; to flag the riskiest, give a budget like --max-flagged 0.1."
         return replace(program, notes=(note,))
 
     def _warn(self, program: Program, written: list[Written]) -> None:
