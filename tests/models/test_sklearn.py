@@ -186,7 +186,7 @@ def test_classes_are_labels_and_not_positions(labels):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (LogisticRegression(), "type LogisticRegression"),
+        (GaussianNB(), "type GaussianNB"),
         (ensemble.AdaBoostRegressor(n_estimators=2), "weighted median"),
         (ensemble.BaggingClassifier(LogisticRegression(), 2), "over LogisticRegression"),
         (ensemble.GradientBoostingRegressor(n_estimators=2, init=LinearRegression()), "custom init"),
