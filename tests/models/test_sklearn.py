@@ -5,6 +5,7 @@ import sklearn
 from sklearn import ensemble, tree
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 
 import rulec
 from rulec_runtime.branches import Chain, factor
