@@ -172,7 +172,9 @@ def memory(folder: Path) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("part", choices=["ranking", "hard", "retraining", "regression", "speed", "memory"])
-    parser.add_argument("--no-peers", action="store_true", help="leave out FasterRisk, optbinning and explainable boosting")
+    parser.add_argument(
+        "--no-peers", action="store_true", help="leave out FasterRisk, optbinning and explainable boosting"
+    )
     given = parser.parse_args()
     if given.part in ("ranking", "hard"):
         ranking(given.data, TABLES if given.part == "ranking" else HARD_TABLES, not given.no_peers)
