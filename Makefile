@@ -8,7 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: example test test-heavy lint
 
 example: $(VENV)/.installed
-	$(BIN)/rulec build examples/loans.csv --target outcome --method points --max-total-conditions 6 -o out
+	$(BIN)/rulec build examples/loans.csv --target outcome --method points --max-total-conditions 6 \
+		--max-flagged 0.25 -o out
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n 2 -m "not heavy"
