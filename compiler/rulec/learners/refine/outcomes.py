@@ -27,6 +27,7 @@ _CLEAR_ERRORS = 2.5
 _CONFLICT_ERRORS = 3.0
 _CLEAR_MARGIN = 2e-4  # survives the rounding of probabilities
 _AMPLE_ROWS = 3000  # in a rule, from which on its labels outweigh a teacher's bias
+_CLASS_ROWS = 3  # what the stated rates count for beside the labels, when only the class matters
 _IMMOVABLE = 1e15
 
 
@@ -104,7 +105,9 @@ def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specific
         basis = _steadied(basis, segments, spec, costs)
     basis = order.shares(basis, positive, checks_pins=not follows_model)
     rates = order.shares(rates, positive) if follows_model else basis
-    classes = (basis @ costs).argmin(axis=1)
+    is_plain = spec.only_classifies and not (task.imitates or constraints.directions or constraints.start)
+    # A teacher that is asked about rows it has not seen can hardly know a small class, so there the labels decide.
+    classes = ((segments.counts + _CLASS_ROWS * basis if is_plain else basis) @ costs).argmin(axis=1)
     classes[:pinned] = rule_outcomes(program)[:pinned]
     if constraints.point:
         is_flagged = _flagged(segments.forecasts(soft, positive), classes[:pinned] == positive, segments, order, spec)
@@ -112,7 +115,7 @@ def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specific
     if len(costs) == 2:
         order.require((classes == positive).astype(np.float64))
     program = with_rules(program, lambda at, rule: replace(rule, outcome=task.target.classes[classes[at]]))
-    if spec.only_classifies and not (task.imitates or constraints.directions or constraints.start):
+    if is_plain:
         program = without_idle_parts(program, distinct_cases(task), spec)
         segments, classes = Segments(program, task), rule_outcomes(program)
         rates = segments.rates(soft)
