@@ -68,11 +68,6 @@ class Conditions:
         """Some of the conditions, over the same terms, so that bitsets made for those terms still serve."""
         return Conditions(self.terms, self.ids[index])
 
-    def first_of_each(self) -> NDArray[np.intp]:
-        """The positions of the conditions that are not empty and repeat no earlier one."""
-        first = np.sort(distinct_rows(np.sort(self.ids, axis=1))[0])
-        return first[self.lengths[first] > 0]
-
     def compacted(self) -> "Conditions":
         """The same conditions over just the distinct terms that they use, each row in order of term."""
         used = np.zeros(len(self.terms) + 1, np.bool_)

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from rulec.coverage.binning import Binning
 from rulec.coverage.bitsets import Bits, group_bits
+from rulec.ensembles.forest import train_forest
 from rulec.learners.cases import Cases
 from rulec.learners.refine.annealing import POSITIVES
 from rulec.learners.refine.specification import Specification
-from rulec.learners.soft_labels import Answers, SoftLabels, as_answers, rarity
+from rulec.learners.soft_labels import Answers, SoftLabels, answers_of, as_answers, rarity
 from rulec.tables.table import Table
 
 FEWEST_ROWS_TO_TEACH = 30
@@ -20,6 +21,7 @@ _SYNTHETIC_ROWS, _MOST_CELLS = 24_576, 8_000_000
 _ROWS_PER_CASE = 64
 _TEACHER_ROWS = 6000  # the real rows have half of the weight when there are this many, if their labels are all noise
 _IMITATION_ROWS = 15_000  # the same for a model's answers
+_FOREST_CASES, _FOREST_TREES = 2000, 100  # a larger table shows its pockets in its own labels
 _MOST_COPIES = 8192
 _FEWEST_WORDS = 8
 _SUM_UNITS = 2**24
@@ -90,9 +92,21 @@ def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
         _SYNTHETIC_ROWS, _ROWS_PER_CASE * len(cases), _MOST_CELLS // max(len(cases.table.features), 16 * classes)
     )
     table, answers, weights = soft.synthetic_rows(count, hard)
+    if classes > 2 and spec.counts_mistakes and not spec.imitates and real_share < 1 and len(cases) <= _FOREST_CASES:
+        answers = _with_forest(answers, table, cases, spec)
     kinds = answers.argmax(axis=1) if hard or classes > 2 else np.zeros(count, np.intp)
     synthetic = SoftRows(table, answers, answers, weights, np.zeros(count), kinds)
     return real, synthetic.scaled(np.full(count, 1 - real_share))
+
+
+def _with_forest(answers: Answers, table: Table, cases: Cases, spec: Specification) -> Answers:
+    """A forest finds the small pockets that a smooth teacher misses. The two are right more often than they say."""
+    is_allowed = np.isin(np.arange(len(table.features)), spec.constraints.features)
+    visible = replace(cases.table, values=np.where(is_allowed[:, None], cases.table.values, 0))
+    trees = max(round(_FOREST_TREES * min(spec.effort, 1) ** 0.5), 10)
+    votes = answers_of(train_forest(visible, cases.goal, 0, trees, cases.weights), table)
+    sharpened = (answers + votes) ** 2
+    return np.asarray(sharpened / sharpened.sum(axis=1, keepdims=True))
 
 
 def labelled(real: SoftRows, soft: SoftLabels) -> tuple[SoftRows, SoftRows]:

@@ -46,6 +46,12 @@ class Specification:
         """Whether nothing counts but the cost of wrong classes."""
         return self.constraints.costs is not None and not (self.by_log_loss or self.constraints.point or self.falling)
 
+    @property
+    def counts_mistakes(self) -> bool:
+        """Whether, moreover, every wrong class costs 1."""
+        costs = self.constraints.costs
+        return self.only_classifies and costs is not None and np.array_equal(costs, 1 - np.eye(len(costs)))
+
     def usual_rows(self, cases: Cases) -> int:
         """A rule with fewer rows needs more evidence. It is never so many that a rare class could have no rules."""
         if self.constraints.min_rows is not None:
