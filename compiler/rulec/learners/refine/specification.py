@@ -11,7 +11,7 @@ from rulec.learners.refine.given import GivenRules
 
 # A precision must clear its bound by this many standard errors, the second part for the search having picked lucky
 # rules. The errors are those of the flagged rows and some more, as a teacher has learned from their neighbours too.
-PRECISION_MARGIN, BORROWED_ROWS = MARGIN + 1.05, 100
+PRECISION_MARGIN, BORROWED_ROWS = MARGIN + 1.3, 100
 
 # The rows of an ordinary rule, in square roots of the table's. A rate needs more than a class, and a model's answers,
 # which are free of noise, need fewest.
