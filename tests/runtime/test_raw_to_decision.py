@@ -159,7 +159,8 @@ decide action
 
 
 def test_a_test_on_a_probability_splits_the_scores_where_the_probability_does():
-    text = "rules 3\nfeature x number\ntarget y class 0, 1\nsum\n  start 0\n  link logistic\n  label cutoff > 0\nterm x 1\n"
+    text = "rules 3\nfeature x number\ntarget y class 0, 1\n"
+    text += "sum\n  start 0\n  link logistic\n  label cutoff > 0\nterm x 1\n"
     program = rulec.parse(text + "decide high\n  r: if probability >= 0.3 then true\n  d: else false\n")
     near = math.log(0.3 / 0.7)
     answers = [interpret(program, {"x": near + step * math.ulp(near)}) for step in range(-9, 10)]

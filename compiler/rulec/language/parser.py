@@ -125,7 +125,9 @@ class _Block:
 
     @cached_property
     def has_fractions(self) -> bool:
-        return any(isinstance(value, float) and not value.is_integer() for _, line in self.lines for value in line.outcome)
+        return any(
+            isinstance(value, float) and not value.is_integer() for _, line in self.lines for value in line.outcome
+        )
 
 
 class _Assembly:

@@ -24,7 +24,8 @@ from rulec_runtime.text import number_text, plain_text
 def declared(table: Table, options: ColumnOptions, earlier: Sequence[Feature] = (), guesses: bool = True) -> Table:
     """The table with its special codes and orders. With `guesses`, also those that plainly show in its values."""
     known = {(feature.name, feature.kind): feature for feature in earlier}
-    features, found = [], {}
+    features: list[Feature] = []
+    found: dict[str, list[float]] = {}
     for position, feature in enumerate(table.features):
         former = known.get((feature.name, feature.kind))
         if former:

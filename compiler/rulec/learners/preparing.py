@@ -67,8 +67,8 @@ class RawColumns:
         return [name for name in self.ignored if name not in self.sources and name not in self.options.derive]
 
     def table(self, X: Any, categorical: Collection[str]) -> Table:
-        formats = {feature.name: feature.format.date for feature in self.earlier if feature.format}
-        formats = {name: self.date_format or formats.get(name) for name in self.sources}
+        recorded = {feature.name: feature.format.date for feature in self.earlier if feature.format}
+        formats = {name: self.date_format or recorded.get(name) for name in self.sources}
         return _checked(as_table(X, categorical, formats))
 
 
@@ -147,18 +147,19 @@ def _derived_for_model(X: Any, columns: RawColumns, categorical: Collection[str]
     if not columns.sources and not columns.options.derive:
         return None, (), X
     frame = X if isinstance(X, Table) else as_frame(X)
-    names = [name for name in frame if name in columns.sources]
+    present = [str(name) for name in frame]
+    names = [name for name in present if name in columns.sources]
     part = frame.select(names) if isinstance(frame, Table) else frame[names]
     sources = columns.table(part, [name for name in categorical if name in names])
     sources = declared(sources, columns.options, columns.earlier, guesses=False)
-    others = (Feature(name, Kind.NUMBER) for name in frame if name not in sources)
+    others = (Feature(name, Kind.NUMBER) for name in present if name not in sources)
     lets = parse_lets(columns.options.derive, (*sources.features, *others))
     derived = sources.with_derived(lets).select([let.name for let in lets])
     dates = [feature.name for feature in sources.features if feature.kind.is_date]
-    for_model = [name for name in frame if name not in (*dates, *columns.ignored)]
+    for_model = [name for name in present if name not in (*dates, *columns.ignored)]
     if isinstance(frame, Table):
         return sources, lets, frame.select(for_model).beside(derived)
-    return sources, lets, frame[for_model].assign(**{name: derived[name] for name in derived})
+    return sources, lets, frame[for_model].assign(**{name: np.asarray(derived[name]) for name in derived})
 
 
 def _beside_model(
