@@ -78,3 +78,21 @@ def test_declarative_targets_agree_or_refuse(engines, target):
                 assert str(refusal).lower().startswith(target)
     assert len(accepted) >= 10
     engines.assert_agree(target, accepted)
+
+
+@each_of(["pmml"])
+def test_a_decision_on_whole_numbers_beyond_32_bits(engines, target):
+    program = rulec.parse("""rules 3
+feature x number
+target y class 7, 4000000000
+list main
+  r: if x > 0 then 7
+  default: else 4000000000
+decide limit
+  high: if prediction in {7} then 5000000000
+  low: else 3
+decide small
+  yes: if limit in {3} then true
+  no: else false
+""")
+    engines.assert_agree(target, [(program, [{"x": 1.0}, {"x": -1.0}, {"x": None}])])

@@ -38,6 +38,7 @@ from rulec_runtime.ir import (
     Kind,
     Label,
     Missing,
+    Outcome,
     Program,
     Range,
     Rule,
@@ -52,7 +53,6 @@ from rulec_runtime.scores import EXP_LIMIT
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _DATA_TYPES = {Kind.NUMBER: "double", Kind.INTEGER: "double", Kind.CATEGORY: "string", Kind.BOOLEAN: "boolean"}
 _LONGEST_DECISION = 200
-_OUTPUT_TYPES = {Type.TEXT: "string", Type.TRUTH: "boolean", Type.WHOLE: "integer"}
 _FUNCTIONS = {
     "<": "lessThan",
     "<=": "lessOrEqual",
@@ -114,7 +114,7 @@ class _Document:
         self._derived = _derived_steps(program)
         self._taken = {"", *self._features, *self._outputs.values(), *(step.result.name for step in self._derived)}
         self._target = _unused("total_points" if program.card else program.target.name or "target", self._taken)
-        self._label_type = _label_type(program.target.classes)
+        self._label_type = _data_type(program.target.classes)
 
     def root(self) -> Element:
         program = self._program
@@ -168,8 +168,7 @@ class _Document:
             output.append(
                 output_field(names[f"probability_{place + 1}"], "double", map_values(names["rule_id"], shares))
             )
-        output.extend(self._decisions())
-        return output
+        return self._with_decisions(output)
 
     def _reason_function(self) -> Element:
         """PMML adds up losses that share a reason code. So each band has its own, and this function gives its text."""
@@ -203,7 +202,7 @@ class _Document:
         return tag(
             "Scorecard",
             self._schema(),
-            tag("Output", *self._card_scores(), *self._card_reasons(), *self._decisions()),
+            self._with_decisions(tag("Output", *self._card_scores(), *self._card_reasons())),
             characteristics,
             modelName=self._name,
             functionName="regression",
@@ -248,50 +247,47 @@ class _Document:
                 self._outputs[f"reason_{rank}"], "string", apply("reasonText", tag("FieldRef", field=code))
             )
 
-    def _decisions(self) -> Iterator[Element]:
-        fields = {key_of(output): self._outputs.get(output.name, "") for output in outputs_of(self._program)}
-        types = {output.name: output.type for output in outputs_of(self._program)}
+    def _with_decisions(self, outputs: Element) -> Element:
+        keys = {self._outputs.get(output.name): key_of(output) for output in outputs_of(self._program)}
         for decision in resolved(self._program):
+            fields = {keys.get(field.get("name")): field for field in outputs}
             rules = explicit(self._program, decision).all_rules
             found = constant(rules[-1].id, "string")
             for rule in rules[-2::-1]:
                 holds = applied_to_all("and", [self._holds(test, fields.get(test.feature)) for test in rule.tests])
                 found = apply("if", holds, constant(rule.id, "string"), found)
             name, rule_id, reason = (self._outputs[decision.name + part] for part in ("", "_rule_id", "_reason"))
-            data_type = _OUTPUT_TYPES.get(types[decision.name], "double")
-            yield output_field(rule_id, "string", found)
-            yield output_field(
-                name, data_type, map_values(rule_id, {rule.id: rule.outcome for rule in rules}, data_type)
-            )
-            yield output_field(
-                reason,
-                "string",
-                map_values(rule_id, {rule.id: rule.reason for rule in rules if rule.reason is not None}),
-            )
+            outcomes = {rule.id: rule.outcome for rule in rules}
+            data_type = _data_type(list(outcomes.values()))
+            reasons = {rule.id: rule.reason for rule in rules if rule.reason is not None}
+            outputs.append(output_field(rule_id, "string", found))
+            outputs.append(output_field(name, data_type, map_values(rule_id, outcomes, data_type)))
+            outputs.append(output_field(reason, "string", map_values(rule_id, reasons)))
+        return outputs
 
-    def _holds(self, test: Test, output: str | None) -> Element:
+    def _holds(self, test: Test, output: Element | None) -> Element:
         """A test as an expression that is never missing. `output` is its field, if it tests one."""
         if parts := split_codes(test):
             return applied_to_all("or", [self._holds(part, output) for part in parts])
 
         def value() -> Element:
-            return tag("FieldRef", field=output) if output else self._expression(Variable(test.feature, Type.NUMBER))
+            if output is None:
+                return self._expression(Variable(test.feature, Type.NUMBER))
+            return tag("FieldRef", field=output.attrib["name"])
 
         if isinstance(test, Missing):
             return apply("isNotMissing" if test.negated else "isMissing", value())
         if isinstance(test, Range):
             holds = applied_to_all("and", [apply(operator, value(), bound) for operator, bound in bounds(test)])
         else:
-            is_whole_output = output and all(
-                isinstance(one, int) and abs(one) <= _LARGEST_INTEGER for one in test.members
-            )
-            kinds = {str: "string", bool: "boolean", int: "integer" if is_whole_output else "double"}
-            members = (constant(member, kinds.get(type(member), "double")) for member in test.members)
+            # To PMML4S, no integer equals a double.
+            is_integer = output is not None and output.get("dataType") == "integer"
+            members = (_member(member, is_integer) for member in test.members)
             equalities = [apply("notEqual" if test.negated else "equal", value(), member) for member in members]
             holds = applied_to_all("and" if test.negated else "or", equalities)
-        return (
-            holds if output else apply("if", apply("isMissing", value()), constant(test.or_missing, "boolean"), holds)
-        )
+        if output is not None:
+            return holds
+        return apply("if", apply("isMissing", value()), constant(test.or_missing, "boolean"), holds)
 
     def _expression(self, expression: Expression) -> Element:
         """Where a condition is missing, so is the result of PMML's `if`. In a formula, so is the other branch."""
@@ -350,10 +346,19 @@ def _unused(name: str, taken: set[str]) -> str:
     return name
 
 
-def _label_type(classes: Sequence[Label]) -> str:
-    if classes and isinstance(classes[0], str | bool):
-        return "string" if isinstance(classes[0], str) else "boolean"
-    return "integer" if classes and all(abs(int(label)) <= _LARGEST_INTEGER for label in classes) else "double"
+def _data_type(values: Sequence[Outcome]) -> str:
+    if values and isinstance(values[0], str | bool):
+        return "string" if isinstance(values[0], str) else "boolean"
+    fits = all(isinstance(value, int) and abs(value) <= _LARGEST_INTEGER for value in values)
+    return "integer" if values and fits else "double"
+
+
+def _member(member: Label | float, of_integers: bool) -> Element:
+    if isinstance(member, str | bool):
+        return constant(member, _data_type([member]))
+    if of_integers and member == int(member) and abs(member) <= _LARGEST_INTEGER:
+        return constant(int(member), "integer")
+    return constant(member, "double")
 
 
 def _data_field(feature: Feature) -> Element:
