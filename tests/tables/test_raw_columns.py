@@ -353,3 +353,99 @@ def test_a_likely_leak_is_named_in_a_warning_and_in_the_file():
 def test_the_event_is_the_rare_class_or_else_the_one_so_named(event, other, share):
     labels = as_labels([event] * round(100 * share) + [other] * round(100 - 100 * share))
     assert labels.target.classes[event_position(labels)] == event
+
+
+@pytest.mark.parametrize(
+    "pattern", ["%d%b%Y:%H:%M:%S", "%Y-%m-%d %H:%M:%S UTC", "%d/%m/%Y %H:%M:%S.%f", "%d.%m.%Y, %H:%M"]
+)
+def test_the_timestamps_of_database_exports_are_read(pattern):
+    table = applications(60)[["applied", "bad"]]
+    times = table["applied"] + pd.Timedelta(hours=14, minutes=5)
+    task = task_of(table.assign(applied=times.dt.strftime(pattern)), derive={"h": "hour(applied)"})
+    assert (task.rows["applied"] == times).all()
+
+
+def test_dates_that_are_numbers_need_their_format_in_a_frame_too():
+    table = applications(60)
+    digits = table.assign(**{name: table[name].dt.strftime("%Y%m%d").astype(int) for name in ("born", "applied")})
+    table.loc[0, "born"], digits.loc[0, "born"] = pd.NaT, np.nan
+    with pytest.raises(rulec.RulecError, match="--date-format '%Y%m%d'"):
+        task_of(digits, derive=DERIVE)
+    ages = task_of(digits, derive=DERIVE, date_format="%Y%m%d").table["age"]
+    np.testing.assert_array_equal(ages, task_of(table, derive=DERIVE).table["age"])
+
+
+def test_a_birth_in_65_is_not_put_in_2065():
+    table = pd.DataFrame({"born": ["31-JAN-85", "01-FEB-01", "13-MAY-65"], "bad": [0, 1, 0]})
+    options = {"derive": {"age": 'years(born, "2025-01-01")'}}
+    with pytest.raises(rulec.RulecError, match="date_format='%d-%b-%y'"):
+        task_of(table, **options)
+    assert task_of(table[:2], date_format="%d-%b-%y", **options).table["age"].tolist() == [39, 23]
+    with pytest.raises(rulec.RulecError, match="row 2: '13-MAY-65' could be in either century"):
+        task_of(table, date_format="%d-%b-%y", **options)
+
+
+def test_a_ban_holds_in_any_letter_case():
+    program = rulec.learn(applications(), "bad", derive=DERIVE, ban=["BUREAU", "Debt"], effort=0.1)
+    assert not {"bureau", "debt"} & {feature.name for feature in program.inputs}
+
+
+def test_a_direction_leaves_out_the_codes_of_a_column_that_a_model_takes():
+    table = applications()[["bureau", "income", "bad"]]
+    model = RandomForestClassifier(5, max_depth=4, random_state=0).fit(table[["bureau", "income"]], table["bad"])
+    program = rulec.learn(table, "bad", model=model, decreasing=["bureau"], effort=0.1)
+    assert [risk(program, bureau=value) for value in (-1, -9, 500, 700)] == [1, 0, 1, 0]
+
+
+@pytest.fixture
+def parts(tmp_path):
+    table = applications().drop(columns=["applied", "born"])
+    table["job"] = np.resize(["< 1 year", "2 years", "10+ years", "n/a"], len(table))
+    for number in range(2):
+        table[300 * number : 300 + 600 * number].to_csv(tmp_path / f"{number}.csv", index=False)
+    return table
+
+
+def test_codes_and_orders_are_found_part_by_part(parts, tmp_path):
+    with pytest.warns(rulec.RulecWarning) as caught:
+        program = rulec.learn(tmp_path, "bad", method="merge", n_jobs=1)
+    assert ["-9, -1 in 'bureau'" in str(warning.message) for warning in caught] == [True]
+    assert program.variables["bureau"].codes == (-9, -1)
+    assert program.variables["job"].order == ("< 1 year", "2 years", "10+ years")
+    flagged = [program.predict(parts.assign(bureau=value, debt=parts["income"] / 5)).mean() for value in (-1, -9, 500)]
+    assert [share > 0.5 for share in flagged] == [True, False, True]
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "points", "max_total_conditions": 4}, {"max_flagged": 0.05}])
+def test_a_folder_gives_the_rules_of_one_table_where_merging_would_lose_the_risk(parts, tmp_path, options):
+    options = QUICK["refine"] | options if "method" not in options else options
+    parts.to_csv(tmp_path / "_whole.csv", index=False)
+    assert rulec.learn(tmp_path, "bad", **options) == rulec.learn(tmp_path / "_whole.csv", "bad", **options)
+
+
+def test_files_that_are_read_as_one_table_agree_on_the_kinds(saved, tmp_path):
+    saved("late,code,x,bad\n" + "".join(f",{n % 2},{n}.5,{n % 2}\n" for n in range(20)), "0.csv")
+    saved("late,code,x,bad\n" + "web,A,1,1\nshop,B,2,0\n" * 5, "1.csv")
+    kinds = {feature.name: feature.kind for feature in task_of(tmp_path).features}
+    assert kinds == {"late": Kind.CATEGORY, "code": Kind.CATEGORY, "x": Kind.NUMBER}
+    saved("late,code,x,bad\nweb,A,?,1\n", "2.csv")
+    with pytest.raises(rulec.RulecError, match=r"'\?' is not a number"):
+        task_of(tmp_path)
+
+
+def test_the_numbered_classes_of_a_model_are_matched_by_the_rows_of_a_part(parts, tmp_path):
+    for path in tmp_path.glob("*.csv"):
+        table = pd.read_csv(path)
+        table.assign(bad=np.where(table["bad"], "bad", "good")).to_csv(path, index=False)
+    model = RandomForestClassifier(5, max_depth=4, random_state=0).fit(parts[["bureau"]], parts["bad"])
+    program = rulec.learn(tmp_path, "bad", model=model, method="merge", n_jobs=1)
+    assert program.predict({"bureau": [-1, 700]}).tolist() == ["bad", "good"]
+
+
+@pytest.mark.parametrize("label", ["Total", 60])
+def test_a_row_of_totals_in_a_frame_is_refused(label):
+    table = applications(60)
+    totals = table.select_dtypes("number").sum().to_frame(label).T
+    with pytest.raises(rulec.RulecError, match="last row holds the sums"):
+        task_of(pd.concat([table, totals]))
+    assert task_of(table.rename(index={59: "Total"})).table.row_count == 60

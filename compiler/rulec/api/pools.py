@@ -14,7 +14,6 @@ from rulec.api.explaining import explanations
 from rulec.api.rows import has_target, is_path, read_rows, with_names
 from rulec.base import progress
 from rulec.base.files import write_files
-from rulec.base.jit import limited_threads
 from rulec.base.options import require_count
 from rulec.ensembles.options import Source
 from rulec.evaluation.fidelity import Fidelity, fidelity_text, measure_fidelity, rule_frame
@@ -42,6 +41,7 @@ from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Rates, Rule, Sum
 from rulec_runtime.text import counted
+from rulec_runtime.threads import limited_threads
 
 
 class RulePool:

@@ -17,7 +17,7 @@ from rulec.base.names import suggestion
 from rulec.ensembles.sample import Sample, frame_of, sample_of
 from rulec.evaluation.levels import recorded_cuts
 from rulec.tables.files import Dataset, column_names, has_column, read_declared, read_training, stream_declared
-from rulec.tables.frames import as_frame, declared_table, paired, require_a_label_each
+from rulec.tables.frames import as_frame, declared_table, paired, refuse_total_row, require_a_label_each
 from rulec.tables.header import find_columns, loosely
 from rulec.tables.labels import as_labels, labels_for
 from rulec.tables.reading import Reading
@@ -66,6 +66,8 @@ def read_rows(
     """The features as they are declared. With a `target`, also the labels: `y`, or else the column of its name."""
     if not is_path(X):
         refuse_for_frames(replace(reading, date_format=None))
+        if target and isinstance(X, pd.DataFrame):
+            refuse_total_row(X)
         table = declared_table(X, features, reading.date_format)
         labels = labels_for(target, values_of(X, target.name if y is None else y)) if target else None
         if labels:
@@ -100,7 +102,7 @@ def without_weights(read: Dataset, column: str | None, wanted: Collection[str] =
     if column not in table or table.is_categorical[table.position[column]]:
         raise RulecError(f"weights and counts need a column of numbers, and there is none named {column!r}")
     weights = table.values[table.position[column]]
-    kept = table.select([name for name in table if name != column or name in wanted])
+    kept = table if column in wanted else table.without([column])
     return replace(read, table=kept, weights=case_weights(weights, table.row_count, source))
 
 

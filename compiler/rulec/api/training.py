@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from rulec.api.models import teacher_for_file
@@ -27,6 +28,7 @@ from rulec.api.rows import (
     refuse_for_frames,
     require_a_name,
     sample_from,
+    target_in,
     values_of,
     weights_column,
     without_columns,
@@ -34,7 +36,6 @@ from rulec.api.rows import (
 )
 from rulec.api.summary import card_hint, columns_read_text, held_out_text
 from rulec.base import progress
-from rulec.base.jit import limited_threads, thread_count
 from rulec.base.options import column_names
 from rulec.ensembles.adapting import with_cutoff
 from rulec.ensembles.teacher import Teacher
@@ -42,15 +43,24 @@ from rulec.evaluation.assessment import assess, assess_counts
 from rulec.learners.merge.options import MergeOptions, with_part_options
 from rulec.learners.merge.runners import InProcess, Runner
 from rulec.learners.preparing import RawColumns, prepare_task, whole_seed
-from rulec.learners.registry import find_method
+from rulec.learners.registry import DEFAULT_METHOD, find_method
 from rulec.learners.remarks import decided_by, event_of, warn_of_moved_decisions, with_decisions, with_remarks
 from rulec.learners.task import Task
 from rulec.tables.files import Dataset, read_training
+from rulec.tables.frames import refuse_total_row
 from rulec.tables.parts import part_paths
 from rulec.tables.weights import Counts, CountsColumn, warn_if_like_counts, weights_or_counts
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Kind, Label, Program
 from rulec_runtime.text import counted, name_text, plain_text, value_text
+from rulec_runtime.threads import limited_threads, thread_count
+
+_MOST_BYTES_AS_ONE = 200 * 2**20  # of files that could also be learned part by part
+_LOST_IN_MERGING = (
+    *DIRECTIONS,
+    *("falling", "max_flagged", "min_precision", "class_weight", "costs"),
+    *("reasons", "pin", "start_from", "max_total_conditions"),
+)
 
 
 @dataclass(frozen=True)
@@ -119,11 +129,46 @@ def train(request: Request) -> Training:
 
 def _is_learned_in_parts(request: Request) -> bool:
     if request.scheduler is not None:
-        if request.columns.is_given:
-            raise RulecError("a cluster cannot derive values, declare codes or split by time; leave out --scheduler")
+        if need := _need_of_one_table(request):
+            raise RulecError(f"a cluster learns on parts, whose merged rules cannot keep {need}; leave out --scheduler")
         return True
-    are_parts = is_path(request.X) and not Path(request.X).is_file()
-    return are_parts and request.data.task != "regression" and not request.columns.is_given
+    if not is_path(request.X) or Path(request.X).is_file() or request.data.task == "regression":
+        return False
+    if need := _need_of_one_table(request) or _risk_that_fits(request):
+        progress.remark(f"The files are read as one table, since rules that are learned on parts cannot keep {need}.")
+    return not need
+
+
+def _need_of_one_table(request: Request) -> str | None:
+    """What merging, which keeps only each rule's box and class, would lose, unless it is the method."""
+    method = find_method(request.learning.method)
+    if request.columns.is_given:
+        return "formulas, declared codes and orders, a split or a value"
+    if method.name == "merge":
+        return None
+    if method.name in ("points", "hill-climb"):
+        return f"the {'sum' if method.name == 'points' else 'vote'} of --method {method.name}"
+    if request.data.weights is not None:
+        return "weights or counts"
+    options = method.by_current_names(request.options)
+    lost = [name for name in _LOST_IN_MERGING if _is_set(options.get(name))]
+    lost += ["objective"] if options.get("objective") == "log-loss" else []
+    return f"--{lost[0].replace('_', '-')}" if lost else None
+
+
+def _is_set(value: Any) -> bool:
+    return bool(value) if isinstance(value, bool | tuple | list) else value is not None
+
+
+def _risk_that_fits(request: Request) -> str | None:
+    """Two classes are ranked by risk, where a merged list would often give the common class to all."""
+    path, target = Path(request.X), request.data.target
+    is_default = request.learning.method == DEFAULT_METHOD and request.options.get("objective") is None
+    if not is_default or not isinstance(target, str) or request.source.imitates:
+        return None
+    if sum(part.stat().st_size for part in part_paths(path)) > _MOST_BYTES_AS_ONE:
+        return None
+    return "levels of risk" if len(target_in(path, target, request.reading, request.data.task).classes) == 2 else None
 
 
 def _event_text(event: Label | None, task: Task) -> str:
@@ -152,6 +197,8 @@ def read_task(request: Request) -> Task:
     else:
         if not is_path(learning.test):
             refuse_for_frames(replace(request.reading, date_format=None))
+        if isinstance(X, pd.DataFrame):
+            refuse_total_row(X)
         y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model
         if isinstance(data.weights, CountsColumn):
             weights = weights_or_counts(None, weights)
@@ -194,7 +241,9 @@ def _raw_columns(request: Request) -> RawColumns:
     shaped = {name for option in DIRECTIONS for name in column_names(request.options.get(option))}
     weights = [request.data.weights] if isinstance(request.data.weights, str) and not request.source.model else []
     ignored = (*request.data.ignore, *(name for name in weights if name in request.columns.sources))
-    return RawColumns(request.columns, earlier, used, tested | shaped, ignored, request.reading.date_format)
+    speak_of_amounts = bool(shaped) or request.learning.method == "points" or request.options.get("reasons") is not None
+    date_format = request.reading.date_format
+    return RawColumns(request.columns, earlier, used, tested | shaped, ignored, date_format, speak_of_amounts)
 
 
 def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:
@@ -252,9 +301,9 @@ def _train_on_files(request: Request) -> Training:
     paths = [part.absolute() for part in part_paths(Path(request.X))]
     _require_an_aim(request)
     if data.weights is not None:
-        raise RulecError("learning from several files takes no case weights; put the rows in one file")
+        raise RulecError("method merge takes no case weights; choose another method")
     options, model = _merge_options(learning.method, request.options), None
-    columns = Columns(data.target, data.task, data.categorical, data.ignore)
+    columns = Columns(data.target, data.task, data.categorical, data.ignore, request.columns.finds_codes)
     if source.model is not None:
         # The first file gives the names that the model lacks. Only the model's columns are read from then on.
         model = with_cutoff(teacher_for_file(source, paths[0], data, request.reading), source.cutoff)

@@ -7,8 +7,9 @@ A condition's bitset is made on the fly and never stored, so memory does not gro
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import in_threads, kernel, popcount
+from rulec.base.jit import kernel, popcount
 from rulec.coverage.bitsets import Bits
+from rulec_runtime.threads import in_threads
 
 Ids = NDArray[np.int32]
 

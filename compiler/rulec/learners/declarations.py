@@ -1,7 +1,7 @@
 """What is declared about each column of a raw table: as an earlier file has it, as the user says, or as it looks."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,35 +21,37 @@ from rulec_runtime.ir import Feature, Kind, Label, SpecialCode
 from rulec_runtime.text import number_text, plain_text
 
 
-def declared(table: Table, options: ColumnOptions, earlier: Sequence[Feature] = (), guesses: bool = True) -> Table:
-    """The table with its special codes and orders. With `guesses`, also those that plainly show in its values."""
+def declared(
+    table: Table, options: ColumnOptions, earlier: Sequence[Feature] = (), settled: Container[str] = ()
+) -> Table:
+    """The table with its special codes and orders; also those that plainly show in a column that is not `settled`."""
     known = {(feature.name, feature.kind): feature for feature in earlier}
     features: list[Feature] = []
     found: dict[str, list[float]] = {}
     for position, feature in enumerate(table.features):
-        former = known.get((feature.name, feature.kind))
-        if former:
-            feature = _as_declared(feature, former, table.values[position])
-        may_have_codes = guesses and options.finds_codes and not former and feature.kind is Kind.NUMBER
-        if feature.name in options.special:
-            feature = _with_codes(feature, options.special[feature.name])
-        if may_have_codes and options.special.get(feature.name) != ():
-            codes = [code for code in apparent_codes(table.values[position]) if code not in feature.codes]
-            found |= {feature.name: codes} if codes else {}
-            feature = replace(feature, special=(*feature.special, *map(SpecialCode, codes))) if codes else feature
-        if feature.name in options.ordered:
-            feature = _with_order(feature, table.levels[position], options.ordered[feature.name])
-        elif feature.order or (guesses and feature.kind in (Kind.CATEGORY, Kind.INTEGER)):
-            feature = _with_apparent_order(feature, table.levels[position], position in table.ordered)
+        name, values, levels = feature.name, table.values[position], table.levels[position]
+        if former := known.get((name, feature.kind)):
+            feature = _as_declared(feature, former, values)
+        if name in options.special:
+            feature = _with_codes(feature, options.special[name])
+        is_open = name not in settled
+        may_have_codes = feature.kind is Kind.NUMBER and options.finds_codes and options.special.get(name) != ()
+        if is_open and may_have_codes and not former:
+            found[name] = [code for code in apparent_codes(values) if code not in feature.codes]
+            feature = replace(feature, special=(*feature.special, *map(SpecialCode, found[name])))
+        if name in options.ordered:
+            feature = _with_order(feature, levels, options.ordered[name])
+        elif feature.order or (is_open and feature.kind in (Kind.CATEGORY, Kind.INTEGER)):
+            feature = with_apparent_order(feature, levels, position in table.ordered)
         features.append(feature)
-    if found:
-        _warn_of_codes(found)
-    pairs = zip(features, table.features, strict=True)
-    if all(
-        (new.missing_ranges, new.missing_members) == (old.missing_ranges, old.missing_members) for new, old in pairs
-    ):
+    warn_of_codes(found)
+    if list(map(_blanks, features)) == list(map(_blanks, table.features)):
         return replace(table, features=tuple(features))
     return declared_table(table, features)
+
+
+def _blanks(feature: Feature) -> tuple[object, object]:
+    return feature.missing_ranges, feature.missing_members
 
 
 def check_declared_names(table: Table, options: ColumnOptions) -> None:
@@ -102,12 +104,13 @@ def _with_order(feature: Feature, levels: Sequence[Label], texts: Sequence[str])
     if unlisted := [text for text in by_text if text not in texts]:
         raise RulecError(
             f"the order of column {feature.name!r} must list all its categories, but lacks {listed(unlisted)}"
+            + "; if that means missing, give --missing" * all(text in NOT_A_NUMBER for text in unlisted)
         )
     order = (by_text.get(text, text) for text in texts if text in by_text or feature.kind is Kind.CATEGORY)
     return replace(feature, order=tuple(dict.fromkeys(order)))
 
 
-def _with_apparent_order(feature: Feature, levels: Sequence[Label], is_typed: bool) -> Feature:
+def with_apparent_order(feature: Feature, levels: Sequence[Label], is_typed: bool = False) -> Feature:
     """`is_typed` says that a data frame has given the levels their order."""
     new = [level for level in levels if level not in (*feature.order, *feature.missing_members)]
     if not new:
@@ -125,7 +128,9 @@ def _with_apparent_order(feature: Feature, levels: Sequence[Label], is_typed: bo
     return feature
 
 
-def _warn_of_codes(found: dict[str, list[float]]) -> None:
+def warn_of_codes(found: Mapping[str, Sequence[float]]) -> None:
+    if not (found := {name: codes for name, codes in found.items() if codes}):
+        return
     columns_by_codes: dict[str, list[str]] = {}
     for name, codes in found.items():
         columns_by_codes.setdefault(", ".join(map(number_text, codes)), []).append(name)

@@ -13,6 +13,7 @@ from rulec.base.options import require_count
 from rulec.ensembles.options import Model
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.language.parser import parse_lets
+from rulec.language.problems import LanguageError
 from rulec.learners.declarations import check_declared_names, declared
 from rulec.learners.task import Task
 from rulec.tables.column_options import ColumnOptions
@@ -30,6 +31,7 @@ from rulec_runtime.text import counted, value_text
 
 Seed = int | np.random.RandomState | None
 _SEEDS = 2**32
+_DATES_IN_DISGUISE = "If such a column does hold dates, say how they are written, as in --date-format '%Y%m%d'."
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class RawColumns:
 
     `earlier` are declared by the rules to start from or to pin. Their formulas and decisions need the columns `used`.
     Those `kept` are not taken for ids. An `ignored` column that is among the `sources` is read, but not tested.
+    A model's columns are searched for codes only if the rules `speak_of_amounts`, in directions or in reasons.
     """
 
     options: ColumnOptions = field(default_factory=ColumnOptions)
@@ -46,6 +49,7 @@ class RawColumns:
     kept: Collection[str] = ()
     ignored: Collection[str] = ()
     date_format: str | None = None
+    speak_of_amounts: bool = False
 
     @property
     def sources(self) -> frozenset[str]:
@@ -70,6 +74,14 @@ class RawColumns:
         recorded = {feature.name: feature.format.date for feature in self.earlier if feature.format}
         formats = {name: self.date_format or recorded.get(name) for name in self.sources}
         return _checked(as_table(X, categorical, formats))
+
+    def lets(self, features: Sequence[Feature]) -> tuple[Derived, ...]:
+        try:
+            return parse_lets(self.options.derive, features)
+        except LanguageError as error:
+            if any("takes dates" in problem.message for problem in error.problems):
+                raise RulecError(f"{error}\n{_DATES_IN_DISGUISE}") from None
+            raise
 
 
 def prepare_task(
@@ -97,118 +109,130 @@ def prepare_task(
         raise RulecError("there is nothing to learn: give a target, or a model to imitate")
     y, sample_weight = paired(X, y), paired(X, sample_weight)
     columns = columns or RawColumns()
-    labels: Labels | None
     if model is None:
-        raw = declared(columns.table(X, categorical), columns.options, columns.earlier)
-        lets = parse_lets(columns.options.derive, raw.features)
-        teacher, table = None, ranked(_testable(raw, lets, columns))
-        goal = labels = as_labels(y, task)
-        _check_labels(goal, table)
+        prepared, raw = _of_labels(X, y, task, categorical, columns)
     else:
-        sources, lets, rows = _derived_for_model(X, columns, categorical)
-        teacher, table, labels = _with_model(rows, y, source, task, categorical)
-        _check_against_model(teacher, task, categorical)
-        if labels:
-            _check_labels(labels, table, varied=not source.imitates)
-        goal = labels if labels and not source.imitates else Labels(teacher.target, teacher.predict(table))
-        if isinstance(X, Table):  # it knows how its file is written
-            formats = {feature.name: feature.format for feature in X.features}
-            features = tuple(
-                replace(feature, format=formats.get(feature.name, feature.format)) for feature in table.features
-            )
-            table = replace(table, features=features)
-        raw, table = _beside_model(table, sources, lets, columns)
-    if goal.target.name in columns.options.derive:
-        raise RulecError(f"derive names {goal.target.name!r}, which is the target; give the derived value another name")
+        prepared, raw = _of_model(X, y, source, task, categorical, columns)
+    if (name := prepared.target.name) in columns.options.derive:
+        raise RulecError(f"derive names {name!r}, which is the target; give the derived value another name")
     check_declared_names(raw, columns.options)
-    weights = case_weights(sample_weight, table.row_count)
-    prepared = Task(table, goal, labels, teacher, weights, max_rules, max_conditions, seed)
-    features = tuple(feature for feature in raw.features if feature.name in table or feature.name in columns.sources)
-    if lets or features != table.features:
-        everything = raw if all(let.name in table for let in lets) else raw.with_derived(lets)
-        needed = [*(feature.name for feature in features), *(let.name for let in lets)]
-        untested = everything.select([name for name in needed if name not in table])
-        prepared = replace(prepared, lets=lets, untested=untested, raw_features=features)
-    return _with_row_values(prepared, columns.options, X)
+    weights = case_weights(sample_weight, raw.row_count)
+    prepared = replace(prepared, weights=weights, max_rules=max_rules, max_conditions=max_conditions, seed=seed)
+    prepared = _with_untested(prepared, raw, columns.sources)
+    return _with_value(_with_times(prepared, columns.options.split_by), columns.options.value, X)
 
 
-def _testable(raw: Table, lets: Sequence[Derived], columns: RawColumns) -> Table:
-    """The columns and derived values that rules may test. A rule on the time of a row would not hold for later ones."""
-    dates = (feature.name for feature in raw.features if feature.kind.is_date)
-    untested = {*dates, *columns.ignored, columns.options.split_by}
-    table = raw.with_derived(lets)
-    if untested.intersection(table):
-        table = table.select([name for name in table if name not in untested])
-    return learnable(table, kept={*columns.kept, *columns.options.derive, *columns.options.special})
+def _of_labels(
+    X: Any, y: Any, task: str | None, categorical: Collection[str], columns: RawColumns
+) -> tuple[Task, Table]:
+    """The task, and the raw table. No rule tests a date or the time of a row, as it would not hold for later ones."""
+    options = columns.options
+    raw = declared(columns.table(X, categorical), options, columns.earlier)
+    lets = columns.lets(raw.features)
+    table = raw.with_derived(lets).without({*_dates_in(raw), *columns.ignored, options.split_by})
+    table = ranked(learnable(table, kept={*columns.kept, *options.derive, *options.special}))
+    labels = as_labels(y, task)
+    _check_labels(labels, table)
+    return Task(table, labels, labels, lets=lets), raw
 
 
-def _derived_for_model(X: Any, columns: RawColumns, categorical: Collection[str]) -> tuple[Table | None, Any, Any]:
-    """The columns that formulas use, the formulas, and the rows with the derived values, which the model may take."""
+def _of_model(
+    X: Any, y: Any, source: Model, task: str | None, categorical: Collection[str], columns: RawColumns
+) -> tuple[Task, Table]:
+    """The task, and the raw table. Rules may test the model's columns and, after those, the other derived values."""
+    rows, sources, lets = _derived_for_model(X, columns, categorical)
+    teacher, table, labels = _with_model(rows, y, source, task, categorical)
+    _check_against_model(teacher, task, categorical)
+    if labels:
+        _check_labels(labels, table, varied=not source.imitates)
+    goal = labels if labels and not source.imitates else Labels(teacher.target, teacher.predict(table))
+    raw = _declared_for_model(table.without(columns.options.derive.keys()).beside(sources), X, columns)
+    further = [let.name for let in lets if let.name not in table and let.name not in columns.ignored]
+    tested = raw.with_derived(lets).select([*table, *further]) if lets else raw.without(raw.keys() - table.keys())
+    return Task(tested, goal, labels, teacher, lets=lets), raw
+
+
+def _derived_for_model(
+    X: Any, columns: RawColumns, categorical: Collection[str]
+) -> tuple[Any, Table | None, tuple[Derived, ...]]:
+    """The rows with the derived values, which the model may take; the columns that formulas use; and the formulas."""
     if not columns.sources and not columns.options.derive:
-        return None, (), X
+        return X, None, ()
     frame = X if isinstance(X, Table) else as_frame(X)
     present = [str(name) for name in frame]
     names = [name for name in present if name in columns.sources]
     part = frame.select(names) if isinstance(frame, Table) else frame[names]
     sources = columns.table(part, [name for name in categorical if name in names])
-    sources = declared(sources, columns.options, columns.earlier, guesses=False)
+    sources = declared(sources, columns.options, columns.earlier, settled=names)
     others = (Feature(name, Kind.NUMBER) for name in present if name not in sources)
-    lets = parse_lets(columns.options.derive, (*sources.features, *others))
+    lets = columns.lets((*sources.features, *others))
     derived = sources.with_derived(lets).select([let.name for let in lets])
-    dates = [feature.name for feature in sources.features if feature.kind.is_date]
-    for_model = [name for name in present if name not in (*dates, *columns.ignored)]
+    for_model = [name for name in present if name not in (*_dates_in(sources), *columns.ignored)]
     if isinstance(frame, Table):
-        return sources, lets, frame.select(for_model).beside(derived)
-    return sources, lets, frame[for_model].assign(**{name: np.asarray(derived[name]) for name in derived})
+        return frame.select(for_model).beside(derived), sources, lets
+    return frame[for_model].assign(**{name: np.asarray(derived[name]) for name in derived}), sources, lets
 
 
-def _beside_model(
-    table: Table, sources: Table | None, lets: Sequence[Derived], columns: RawColumns
-) -> tuple[Table, Table]:
-    """The raw table, and the model's with the further derived values. The model's own declarations stand."""
-    of_model = [name for name in table if name not in columns.options.derive]
-    raw = (table.select(of_model) if lets else table).beside(sources)
+def _declared_for_model(raw: Table, X: Any, columns: RawColumns) -> Table:
+    """The model's own declarations stand. A file adds how it is written, and earlier rules their codes and orders."""
+    formats = {feature.name: feature.format for feature in X.features} if isinstance(X, Table) else {}
     earlier = {feature.name: feature for feature in columns.earlier}
-    features = tuple(
-        replace(feature, special=former.special, order=former.order)
-        if (former := earlier.get(feature.name))
-        else feature
-        for feature in raw.features
-    )
-    raw = declared(replace(raw, features=features), columns.options, guesses=False)
-    names = [*table, *(let.name for let in lets if let.name not in table and let.name not in columns.ignored)]
-    return raw, raw if names == list(raw) and not lets else raw.with_derived(lets).select(names)
+    features = []
+    for feature in raw.features:
+        former = earlier.get(feature.name, feature)
+        written = formats.get(feature.name, feature.format)
+        features.append(replace(feature, format=written, special=former.special, order=former.order))
+    settled = {*columns.sources, *earlier} if columns.speak_of_amounts else raw.keys()
+    return declared(replace(raw, features=tuple(features)), columns.options, settled=settled)
 
 
-def _with_row_values(task: Task, options: ColumnOptions, X: Any) -> Task:
-    """The time of each row, and its value."""
+def _dates_in(table: Table) -> list[str]:
+    return [feature.name for feature in table.features if feature.kind.is_date]
 
-    def numbers(option: str, name: str) -> NDArray[np.float64]:
-        table = task.table if name in task.table or task.untested is None else task.untested
-        if name not in table:
-            raise RulecError(f"{option} names {name!r}, which is no column of the table{suggestion(name, task.rows)}")
-        position = table.position[name]
-        if table.is_categorical[position] or (option == "value" and table.features[position].kind.is_date):
-            kinds = "numbers" if option == "value" else "dates or numbers"
-            raise RulecError(f"{option} needs {kinds}, but {name!r} is a {table.features[position].kind}")
-        return table.amounts(position)
 
-    if (name := options.split_by) is not None:
-        task = replace(task, times=(times := numbers("split_by", name)))
-        if missing := int(np.isnan(times).sum()):
-            raise RulecError(
-                f"split_by needs the time of every row, but {name!r} lacks it in {counted(missing, 'row')}"
-            )
-        if not np.ptp(times):
-            raise RulecError(f"split_by needs earlier and later rows, but {name!r} is the same in all")
-    if options.value is None:
+def _with_untested(task: Task, raw: Table, sources: Collection[str]) -> Task:
+    """With the columns and derived values that are needed although no rule may test them."""
+    features = tuple(feature for feature in raw.features if feature.name in task.table or feature.name in sources)
+    if not task.lets and features == task.table.features:
         return task
-    name = options.value if isinstance(options.value, str) else None
-    given = numbers("value", name) if name else read_column(Feature("value", Kind.NUMBER), paired(X, options.value))
-    value = np.asarray(given)
+    names = [needed.name for needed in (*features, *task.lets) if needed.name not in task.table]
+    everything = raw if all(name in raw for name in names) else raw.with_derived(task.lets)
+    return replace(task, untested=everything.select(names), raw_features=features)
+
+
+def _with_times(task: Task, name: str | None) -> Task:
+    if name is None:
+        return task
+    times = _amounts(task, "split_by", name, takes_dates=True)
+    if missing := int(np.isnan(times).sum()):
+        raise RulecError(f"split_by needs the time of every row, but {name!r} lacks it in {counted(missing, 'row')}")
+    if not np.ptp(times):
+        raise RulecError(f"split_by needs earlier and later rows, but {name!r} is the same in all")
+    return replace(task, times=times)
+
+
+def _with_value(task: Task, given: Any, X: Any) -> Task:
+    """What catching each row is worth is `given` as a column's name, or as its values."""
+    if given is None:
+        return task
+    name = given if isinstance(given, str) else None
+    if name:
+        value = _amounts(task, "value", name)
+    else:
+        value = np.asarray(read_column(Feature("value", Kind.NUMBER), paired(X, given)))
     if value.shape != (task.table.row_count,) or (value < 0).any() or np.isinf(value).any() or not (value > 0).any():
         raise RulecError("value needs a finite number for each row, none of them negative, and not all zero")
     return replace(task, value=np.nan_to_num(value), value_name=name)
+
+
+def _amounts(task: Task, option: str, name: str, takes_dates: bool = False) -> NDArray[np.float64]:
+    table = task.table if name in task.table or task.untested is None else task.untested
+    if name not in table:
+        raise RulecError(f"{option} names {name!r}, which is no column of the table{suggestion(name, task.rows)}")
+    kind = table.features[table.position[name]].kind
+    if kind is not Kind.NUMBER and not (takes_dates and kind.is_date):
+        raise RulecError(f"{option} needs {'dates or numbers' if takes_dates else 'numbers'}, but {name!r} is a {kind}")
+    return table.amounts(table.position[name])
 
 
 def whole_seed(seed: Seed) -> int:

@@ -21,6 +21,7 @@ from rulec.language.parser import as_program, parse
 from rulec.language.printer import dumps
 from rulec.learners.assembly import finished
 from rulec.learners.task import Learned, Task
+from rulec.tables.header import loosely
 from rulec.tables.order import ranked
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -52,7 +53,7 @@ def learn_from_raw(
 
     Conditions that are mined from the user's trees take codes as those trees do, and then name the ones that pass.
     """
-    recoding = _Recoding(task, reads_codes, blanked=not reads_codes and not (mines_trees and task.trees))
+    recoding = Recoding(task, reads_codes, blanked=not reads_codes and not (mines_trees and task.trees))
     given = {known.name: getattr(options, known.name) for known in fields(options) if known.init}
     changed = {name: value for name, value in recoding.options(given).items() if value is not given[name]}
     learned = learn(recoding.task, replace(options, **changed) if changed else options)
@@ -75,7 +76,7 @@ def _for_raw_table(program: Program, task: Task) -> Program:
     return replace(program, features=features, lets=task.lets)
 
 
-class _Recoding:
+class Recoding:
     """`task` is what the method gets. Its codes are `blanked`, or it `reads_codes` itself, or they pass as amounts."""
 
     def __init__(self, raw: Task, reads_codes: bool, blanked: bool) -> None:
@@ -145,7 +146,11 @@ class _Recoding:
         return options
 
     def _banned(self, names: Sequence[str]) -> tuple[str, ...]:
+        """A ban holds in any letter case."""
         raw = self._raw
+        known = [*raw.table, *(raw.untested or ())]
+        spelled = {loosely(name): name for name in known}
+        names = [name if name in known else spelled.get(loosely(name), name) for name in names]
         derived = [let.name for let in raw.lets if set(names) & raw.names_behind(let.name)]
         tested = [name for name in names if raw.untested is None or name not in raw.untested]
         return tuple(dict.fromkeys((*tested, *derived, *filter(None, map(self._code_columns.get, names)))))

@@ -17,7 +17,7 @@ from rulec.tables.header import shown
 from rulec_runtime.columns import Coded
 from rulec_runtime.ir import Kind
 
-_TOTAL = re.compile(r"(?:grand |sub)?total\w{0,2}\b.{0,30}|sum(?:me|ma)?:?|gesamt\w*:?|totaal:?|all", re.IGNORECASE)
+TOTAL = re.compile(r"(?:grand |sub)?total\w{0,2}\b.{0,30}|sum(?:me|ma)?:?|gesamt\w*:?|totaal:?|all", re.IGNORECASE)
 _ROUNDING = 1e-3
 _FEWEST_ADDENDS = 2
 _FEWEST_WITHOUT_A_LABEL = 10
@@ -122,10 +122,10 @@ def data_batches(
 
 
 def _holds_sums(file: TableFile, row: Sequence[str]) -> bool:
-    """With a label such as Total, one sum is enough. Without one, the row has a gap, and nothing but sums."""
+    """Without a label such as Total, the row has a gap, and nothing but numbers."""
     filled = {position: cell for position, cell in enumerate(row[: len(file.names)]) if cell}
     numeric = [position for position, cell in filled.items() if amount_of(cell).is_number]
-    label = next((cell for cell in filled.values() if _TOTAL.fullmatch(cell)), None)
+    label = next((cell for cell in filled.values() if TOTAL.fullmatch(cell)), None)
     if not numeric or not (label or len(numeric) == len(filled) < len(file.names)):
         return False
     notations = [Notation(file.mark) for _ in numeric]
@@ -137,11 +137,19 @@ def _holds_sums(file: TableFile, row: Sequence[str]) -> bool:
             sums[place] += values.sum()
             addends[place] += np.count_nonzero(values)
             last[place] = values[-1] if len(values) else last[place]
-    is_sum = np.isclose(sums - last, last, rtol=_ROUNDING, atol=0) & (last != 0)
-    if not label:
-        return bool((is_sum & (addends > _FEWEST_WITHOUT_A_LABEL)).all())
-    if (is_sum & (addends > _FEWEST_ADDENDS)).any():
+    if are_sums(sums, addends, last, has_label=bool(label)):
         return True
-    if label == row[0] and label.lower().rstrip(":") in ("total", "totals", "grand total"):
+    if label and label == row[0] and label.lower().rstrip(":") in ("total", "totals", "grand total"):
         file.remarks.add(f"the last row, {shown(label)}, holds no column's sum, and is read like any other")
     return False
+
+
+def are_sums(sums: NDArray[np.float64], addends: NDArray[Any], last: NDArray[np.float64], has_label: bool) -> bool:
+    """Whether the `last` cells add up those above. With a label, one that does is enough.
+
+    Each column's sum, and its count of cells other than zero, include the last cell.
+    """
+    is_sum = np.isclose(sums - last, last, rtol=_ROUNDING, atol=0) & (last != 0)
+    if has_label:
+        return bool((is_sum & (addends > _FEWEST_ADDENDS)).any())
+    return bool((is_sum & (addends > _FEWEST_WITHOUT_A_LABEL)).all())

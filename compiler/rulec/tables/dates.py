@@ -23,8 +23,12 @@ _IN_DIGITS = [
 ]
 _IN_WORDS = ["%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b-%Y", "%b %Y"]
 _DAYS = [*_IN_DIGITS, "%Y-%m", *_IN_WORDS, *(pattern.replace("%b", "%B") for pattern in _IN_WORDS)]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
-_PATTERNS = [day + clock for day in _DAYS for clock in _CLOCKS]  # none guesses the century of a year such as 65
+_TIMES = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]
+_CLOCKS = ["", *(space + time for space in (" ", ", ") for time in _TIMES)]
+_OF_DATABASES = ["%d%b%Y:%H:%M:%S", "%Y-%m-%d %H:%M:%S UTC", "%a, %d %b %Y %H:%M:%S"]  # SAS, BigQuery, mail
+_PATTERNS = [*(day + clock for day in _DAYS for clock in _CLOCKS), *_OF_DATABASES]
+_SHORT_YEARS = [pattern.replace("%Y", "%y") for pattern in _PATTERNS]  # never guessed, as 01/02/03 shows
+_DOUBTFUL_CENTURY = seconds_of("2050-01-01") or 0  # strptime reads 50 to 68 as 2050 to 2068
 _TEXTS_TRIED = 100
 _SOME_DAY = '"2025-01-01"'
 _BIRTH = re.compile(r"birth|born|dob", re.IGNORECASE)
@@ -42,7 +46,7 @@ def date_pattern(column: TextColumn, given: str | None) -> str:
     """The one pattern in which all the cells are dates, or "" for ISO 8601. Where there are two, the user must say."""
     texts = [text.strip() for text in column.cells.levels if text.strip() not in _NO_DATE]
     if given:  # it also serves a column that differs only in having a time of day
-        day = re.split(r" %[HI]", given)[0]
+        day = re.split(r",? %[HI]", given)[0]
         for pattern in (given, *(day + clock for clock in _CLOCKS)):
             if any(fits(text, pattern) for text in texts[:_TEXTS_TRIED]):
                 return pattern
@@ -76,11 +80,21 @@ def read_dates(column: TextColumn, pattern: str) -> NDArray[np.datetime64]:
         place, text = column.first(stray)
         example = f"{datetime(2024, 1, 31, 9, 30):{pattern or '%Y-%m-%d'}}"
         way_out = f"give --missing {shown(text)}" if column.origin else "make it missing"
+        likely = next((other for other in _SHORT_YEARS if fits(text.strip(), other)), "%d/%m/%Y")
         raise RulecError(
             f"{place}: {shown(text)} is not a date like {example}; correct it, {way_out}, "
-            f"or say how dates are written, as in {_option(column, '%d/%m/%y')}"
+            f"or say how dates are written, as in {_option(column, likely)}"
         )
+    if "%y" in pattern and (doubtful := seconds[:-1] >= _DOUBTFUL_CENTURY).any():
+        place, text = column.first(doubtful)
+        raise RulecError(f"{place}: {shown(text)} could be in either century; export the years with four digits")
     return as_datetimes(seconds[column.cells.codes])
+
+
+def are_dates(texts: Sequence[str], pattern: str | None) -> bool:
+    """Whether cells that may pass for numbers or words, such as 20240131, are all dates in the user's pattern."""
+    texts = [text for text in texts if text not in _NO_DATE]
+    return bool(pattern and texts and all(fits(text, pattern) for text in texts))
 
 
 def fits(text: str, pattern: str) -> bool:

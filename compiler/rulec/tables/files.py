@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulec.tables.amounts import Mark, Notation
 from rulec.tables.cells import Cells, Copied, TableFile, data_batches, without_levels
-from rulec.tables.dates import date_feature, date_pattern, fits, read_dates, warn_of_dates
+from rulec.tables.dates import are_dates, date_feature, date_pattern, read_dates, warn_of_dates
 from rulec.tables.frames import each_column, table_of
 from rulec.tables.header import find_columns, loosely
 from rulec.tables.inference import TextColumn, infer_kind, numbers_of, text_kind
@@ -77,8 +77,8 @@ def read_training(
     `spelled` only in letter case or spaces takes that name.
     """
     named = [*categorical, *ignore, *([] if target is None else [target])]
-    files = open_parts(path, reading, named)
-    file = next(files)
+    parts = open_parts(path, reading, named)
+    file = next(parts)
     respelled = {loosely(name): name for name in spelled if name not in file.names}
     file.names = [name if name in spelled else respelled.get(loosely(name), name) for name in file.names]
     in_file = {name: file.names[position] for name, position in find_columns(file.path, file.names, named).items()}
@@ -88,17 +88,20 @@ def read_training(
         forced.add(target)
     _warn_of_unnamed(file)
     names = [name for name in file.names if name not in left_out]
+    named += file.names  # these help to find the headers of the other parts
+    files = [file, *parts]
     known = {feature.name: feature for feature in earlier if feature.kind.is_date and feature.name in dates}
     for name, feature in known.items():
         if reading.date_format and feature.format and feature.format.date:
             known[name] = replace(feature, format=replace(feature.format, date=reading.date_format))
-    inferred = _infer_features(file, [name for name in names if name not in known], target, forced, dates, reading)
+    inferred = _infer_features(files, [name for name in names if name not in known], target, forced, dates, reading)
     declared = {(feature.name, feature.kind): feature for feature in earlier}
     known |= {feature.name: declared.get((feature.name, feature.kind), feature) for feature in inferred}
     features = [known[name] for name in names if name in known]
     goal = next((feature for feature in features if feature.name == target), None)
-    named += file.names  # these help to find the headers of the other parts
-    table = stacked([batch.table for batch in _batches(path, chain([file], files), features, reading, goal, True)])
+    table = stacked([batch.table for batch in _batches(path, files, features, reading, goal, inferred=True)])
+    if len(files) > 1:
+        _refuse_numbers_as_text(path, table.without({*forced, target}))
     if not table.row_count:
         raise RulecError(f"{path} has no rows" + ("" if target is None else f" with a value of {target!r}"))
     warn_of_spellings(table)
@@ -106,7 +109,7 @@ def read_training(
         return Dataset(table.take(np.flatnonzero(~np.isnan(table.values).all(axis=0))) if features else table, None)
     labels = as_labels(_values(table, goal.name), task or ("classification" if target in forced else None), goal.name)
     labels = replace(labels, target=declaring_target(replace(labels.target, format=goal.format), reading))
-    return Dataset(table.select([name for name in table if name != target]), labels)
+    return Dataset(table.without([target]), labels)
 
 
 def declared_as_in(path: Path, features: Sequence[Feature], reading: Reading) -> tuple[Feature, ...]:
@@ -297,48 +300,71 @@ def _warn_of_unnamed(file: TableFile) -> None:
 
 
 def _infer_features(
-    file: TableFile,
+    files: Sequence[TableFile],
     names: Sequence[str],
     target: str | None,
     categorical: set[str],
     dates: Collection[str],
     reading: Reading,
 ) -> list[Feature]:
-    """Each column is judged by the first batch in which it has a value. Later cells must fit."""
-    position = find_columns(file.path, file.names, names)
-    stored = [name for name in names if file.kinds.get(position[name]) is Kind.NUMBER]
-    may_be_dates = dates if reading.date_format else ()  # such as 20240131
-    features = {name: _plain(name, Kind.NUMBER) for name in stored if name not in (*categorical, *may_be_dates)}
-    left_out: dict[str, Kind | None] = {}
-    undecided = [name for name in names if name not in features]
+    """In each file, a column is judged by the first batch in which it has a value. Later cells must fit.
 
-    def judge(column: TextColumn) -> None:
-        name, place = column.name, position[column.name]
-        if not (texts := [level for level in column.cells.levels if level not in NOT_A_NUMBER]):
-            return
-        if name in may_be_dates and all(fits(text, reading.date_format or "") for text in texts):
-            kind: Kind | None = Kind.DATE
-        else:
-            kind = _kind(column, file.kinds.get(place), name in categorical, name == target)
+    Where files differ, as when one has only the digits among a column's codes, it is text.
+    """
+    features: dict[str, Feature] = {}
+    left_out: dict[str, Kind | None] = {}
+    may_be_dates = dates if reading.date_format else ()  # such as 20240131
+
+    def note(name: str, kind: Kind, unit: str = "") -> None:
+        if features.setdefault(name, _plain(name, kind, unit)).kind is not kind:
+            features[name] = _plain(name, Kind.CATEGORY)
+
+    def judge(file: TableFile, name: str, cells: Cells, place: int) -> bool:
+        column = _text_column(file, cells, place, reading.missing)
+        if all(level in NOT_A_NUMBER for level in column.cells.levels):
+            return False
+        is_date = name in may_be_dates and are_dates(column.cells.levels, reading.date_format)
+        kind = Kind.DATE if is_date else _kind(column, file.kinds.get(place), name in categorical, name == target)
         if kind is Kind.DATE and name in dates:
-            features[name] = date_feature(column, reading.date_format)
+            features[name] = replace(date_feature(column, reading.date_format), name=name)
         elif kind is None or kind is Kind.DATE:
             left_out[name] = kind
         else:
-            unit = (_written_unit(column, file) or file.units.get(place, "")) if kind is Kind.NUMBER else ""
-            features[name] = _plain(name, kind, unit)
+            note(name, kind, (_written_unit(column, file) or file.units.get(place, "")) if kind is Kind.NUMBER else "")
+        return True
 
-    for cells in data_batches(file, {position[name] for name in undecided}):
-        if target is not None and position[target] in cells.text:
-            cells = cells.take(without_levels(cells.text[position[target]], reading.missing).codes >= 0)
-        each_column((_text_column(file, cells, position[name], reading.missing) for name in undecided), judge)
-        if not (undecided := [name for name in undecided if name not in features and name not in left_out]):
-            break
-    features |= {name: _plain(name, Kind.CATEGORY if name in categorical else Kind.NUMBER) for name in undecided}
+    def judge_all(file: TableFile, position: dict[str, int]) -> None:
+        for name in [name for name in position if file.kinds.get(position[name]) is Kind.NUMBER]:
+            if name not in categorical and name not in may_be_dates:
+                note(name, Kind.NUMBER)
+                del position[name]
+        of_target = position.get(target or "")
+        for cells in data_batches(file, set(position.values())):
+            if of_target is not None:
+                cells = cells.take(without_levels(cells.text[of_target], reading.missing).codes >= 0)
+            judged = each_column(position, lambda name: judge(file, name, cells, position[name]))  # noqa: B023
+            if not (position := {name: place for name, place in position.items() if not judged[name]}):
+                break
+
+    for file in files:
+        settled = [name for name, feature in features.items() if feature.kind is Kind.CATEGORY or feature.kind.is_date]
+        undecided = [name for name in names if name not in settled and name not in left_out]
+        judge_all(file, find_columns(file.path, file.names, undecided))
+    for name in names:
+        features.setdefault(name, _plain(name, Kind.CATEGORY if name in categorical else Kind.NUMBER))
     if target is not None and (target in left_out or features[target].kind.is_date):
         raise RulecError(f"target {target!r} holds dates; derive a number, or give --task classification")
     warn_of_dates(left_out, [name for name in features if features[name].kind.is_date], is_file=True)
-    return [features[name] for name in names if name in features]
+    return [features[name] for name in names if name not in left_out]
+
+
+def _refuse_numbers_as_text(path: Path, table: Table) -> None:
+    """One file with nothing but "?" in a column does not make text of the others' numbers."""
+    rows = np.arange(table.row_count) + 1
+    with warnings.catch_warnings(action="ignore", category=RulecWarning):  # each file gave them
+        for name in table:
+            if isinstance(cells := table[name], Coded):
+                text_kind(TextColumn(str(path), name, cells, rows))
 
 
 def _plain(name: str, kind: Kind, unit: str = "") -> Feature:

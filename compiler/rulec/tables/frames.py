@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pandas.api.types import is_scalar
 
 from rulec.base.names import suggestion
-from rulec.tables.cells import coded_series, without_levels, without_unused
-from rulec.tables.dates import date_feature, date_pattern, read_dates, warn_of_dates
+from rulec.tables.cells import TOTAL, are_sums, coded, coded_series, without_levels, without_unused
+from rulec.tables.dates import are_dates, date_feature, date_pattern, read_dates, warn_of_dates
 from rulec.tables.inference import TextColumn, text_kind
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.spelling import LARGEST_EXACT
@@ -21,7 +21,7 @@ from rulec_runtime.columns import Coded, factorized, read_column, require_one_in
 from rulec_runtime.dates import DAY
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import CellFormat, Feature, Kind, Label, Target
-from rulec_runtime.text import counted
+from rulec_runtime.text import counted, number_text
 from rulec_runtime.values import absent_columns
 
 # As pandas' infer_dtype names them.
@@ -86,14 +86,19 @@ def as_table(data: Any, categorical: Collection[str] = (), dates: Mapping[str, s
         if name not in frame.columns:
             raise RulecError(f"there is no column {name!r}{suggestion(name, frame.columns)}")
     columns = {name: _coded_if_text(frame[name]) for name in frame.columns}
-    kinds = each_column(columns, lambda name: _infer_kind(name, columns[name], name in categorical))
     patterns = dates or {}
+    spelled = {name: _as_text(columns[name]) for name in columns if patterns.get(name)}
+    spelled = {name: cells for name, cells in spelled.items() if are_dates(cells.levels, patterns[name])}
+    columns |= spelled
+    kinds = each_column(
+        columns, lambda name: Kind.DATE if name in spelled else _infer_kind(name, columns[name], name in categorical)
+    )
     used = [name for name, kind in kinds.items() if kind is Kind.DATE and name in patterns]
     left_out = {name: kind for name, kind in kinds.items() if kind in (None, Kind.DATE) and name not in used}
     warn_of_dates(left_out, used, is_file=False)
     features = {name: Feature(name, kind, format=CellFormat()) for name, kind in kinds.items() if kind}
     features |= each_column(used, lambda name: _date_feature(name, columns[name], patterns[name]))
-    columns |= {name: _with_dates_read(features[name], frame[name], None) for name in used}
+    columns |= {name: _with_dates_read(features[name], columns[name], None) for name in used}
     return table_of(columns, [features[name] for name in features if name not in left_out], len(frame))
 
 
@@ -119,11 +124,24 @@ def declared_table(data: Any, features: Sequence[Feature], date_format: str | No
 
 def _with_dates_read(feature: Feature, column: Any, date_format: str | None) -> Any:
     """Text is read as it would be in a file."""
-    if not feature.kind.is_date or not isinstance(cells := _coded_if_text(column), Coded):
+    if not feature.kind.is_date or not (cells := _as_text(column)).levels:
         return column
     recorded = feature.format or CellFormat()
     text = TextColumn("", feature.name, without_levels(cells, recorded.missing), np.arange(len(cells)))
     return read_dates(text, date_pattern(text, date_format or recorded.date))
+
+
+def _as_text(column: Any) -> Coded:
+    """A column that may spell dates, as 31/01/2024 or as 20240131. Any other has no levels."""
+    if isinstance(column, Coded):
+        return column
+    holds = pd.api.types.infer_dtype(column, skipna=True)
+    if holds == "string":
+        return coded_series(column)
+    if holds not in _NUMBERS:
+        return coded([])
+    codes, numbers = pd.factorize(column)
+    return Coded(codes, [number_text(float(number)) for number in numbers])
 
 
 def each_column(columns: Iterable[Key], read: Callable[[Key], Value]) -> dict[Key, Value]:
@@ -279,6 +297,21 @@ def paired(X: Any, values: Any) -> Any:
         "the target or the weights have the index of X in another order; "
         "give y.loc[X.index] to pair them by index, or y.to_numpy() to pair them by position"
     )
+
+
+def refuse_total_row(frame: pd.DataFrame) -> None:
+    """A file's is left out. Here the target and the weights may stand apart, so it is for the user to drop."""
+    if frame.empty:
+        return
+    last = frame.iloc[-1]
+    words = [cell for cell in last if isinstance(cell, str)]
+    has_label = any(TOTAL.fullmatch(cell) for cell in (*words, str(frame.index[-1])))
+    if not has_label and (words or not last.isna().any()):
+        return
+    numbers = frame.select_dtypes("number", exclude="timedelta").loc[:, last.notna()]
+    values = np.nan_to_num(numbers.to_numpy(np.float64, na_value=np.nan), posinf=0, neginf=0)
+    if values.size and are_sums(values.sum(axis=0), np.count_nonzero(values, axis=0), values[-1], has_label):
+        raise RulecError("the last row holds the sums of the columns; leave it out, as in X.iloc[:-1]")
 
 
 def require_a_label_each(table: Table, labels: Labels) -> None:

@@ -11,7 +11,8 @@ from rulec.tables.spelling import NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec_runtime.ir import Label
 
-_FEWEST_LEVELS, _MOST_LEVELS = 3, 200
+MOST_LEVELS = 200
+_FEWEST_LEVELS = 3
 _MOST_SINGLE_NUMBERS = 30  # more are measurements, of which some were cut off, as in "<0.01"
 _DAYS_IN = {"day": 1.0, "week": 7.0, "month": 365 / 12, "mo": 365 / 12, "year": 365.0, "yr": 365.0}
 _BELOW = r"<=?|≤|under|below|less than|fewer than|up to|or less|or fewer|or under|and under|or below|or younger"
@@ -34,9 +35,9 @@ def order_by_numbers(levels: Sequence[Label]) -> tuple[str, ...]:
 
     As among numbers, a spelling such as "n/a" is no level.
     """
-    texts = [str(level) for level in levels[: _MOST_LEVELS + 1] if level not in NOT_A_NUMBER]
+    texts = [str(level) for level in levels[: MOST_LEVELS + 1] if level not in NOT_A_NUMBER]
     spans = {text: span for text in texts if (span := _span(text))}
-    if not _FEWEST_LEVELS <= len(spans) == len(texts) or len(levels) > _MOST_LEVELS:
+    if not _FEWEST_LEVELS <= len(spans) == len(texts) or len(levels) > MOST_LEVELS:
         return ()
     units = {span.unit for span in spans.values()} - {""}
     singles = sum(span.low == span.high for span in spans.values())

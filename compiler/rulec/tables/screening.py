@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rulec.tables.header import listed, loosely, shown
 from rulec.tables.labels import Labels
+from rulec.tables.order import order_by_numbers
 from rulec.tables.spelling import NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -45,12 +46,13 @@ def learnable(table: Table, kept: Collection[str] = ()) -> Table:
     if not left_out:
         return table
     warnings.warn(f"columns left out: {reasons}", RulecWarning, stacklevel=2)
-    return table.select([name for name in table if name not in left_out])
+    return table.without(left_out.keys())
 
 
 def warn_of_spellings(table: Table) -> None:
     """Categories are taken exactly as they are spelled, which may not be what the file's author meant."""
     texts = {name: table.levels[table.position[name]] for name in table if not _flaw(table, table.position[name])}
+    texts = {name: levels for name, levels in texts.items() if not order_by_numbers(levels)}  # there, n/a is missing
     for spelling in NOT_A_NUMBER:
         if spelling != "None" and (names := [name for name, levels in texts.items() if spelling in levels]):
             message = f"{spelling!r} is read as a category in {listed(names)}; if it means missing, give --missing"
@@ -107,6 +109,12 @@ def apparent_codes(values: NDArray[np.float64]) -> list[float]:
         return []
     low = _low_codes(distinct[:past], counts[:past], first)
     return [*low, *_high_codes(distinct[first:], counts[first:], past - first)]
+
+
+def sure_amounts(values: NDArray[np.float64]) -> tuple[float, float]:
+    """The lowest and the highest value that no one would take for a code."""
+    amounts = values[~np.isin(values, [*_LOW_CODES, *_HIGH_CODES])]
+    return float(np.fmin.reduce(amounts, initial=np.inf)), float(np.fmax.reduce(amounts, initial=-np.inf))
 
 
 def _low_codes(distinct: NDArray[np.float64], counts: NDArray[np.intp], first: int) -> list[float]:

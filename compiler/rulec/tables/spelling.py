@@ -34,7 +34,7 @@ _DATES = (
     rf"{_MONTH}[- ](?:{_DAY}(?:st|nd|rd|th)?,?[- ])?{_YEAR}",
     rf"{_YEAR}年\d\d?月\d\d?日",
 )
-_DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATES)})(?:,?[ t]{_TIME})?|{_TIME}", re.IGNORECASE)
+_DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATES)})(?:,?[ t:]{_TIME})?|{_TIME}", re.IGNORECASE)
 
 
 def read_numbers(texts: Sequence[str], decimal: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -1,6 +1,6 @@
 """The one form in which learners see data."""
 
-from collections.abc import Iterable, Iterator, KeysView, Sequence
+from collections.abc import Container, Iterable, Iterator, KeysView, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -74,6 +74,10 @@ class Table:
         ordered = frozenset(new for new, old in enumerate(kept) if old in self.ordered)
         features, levels = tuple(self.features[old] for old in kept), tuple(self.levels[old] for old in kept)
         return Table(features, self.values[kept], levels, ordered)
+
+    def without(self, names: Container[str | None]) -> "Table":
+        kept = [name for name in self if name not in names]
+        return self if len(kept) == len(self.features) else self.select(kept)
 
     def beside(self, other: "Table | None") -> "Table":
         """These columns, and then those of the other table that this one lacks."""

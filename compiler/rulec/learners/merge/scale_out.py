@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base import progress
-from rulec.base.jit import limited_threads
 from rulec.base.options import require_between
-from rulec.ensembles.adapting import with_classes_of
+from rulec.ensembles.adapting import shares_of, with_classes_of
 from rulec.ensembles.teacher import Teacher
 from rulec.evaluation.counts import rule_counts
 from rulec.learners.assembly import (
@@ -31,6 +30,7 @@ from rulec.learners.merge.options import MergeOptions
 from rulec.learners.merge.parts import joined, learn_part, part_learner
 from rulec.learners.merge.runners import Runner
 from rulec.learners.merge.survey import Columns, Survey, classes_as_text, shared_features, survey_file, working_on
+from rulec.learners.recoding import Recoding
 from rulec.learners.task import Task
 from rulec.tables.files import read_declared
 from rulec.tables.labels import Labels
@@ -40,6 +40,7 @@ from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Program, Rates, Target
 from rulec_runtime.text import counted, value_text
+from rulec_runtime.threads import limited_threads
 
 ROWS_KEPT = 50_000  # of the average part, in memory, to count on while merging
 _WARNINGS_SHOWN = 10
@@ -99,6 +100,7 @@ def learn_from_files(runner: Runner, paths: Sequence[Path], job: MergeJob, test_
         learned = [runner.submit(_learn_file, survey.path, job, features, target, share) for survey in surveys]
         sets, parts = ([runner.submit(itemgetter(half), both) for both in learned] for half in (0, 1))
         (program,) = runner.gather([joined(runner, sets, parts, job.options, target, job.limits)])
+        program = _recoding(_outline(surveys, features, target)).program(program)
     with progress.stage("counting the rows of each rule"):
         tallies = [runner.submit(_tally_file, survey.path, job, program) for survey in surveys]
         tests = [runner.submit(_tally_file, path, replace(job, holdout=0), program) for path in test_paths]
@@ -134,7 +136,38 @@ def _declarations(runner: Runner, surveys: Sequence[Survey], job: MergeJob) -> t
     if job.columns.target is None:
         return job.model.features, job.model.target
     found = _shared_target(runner, surveys, job)
-    return job.model.features, with_classes_of(replace(job.model.target, name=found.name), found.classes)
+    richest = max(surveys, key=lambda survey: (len(survey.target.classes if survey.target else ()), survey.rows))
+    ((target, messages),) = runner.gather([runner.submit(_target_of_model, richest.path, job, found)])
+    for message in messages:
+        warnings.warn(message, RulecWarning, stacklevel=2)
+    return job.model.features, target
+
+
+def _target_of_model(path: Path, job: MergeJob, found: Target) -> tuple[Target, list[str]]:
+    """If the model only numbers its classes, one file's rows show which is which. Also gives what to warn of."""
+    model = job.model
+    assert model is not None
+
+    def rows() -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        with working_on(path):  # the survey gave the file's own warnings
+            task = _read_task(path, replace(job, imitate=False), model.features, found)
+        return task.goal.values, shares_of(model, task.table)
+
+    with working_on(path) as held:
+        target = with_classes_of(replace(model.target, name=found.name), found.classes, rows)
+    return target, [str(warning.message) for warning in held if warning.category is RulecWarning]
+
+
+def _recoding(task: Task) -> Recoding:
+    """Claims are merged with each column's special codes apart from its amounts."""
+    return Recoding(task, reads_codes=False, blanked=True)
+
+
+def _outline(surveys: Sequence[Survey], features: tuple[Feature, ...], target: Target) -> Task:
+    """A task of one row, which says whether some file has a blank in a column with codes."""
+    blanks = {sketch.feature.name for survey in surveys for sketch in survey.columns if sketch.has_missing}
+    values = np.array([[0.0 if feature.special and feature.name not in blanks else np.nan] for feature in features])
+    return Task(Table(features, values, ((),) * len(features)), Labels(target, np.zeros(1, np.int64)))
 
 
 def _shared_target(runner: Runner, surveys: Sequence[Survey], job: MergeJob) -> Target:
@@ -167,7 +200,7 @@ def _learn_file(
     """The part's rules, and the share of its rows that stays in memory."""
     with working_on(path), limited_threads(1):
         task = _read_task(path, job, features, target)
-        task = task.take(~task.held_out_rows(job.holdout))
+        task = _recoding(task.take(~task.held_out_rows(job.holdout))).task
         kept = np.random.default_rng(job.seed).permutation(task.table.row_count)
         kept = np.sort(kept[: int(np.ceil(share * len(kept)))])
         return learn_part(task, job.options), Part(task.table, task.goal).take(kept)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import in_threads, kernel, popcount
+from rulec.base.jit import kernel, popcount
 from rulec.coverage.bitsets import Bits, group_bits
 from rulec.coverage.counting import Ids, intersect
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.task import Task
 from rulec.learners.te2rules.joining import SLACK, Side
+from rulec_runtime.threads import in_threads
 
 
 def cover_side(ids: Ids, lengths: NDArray[np.intp], side: Side) -> NDArray[np.intp]:

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.base import progress
-from rulec.base.jit import in_threads, kernel, popcount
+from rulec.base.jit import kernel, popcount
 from rulec.coverage.bitsets import Bits, all_rows, term_bits
 from rulec.coverage.conditions import Terms
 from rulec.coverage.counting import Ids, cover, intersect
 from rulec.tables.table import Table
+from rulec_runtime.threads import in_threads
 
 SLACK = 1e-9  # so that a count that is exactly a share of another is not lost to rounding
 COLUMNS = 5
