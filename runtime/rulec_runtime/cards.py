@@ -90,26 +90,27 @@ def _names_codes(test: Test) -> bool:
     return isinstance(test, Range) and bool(test.or_codes)
 
 
-def remainder(taken: Sequence[Test], own: Test | None = None) -> Test | None:
-    """The values that pass `own` and fail all the `taken` tests, if one test can say which."""
-    name, values = taken[0].feature, [test for test in taken if not isinstance(test, Missing)]
-    if isinstance(own, Missing):
-        return own
+def remainder(taken: Sequence[Test], passed: Test | None = None) -> Test | None:
+    """The values that pass `passed` and fail all the `taken` tests, if one test can say which."""
+    name = taken[0].feature
+    values = [test for test in taken if not isinstance(test, Missing)]
+    if isinstance(passed, Missing):
+        return passed
     if any(isinstance(test, Missing) and test.negated for test in taken):
         return Missing(name)
     or_missing = len(values) == len(taken) and not any(test.or_missing for test in values)
-    or_missing = or_missing and (own is None or own.or_missing)
+    or_missing = or_missing and (passed is None or passed.or_missing)
     if not values:
-        return Missing(name, negated=True) if own is None else replace(own, or_missing=False)
+        return Missing(name, negated=True) if passed is None else replace(passed, or_missing=False)
     if isinstance(values[0], Members):
         sets = [replace(test, negated=not test.negated) for test in values if isinstance(test, Members)]
-        sets += [own] if isinstance(own, Members) else []
+        sets += [passed] if isinstance(passed, Members) else []
         barred = dict.fromkeys(member for test in sets if test.negated for member in test.members)
         if not (allowed := [test.members for test in sets if not test.negated]):
             return Members(name, tuple(barred), True, or_missing)
         left = (member for member in allowed[0] if member not in barred and all(member in other for other in allowed))
         return Members(name, tuple(left), False, or_missing)
-    lower, upper = (own.lower, own.upper) if isinstance(own, Range) else (None, None)
+    lower, upper = (passed.lower, passed.upper) if isinstance(passed, Range) else (None, None)
     for test in (test for test in values if isinstance(test, Range)):
         if test.upper and (not test.lower or (lower and test.lower.value <= lower.value)):
             bound = Bound(test.upper.value, not test.upper.closed)

@@ -71,6 +71,14 @@ def test_a_few_hot_categories_are_found_among_thousands():
     assert program.predict_proba(X)[merchants < 5, 1].mean() == pytest.approx(y[merchants < 5].mean(), abs=0.15)
 
 
+def test_two_columns_that_differ_on_a_few_rows_do_not_cancel_out():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.choice(["p", "q"], 700), "debt": rng.random(700).round(2)})
+    X["b"] = X.a.mask(X.index < 4, "r")
+    y = drawn(-2 + (X.a == "p") + 2 * X.debt, rng) | (X.index < 4)
+    assert not {"a", "b"} <= columns(card(X, y, max_conditions=1))
+
+
 def test_a_threshold_is_the_roundest_that_splits_the_same_rows():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"ratio": rng.integers(0, 50, 2000) / 100, "count": rng.integers(80, 120, 2000)})

@@ -122,3 +122,11 @@ def test_an_ordered_category_is_banded_in_runs_and_takes_a_direction():
 def test_what_cannot_be_kept_is_refused(rows, options, words):
     with pytest.raises(rulec.RulecError, match=words):
         card(*(part[:200] for part in rows), **options)
+
+
+def test_single_values_of_an_order_are_its_cut_points(rows):
+    X, y = rows
+    X = pd.DataFrame({"grade": np.take(list("EDCBA"), X.age // 16)})
+    order = {"grade": list("ABCD")}
+    program = card(X, y, size=None, only_pinned=True, ordered=order, bands={"grade": ["B"]}, increasing="grade")
+    assert set(program.rules[0].tests[0].members) in ({"A", "B"}, {"C", "D"})

@@ -80,3 +80,18 @@ def test_a_card_with_no_scale_gets_one(cli, tmp_path, sign):
     assert program.predict_proba(rows) == pytest.approx(rulec.parse(CARD).predict_proba(rows), abs=0.02)
     with pytest.raises(rulec.RulecError, match="say nothing clear"):
         rulec.refresh(rulec.parse(text), rows, np.random.default_rng(1).integers(0, 2, len(rows)))
+
+
+def test_a_few_events_in_a_small_band_are_no_evidence_against_its_points():
+    rare = rulec.parse(CARD.split("decide")[0].replace("odds 4 ", "odds 2000 "))
+    rows = applicants(count=150).assign(y=0)
+    rows.loc[rows.score.idxmax(), "y"] = 1
+    with warnings.catch_warnings(action="error"):
+        rulec.refresh(rare, rows)
+
+
+def test_a_list_that_catches_value_may_flag_a_rule_before_a_riskier_one():
+    rows = applicants()
+    rules = 'list main\n  dear: if score > 700 then 1\n  default: else 0\nmade max_flagged 0.3\nmade value "score"\n'
+    with warnings.catch_warnings(action="error"):
+        rulec.refresh(rulec.parse(CARD.split("card")[0] + rules), rows)

@@ -117,6 +117,44 @@ def test_a_band_with_a_reason_of_its_own_stays_even_where_its_neighbour_is_alike
     assert rulec.predict(again, pd.DataFrame({"a": [-1, 0]}))["reason_1"].tolist() == ["No file", "Low"]
 
 
+def retrained(declared, bands, X, risk, **options):
+    header = WRITTEN.split("list middle")[0].replace("rules 2", "rules 3").replace("feature a number", declared)
+    y = pd.Series(drawn(risk, np.random.default_rng(1)), name="y")
+    return card(X, y, size=3, start_from=rulec.parse(header + bands), **options)
+
+
+def told(program, **columns):
+    return rulec.predict(program, pd.DataFrame(columns))["reason_1"].tolist()
+
+
+def test_a_code_that_leaves_its_band_leaves_the_reason_for_amounts():
+    X = pd.DataFrame({"a": np.tile([-1, 10, 20, 70, 80, 90], 400)})
+    bands = 'list a\n  high: if a > 50 then 40\n  rest: else 0 because "Low"\n'
+    again = retrained('feature a number special -1 "No file"', bands, X, -3 + 2 * (X.a < 50) + 2 * (X.a < 0))
+    assert len(again.rules) == 2 and told(again, a=[-1, 10]) == ["No file", "Low"]
+
+
+@pytest.mark.parametrize(("reason", "wanted"), [("Over 60% used", "a is over 0.3"), ("R01 High use", "R01 High use")])
+def test_a_reason_that_quotes_a_threshold_does_not_move_with_it(reason, wanted):
+    X = pd.DataFrame({"a": np.arange(2000) % 10 / 10})
+    bands = f'list a\n  low: if a <= 0.6 then 80\n  rest: else 0 because "{reason}"\n'
+    assert told(retrained("feature a number", bands, X, -3 + 3 * (X.a > 0.3)), a=[0.5]) == [wanted]
+
+
+def test_a_category_that_joins_a_band_is_not_given_its_reason():
+    X = pd.DataFrame({"kind": np.tile(["own", "rent", "lodge"], 700)})
+    bands = 'list kind\n  safe: if kind in {"own", "lodge"} then 80\n  rest: else 0 because "Rents"\n'
+    with pytest.warns(rulec.RulecWarning) as caught:
+        again = retrained("feature a number", bands, X, -3 + 3 * (X.kind != "own"))
+    assert told(again, kind=["lodge"]) == ["kind is lodge"] and "Rents" in str(caught[-1].message)
+    assert any("but have no 'because'" in str(warning.message) for warning in caught)
+
+
+def test_new_phrases_replace_those_of_the_earlier_card(first, loans):
+    again = rulec.learn(*loans, start_from=first, reasons={"debt_ratio": "High debt"})
+    assert lines(again) == {(*line[:-1], line[-1] and "High debt") for line in lines(first)}
+
+
 def test_a_reason_that_is_lost_is_named(written):
     with pytest.warns(rulec.RulecWarning, match=r"their reasons with them: both\.pair \('B1'\)"):
         card(*written_rows(written), start_from=written, ban="c")
@@ -133,3 +171,4 @@ def test_a_learned_card_that_rewards_a_blank_is_made_safe(written):
     again = card(X, y, size=None, start_from=rulec.parse(WRITTEN + 'made method "points"\n'))
     blank = rulec.predict(again, pd.DataFrame({name: [None] for name in X}))["points"][0]
     assert blank <= rulec.predict(again, X)["points"].mean() and again.lists[0].name == "middle"
+    assert (again.rules[-1].id, again.rules[-1].reason) == ("pair", "B1")

@@ -143,7 +143,9 @@ def test_a_row_may_be_added_without_its_list_and_id(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (("<= 650", "<= 550"), "cell B9: .*fair"),
+        (("<= 650", "<= 550"), "cell B11: .*fair"),
+        (("bureau,(bureau", "bureau,bureau <= 600,-5,,,,,\nbureau,(bureau"), "cell B10: .* take every amount"),
+        ((",,bureau has the code -9", ",,No accounts"), "cell B10: this row is not read"),
         (("auto: bureau is", "auto: The bureau gave"), "cell D7: .*delete 'auto:'"),
     ],
 )
@@ -156,10 +158,10 @@ def test_an_edit_without_effect_is_named(tmp_path, change, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ((",-45,", ",many,"), "cell C8: this must be a number"),
-        ((",-45,", ",,"), "cell C8: .* it is empty"),
-        (("bureau <= 650", "buraeu <= 650"), "cell B9: unknown feature buraeu; did you mean bureau"),
-        (("bureau <= 650", "590-650"), "cell B9: "),
+        ((",-45,", ",many,"), "cell C9: this must be a number"),
+        ((",-45,", ",,"), "cell C9: .* it is empty"),
+        (("bureau <= 650", "buraeu <= 650"), "cell B11: unknown feature buraeu; did you mean bureau"),
+        (("bureau <= 650", "590-650"), "cell B11: "),
         (("bureau,(otherwise)", "bureau,bureau > 650"), "last band of a list must be"),
         (("scale: odds", "scale: ods"), "cell B4: .* no setting"),
         (("(definition),", "(note),"), "lost its .definition. rows"),

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, logit
+from scipy.special import expit, logit, rel_entr
 
 from rulec.analysis.monotonicity import SHAPES, find_breach, positive_position
 from rulec.analysis.staleness import rule_name, with_measured
@@ -35,6 +35,7 @@ from rulec.learners.assembly import with_seen_categories, with_shares
 from rulec.learners.cases import distinct_cases, scaled_weights
 from rulec.learners.costs import weighted_costs
 from rulec.learners.points.fitting import Observations, regression
+from rulec.learners.points.reasons import warn_of_new_gaps
 from rulec.learners.soft_labels import as_answers, teach
 from rulec.learners.statistics import (
     Floats,
@@ -52,13 +53,14 @@ from rulec.tables.table import Table
 from rulec.tables.unseen import UnseenCategories
 from rulec.tables.weights import Counts, as_evidence, cases_per_row, weights_or_counts
 from rulec_runtime.batch import evaluate
-from rulec_runtime.cards import card_sum, losses_of
+from rulec_runtime.cards import card_sum
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Card, Members, Program, Rates, RuleList, Seen, Sum, Target, Vote, every_rule
+from rulec_runtime.ir import Card, Members, Program, Rates, RuleList, Seen, Sum, Target, Vote
 from rulec_runtime.text import counted, name_text, number_text, share_text, value_text
 
 _CLEAR_DEVIANCE = 6.63  # chi-squared at 99%, with one degree of freedom
 _CLEAR_DEVIATIONS = 3.0  # a card has many bands, so one must be further out than usual
+_BANDS_NAMED = 6
 _CERTAIN = 50.0  # log odds
 _SPREAD_OF_GAPS = 10.0  # in units so small, the ridge of a regression hardly flattens the line
 _NOTABLE_MOVE = 0.01  # of the rows; for a rare decision, a fifth of its share
@@ -115,8 +117,10 @@ def refresh(
                     "The rules were learned from these rows, so the rates are drawn towards a smooth model's."
                 )
                 fresh = _allowing_for_the_search(fresh, task)
-            for doubt in (*_doubts(fresh, rows), *_broken_promises(fresh, rows), *_new_reasons(program, fresh)):
+            for doubt in (*_doubts(fresh, rows), *_broken_promises(fresh, rows)):
                 warnings.warn(doubt, RulecWarning, stacklevel=2)
+            if program.card:
+                warn_of_new_gaps(program, fresh)
         fresh = with_decision_counts(fresh, data.table, cases)
         for move in _moved_shares(program, fresh, data.table, cases):
             warnings.warn(move, RulecWarning, stacklevel=2)
@@ -259,22 +263,6 @@ def _odds_text(card: Card) -> str:
     return f"{number_text(card.odds)} to 1 at {number_text(card.at)} points, and {change}"
 
 
-def _new_reasons(program: Program, fresh: Program) -> Iterator[str]:
-    """On a card with phrases, the bands without one that have fallen below their list's average."""
-    if not program.card or not fresh.card or not any(rule.reason for rule in every_rule(program)):
-        return
-    bands = [
-        rule_name(fresh, new, rule)
-        for old, new in zip(program.lists, fresh.lists, strict=True)
-        for rule, before, after in zip(
-            new.all_rules, losses_of(old, program.card.rising), losses_of(new, fresh.card.rising), strict=True
-        )
-        if after and not before and not rule.reason
-    ]
-    if bands:
-        yield f"these bands can now be a row's reason, but have no 'because': {', '.join(bands)}"
-
-
 def _moved_shares(program: Program, fresh: Program, table: Table, cases: Floats) -> Iterator[str]:
     """Against the rows that a decision states or, if it states none, against what the earlier file gives these."""
     is_counted = all(rule.rows is not None for decision in program.decisions for rule in decision.all_rules)
@@ -362,18 +350,27 @@ def _of_bands(program: Program, rows: Rows) -> Iterator[str]:
         flagged = list[object](program.target.classes).index(card.flagged)
         actual, stated = rows.truth[:, flagged], answers.probabilities[:, flagged]
         variance = stated * (1 - stated)
+    doubts = []
     for rule_list in program.lists:
         for rule, mask in zip(rule_list.all_rules, rows_by_rule(program, rule_list, rows.table), strict=True):
-            weights = rows.weights[mask]
-            deviation = np.sqrt((weights**2 / rows.cases[mask].clip(1)) @ variance[mask])
-            if abs(weights @ (actual - stated)[mask]) > _CLEAR_DEVIATIONS * deviation:
-                means = (np.average(values[mask], weights=weights) for values in (stated, actual))
-                said, found = (amount_text(one) if card.flagged is None else share_text(one, ".1%") for one in means)
-                size = counted(int(rows.cases @ mask), "row")
-                yield (
-                    f"the rows no longer support the points of {rule_name(program, rule_list, rule)}: "
-                    f"the card gives its {size} {said} on average, but they have {found}"
+            if not (weights := rows.weights[mask]).any():
+                continue
+            said, found = (float(np.average(values[mask], weights=weights)) for values in (stated, actual))
+            noise = (weights**2 / rows.cases[mask].clip(1)) @ variance[mask] / weights.sum() ** 2
+            if card.flagged is None:
+                gap = (found - said) ** 2
+            else:  # by the likelihood ratio, as the normal curve makes too much of a few events
+                gap = 2 * said * (1 - said) * (rel_entr(found, said) + rel_entr(max(1 - found, 0), 1 - said))
+            if gap > _CLEAR_DEVIATIONS**2 * noise:
+                means = [amount_text(one) if card.flagged is None else share_text(one, ".1%") for one in (said, found)]
+                doubt = (
+                    f"the rows no longer support the points of {rule_name(program, rule_list, rule)}: the card gives "
+                    f"its {counted(int(rows.cases @ mask), 'row')} {means[0]} on average, but they have {means[1]}"
                 )
+                doubts.append((noise / gap, doubt))
+    yield from (doubt for _, doubt in sorted(doubts)[:_BANDS_NAMED])
+    if len(doubts) > _BANDS_NAMED:
+        yield f"nor do they support the points of {counted(len(doubts) - _BANDS_NAMED, 'more band')}; retrain the card"
 
 
 def _broken_promises(program: Program, rows: Rows) -> Iterator[str]:

@@ -139,6 +139,8 @@ class _Importer:
             raise RulecError(self._doubts_text())
         features = tuple(feature for feature, _ in parts)
         lists = tuple(rule_list for _, rule_list in parts)
+        if any(rule_list.average is None for rule_list in lists):
+            lists = tuple(replace(rule_list, average=None) for rule_list in lists)
         card = Card(base, rising=self._is_rising(list(variables.values())))
         target = Target(name)
         notes = [f"{remark}: {listed(list(dict.fromkeys(names)), 8)}." for remark, names in self._notes.items()]

@@ -14,7 +14,7 @@ import pandas as pd
 from rulec.analysis.lint import find_warnings
 from rulec.analysis.staleness import stale_message, stale_parts
 from rulec.language.parser import parse_source
-from rulec.language.problems import LanguageError, SourceText
+from rulec.language.problems import Finding, LanguageError, SourceText
 from rulec.spreadsheets import writing
 from rulec.spreadsheets.bins import card_of_bins
 from rulec.spreadsheets.options import BinOptions
@@ -25,8 +25,10 @@ from rulec.tables.files import read_training
 from rulec.tables.frames import as_table
 from rulec.tables.header import loosely, shown
 from rulec.tables.reading import Reading
+from rulec_runtime.cards import remainder
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Program
+from rulec_runtime.ir import Missing, Program, Range
+from rulec_runtime.reasons import grounds_of
 from rulec_runtime.text import name_text, number_text, string_text
 
 Statement = tuple[str, Cell]
@@ -69,7 +71,8 @@ def read_card(
 
 
 def _written_card(sheet: Sheet) -> Program:
-    rows = _whole_rows(sheet)
+    whole = _whole_rows(sheet)
+    rows = [row for row in whole if not row["band"].text.startswith(writing.CODE)]
     statements = list(_statements(sheet, rows))
     source = SourceText("\n".join(text for text, _ in statements), sheet.title)
 
@@ -80,13 +83,27 @@ def _written_card(sheet: Sheet) -> Program:
         program = parse_source(source)
     except LanguageError as error:
         raise RulecError("\n".join(located(problem.message, problem.line) for problem in error.problems)) from None
-    notes = [located(finding.message, source.locate(finding).line) for finding in find_warnings(program)]
+    findings = (*find_warnings(program), *_passed_over(program))
+    notes = [located(finding.message, source.locate(finding).line) for finding in findings]
     notes += _ignored_reasons(sheet, rows, program)
+    notes += _ignored_code_reasons(sheet, whole, program)
     if stale := [name for name, _ in stale_parts(program)]:
         notes.append(stale_message(stale))
     for note in notes:
         warnings.warn(note, RulecWarning, stacklevel=3)
     return program
+
+
+def _passed_over(program: Program) -> Iterator[Finding]:
+    """A threshold that is moved past the next leaves that band no amount, though it may still take missing values."""
+    for rule_list in program.lists:
+        taken: dict[str, list[Range]] = {}
+        for rule in rule_list.rules:
+            if len(rule.tests) == 1 and isinstance(test := rule.tests[0], Range):
+                earlier = taken.setdefault(test.feature, [])
+                if earlier and isinstance(remainder(earlier, test), Missing):
+                    yield Finding("the bands above take every amount of this one, and leave it missing values", rule)
+                earlier.append(test)
 
 
 def _whole_rows(sheet: Sheet) -> list[Row]:
@@ -234,4 +251,16 @@ def _ignored_reasons(sheet: Sheet, rows: Sequence[Row], program: Program) -> Ite
             yield (
                 f"{sheet.title}, cell {row['reason'].address}: this reason now reads {shown(present)}; "
                 f"to keep your own words, delete {AUTOMATIC.strip()!r}"
+            )
+
+
+def _ignored_code_reasons(sheet: Sheet, rows: Sequence[Row], program: Program) -> Iterator[str]:
+    """The row of a code that shares a band only shows its reason, which stands in the column's definition."""
+    given = {"", *(text for grounds in grounds_of(program) for text in grounds.texts)}
+    given |= {code.reason for feature in program.features for code in feature.special}
+    for row in rows:
+        if row["band"].text.startswith(writing.CODE) and (row["points"].text or row["reason"].unquoted not in given):
+            yield (
+                f"{sheet.title}, cell {row['band'].address}: this row is not read; a code's reason stands in its "
+                f"column's {DEFINITION} row, and for points of its own it needs a band such as: bureau in {{-9}}"
             )

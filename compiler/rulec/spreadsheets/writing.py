@@ -17,6 +17,7 @@ from rulec.language.printer import dumps
 from rulec_runtime.cards import band_words, test_words
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Card, Program, Rule, RuleList
+from rulec_runtime.reasons import shared_codes
 from rulec_runtime.text import format_condition, name_text, number_text, string_text, value_text
 
 CARD, DECIDE, DEFINITION, RECORD, CONTINUED = "(card)", "(decide)", "(definition)", "(record)", "(continued)"
@@ -24,6 +25,7 @@ OTHERWISE, AVERAGE, AUTOMATIC = "(otherwise)", "(average)", "auto: "
 BASE, UNIT, RISING = "base points", "unit", "more points mean more risk"
 SCALE = ("scale: odds", "scale: points at those odds", "scale: points to double the odds")
 CUT_OFF = "cut-off: "
+CODE = "(of these, the code "
 
 _LONGEST_CELL = 15_000  # Excel holds 32,767 UTF-16 units
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -120,7 +122,8 @@ def _settings(card: Card) -> Iterator[Line]:
 
 def _bands(program: Program, card: Card, rule_list: RuleList) -> Iterator[Line]:
     name = name_text(rule_list.name)
-    for rule, words in zip(rule_list.all_rules, automatic_reasons(program, rule_list), strict=True):
+    described = zip(automatic_reasons(program, rule_list), shared_codes(program, rule_list), strict=True)
+    for rule, (words, codes) in zip(rule_list.all_rules, described, strict=True):
         assert isinstance(rule.outcome, tuple)
         line = _with_points(_rule_line(name, rule), rule.outcome[0])
         if rule.weight is not None:
@@ -133,6 +136,8 @@ def _bands(program: Program, card: Card, rule_list: RuleList) -> Iterator[Line]:
             if shares_for(float(line.rate), event) != rule.probabilities:
                 line = line._replace(unrounded=f"{line.unrounded} rates {value_text(rule.probabilities)}".strip())
         yield line
+        for code, reason in codes:
+            yield Line(name, f"{CODE}{number_text(code)})", reason=_text(reason) if reason else "")
     if rule_list.average is not None:
         yield _with_points(Line(name, AVERAGE, reason="Reasons count from here."), rule_list.average)
 

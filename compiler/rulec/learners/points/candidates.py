@@ -19,6 +19,7 @@ from rulec.learners.points.layout import BandedColumn, Bands, Cells, Floats, Int
 
 _PRICE_SHARE = 0.05  # how much a bin's price, in conditions, counts against a gain
 _LEVEL_PRIOR = 0.02  # of a band's curvature: rare categories sort to the middle, where no short set takes them
+_LEAST_NOVELTY, _FEWEST_NEW_ROWS = 0.15, 20  # a cut on a column that nothing else repeats has a novelty of over 0.5
 _NEW_PARENTS = 6
 _SHORTLIST = 24
 
@@ -160,10 +161,13 @@ class _Cuts:
         return self.space.side(self.order[self.first[cut] : cut + 1])
 
 
-def _gains(pull: Floats, curvature: Floats, shared: Floats, fit: Fit) -> Floats:
-    """`shared` is the curvature that each candidate has in common with each term."""
-    unshared = curvature - ((shared @ fit.covariance) * shared).sum(axis=1)
-    return np.asarray(pull**2 / (np.maximum(unshared, 0) + RIDGE) / 2)
+def _unshared(shared: Floats, fit: Fit) -> Floats:
+    """The curvature that is each candidate's alone, from what it has in common with each term, the constant first."""
+    return np.asarray(np.maximum(shared[:, 0] - ((shared @ fit.covariance) * shared).sum(axis=1), 0))
+
+
+def _gains(pull: Floats, unshared: Floats) -> Floats:
+    return pull**2 / (unshared + RIDGE) / 2
 
 
 def splits(space: TermSpace, fit: Fit) -> list[TermCandidate]:
@@ -180,9 +184,14 @@ def splits(space: TermSpace, fit: Fit) -> list[TermCandidate]:
     found: dict[int, TermCandidate] = {}
     for end in space.risky_ends:
         cuts = _Cuts(space, groups, by_bin[:, 0], by_bin[:, 1], end)
-        taken, _ = cuts.sums(by_bin)
-        gains = _gains(taken[:, 0], taken[:, 1], taken[:, 1:], fit) * cuts.discounts()
-        gains[space.is_closed | ~space.admission.admits(*cuts.sums(space.bin_tallies), cuts.luck())] = 0
+        taken, left = cuts.sums(by_bin)
+        tallies = cuts.sums(space.bin_tallies)
+        unshared = _unshared(taken[:, 1:], fit)
+        gains = _gains(taken[:, 0], unshared) * cuts.discounts()
+        gains[space.is_closed | ~space.admission.admits(*tallies, cuts.luck())] = 0
+        # A cut that repeats other terms but for a few rows would set those rows apart, by points that cancel out.
+        novelty = unshared / np.minimum(taken[:, 1], left[:, 1]).clip(1e-12)
+        gains[(novelty < _LEAST_NOVELTY) & (novelty * np.minimum(*tallies)[:, ROWS] < _FEWEST_NEW_ROWS)] = 0
         gains[(directions[cuts.order] * taken[:, 0] > 0) & cuts.cuts_the_order()] = 0
         best = np.maximum.reduceat(gains, space.starts[:-1])
         for place in np.argsort(-best, kind="stable")[:_NEW_PARENTS].tolist():
@@ -209,7 +218,7 @@ def interaction(space: TermSpace, fit: Fit, promising: list[TermCandidate]) -> T
     holds = np.array([pair.of_rows(space.evidence.cells) for pair in pairs], np.float64)
     pulls = holds @ pull
     shared = holds @ (fit.design * curvature).T
-    gains = _gains(pulls, shared[:, 0], shared, fit) * np.array(list(pairs.values()))
+    gains = _gains(pulls, _unshared(shared, fit)) * np.array(list(pairs.values()))
     for place in np.argsort(-gains, kind="stable"):
         pair = list(pairs)[place]
         is_allowed = not pair.breaks_a_shape and pair.sign * pulls[place] >= 0 and pair not in fit.layout.parts

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -164,7 +165,12 @@ def band_tests(table: Table, name: str, groups: list[list[Any]]) -> tuple[Test, 
         raise RulecError(f"bands names {unknown[0]!r}, which is no value of {name!r}{suggestion(unknown[0], levels)}")
     if len({levels[str(value)] for value in values}) < len(values):
         raise RulecError(f"bands puts a value of {name!r} in two groups")
-    return tuple(Members(name, tuple(levels[str(value)] for value in group)) for group in groups)
+    sets = [tuple(levels[str(value)] for value in group) for group in groups]
+    order = [level for level in table.features[position].order if level in table.levels[position]]
+    ends = [order.index(members[0]) + 1 for members in sets if len(members) == 1 and members[0] in order]
+    if len(ends) == len(sets) and ends == sorted(ends):  # single values of an order are its cut points
+        sets = [tuple(order[start:end]) for start, end in pairwise([0, *ends])]
+    return tuple(Members(name, members) for members in sets)
 
 
 def fixed_bands(axis: CardAxis, tests: Sequence[Test], rows: Floats) -> Bands:
@@ -206,6 +212,12 @@ class Start:
     def layout(self) -> CardLayout:
         parts = (*(earlier.part for earlier in self.lists), *self.fixed)
         return CardLayout(tuple(part for part in parts if part.conditions))
+
+    @property
+    def particular_reasons(self) -> set[str | None]:
+        """Those that are about one band alone, and not about its column."""
+        walled = ((earlier.rule_list, earlier.part.walls) for earlier in self.lists if isinstance(earlier.part, Bands))
+        return {rule_list.all_rules[wall - 1].reason for rule_list, walls in walled for wall in walls if wall}
 
     def list_of(self, part: Part) -> EarlierList | None:
         """The list on the same column, or the same interaction."""
@@ -303,7 +315,7 @@ def _pinned_list(rule_list: RuleList, axes: Mapping[str, CardAxis], taken: Conta
     if shaped := sorted(name for name in names if axes[name].column.direction):
         raise RulecError(
             f"pinned list {name_text(rule_list.name)} cannot be held to the direction or shape of {shaped[0]!r}; "
-            "give that column one list, with a rule for each stretch of its values"
+            "give that column one list, with a rule for each range of its values"
         )
     return EarlierList(rule_list, PinnedRules(rule_list.name, sides), tuple(range(len(sides) + 1)))
 

@@ -16,7 +16,7 @@ from rulec.learners.points.fitting import Fit, fit, regression
 from rulec.learners.points.given import PINNED_LISTS, Given, Start, mirrored, within_limits
 from rulec.learners.points.layout import CardLayout
 from rulec.learners.points.options import PointsOptions
-from rulec.learners.points.reasons import Phraser, Phrases, warn_of_lost_reasons
+from rulec.learners.points.reasons import Phraser, Phrases, warn_of_lost_reasons, warn_of_new_gaps
 from rulec.learners.points.scale import card_scale, cutoff, whole_points
 from rulec.learners.points.search import CardSearch, Size
 from rulec.learners.points.sizing import prepare, validated_conditions
@@ -159,7 +159,7 @@ class _Learner:
     def _phraser(self, written: list[Written], has_room: bool = True) -> Phraser:
         axes = {axis.feature.name: axis for axis in self.teaching.axes}
         as_given = {one.rule_list.name for one in written if one.part.is_pinned and self.start.list_of(one.part)}
-        return Phraser(self.phrases, axes, self.search.space, as_given, has_room)
+        return Phraser(self.phrases, axes, self.search.space, as_given, self.start.particular_reasons, has_room)
 
     def _excess(self, program: Program) -> float:
         conditions = sum(rule.length for rule in program.rules)
@@ -178,9 +178,13 @@ class _Learner:
         return replace(program, notes=(note,))
 
     def _warn(self, program: Program, written: list[Written]) -> None:
-        self._phraser(written).warn_of_gaps(program)
-        if self.start.program:
-            warn_of_lost_reasons(self.start.program, program)
+        earlier = self.start.program
+        if self.phrases:
+            self._phraser(written).warn_of_gaps(program)
+        elif earlier:
+            warn_of_new_gaps(earlier, program)
+        if earlier:  # a reason that a new phrase replaced is not lost
+            warn_of_lost_reasons(earlier, (*program.lists, *(one.rule_list for one in written)))
         if generous := [name_text(one.rule_list.name) for one in written if one.is_generous]:
             message = (
                 f"as they were written, these lists give more than their average to a missing or new value, which "

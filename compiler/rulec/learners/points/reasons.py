@@ -1,11 +1,12 @@
 """The user's phrases, put on the bands that they are true of. A band without one is worded when a row is scored."""
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rulec.analysis.staleness import rule_name
 from rulec.base.names import suggestion
 from rulec.language.statements import parse_statement
 from rulec.language.transformer import Mistake, RuleLine
@@ -17,7 +18,7 @@ from rulec.learners.statistics import with_rules
 from rulec.tables.table import Table
 from rulec_runtime.cards import losses_of
 from rulec_runtime.errors import RulecWarning
-from rulec_runtime.ir import Feature, Kind, Members, Missing, Program, Range, Rule, RuleList, Test
+from rulec_runtime.ir import Feature, Kind, Members, Missing, Program, Range, Rule, RuleList, Test, every_rule
 from rulec_runtime.text import format_condition, format_test, name_text
 
 _HEADERS = ("column", "feature", "variable", "characteristic", "field", "name")
@@ -53,7 +54,7 @@ class Phrases:
         """A code's phrase stands in its feature's declaration, as the code may share its band."""
         sets = [test for test in self.of_conditions if isinstance(test, Members) and test.feature == feature.name]
         given = {code: self.of_conditions[test] for test in sets if not test.negated for code in test.members}
-        special = (replace(code, reason=code.reason or given.get(code.value)) for code in feature.special)  # type: ignore[call-overload]
+        special = (replace(code, reason=given.get(code.value, code.reason)) for code in feature.special)  # type: ignore[call-overload]
         return replace(feature, special=tuple(special))
 
 
@@ -70,8 +71,10 @@ def _condition(text: str, table: Table) -> Test | None:
 
 @dataclass(frozen=True)
 class Phraser:
-    """Only a band below its list's average can be a reason. One that has a reason keeps it.
+    """Only a band below its list's average can be a reason.
 
+    The `pinned` lists keep the reasons that they have. An earlier reason that is `particular` to its band gives way
+    to a condition's phrase, but not to a column's.
     If the card `has_room`, a phrase for missing values is used even where the rows have none.
     """
 
@@ -79,6 +82,7 @@ class Phraser:
     axes: Mapping[str, CardAxis]
     space: TermSpace
     pinned: Collection[str]
+    particular: Collection[str | None]
     has_room: bool
 
     def phrased(self, program: Program) -> Program:
@@ -103,8 +107,14 @@ class Phraser:
         for place, rule in enumerate(rule_list.all_rules):
             bins = deciding == place
             phrase = self._phrase(axis, bins, bool(is_named[bins].any())) if losses[place] else None
-            rules.append(replace(rule, reason=rule.reason or phrase))
+            rules.append(self._with_phrase(rule_list, rule, phrase))
         return with_rules(rule_list, rules)
+
+    def _with_phrase(self, rule_list: RuleList, rule: Rule, phrase: str | None) -> Rule:
+        is_vaguer = rule.reason in self.particular and phrase not in self.phrases.of_conditions.values()
+        if rule.reason and (not phrase or is_vaguer or rule_list.name in self.pinned):
+            return rule
+        return replace(rule, reason=phrase)
 
     def _with_missing_apart(self, rule_list: RuleList, axis: CardAxis) -> RuleList:
         """A phrase for missing values needs a line of its own, with the points of the band that they are in."""
@@ -125,10 +135,10 @@ class Phraser:
         """The bins that a column's phrase can mean. "Young" is not true at both ends, so it means the costlier one."""
         named = axis.is_value & (losses > 0)
         ordered = axis.column.ordered
-        stretches = np.cumsum(np.diff(named[:ordered].astype(int), prepend=0) > 0) * named[:ordered]
-        if stretches.max(initial=0) > 1:
-            costs = np.bincount(stretches, (losses * self.space.tallies(axis.column)[:, WEIGHT])[:ordered])
-            named[:ordered] = stretches == costs.argmax()
+        runs = np.cumsum(np.diff(named[:ordered].astype(int), prepend=0) > 0) * named[:ordered]
+        if runs.max(initial=0) > 1:
+            costs = np.bincount(runs, (losses * self.space.tallies(axis.column)[:, WEIGHT])[:ordered])
+            named[:ordered] = runs == costs.argmax()
         return np.asarray(named)
 
     def _phrase(self, axis: CardAxis, bins: Mask, column_applies: bool) -> str | None:
@@ -145,7 +155,9 @@ class Phraser:
             for test, phrase in self.phrases.of_conditions.items()
             if test.feature == axis.feature.name and bins.any() and np.array(passes := axis.side(test).bins)[bins].all()
         ]
-        return min(met)[1] if met else self.phrases.of_columns.get(axis.feature.name) if column_applies else None
+        if met:
+            return min(met)[1]
+        return self.phrases.of_columns.get(axis.feature.name) if column_applies else None
 
     def _of_several_columns(self, rule_list: RuleList) -> RuleList:
         """A rule takes the phrase of one of its conditions, so that no phrase can reach a row twice."""
@@ -155,7 +167,7 @@ class Phraser:
         for rule, loss in zip(rule_list.all_rules, losses_of(rule_list), strict=True):
             sides = sorted(map(self._side, rule.tests), key=self._excess, reverse=True) if loss else []
             phrase = next(filter(None, map(self._side_phrase, sides)), None)
-            rules.append(replace(rule, reason=rule.reason or phrase))
+            rules.append(self._with_phrase(rule_list, rule, phrase))
         return with_rules(rule_list, rules)
 
     def _by_failures(self, rule_list: RuleList) -> RuleList:
@@ -188,12 +200,10 @@ class Phraser:
         return self._phrase(axis, bins, self._excess(side) > 0 and bool(bins[axis.is_value].any()))
 
     def warn_of_gaps(self, program: Program) -> None:
-        if not self.phrases:
-            return
         if gaps := list(dict.fromkeys(gap for one in program.lists for gap in self._gaps(program, one))):
             message = f"these can be a row's reason but have no phrase, so rulec words them: {'; '.join(gaps)}"
             warnings.warn(message, RulecWarning, stacklevel=2)
-        given = {rule.reason for rule_list in program.lists for rule in rule_list.all_rules}
+        given = {rule.reason for rule in every_rule(program)}
         given |= {code.reason for feature in program.features for code in feature.special}
         tested = {feature.name for feature in program.tested}
         conditions = self.phrases.of_conditions
@@ -228,14 +238,32 @@ def _without_missing(test: Test) -> Test:
     return replace(test, or_missing=False) if isinstance(test, Range | Members) else test
 
 
-def warn_of_lost_reasons(earlier: Program, program: Program) -> None:
-    kept = {rule.reason for rule_list in program.lists for rule in rule_list.all_rules}
+def warn_of_lost_reasons(earlier: Program, lists: Iterable[RuleList]) -> None:
+    kept = {rule.reason for rule_list in lists for rule in rule_list.all_rules}
     lost = [
-        f"{name_text(rule_list.name)}.{name_text(rule.id)} ({rule.reason!r})"
+        f"{rule_name(earlier, rule_list, rule)} ({rule.reason!r})"
         for rule_list in earlier.lists
         for rule in rule_list.all_rules
         if rule.reason and rule.reason not in kept
     ]
     if lost:
-        message = f"these bands are gone, and their reasons with them: {', '.join(lost)}; `pin` keeps a list as it is"
+        message = f"these bands are gone or hold other values now, and their reasons with them: {', '.join(lost)}"
+        warnings.warn(f"{message}; `pin` keeps a list as it is", RulecWarning, stacklevel=2)
+
+
+def warn_of_new_gaps(earlier: Program, program: Program) -> None:
+    """On a card that had reasons of its own, the bands without one that have come to lie below their average."""
+    if not any(rule.reason for rule in every_rule(earlier)):
+        return
+    known = set(_unworded(earlier))
+    if bands := [name for name in _unworded(program) if name not in known]:
+        message = f"these bands can now be a row's reason, but have no 'because': {', '.join(bands)}"
         warnings.warn(message, RulecWarning, stacklevel=2)
+
+
+def _unworded(program: Program) -> Iterator[str]:
+    assert program.card is not None
+    for rule_list in program.lists:
+        for rule, loss in zip(rule_list.all_rules, losses_of(rule_list, program.card.rising), strict=True):
+            if loss and not rule.reason:
+                yield rule_name(program, rule_list, rule)

@@ -5,6 +5,7 @@ the best band that is not above it. The default of a category is such a band, an
 """
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -19,7 +20,7 @@ from rulec.learners.points.given import EarlierList, Start
 from rulec.learners.points.layout import Bands, CardLayout, Floats, Interaction, Mask, Part, TermSide
 from rulec.learners.statistics import with_rules
 from rulec_runtime.cards import points_of
-from rulec_runtime.ir import Kind, Rule, RuleList, Test
+from rulec_runtime.ir import Kind, Members, Range, Rule, RuleList, Test
 
 _MANY_RARE_ROWS, _MANY_RARE_SHARE = 100, 0.05  # in rare categories; then they show how a new one behaves
 
@@ -116,6 +117,8 @@ class Writer:
         rules[-1] = replace(rules[-1], id=earlier.rule_list.default.id if earlier else "default")
         if earlier and isinstance(part, Bands):
             rules = self._with_earlier_names(rules, part, earlier)
+        elif earlier and len(old := earlier.rule_list.all_rules) == len(rules):  # an interaction that was made safe
+            rules = [replace(rule, id=was.id, reason=was.reason) for rule, was in zip(rules, old, strict=True)]
         rules = [rule if rule.id else replace(rule, id=next(ids)) for rule in rules]
         name = earlier.rule_list.name if earlier else _free_name(rules[0].tests, names)
         return RuleList(name, tuple(rules[:-1]), rules[-1])
@@ -154,7 +157,10 @@ class Writer:
         else:
             default = min(nearest, key=lambda band: (is_generous[band], -len(axis.named(of_bin == band))))
         of_bin[unknown] = nearest[0] if is_generous[default] else default
-        order = sorted(nearest, key=None if part.runs or part.is_pinned else points.__getitem__)
+        if part.runs or part.is_pinned:  # an order runs towards the default
+            order = sorted(nearest, reverse=part.runs > 0 and default == 0)
+        else:
+            order = sorted(nearest, key=points.__getitem__)
         masks = [(band, of_bin == band) for band in order if band != default]
         return [*((band, (axis.test(mask),)) for band, mask in masks if mask[-1] or axis.named(mask)), (default, ())]
 
@@ -162,7 +168,8 @@ class Writer:
         """A band takes the id and the reason of the earlier one that is most like it, or the reason of one it is in."""
         old = earlier.rule_list.all_rules
         shared = np.zeros((len(rules), len(old)))
-        deciding = self.axes[part.column.place].deciding(rules)
+        axis = self.axes[part.column.place]
+        deciding = axis.deciding(rules)
         np.add.at(shared, (deciding, np.array(earlier.rules)), self.space.tallies(part.column)[:, WEIGHT] + 1e-9)
         likeness = shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared + 1e-12)
         rules = [
@@ -176,7 +183,44 @@ class Writer:
             rules[new_place] = replace(
                 rule, id=match.id if rule.tests and match.tests else rule.id, reason=match.reason
             )
-        return rules
+        has_rows = self.space.tallies(part.column)[:, ROWS] > 0
+        return [
+            rule
+            if _is_still_true(rule.reason, deciding == place, has_rows, axis, earlier)
+            else replace(rule, reason=None)
+            for place, rule in enumerate(rules)
+        ]
+
+
+def _is_still_true(reason: str | None, bins: Mask, has_rows: Mask, axis: CardAxis, earlier: EarlierList) -> bool:
+    """Whether an earlier reason fits a band of these bins.
+
+    "Low score" does not fit a code that has left its band, "Rents" a category that has joined it, or "over 40%" a band
+    that now starts lower.
+    """
+    old = earlier.rule_list.all_rules
+    had_it = np.array([old[place].reason == reason for place in earlier.rules])
+    if (bins & axis.is_value).any() != (had_it & axis.is_value).any():
+        return False
+    has_grown = (bins & axis.is_value & has_rows & ~had_it).any()
+    return not has_grown or (axis.column.ordered > 0 and not _quotes_a_bound(reason or "", old))
+
+
+def _quotes_a_bound(reason: str, rules: Sequence[Rule]) -> bool:
+    """Whether it has one of the list's thresholds, also in per cent or as the next whole number.
+
+    Ordered categories such as "3-5 years" are taken to be quoted by any figure.
+    """
+    figures = [float(text.replace(",", "")) for text in re.findall(r"(?<![\w.])\d[\d,]*(?:\.\d+)?", reason)]
+    for test in (test for rule in rules for test in rule.tests):
+        if isinstance(test, Range):
+            bounds = (abs(bound.value) for bound in (test.lower, test.upper) if bound)
+            spellings = [one for bound in bounds for one in (bound, 100 * bound, bound - 1, bound + 1)]
+            if any(math.isclose(figure, one) for figure in figures for one in spellings):
+                return True
+        elif isinstance(test, Members) and figures and not any(isinstance(one, float) for one in test.members):
+            return True
+    return False
 
 
 def _without_ties(part: Part, points: Floats) -> tuple[Part, Floats]:
