@@ -1,5 +1,6 @@
 from itertools import combinations, islice
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from sklearn.metrics import roc_auc_score
@@ -158,6 +159,31 @@ def test_diff_sets_two_rankings_side_by_side(cli, saved):
     # To accept three, the old card takes both rows at 2.1 points, and a third of each of the three at 1.1.
     assert rulec.diff(old, new, table, accepted=0.5).swaps.count == pytest.approx(5 / 3)
     assert "above 0 and below 1" in cli("diff", old, new, "--data", table, "--accepted", "80").err
+
+
+def test_diff_follows_counts_and_recorded_weights(saved):
+    old, new = rulec.parse(CARD + POLICY), rulec.parse(CARD.replace("if x", "if z") + POLICY)
+    rows = pd.read_csv(saved(TABLE, "d.csv")).dropna().assign(n=[3, 0, 2, 5, 1])
+    grouped, repeated = (
+        rulec.diff(old, new, rows, counts="n"),
+        rulec.diff(old, new, rows.loc[rows.index.repeat(rows.n)]),
+    )
+    assert (grouped.auc, grouped.swaps.count) == (pytest.approx(repeated.auc), pytest.approx(repeated.swaps.count))
+    assert grouped.decisions["action"].equals(repeated.decisions["action"])
+    weighted = rulec.diff(rulec.parse(CARD + 'made weights "n"\n'), new, rows.assign(n=rows.n / 7))
+    assert (weighted.auc, weighted.swaps.rates) == (pytest.approx(repeated.auc), pytest.approx(repeated.swaps.rates))
+
+
+def test_diff_holds_a_vote_against_a_card_that_decides_by_its_points():
+    vote = CARD[: CARD.index("card")] + 'vote main ties "bad", "good"\n r: if x > 1 then "good"\n default: else "bad"\n'
+    assert rulec.diff(rulec.parse(vote + POLICY.replace("points", "x")), rulec.parse(CARD + POLICY)).row
+
+
+def test_check_proves_a_peak_through_a_formula_and_shows_risks_that_differ():
+    head = CARD[: CARD.index("card")] + "let r = x / z\nsum\n start 0\n link logistic\n label cutoff > 0\n"
+    assert not rulec.check(rulec.parse(head + "term r 1\n"), peak="x")
+    [finding] = rulec.check(rulec.parse(head + "term x 1e-7\n"), increasing="x")
+    assert len({line.split()[2] for line in finding.message.splitlines()[1:]}) == 2
 
 
 def test_diff_proves_fractional_cards_equal_however_their_bands_are_written():

@@ -37,7 +37,7 @@ def find_difference(first: Program, second: Program) -> Row | Undecided | None:
     pair, verdict = _Pair(first, second), None
     for found in islice(pair.suspects(), _MOST_UNREAL):
         if isinstance(found, dict) and _differs(first, second, usual | found):
-            return usual | found
+            return made_plain([usual | found], (first, second), partial(_differs, first, second))[0]
         verdict = UNDECIDED
     if verdict is None or pair.is_tangled:
         return verdict
@@ -228,11 +228,12 @@ class _Pair:
                 said = f"\0\0{side} {name}"
                 features[said] = Feature(said, Kind.CATEGORY)
                 stages.append(Stage(stage.rules, stage.gives | {said: [_outcome(rule) for rule in stage.rules]}))
+        model = max(first, second, key=lambda program: (isinstance(program.combine, Sum), bool(program.combine)))
         for decision in first.decisions:
             our_side, their_side = (f"\0\0{side} {decision.name}" for side in (0, 1))
             outcomes = dict.fromkeys(map(_outcome, decision.all_rules))
             rules = [Rule("", (Members(our_side, (said,)), Members(their_side, (said,), True)), 0) for said in outcomes]
-            space = DecisionSpace(first if first.combine else second, rules, stages, (), features, self._spans)
+            space = DecisionSpace(model, rules, stages, (), features, self._spans)
             if any(feature != features[feature.name] for feature in second.inputs if feature.name in space.grid.axes):
                 yield UNDECIDED  # the two read a column differently
             raw = RawRows(space.grid, self._derived, space.outputs)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rulec.language.printer import card_settings, rule_text, term_text
 from rulec_runtime.formulas import formula_text
-from rulec_runtime.ir import Bound, Label, Program, Range, Rule, RuleList, Sum, Test
+from rulec_runtime.ir import Bound, Label, Program, Range, Rule, RuleList, Sum, Test, Vote
 from rulec_runtime.text import format_test, name_text, number_text, string_text, value_text
 
 _MOST_COMPARED = 200  # each with every new rule
@@ -22,6 +22,13 @@ def find_edits(before: Program, after: Program) -> Iterator[str]:
             for program in programs
         )
     )
+    is_ordered = isinstance(before.combine, Sum) and not before.card  # a sum's scores go by the order of its classes
+    if before.target.classes != after.target.classes and (
+        is_ordered or set(before.target.classes) != set(after.target.classes)
+    ):
+        yield _changed("the classes", before.target.classes, after.target.classes)
+    if isinstance(before.combine, Vote) and isinstance(after.combine, Vote) and before.combine != after.combine:
+        yield _changed("the order in a tie", before.combine.ties, after.combine.ties)
     if before.card and after.card:
         olds, news = ({line.split()[0]: line for line in card_settings(card)} for card in (before.card, after.card))
         settings = ((olds.get(word, "none"), news.get(word, "none")) for word in olds | news)
@@ -29,7 +36,7 @@ def find_edits(before: Program, after: Program) -> Iterator[str]:
     elif isinstance(before.combine, Sum) and isinstance(after.combine, Sum) and before.card == after.card:
         for name in (setting.name for setting in fields(Sum)):
             if (was := getattr(before.combine, name)) != (now := getattr(after.combine, name)):
-                yield f"changed the sum's {name}: {_setting_text(was)} -> {_setting_text(now)}"
+                yield _changed(f"the sum's {name}", was, now)
     if not isinstance(before.combine, Sum) and type(before.combine) is type(after.combine):
         yield from _of_list(before.lists[0], after.lists[0], "")
     elif type(before.combine) is type(after.combine) and bool(before.card) == bool(after.card):
@@ -42,11 +49,13 @@ def find_edits(before: Program, after: Program) -> Iterator[str]:
         if (old.missing_ranges, old.missing_members) != (new.missing_ranges, new.missing_members):
             yield f"changed which values of {name} mean missing"
         if set(old.codes) != set(new.codes):
-            yield f"changed the special codes of {name}: {_setting_text(old.codes)} -> {_setting_text(new.codes)}"
+            yield _changed(f"the special codes of {name}", old.codes, new.codes)
         elif set(old.special) != set(new.special):
             yield f"changed the reasons for the special codes of {name}"
         if old.order != new.order:
             yield f"changed the order of the categories of {name}"
+        if old.format != new.format:
+            yield f"changed how table files write {name}"
 
 
 def _of_lines(olds: Mapping[str, str], news: Mapping[str, str]) -> Iterator[str]:
@@ -62,9 +71,15 @@ def _of_lists(before: Sequence[RuleList], after: Sequence[RuleList]) -> Iterator
     for name in olds | news:
         if name in olds and name in news:
             yield from _of_list(olds[name], news[name], f"{name_text(name)}.")
+            if olds[name].average != news[name].average:  # from which reasons count
+                yield _changed(f"the average of {name_text(name)}", olds[name].average, news[name].average)
         else:
             how, rule_list = ("removed", olds[name]) if name in olds else ("added", news[name])
             yield from (f"{how} {name_text(name)}.{rule_text(rule)}" for rule in rule_list.all_rules)
+
+
+def _changed(what: str, was: Any, now: Any) -> str:
+    return f"changed {what}: {_setting_text(was)} -> {_setting_text(now)}"
 
 
 def _setting_text(value: Any) -> str:

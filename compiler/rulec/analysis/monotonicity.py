@@ -83,12 +83,16 @@ def fed_by(program: Program, feature: str) -> list[str]:
 
 
 def holds_through_formulas(program: Program, name: str, shape: str, positive_class: Any) -> bool:
-    """Whether a direction is proved for rows whose operands are above 0, as all that is derived from `name` moves too.
+    """Whether a shape is proved for rows whose operands are above 0, as all that is derived from `name` moves too.
 
     Each derived value must then move one way only, and risk must have the matching direction in it.
     """
-    if shape not in _OPPOSITE:
-        return False
+    if shape not in _OPPOSITE:  # a direction is a peak or a valley that lies at one end
+        return any(
+            find_breach(program, name, direction, positive_class) is None
+            and holds_through_formulas(program, name, direction, positive_class)
+            for direction in _OPPOSITE
+        )
     known: dict[str, tuple[int | None, bool]] = {
         feature.name: (int(feature.name == name), True) for feature in program.features
     }
@@ -224,12 +228,13 @@ def _ordered_cells(program: Program, feature: str) -> tuple[Grid, list[int]]:
     if not isinstance(axis, NumberAxis):
         present = axis.cells(Missing(feature, negated=True))
         return grid, [cell for cell in map(axis.cell, axis.feature.order or (False, True)) if cell & present]
-    if not any(term.feature == feature and term.slopes[0] for term in program.terms):
+    centres = [term.centre for term in program.terms if term.feature == feature and term.slopes[0]]
+    if not centres:
         return grid, [1 << cell for cell in positions(axis.amounts)]
     values = set()
     for cell in positions(axis.amounts):
         low, high = axis.ends(cell)
-        known = next(filter(math.isfinite, (low, high)), 0.0)
+        known = next(filter(math.isfinite, (low, high)), float(round(centres[0])))
         width = max(math.ceil(abs(known)), 1.0)
         values |= {low if math.isfinite(low) else known - width, high if math.isfinite(high) else known + width}
     grid = grid_of(program, every_rule(program), [*every, *(point(feature, float(value)) for value in values)])

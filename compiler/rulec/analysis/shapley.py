@@ -12,13 +12,14 @@ from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
 from rulec.analysis.attribution import Numbers, attribution_of, quadrature
-from rulec.base.jit import in_threads, kernel
+from rulec.base.jit import kernel
 from rulec_runtime.batch import Answers
 from rulec_runtime.columns import read_columns
 from rulec_runtime.elements import Structure, once_per_program
 from rulec_runtime.errors import RulecError
 from rulec_runtime.plan import owners
 from rulec_runtime.scorer import Values, scorer_of
+from rulec_runtime.threads import in_threads
 
 try:
     from rulec.base.lanes import aligned, operation, place_in, repeated, vector_type

@@ -123,17 +123,19 @@ def _judged(program: Program, name: str, shape: str, positive_class: Any, is_ask
         where = f" with {' and '.join(amounts)} above 0" if amounts else ""
         return f"Proved for every row{where}: {claim}."
     if fed and declaration in program.features:
+        if isinstance(rows, tuple) and any(row | {name: None} != rows[0] | {name: None} for row in rows):
+            rows = UNDECIDED  # other columns make up for this one in a formula, so it does not grow alone
         through = partial(breach_through_formulas, program, name, shape, positive_class)
-        rows = through(only_ordinary=True) or rows or (through(only_ordinary=False) if is_asked else None)
+        rows = through(only_ordinary=True) or rows
+        if is_asked and not isinstance(rows, tuple):
+            rows = through(only_ordinary=False) or rows
     if isinstance(rows, tuple):
-        lines = (f"  it is {_risk_text(program, row, positive)} for {_row_text(program, row, name)}" for row in rows)
+        risks = _told_apart([risk_of(program, row, positive) for row in rows])
+        lines = (f"  it is {risk}{_row_text(program, row, name)}" for risk, row in zip(risks, rows, strict=True))
         return Finding("\n".join([f"it is not true that {claim}:", *lines]), declaration)
     if rows is UNDECIDED:
-        why = (
-            "no real rows were found that break it, and no proof"
-            if program.lets or program.combine
-            else "the search hit its cap"
-        )
+        is_exact = not (program.lets or program.combine)
+        why = "the search hit its cap" if is_exact else "no real rows were found that break it, and no proof"
         return Finding(f"undecided whether {claim}: {why}", declaration)
     if fed:
         return Finding(
@@ -142,15 +144,16 @@ def _judged(program: Program, name: str, shape: str, positive_class: Any, is_ask
     return f"Proved for every row: {claim}."
 
 
-def _risk_text(program: Program, row: Row, positive: int | None) -> str:
-    answer = interpret(program, row)
-    how = "" if answer.points is None else f" with {value_text(answer.points)} points"
-    return f"{risk_of(program, row, positive):.4g}" + (
-        how if answer.rule_id is None else f" by rule {name_text(answer.rule_id)}"
-    )
+def _told_apart(risks: list[float]) -> list[str]:
+    """With the fewest digits, from four on, that show where they differ."""
+    spellings = ([f"{risk:.{digits}g}" for risk in risks] for digits in range(4, 18))
+    return next(texts for texts in spellings if len(set(texts)) == len(set(risks)))
 
 
 def _row_text(program: Program, row: Row, first: str) -> str:
-    """With its derived values."""
+    """With its points or its rule, and its derived values."""
+    answer = interpret(program, row)
+    points = "" if answer.points is None else f" with {value_text(answer.points)} points"
+    rule = "" if answer.rule_id is None else f" by rule {name_text(answer.rule_id)}"
     values = read_row(program, row) | row
-    return row_text({first: values[first]} | values)
+    return f"{points}{rule} for {row_text({first: values[first]} | values)}"

@@ -13,7 +13,6 @@ import pandas as pd
 from rulec.api.options import Request
 from rulec.api.training import hold_out, read_task
 from rulec.base import progress
-from rulec.base.jit import limited_threads
 from rulec.base.options import require_between, require_count
 from rulec.evaluation.comparison import Entrant, plain_tree
 from rulec.learners.registry import DEFAULT_METHOD, METHODS, Method, find_method
@@ -21,6 +20,7 @@ from rulec.learners.task import Task
 from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec_runtime.errors import RulecError
+from rulec_runtime.threads import limited_threads
 
 _USUAL_TREE_RULES = 12
 _USUAL_SPLITS = 3

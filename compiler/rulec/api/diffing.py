@@ -1,8 +1,8 @@
 """`rulec.diff`."""
 
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -98,6 +98,8 @@ def diff(
     X: Any = None,
     y: Any = None,
     *,
+    sample_weight: Any = None,
+    counts: Any = None,
     positive_class: Any = None,
     accepted: float | None = None,
     **reading: Any,
@@ -106,12 +108,14 @@ def diff(
 
     Two cards must also give the same points. `X`, a table or a path, adds the rows that change, and who swaps if both
     accept as many as the first does, or the share `accepted`. If it has the target or `y` is given, there are also
-    true rates and each AUC. Other keywords say how a file is read.
+    true rates and each AUC. `sample_weight` and `counts` are as in `evaluate`. Other keywords say how a file is read.
     """
     programs = before, after = as_program(a), as_program(b)
     options = only_options(Reading, reading, "diff")
     if accepted is not None and (X is None or not 0 < accepted < 1):
         raise RulecError("accepted is a share of the rows of a table (--data), above 0 and below 1")
+    if X is None and not (sample_weight is None and counts is None):
+        raise RulecError("weights and counts are those of the rows of a table (--data)")
     with progress.stage("comparing the rules"):
         row = find_difference(before, after)
         edits = tuple(find_edits(before, after))
@@ -128,27 +132,28 @@ def diff(
     if before.made and after.made:
         lines += _listed("How the rules were made:", list(_new_options(before, after)))
     found = Difference(row is None, row if isinstance(row, dict) else None, edits, "\n".join(lines))
-    return found if X is None else _Comparison(programs, X, y, positive_class, options).added_to(found, names, accepted)
+    if X is None:
+        return found
+    return _Comparison(programs, X, y, sample_weight, counts, positive_class, options).added_to(found, names, accepted)
 
 
 def _verdict_lines(programs: Sequence[Program], names: Sequence[str], row: Any) -> Iterator[str]:
     before, after = programs
-    both = (
-        "The cards" if before.card and after.card else "The rules" if before.combine or after.combine else "The lists"
-    )
+    are_lists = not (before.combine or after.combine)
+    both = "The cards" if before.card and after.card else "The lists" if are_lists else "The rules"
     if row is None:
-        is_same = fingerprint(before) == fingerprint(after)
-        yield f"{both} agree on all inputs." + (
-            "" if is_same else " Their rule ids, reasons or probabilities may differ."
+        rest = (
+            "" if fingerprint(before) == fingerprint(after) else " Their rule ids, reasons or probabilities may differ."
         )
+        yield f"{both} agree on all inputs.{rest}"
     elif row is UNDECIDED:
-        why = "no proof that there is none" if before.lets or after.lets or before.combine or after.combine else ""
-        yield f"Undecided: no differing row was found, but {why or 'the search hit its cap'}."
+        is_exact = are_lists and not (before.lets or after.lets)
+        why = "the search hit its cap" if is_exact else "no proof that there is none"
+        yield f"Undecided: no differing row was found, but {why}."
     else:
         yield f"{both} differ, for example on {row_text(row)}"
-        yield from (
-            f"  {name} gives {_answer_text(program, row)}" for name, program in zip(names, programs, strict=True)
-        )
+        for name, program in zip(names, programs, strict=True):
+            yield f"  {name} gives {_answer_text(program, row)}"
 
 
 def _answer_text(program: Program, row: Row) -> str:
@@ -173,9 +178,8 @@ def _answer_text(program: Program, row: Row) -> str:
 def _positive(programs: Sequence[Program], given: Any) -> Label | None:
     """None unless the programs that have classes have the same two. A card or a list knows its event best."""
     classifiers = [program for program in programs if program.target.classes]
-    if {len(program.target.classes) for program in classifiers} != {2} or len(
-        {frozenset(program.target.classes) for program in classifiers}
-    ) > 1:
+    class_sets = {frozenset(program.target.classes) for program in classifiers}
+    if [len(classes) for classes in class_sets] != [2]:
         return None
     knowing = min(classifiers, key=lambda program: bool(program.combine and not program.card))
     return knowing.target.classes[positive_position(knowing, given) or 0]
@@ -196,45 +200,63 @@ def _new_options(before: Program, after: Program) -> Iterator[str]:
 
 
 @dataclass
-class _Scored:
-    """What two programs give some rows. `moves` counts the rows that change, by output and then by their answers."""
+class _Move:
+    """The rows that go from one answer and rule to another. `events` is the weight of those of the positive class."""
 
-    moves: defaultdict[str, Counter[tuple[Any, ...]]]
-    event_moves: defaultdict[str, Counter[tuple[Any, ...]]]
+    cases: int = 0
+    weight: float = 0.0
+    events: float = 0.0
+
+
+@dataclass
+class _Scored:
+    """What two programs give some rows. `moves` has the rows that change, by output and then by their answers."""
+
+    moves: defaultdict[str, defaultdict[tuple[Any, ...], _Move]]
     is_flagged: NDArray[np.bool_]  # a line for each program, as in `risks`
     risks: Floats  # NaN from a program that does not rank
     is_event: NDArray[np.bool_]
+    weights: Floats
+    cases: Floats
 
-    def rate(self, weights: NDArray[Any]) -> float | None:
+    def rate(self, parts: NDArray[Any]) -> float | None:
+        weights = parts * self.weights
         return float(np.average(self.is_event, weights=weights)) if weights.any() else None
 
 
 class _Comparison:
     """Rows that have no outcome yet are left out where labels are read, so the rates need a pass of their own."""
 
-    def __init__(self, programs: Sequence[Program], X: Any, y: Any, positive_class: Any, reading: Reading) -> None:
+    def __init__(
+        self, programs: Sequence[Program], X: Any, y: Any, weights: Any, counts: Any, event: Any, reading: Reading
+    ) -> None:
+        from rulec.api.provenance import recorded_weights
         from rulec.api.rows import has_target, name_of, stream_rows, with_names
+        from rulec.tables.weights import Counts, CountsColumn, weights_or_counts
 
         before, after = self._programs = programs
         X = with_names(X, before)
         self._table = name_of(X) or "the table"
+        weighted = before if dict(before.made).keys() & {"weights", "counts"} else after
+        weights = recorded_weights(weighted, X, reading, weights_or_counts(weights, counts))
+        self._are_counts = isinstance(weights, Counts | CountsColumn)
+        self._is_weighted = weights is not None and not self._are_counts
         # Each program applies its own missing values when it scores.
         features = [Feature(one.name, one.kind, format=one.format) for one in joint_features(before, after)]
-        self._decisions = [
-            one.name for one in before.decisions if one.name in (other.name for other in after.decisions)
-        ]
+        kept = {decision.name for decision in after.decisions}
+        self._decisions = [decision.name for decision in before.decisions if decision.name in kept]
         self._has_classes_alike = bool(before.target.classes) == bool(after.target.classes)
-        self._positive = _positive(programs, positive_class)
+        self._positive = _positive(programs, event)
         known = (program for program in programs if y is not None or has_target(X, program, reading))
         target = max((program.target for program in known), key=lambda one: len(one.classes), default=None)
         if target and not target.classes:
             target = replace(target, classes=(before.target.classes or after.target.classes))
         if target and not target.classes and before.card and after.card:  # neither has a scale
-            target, self._positive = _two_classes(X, y, target, positive_class, reading)
-        self._all = self._score(stream_rows(X, features, reading))
+            target, self._positive = _two_classes(X, y, target, event, reading)
+        self._all = self._score(stream_rows(X, features, reading, weights=weights))
         with warnings.catch_warnings(action="ignore", category=RulecWarning):
             is_labelled = target is not None and self._positive is not None
-            self._labelled = self._score(stream_rows(X, features, reading, target, y) if is_labelled else iter(()))
+            self._labelled = self._score(stream_rows(X, features, reading, target, y, weights) if is_labelled else ())
 
     def added_to(self, found: Difference, names: Sequence[str], accepted: float | None) -> Difference:
         lines = [str(found)]
@@ -245,9 +267,8 @@ class _Comparison:
                 cleared = self._switched(lambda rows: rows.is_flagged[0] & ~rows.is_flagged[1])
                 found = replace(found, flagged=flagged, cleared=cleared)
                 for how, switched in (("flagged", flagged), ("cleared", cleared)):
-                    lines += [f"Newly {how}: {self._rows_text(switched, len(switched.rows))}"] * bool(
-                        len(switched.rows)
-                    )
+                    if count := int(self._all.cases[switched.rows].sum()):
+                        lines.append(f"Newly {how}: {self._rows_text(switched, count)}")
             lines.append(self._changes_text(found.changes, "prediction"))
         found = replace(found, decisions={name: self._changes(name) for name in self._decisions})
         lines += (self._changes_text(changes, name) for name, changes in found.decisions.items())
@@ -257,57 +278,66 @@ class _Comparison:
             swaps = self._swaps(accepted)
             found = replace(found, auc=auc, swaps=swaps)
             lines += [*auc_lines, *self._swap_lines(swaps, names)]
+        if self._are_counts:
+            lines.append("Each row counts as the number of cases that it stands for.")
+        elif self._is_weighted:
+            lines.append("Shares, rates and swaps are weighted; the other numbers of rows are not.")
         return replace(found, _text="\n".join(lines))
 
-    def _score(self, batches: Iterator["Dataset"]) -> _Scored:
-        moves: defaultdict[str, Counter[tuple[Any, ...]]] = defaultdict(Counter)
-        event_moves: defaultdict[str, Counter[tuple[Any, ...]]] = defaultdict(Counter)
-        flags, risks, events = [np.empty((2, 0), np.bool_)], [np.empty((2, 0))], [np.empty(0, np.bool_)]
+    def _score(self, batches: Iterable["Dataset"]) -> _Scored:
+        moves: defaultdict[str, defaultdict[tuple[Any, ...], _Move]] = defaultdict(lambda: defaultdict(_Move))
+        parts: list[tuple[Any, ...]] = [(np.empty((2, 0), np.bool_), np.empty((2, 0)), np.empty(0, np.bool_), [], [])]
         for batch in batches:
             pair = [evaluate(program, batch.table) for program in self._programs]
-            is_event = np.zeros(batch.table.row_count, np.bool_)
+            ones = np.ones(batch.table.row_count)
+            weights = ones if batch.weights is None else np.asarray(batch.weights)
+            cases = weights if self._are_counts else ones
+            is_event = np.zeros(len(ones), np.bool_)
             if batch.labels is not None:
                 is_event = batch.labels.values == batch.labels.target.classes.index(self._positive)
             for name in ["prediction"] * self._has_classes_alike + self._decisions:
-                was, _, now, _ = columns = [part for answers in pair for part in _with_rule(answers, name)]
-                for counter, rows in ((moves, was != now), (event_moves, (was != now) & is_event)):
-                    counter[name].update(zip(*(column[rows].tolist() for column in columns), strict=True))
-            flags.append(
-                np.array([answers.predictions == self._positive for answers in pair])
-                & [[bool(one.target.classes)] for one in self._programs]
-            )
-            ranks = (None if self._positive is None else _risks(answers, self._positive) for answers in pair)
-            risks.append(np.array([np.full(len(is_event), np.nan) if rank is None else rank for rank in ranks]))
-            events.append(is_event)
-        return _Scored(moves, event_moves, np.hstack(flags), np.hstack(risks), np.concatenate(events))
+                was, _, now, _ = answers = [part for side in pair for part in _with_rule(side, name)]
+                changed = (
+                    column[(was != now) & (cases > 0)].tolist() for column in (cases, weights, is_event, *answers)
+                )
+                for count, weight, event, *key in zip(*changed, strict=True):
+                    move = moves[name][tuple(key)]
+                    move.cases += int(count)
+                    move.weight += weight
+                    move.events += weight * event
+            flags = [(side.predictions == self._positive) & bool(side.program.target.classes) for side in pair]
+            parts.append((flags, [_risks(side, self._positive) for side in pair], is_event, weights, cases))
+        return _Scored(moves, *map(np.hstack, zip(*parts, strict=True)))
 
     def _changes(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
-        labelled, events = self._labelled.moves[name], self._labelled.event_moves[name]
-        rows = [
-            (*move, count, events[move] / labelled[move] if labelled[move] else np.nan)
-            for move, count in self._all.moves[name].most_common()
-        ]
+        rows = []
+        for key, move in sorted(self._all.moves[name].items(), key=lambda item: -item[1].cases):
+            known = self._labelled.moves[name][key]
+            rows.append((*key, move.cases, known.events / (known.weight or np.nan)))
         changes = pd.DataFrame(rows, columns=["from", "from_rule", "to", "to_rule", "rows", "rate"])
-        changes.attrs = {"rows": len(self._all.is_event), "table": self._table}
+        changes.attrs = {"rows": int(self._all.cases.sum()), "table": self._table}
         return changes
 
-    def _switched(self, weights_of: Callable[[_Scored], NDArray[Any]]) -> Switched:
-        return Switched(np.flatnonzero(weights_of(self._all)), self._labelled.rate(weights_of(self._labelled)))
+    def _switched(self, parts_of: Callable[[_Scored], NDArray[Any]]) -> Switched:
+        return Switched(np.flatnonzero(parts_of(self._all)), self._labelled.rate(parts_of(self._labelled)))
 
     def _swaps(self, accepted: float | None) -> Swaps:
-        shares = (1 - float(is_flagged.mean()) for is_flagged in self._all.is_flagged)
+        everyone = self._all
+        shares = (1 - float(np.average(is_flagged, weights=everyone.weights)) for is_flagged in everyone.is_flagged)
         share = accepted or next((share for share in shares if 0 < share < 1), _USUALLY_ACCEPTED)
-        first, second = (_CutOff.accepting(share, risks) for risks in self._all.risks)
+        sizes = everyone.weights * (everyone.cases.sum() / everyone.weights.sum())  # weights are relative
+        wanted = share * sizes.sum() if self._is_weighted else round(share * sizes.sum())
+        first, second = (_CutOff.accepting(wanted, risks, sizes) for risks in everyone.risks)
 
         def gains(rows: _Scored) -> Floats:
-            return second.accepted(rows.risks[1]) - first.accepted(rows.risks[0])
+            return np.round(second.accepted(rows.risks[1]) - first.accepted(rows.risks[0]), 12)
 
         known = self._labelled
         return Swaps(
             share,
-            float(gains(self._all).clip(min=0).sum()),
+            float(gains(everyone).clip(min=0) @ sizes),
             self._switched(lambda rows: gains(rows).clip(min=0)),
             self._switched(lambda rows: -gains(rows).clip(max=0)),
             (known.rate(first.accepted(known.risks[0])), known.rate(second.accepted(known.risks[1]))),
@@ -315,18 +345,23 @@ class _Comparison:
 
     def _areas(self, names: Sequence[str]) -> tuple[tuple[float, float] | None, list[str]]:
         from rulec.evaluation.ranking import auc_gap, discrimination
+        from rulec.tables.weights import Counts
 
-        is_event = self._labelled.is_event
-        first, second = (discrimination(risks, is_event) if len(risks) else None for risks in self._labelled.risks)
+        known = self._labelled
+        weights = known.weights.view(Counts) if self._are_counts else known.weights
+        first, second = (
+            discrimination(risks, known.is_event, weights) if len(risks) else None for risks in known.risks
+        )
         if first is None or second is None:
             return None, []
         table = [["", "AUC", "Gini", "KS"]] + [
             [f"  {name}", *(f"{measure.value:.3f}" for measure in (ranked.auc, ranked.gini, ranked.ks))]
             for name, ranked in zip(names, (first, second), strict=True)
         ]
-        gap = auc_gap(second, first, is_event)
+        gap = auc_gap(second, first, known.is_event, weights)
         interval = " (95% interval {:+.3f} to {:+.3f})".format(*gap.interval) if gap.interval else ""
-        title = f"On {counted(len(is_event), 'row')} with an outcome, the AUC changes by {gap.value:+.3f}{interval}."
+        rows = counted(int(known.cases.sum()), "row")
+        title = f"On {rows} with an outcome, the AUC changes by {gap.value:+.3f}{interval}."
         return (first.auc.value, second.auc.value), [title, columns_text(table, left=1)]
 
     def _swap_lines(self, swaps: Swaps, names: Sequence[str]) -> Iterator[str]:
@@ -337,18 +372,15 @@ class _Comparison:
         if None not in swaps.rates:
             was, now = (share_text(rate or 0.0, ".2%") for rate in swaps.rates)
             yield f"  Among the accepted, the share of {cell_text(self._positive)} goes from {was} to {now}."
-        if max(len(swaps.swapped_in.rows), len(swaps.swapped_out.rows)) > count > 0:
+        listed = max(self._all.cases[side.rows].sum() for side in (swaps.swapped_in, swaps.swapped_out))
+        if listed > count > 0 and not self._is_weighted:
             yield "  Rows that tie at a cut-off count in part."
 
     def _changes_text(self, changes: Any, name: str) -> str:
-        of_all = f"{counted(len(self._all.is_event), 'row')} in {self._table}"
+        of_all = f"{counted(changes.attrs['rows'], 'row')} in {self._table}"
         headline = f"{int(changes['rows'].sum()):,} of {of_all} change their {name}."
-        if (
-            name == "prediction"
-            and len(changes) > _CHANGES_SHOWN
-            and not self._programs[0].target.classes
-            and all(program.combine for program in self._programs)
-        ):
+        are_amounts = all(program.combine and not program.target.classes for program in self._programs)
+        if name == "prediction" and are_amounts and len(changes) > _CHANGES_SHOWN:
             moves = changes["to"] - changes["from"]
             mean = np.average(moves, weights=changes["rows"])
             return f"{headline} They move by {moves.min():+.4g} to {moves.max():+.4g}, and by {mean:+.4g} on average."
@@ -357,7 +389,9 @@ class _Comparison:
             rate = "".join(share_text(rate, ".1%") for rate in rates if rate == rate)
             rows.append([f"  {value_text(was)}", _rule_cell(old), value_text(now), _rule_cell(new), f"{count:,}", rate])
         rows = without_empty_columns(rows)  # a card has no deciding rule
-        return headline + ("\n" + columns_text(rows, left=rows[0].index("rows")) if rows else "")
+        table = [columns_text(rows, left=rows[0].index("rows"))] if rows else []
+        rest = [f"  and {len(changes) - _CHANGES_SHOWN:,} more moves"] if len(changes) > _CHANGES_SHOWN else []
+        return "\n".join([headline, *table, *rest])
 
     def _rows_text(self, switched: Switched, count: int) -> str:
         share = None if switched.rate is None else share_text(switched.rate, ".1%")
@@ -391,17 +425,18 @@ def _rule_cell(rule_id: Any) -> str:
     return name_text(rule_id) if isinstance(rule_id, str) else ""
 
 
-def _risks(answers: Answers, positive: Label) -> Floats | None:
-    """What ranks the rows, the riskiest highest. None if the rules give only classes."""
+def _risks(answers: Answers, positive: Label | None) -> Floats:
+    """What ranks the rows, the riskiest highest. NaN if the rules give only classes, or there is no event."""
     program = answers.program
-    if program.card and answers.points is not None:
-        is_turned = program.card.flagged not in (None, positive)
-        return np.asarray(answers.points * (1.0 if program.card.rising != is_turned else -1.0))
-    if answers.probabilities is not None:
-        return answers.probabilities[:, program.target.classes.index(positive)]
-    if answers.scores is not None and answers.scores.shape[1] == 1:
-        return answers.scores[:, 0] * (1.0 if program.target.classes[1] == positive else -1.0)
-    return None
+    if positive is not None:
+        if program.card and answers.points is not None:
+            is_turned = program.card.flagged not in (None, positive)
+            return np.asarray(answers.points * (1.0 if program.card.rising != is_turned else -1.0))
+        if answers.probabilities is not None:
+            return answers.probabilities[:, program.target.classes.index(positive)]
+        if answers.scores is not None and answers.scores.shape[1] == 1:
+            return answers.scores[:, 0] * (1.0 if program.target.classes[1] == positive else -1.0)
+    return np.full(answers.count, np.nan)
 
 
 @dataclass(frozen=True)
@@ -412,11 +447,11 @@ class _CutOff:
     of_ties: float
 
     @classmethod
-    def accepting(cls, share: float, risks: Floats) -> "_CutOff":
-        levels, counts = np.unique(risks, return_counts=True)
-        wanted = round(share * len(risks))
-        at = int(np.searchsorted(counts.cumsum(), wanted))
-        return cls(float(levels[at]), float((wanted - counts[:at].sum()) / counts[at]))
+    def accepting(cls, wanted: float, risks: Floats, sizes: Floats) -> "_CutOff":
+        levels, rank = np.unique(risks[sizes > 0], return_inverse=True)
+        totals = np.bincount(rank, sizes[sizes > 0])
+        at = int(np.searchsorted(totals.cumsum()[:-1], wanted))
+        return cls(float(levels[at]), float((wanted - totals[:at].sum()) / totals[at]))
 
     def accepted(self, risks: Floats) -> Floats:
         return np.where(risks == self.risk, self.of_ties, risks < self.risk)
