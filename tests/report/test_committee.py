@@ -74,7 +74,7 @@ def test_files_with_groups_and_rows_that_have_no_outcome_yet(report, tmp_path):
     assert "Of these, 10 have no value of risk yet" in page.text
     assert "Of these, 20 have no value of risk yet" in page.text
     assert page.row("quality", "All classes")[0][0] == "90"
-    assert page.row("drift", "young")[0][1:] == ["20", "20.0%", "50.0%", "▲ +30.0", "75.0%", "–", "–", "+29.7"]
+    assert page.row("drift", "young")[0][1:] == ["20", "20.0%", "50.0%", "▲ +30.0", "75.0%", "–", "–", "+21.4"]
     assert page.row("drift", "Actual rate of bad")[0][:2] == ["27.8%", "50.0%"]
     assert f"(PSI) of the rules is {0.3 * np.log(2.5) - 0.3 * np.log(5 / 8):.3f}: the change is large" in page.text
     assert "share predicted as bad rose from 20.0% to 50.0%" in page.text

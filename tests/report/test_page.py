@@ -62,10 +62,10 @@ def test_a_list_beside_its_model(report):
 def test_newer_data(report):
     newer = pd.DataFrame({"age": [1.0] * 60 + [70.0] * 40, "home": "rent"})
     page = report(LIST, X, Y, X_newer=newer, y_newer=["good"] * 100)
-    assert page.row("drift", "young")[0][1:] == ["60", "20.0%", "60.0%", "▲ +40.0", "75.0%", "0.0%", "▼ −75.0", "+39.6"]
+    assert page.row("drift", "young")[0][1:] == ["60", "20.0%", "60.0%", "▲ +40.0", "75.0%", "0.0%", "▼ −75.0", "+28.5"]
     assert page.row("drift", "never")[0][1:] == ["0", "0.0%", "0.0%", "0.0", "–", "–", "–", "0.0"]
     [default] = report(LIST, X, Y, X_newer=newer).row("drift", "default")
-    assert default == ["otherwise", "40", "80.0%", "40.0%", "▼ −40.0", "−4.0"]
+    assert default == ["otherwise", "40", "80.0%", "40.0%", "▼ −40.0", "+7.1"]
 
 
 @pytest.mark.filterwarnings("ignore:the model has no column names")

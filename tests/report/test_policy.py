@@ -55,7 +55,8 @@ def test_each_band_has_its_share_rate_and_effect_then_and_now(page):
     assert band[:4] == ["bureau is the code -1 (No credit file)", str(now.sum()), percent(was), percent(now)]
     assert band[4].startswith("▲ +")
     assert band[5:7] == [percent(is_bad(OLD[was])), percent(is_bad(NEW[now]))]
-    assert band[8] == f"−{30 * (now.mean() - was.mean()):.2f}"
+    usual = np.select([was, OLD.bureau <= 590], [-30, -45]).mean()
+    assert band[8] == f"−{(30 + usual) * (now.mean() - was.mean()):.2f}"
     assert f"bureau is the code -1 (No credit file) rose from {percent(was)} to {percent(now)}" in page.text
     effects = [
         float(row[-1].replace("−", "-")) for row in page.rows["drift"] if len(row) == 10 and row[-1][-1].isdigit()
@@ -151,12 +152,32 @@ def test_measure_follows_formulas_and_codes():
     assert in_order.event_rate["high"] == pytest.approx(is_bad(OLD[OLD.debt / OLD.income > 0.4]).mean())
 
 
+def test_counts_give_the_page_of_the_repeated_rows(report):
+    old, new = (rows[:150].assign(n=np.arange(150) % 5) for rows in (OLD, NEW))
+    options = {"y_newer": "outcome", "group": "income"}
+    grouped = report(POLICY, old, "outcome", X_newer=new, counts="n", **options)
+    old, new = (rows.loc[rows.index.repeat(rows.n)] for rows in (old, new))
+    assert grouped.rows == report(POLICY, old, "outcome", X_newer=new, **options).rows
+    assert "Measured on 300 rows" in grouped.text
+
+
+def test_groups_are_compared_on_each_decision(report):
+    actions = rulec.predict(rulec.parse(POLICY), OLD[:400])["action"][OLD.grade[:400] == "A"]
+    shares = report(POLICY, OLD[:400], "outcome", group="grade").row("groups", "A")[1]
+    assert [cell.split()[0] for cell in shares] == [percent(actions == one) for one in ("decline", "refer", "accept")]
+
+
+def test_a_code_that_shares_a_band_shows_its_own_reason(report):
+    card = POLICY.replace("  no_file: if bureau in {-1} then -30\n", "").replace("590 or missing", "590 or in {-1}")
+    assert "Reason for the code -1: No credit file" in report(card, OLD[:50], "outcome").row("rules", "low")[0][0]
+
+
 def test_terms_without_a_list(report):
     richer = NEW.assign(income=NEW.income + 500)
     page = report(ADDITIVE, OLD, "outcome", X_newer=richer, y_newer="outcome")
     assert "An additive model of 2 terms" in page.text
     assert page.row("rules", "income Reason: Low income") == [["+0.0005", "3,000", "counts as 2,500"]]
-    assert f"moves the mean score by +{0.0005 * (richer.income.mean() - OLD.income.mean()):.4g}" in page.text
+    assert f"moves the mean score by +{0.0005 * (richer.income.mean() - OLD.income.mean()):.3f}" in page.text
     assert f"its mean rose from {OLD.income.mean():,.0f} to {richer.income.mean():,.0f}" in page.text
     risk = rulec.parse(ADDITIVE).predict_proba(OLD)[:, 0]
     lines = page.rows["cutoffs"][2:]

@@ -117,14 +117,10 @@ def report(
         y = name if data.target is None else data.target
         counts = rows.weights if isinstance(rows.weights, Counts) and rows.labelled.all() else None
         is_training = learned_from(program, X, y, rows.labels, counts, reading)
-        grouping = None if asked.group is None else read_grouping(X, asked.group, reading)
-        if grouping and len(grouping.codes) != rows.table.row_count:
-            raise RulecError(
-                f"the table has {counted(rows.table.row_count, 'row')}, but group has {len(grouping.codes):,}"
-            )
-        newer = (
-            None if asked.X_newer is None else _newer(program, replace(asked, date=date), name, data.weights, reading)
-        )
+        grouping = None if asked.group is None else _grouping(rows, X, asked.group, reading)
+        newer = None
+        if asked.X_newer is not None:
+            newer = _newer(program, replace(asked, date=date), name, data.weights, reading)
     verification = None
     if targets:
         checked = list(islice(plain_rows(program, [rows.table]), MOST_DATA_ROWS))
@@ -154,16 +150,25 @@ def read_grouping(X: Any, group: Any, reading: Reading, y: Any = None, target: T
 
     With `y`, the name of a file's column that holds the `target`, only the rows that have a value there count.
     """
+    return groups_by_value(*_group_values(X, group, reading, replace(target, name=y) if target and y else None))
+
+
+def _grouping(rows: Cohort, X: Any, group: Any, reading: Reading) -> Grouping:
+    column, values = _group_values(X, group, reading)
+    if len(values) != rows.table.row_count:
+        raise RulecError(f"the table has {counted(rows.table.row_count, 'row')}, but group has {len(values):,}")
+    return groups_by_value(column, values, rows.weights)
+
+
+def _group_values(X: Any, group: Any, reading: Reading, goal: Target | None = None) -> tuple[str, NDArray[Any]]:
     column = group if isinstance(group, str) else str(getattr(group, "name", None) or "group")
     if isinstance(group, str) and is_path(X):
-        goal = replace(target, name=y) if target and y else None
         with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gives them
             parts = [
                 part for batch in stream_declared(Path(X), [], reading, goal, [group]) for part in batch.kept.values()
             ]
-        values = np.concatenate([np.array([*part.levels, None], object)[part.codes] for part in parts])
-        return groups_by_value(column, values)
-    return groups_by_value(column, np.asarray(values_of(X, group), object).ravel())
+        return column, np.concatenate([np.array([*part.levels, None], object)[part.codes] for part in parts])
+    return column, np.asarray(values_of(X, group), object).ravel()
 
 
 def _date_column(program: Program, tables: Sequence[Any], reading: Reading) -> str | None:
@@ -180,7 +185,8 @@ def _dated(rows: Cohort, program: Program, X: Any, column: str | None, reading: 
     feature = program.variables.get(column, Feature(column, Kind.TIMESTAMP))
     if not feature.kind.is_date:
         raise RulecError(f"date must name a column of dates, but the rules have {column!r} as a {feature.kind}")
-    dates = declared_table(read_rows(X, [feature], reading).table, [feature]).values[0]
+    with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gives them
+        dates = declared_table(read_rows(X, [feature], reading).table, [feature]).values[0]
     if np.isnan(dates).all():
         raise RulecError(f"column {column!r} holds no dates")
     return replace(rows, dates=dates)

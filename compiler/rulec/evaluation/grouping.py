@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rulec.evaluation.metrics import Floats
 from rulec.evaluation.ranking import equal_bands
 from rulec.evaluation.segments import Grouping
+from rulec.tables.weights import Weights
 from rulec_runtime.dates import as_datetimes
 from rulec_runtime.errors import RulecError
 from rulec_runtime.text import number_text
@@ -22,13 +23,14 @@ _USUAL_PERIODS = {"month": 12, "quarter": 20}  # beyond so many, the next longer
 _MOST_PERIODS = 120
 
 
-def groups_by_value(column: str, values: NDArray[Any]) -> Grouping:
+def groups_by_value(column: str, values: NDArray[Any], weights: Weights = None) -> Grouping:
     """Many numbers are cut into quarters, whose names leave out the extremes, as those are single rows' values."""
     codes, found = pd.factorize(pd.Series(values))
     texts = [number_text(value) if isinstance(value, float) else str(value) for value in found]
     numbers = np.asarray(pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce"), np.float64)
     if len(found) > _MOST_NUMBERS_AS_GROUPS and not np.isnan(numbers).any():
-        ends = equal_bands(numbers[codes[codes >= 0]], _BANDS_OF_NUMBERS)[:-1]
+        sizes = np.bincount(codes + 1, weights)[1:].astype(np.float64)
+        ends = equal_bands(numbers, _BANDS_OF_NUMBERS, sizes)[:-1]
         places = np.searchsorted(ends, numbers)
         above = ["", *(f"above {number_text(end)}" for end in ends)]
         up_to = [*(f"up to {number_text(end)}" for end in ends), ""]

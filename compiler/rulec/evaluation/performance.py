@@ -1,6 +1,6 @@
 """What `rulec.evaluate` gives: a program's figures as a whole, by class, by rule and by decision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from rulec.evaluation.levels import in_classes_of
 from rulec.evaluation.measures import ProgramTally
 from rulec.evaluation.metrics import ClassQuality, Quality, headline
 from rulec.tables.files import Dataset
+from rulec.tables.weights import Counts
 from rulec_runtime.batch import evaluate
 from rulec_runtime.ir import Program, Sum
 from rulec_runtime.text import counted, name_text, plain_text, value_text
@@ -30,6 +31,7 @@ _METRICS = {
     "rmse": "RMSE",
     "mae": "MAE",
 }
+_STYLES: dict[str, Callable[[float], str]] = {"rows": "{:,.0f}".format, "weight": amount_text, "mean": amount_text}
 
 
 class Metrics:
@@ -125,7 +127,15 @@ class Evaluation(Printable, Metrics):
     def _overall_lines(self) -> list[list[str]]:
         predictors = {"rules": self, **({"model": self.model} if self.model else {})}
         spelled = figure_text if self._program.target.classes else amount_text
-        lines = [[f"On {counted(self.rows, 'row')}", *predictors]]
+        weights = self._data.weights
+        how = (
+            ""
+            if weights is None
+            else f" of {weights.sum():,.0f} cases"
+            if isinstance(weights, Counts)
+            else ", weighted"
+        )
+        lines = [[f"On {counted(self.rows, 'row')}{how}", *predictors]]
         for name, words in _METRICS.items():
             values = [getattr(metrics, name) for metrics in predictors.values()]
             if any(value is not None for value in values):
@@ -139,24 +149,22 @@ class Evaluation(Printable, Metrics):
     def _class_lines(self) -> list[list[str]]:
         if self.by_class.empty:
             return []
-        lines = [["By class", *self.by_class.columns]]
-        for label, figures in zip(self._program.target.classes, self.by_class.to_dict("records"), strict=True):
-            lines.append([f"  {plain_text(label)}", *map(_cell, figures.items())])
-        return lines
+        labels = [f"  {plain_text(label)}" for label in self._program.target.classes]
+        return self._table("By class", labels, self.by_class)
 
     def _decision_lines(self) -> Iterator[list[list[str]]]:
         for name, frame in self.by_decision.groupby("decision", sort=False):
-            columns = list(frame.columns[3:])
-            titles = list(columns)
-            if "event_rate" in titles and self.event is not None:
-                titles[-1] = f"rate of {value_text(self.event)}"
-            lines = [[f"Decision {name_text(str(name))}", *titles]]
-            for row in frame.to_dict("records"):
-                label = value_text(row["outcome"]) if row["rule_id"] is None else f"  {name_text(row['rule_id'])}"
-                lines.append([f"  {label}", *(_cell((column, row[column])) for column in columns)])
-            yield lines
+            labels = [
+                f"  {value_text(outcome)}" if rule_id is None else f"    {name_text(rule_id)}"
+                for outcome, rule_id in zip(frame["outcome"], frame["rule_id"], strict=True)
+            ]
+            yield self._table(f"Decision {name_text(str(name))}", labels, frame.iloc[:, 3:])
 
-
-def _cell(figure: tuple[Any, float]) -> str:
-    name, value = figure
-    return f"{value:,.0f}" if name == "rows" else amount_text(value) if name == "mean" else figure_text(value)
+    def _table(self, title: str, labels: list[str], frame: pd.DataFrame) -> list[list[str]]:
+        weights = self._data.weights
+        if weights is not None and not isinstance(weights, Counts):
+            frame = frame.rename(columns={"rows": "weight"})
+        if self.event is not None:
+            frame = frame.rename(columns={"event_rate": f"rate of {value_text(self.event)}"})
+        columns = [[name, *map(_STYLES.get(name, figure_text), frame[name])] for name in frame.columns]
+        return [list(line) for line in zip([title, *labels], *columns, strict=True)]

@@ -67,6 +67,8 @@ def auc_gap(
 
 def equal_bands(values: NDArray[Any], count: int, weights: Weights = None) -> NDArray[Any]:
     """The upper ends of at most `count` bands of about equal size. Equal values share a band."""
+    if weights is not None and weights.any():
+        values, weights = values[weights > 0], weights[weights > 0]
     levels, rank = np.unique(values, return_inverse=True)
     if len(levels) <= count:
         return levels

@@ -21,7 +21,7 @@ from rulec.evaluation.ranking import Discrimination, discrimination
 from rulec.tables.frames import declared_table
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table
-from rulec.tables.weights import Counts, Weights, effective_rows
+from rulec.tables.weights import Counts, Weights, cases_per_row, effective_rows
 from rulec_runtime.batch import Answers, evaluate, rule_masks
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Outcome, Program, Vote
@@ -64,7 +64,9 @@ class Cohort:
 
 @dataclass(frozen=True)
 class Segment:
-    """Some of the rows. What needs an outcome rests on the `labelled` ones. If it `is_thin`, figures are withheld.
+    """Some of the rows, or the cases that they stand for.
+
+    What needs an outcome rests on the `labelled` ones. If it `is_thin`, figures are withheld.
 
     For classes, `actual` is the rate of the event, `stated` the mean probability that the rules give it, `flagged` the
     share predicted as it, and `error` the share that is wrong. For a regression they are the mean outcome, the mean
@@ -106,6 +108,8 @@ class Scored:
         self.cohort = cohort
         self.table = cohort.table
         self.weights = cohort.weights
+        self.cases = cases_per_row(self.table.row_count, self.weights)
+        self.is_weighted = self.weights is not None and not isinstance(self.weights, Counts)
         self.labelled = cohort.labelled
         self.everyone: Positions = np.arange(self.table.row_count)
         self.known: Positions = np.flatnonzero(self.labelled)
@@ -119,8 +123,9 @@ class Scored:
         self.imitated = self.model_predictions if imitates else None
         self.event = None
         if classes := program.target.classes:
-            seen = self.truth[self.known] if len(self.known) else self.predictions
-            self.event = event_of(program, event, np.bincount(seen, minlength=len(classes)))
+            rows = self.known if len(self.known) else self.everyone
+            seen = (self.truth if len(self.known) else self.predictions)[rows]
+            self.event = event_of(program, event, np.bincount(seen, self.cases[rows], len(classes)))
         self.risk = self._of_event(self.answers.probabilities)
         self.model_risk = self._of_event(None if of_model is None else of_model[1])
         self._by_rule: dict[int, list[Segment]] = {}
@@ -159,11 +164,15 @@ class Scored:
         pairs = zip(self.program.decisions, self.answers.decided, strict=True)
         return [self.segments(chosen, len(decision.all_rules)) for decision, chosen in pairs]
 
-    def by_outcome(self, decision: int) -> dict[Outcome, Segment]:
+    def outcomes(self, decision: int) -> tuple[list[Outcome], Positions]:
+        """Those that a decision can give, and the position of each row's among them."""
         outcomes = [rule.outcome for rule in self.program.decisions[decision].all_rules]
         distinct = list(dict.fromkeys(outcomes))
-        codes = np.array(list(map(distinct.index, outcomes)))[self.answers.decided[decision]]
-        return dict(zip(distinct, self.segments(codes, len(distinct)), strict=True))
+        return distinct, np.array(list(map(distinct.index, outcomes)))[self.answers.decided[decision]]
+
+    def by_outcome(self, decision: int) -> dict[Outcome, Segment]:
+        outcomes, codes = self.outcomes(decision)
+        return dict(zip(outcomes, self.segments(codes, len(outcomes)), strict=True))
 
     def by_rule(self, position: int = 0) -> list[Segment]:
         """The rows that each rule of a list decides, or votes on. The default comes last."""
@@ -190,16 +199,18 @@ class Scored:
             flagged = self._share(rows, said[rows] == self.event)
             stated = None if self.risk is None else self.mean_among(rows, self.risk)
             actual = self._share(known, self.truth[known] == self.event)
-        is_thin = len(rows) > 0 and not self.are_enough(known if len(known) else rows)
+        count, labelled = self.count(rows), self.count(known)
+        is_thin = count > 0 and not self.are_enough(known if labelled else rows)
         error = self.error_among(known, said, self.truth)
         from_model = None if self.imitated is None else self.error_among(rows, said, self.imitated)
-        return Segment(len(rows), len(known), is_thin, self.part(rows), flagged, stated, actual, error, from_model)
+        return Segment(count, labelled, is_thin, self.part(rows), flagged, stated, actual, error, from_model)
+
+    def count(self, rows: NDArray[Any]) -> int:
+        return int(self.cases[rows].sum())
 
     def are_enough(self, rows: Positions) -> bool:
-        weights = self.weights_of(rows)
-        if weights is None:
-            return len(rows) >= FEW_ROWS
-        return bool((weights.sum() if isinstance(weights, Counts) else np.count_nonzero(weights)) >= FEW_ROWS)
+        weights = self.weights_of(rows) if self.is_weighted else None
+        return bool((self.count(rows) if weights is None else np.count_nonzero(weights)) >= FEW_ROWS)
 
     def part(self, rows: Positions) -> Estimate | None:
         """Their share of all the rows. Like their number, it tells nothing about them, and is never withheld."""

@@ -13,7 +13,7 @@ from scipy.special import chdtri
 from rulec.evaluation.ranking import equal_bands
 from rulec.tables.table import Table
 from rulec.tables.weights import Weights, effective_rows
-from rulec_runtime.ir import Bound, Feature, Kind, Label, Members, Missing, Program, Range, Test
+from rulec_runtime.ir import Bound, Feature, Kind, Label, Members, Missing, Program, Range, Sum, Test
 
 MODERATE, LARGE = 0.1, 0.25
 """The trade's marks on the index."""
@@ -100,6 +100,8 @@ def column_bands(program: Program, feature: Feature, earlier: Table, weights: We
     ranges = [test for test in tests if isinstance(test, Range)]
     uppers = [test.upper for test in ranges if test.upper]
     uppers += [_other_side(test.lower) for test in ranges if test.lower]
+    if isinstance(program.combine, Sum) and not program.card:  # a booster writes 538.5 as 538.5000000000001
+        uppers = [replace(end, value=float(f"{end.value:.14g}")) if end.closed else end for end in uppers]
     ends = sorted(set(uppers), key=_last_value)
     if not 0 < len(ends) <= _MOST_THRESHOLDS or any(term.feature == name for term in program.terms):
         tenths = _tenths(earlier.amounts(earlier.position[name]), weights)
@@ -147,9 +149,9 @@ def _last_value(upper: Bound) -> float:
     return upper.value if upper.closed else float(np.nextafter(upper.value, -np.inf))
 
 
-def category_rows(table: Table, name: str, without: Collection[Label] = ()) -> dict[Label, int]:
+def category_rows(table: Table, name: str, cases: NDArray[Any], without: Collection[Label] = ()) -> dict[Label, int]:
     """The rows of each category that occurs, the most common first."""
     position = table.position[name]
-    counts = np.bincount(table.codes(position) + 1, minlength=len(table.levels[position]) + 1)[1:].tolist()
+    counts = np.bincount(table.codes(position) + 1, cases, len(table.levels[position]) + 1)[1:].astype(int).tolist()
     found = [pair for pair in zip(table.levels[position], counts, strict=True) if pair[1] and pair[0] not in without]
     return dict(sorted(found, key=lambda pair: -pair[1]))

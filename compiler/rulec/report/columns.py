@@ -94,10 +94,10 @@ def column_faults(scored: Scored, before: Scored | None = None) -> Iterator[tupl
             yield name, "gone blank", f"column {visible(name)} is blank in {rise}."
         if not is_categorical or not (before or name in seen):
             continue
-        known = {*seen.get(name, ()), *(category_rows(before.columns, name) if before else ())}
+        known = {*seen.get(name, ()), *(category_rows(before.columns, name, before.cases) if before else ())}
         known.update(*(test.members for test in tests_on(scored.program, name) if isinstance(test, Members)))
-        if unseen := category_rows(table, name, known):
-            yield name, "new categories", _unseen_words(name, unseen, known, table.row_count)
+        if unseen := category_rows(table, name, scored.cases, known):
+            yield name, "new categories", _unseen_words(name, unseen, known, scored.whole.rows)
 
 
 def _unseen_words(name: str, unseen: dict[Label, int], known: set[Label], total: int) -> str:

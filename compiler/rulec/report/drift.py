@@ -229,13 +229,19 @@ class Drift:
     def effect_words(self, effect: float | None) -> str | None:
         if effect is None:
             return None
-        return change_words(effect, "{:,.2f}".format if self.score_style is tenths else self.score_style)
+        return change_words(effect, percent if self.score_style is percent else f"{{:,.{self._decimals}f}}".format)
+
+    @cached_property
+    def _decimals(self) -> int:
+        """Of an effect: about a thousandth of the spread of the score."""
+        scores = _scores(self.before)
+        spread = np.ptp(self.before.predictions if scores is None else scores)
+        return 2 if self.score_style is tenths else int(np.clip(3 - np.floor(np.log10(spread or 1)), 0, 12))
 
     def _figures(self, scored: Scored) -> Iterator[tuple[str, Estimate | None, Style]]:
         whole = scored.whole
         target = self.program.target
-        if scored.answers.scores is not None and self.score_name:
-            scores = scored.answers.scores[:, 0] if scored.answers.points is None else scored.answers.points
+        if (scores := _scores(scored)) is not None and self.score_name:
             yield f"Mean {self.score_name}", scored.mean_among(scored.everyone, scores), self.score_style
         if not target.classes:
             yield "Mean prediction", whole.stated, amount
@@ -259,7 +265,9 @@ class Drift:
         old, new = self.before.reached[position], self.after.reached[position]
         effects = None
         if amounts is not None:
-            effects = amounts * (_shares(self.after, new, len(amounts)) - _shares(self.before, old, len(amounts)))
+            # Counted from 0, which is a card's worst band, that band would have no effect however much it grew.
+            was, now = _shares(self.before, old, len(amounts)), _shares(self.after, new, len(amounts))
+            effects = (amounts - amounts @ was) * (now - was)
         if isinstance(program.combine, Vote):  # its rules overlap
             index = None
         elif places or amounts is None:
@@ -385,7 +393,7 @@ def periods_of(scored: Scored, newer: Scored | None, period: str | None) -> Peri
             if source.are_enough(rows):
                 parts[f"{name}, newer" if name in parts else name] = source.on(source.cohort.take(rows))
             else:
-                withheld += len(rows) > 0
+                withheld += source.count(rows) > 0
     base, base_name = scored, "all the measured rows"
     if newer is None and parts:
         usual = np.median([part.whole.rows for part in parts.values()])
@@ -406,9 +414,9 @@ def _over_time(drifts: dict[str, Drift], position: int) -> tuple[str, str, list[
     lines: list[Line] = []
     for place, rule in enumerate(template.rules):
         tests = condition(first.program, rule.rule).tests if rule.rule else ()
-        cells: Cells = {
-            "Line": words(rule.title, tests[0][1] if len(tests) == 1 and is_additive(first.program) else "")
-        }
+        is_brief = len(tests) == 1 and is_additive(first.program)
+        note = " ".join(tests[0]).removeprefix(f"{template.title} ") if is_brief else ""
+        cells: Cells = {"Line": words(rule.title, note)}
         for name, shift in shifts.items():
             now = shift.rules[place]
             rate = _marked(now.rate) or "–" if len(drifts[name].after.known) else None
@@ -435,6 +443,11 @@ def _marked(shift: Shift) -> str | None:
 def _part_of_index(shift: Shift) -> float:
     old, new = (max(share.value if share else 0, 1e-4) for share in (shift.before, shift.after))
     return float((new - old) * np.log(new / old))
+
+
+def _scores(scored: Scored) -> NDArray[Any] | None:
+    answers = scored.answers
+    return answers.points if answers.points is not None or answers.scores is None else answers.scores[:, 0]
 
 
 def _shares(scored: Scored, positions: NDArray[Any], count: int) -> NDArray[np.float64]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulec.evaluation.intervals import Estimate, ratio
 from rulec.evaluation.segments import FEW_ROWS, Grouping, Positions, Scored, Segment, rows_by_value
-from rulec.report.sheets import Cell, Line, Sheet, bare, figure, sheet, size, words
-from rulec.report.wording import amount, percent, some_of, times, visible
+from rulec.report.sheets import Cell, Heading, Line, Sheet, bare, figure, sheet, size, words
+from rulec.report.wording import amount, outcome_words, percent, some_of, times, visible
 from rulec_runtime.text import counted
 
 _FOUR_FIFTHS = 0.8
@@ -47,15 +48,25 @@ class Groups:
             self.measure = "mean prediction"
         members = list(zip(grouping.names, rows_by_value(grouping.codes, len(grouping.names)), strict=True))
         self._groups = [self._group(visible(name), rows) for name, rows in members if scored.are_enough(rows)]
-        self._small = [rows for _, rows in members if len(rows) and not scored.are_enough(rows)]
+        self._small = [rows for _, rows in members if scored.count(rows) and not scored.are_enough(rows)]
         self._pooled = np.concatenate([scored.everyone[:0], *self._small])
-        self.reference = max(self._groups, key=lambda group: len(group.rows), default=None)
+        self.reference = max(self._groups, key=lambda group: group.whole.rows, default=None)
 
     def sheet(self) -> Sheet | None:
-        lines = list(map(self._line, self._groups))
-        if self._scored.are_enough(self._pooled):
-            lines.append(self._line(self._group(f"({len(self._small):,} small groups)", self._pooled)))
-        return sheet(lines)
+        return sheet(map(self._line, self._shown()))
+
+    def decisions_sheet(self) -> Sheet | None:
+        """A knock-out can fall unevenly where the model does not."""
+        return sheet(
+            {
+                self.column: words(group.name),
+                **{
+                    heading: figure(self._scored.share_among(group.rows, gets), percent)
+                    for heading, gets in self._outcomes()
+                },
+            }
+            for group in (self._shown() if self._scored.program.decisions else ())
+        )
 
     def withheld(self) -> str:
         if not self._small:
@@ -90,6 +101,17 @@ class Groups:
             yield f"What the rules state does not come true where {self.column} is {some_of(off, _NAMES_SHOWN)}."
         if self._small:
             yield self.withheld()
+
+    def _shown(self) -> list[Group]:
+        if not self._scored.are_enough(self._pooled):
+            return self._groups
+        return [*self._groups, self._group(f"({len(self._small):,} small groups)", self._pooled)]
+
+    def _outcomes(self) -> Iterator[tuple[Heading, NDArray[np.bool_]]]:
+        for position, decision in enumerate(self._scored.program.decisions):
+            outcomes, codes = self._scored.outcomes(position)
+            for code, outcome in enumerate(outcomes):
+                yield (f"Share with {visible(decision.name)}", outcome_words(outcome)), codes == code
 
     def _extremes(self) -> tuple[Group, Group] | None:
         """The highest and the lowest. If one is the reference it comes second, so that the table has the same ratio."""

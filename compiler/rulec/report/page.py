@@ -205,13 +205,11 @@ def _plots(program: Program, scored: Scored | None, parts: dict[str, Any]) -> di
     if scored is None:
         return drawn
     if program.combine is None:
-        drawn["flow"] = plots.flow(program, scored.by_rule(), scored.weights is not None)
+        drawn["flow"] = plots.flow(program, scored.by_rule(), scored.is_weighted)
     elif isinstance(program.combine, Vote):
-        drawn["flow"] = plots.votes(scored.votes)
+        drawn["flow"] = plots.votes(scored.votes, scored.cases)
     if parts["risk"]:
         drawn["calibration"] = plots.calibration(parts["risk"].bands)
     if not program.target.classes and scored.are_enough(scored.known):
-        errors = scored.truth - scored.predictions
-        bands = labelled_bands(scored, scored.predictions)
-        drawn["residuals"] = plots.residuals([(scored.predictions[rows].mean(), errors[rows]) for rows in bands])
+        drawn["residuals"] = plots.residuals(scored, labelled_bands(scored, scored.predictions))
     return drawn

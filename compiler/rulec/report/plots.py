@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from rulec.evaluation.segments import Segment
+from rulec.evaluation.segments import Positions, Scored, Segment
 from rulec.report.wording import amount, outcome_words, visible
 from rulec_runtime.ir import Curve, Program
 
@@ -71,10 +71,11 @@ def flow(program: Program, segments: Sequence[Segment], is_weighted: bool) -> Ma
     return _svg(title, 0.9 + _BAR_HEIGHT * len(rules), bars) if len(rules) <= _MOST_BARS else _svg(title, 3, line)
 
 
-def votes(cast: NDArray[np.intp]) -> Markup:
+def votes(cast: NDArray[np.intp], cases: NDArray[np.float64]) -> Markup:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        axes.bar(*np.unique(cast, return_counts=True), color=_BLUE)
+        levels, rank = np.unique(cast, return_inverse=True)
+        axes.bar(levels, np.bincount(rank, cases), color=_BLUE)
         axes.set(xlabel="rules that vote on a row", ylabel="rows")
         _whole_numbers(axes.xaxis)
         _whole_numbers(axes.yaxis)
@@ -82,20 +83,27 @@ def votes(cast: NDArray[np.intp]) -> Markup:
     return _svg("How many rules vote on a row", 2.4, draw)
 
 
-def residuals(bands: Sequence[tuple[float, NDArray[Any]]]) -> Markup:
-    """Each band is a mean prediction and its rows' residuals. A dot for each row would give its outcome away."""
+def residuals(scored: Scored, bands: Sequence[Positions]) -> Markup:
+    """By bands of the prediction, as a dot for each row would give its outcome away."""
+    errors = scored.truth - scored.predictions
+
+    def summary(rows: Positions) -> list[Any]:
+        weights = np.ones(len(rows)) if scored.weights is None else np.asarray(scored.weights[rows])
+        order = np.argsort(errors[rows])
+        places = np.searchsorted(weights[order].cumsum() / weights.sum(), (0.1, 0.25, 0.75, 0.9))
+        means = (np.average(values[rows], weights=weights) for values in (scored.predictions, errors))
+        return [*means, *errors[rows][order][places]]
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         axes.locator_params(axis="x", nbins=5)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(lambda value, _: amount(value))
-        predicted = [prediction for prediction, _ in bands]
-        lowest, low, high, highest = np.array([np.quantile(errors, (0.1, 0.25, 0.75, 0.9)) for _, errors in bands]).T
+        predicted, means, lowest, low, high, highest = np.array(list(map(summary, bands))).T
         axes.axhline(0, color=_INK, linewidth=0.8)
         axes.vlines(predicted, lowest, highest, _GREY, linewidth=1, label="middle 80%")
         axes.vlines(predicted, low, high, _BLUE, linewidth=4, label="middle half")
-        axes.plot(predicted, [errors.mean() for _, errors in bands], "o", color=_ORANGE, markersize=5, label="mean")
+        axes.plot(predicted, means, "o", color=_ORANGE, markersize=5, label="mean")
         axes.set(xlabel="predicted", ylabel="actual minus predicted")
         figure.legend(loc="outside upper right", ncols=3, columnspacing=1)
 

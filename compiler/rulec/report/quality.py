@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulec.evaluation.counts import class_counts
-from rulec.evaluation.intervals import Estimate, mean, root_mean_square
+from rulec.evaluation.intervals import Estimate, mean, root_mean_square, share_of
 from rulec.evaluation.metrics import best_constant
 from rulec.evaluation.segments import Positions, Scored, rows_by_value
 from rulec.report.sheets import THIN, Cell, Line, Sheet, bare, figure, sheet, words
@@ -46,7 +46,8 @@ class Matrix:
 class Accuracy:
     """`overall` is the accuracy or the root mean squared error. The simplest guess always says `guess`.
 
-    `recalls` go by the position of the class, with the commonest first.
+    `recalls` go by the position of the class, with the commonest first. `mean_recall` is over all the classes that have
+    rows, however few.
     """
 
     overall: Comparison
@@ -54,12 +55,7 @@ class Accuracy:
     sheet: Sheet | None
     recalls: Mapping[int, Comparison] = field(default_factory=dict)
     matrices: Sequence[Matrix] = ()
-
-    @property
-    def mean_recall(self) -> Estimate | None:
-        """Over the classes that have enough rows for a figure."""
-        found = [recall.rules.value for recall in self.recalls.values() if recall.rules]
-        return Estimate(float(np.mean(found)), None) if found else None
+    mean_recall: Estimate | None = None
 
 
 def accuracy(scored: Scored, training: Labels | None, training_weights: Weights, model_title: str) -> Accuracy:
@@ -67,13 +63,10 @@ def accuracy(scored: Scored, training: Labels | None, training_weights: Weights,
     target = scored.program.target
     known = scored.known
     guessed = None
-    if len(known):
-        rows = (
-            (training, training_weights)
-            if training
-            else (Labels(target, scored.truth[known]), scored.weights_of(known))
-        )
-        guessed = best_constant(*rows)
+    if len(known) and training:
+        guessed = best_constant(training, training_weights)
+    elif len(known):
+        guessed = best_constant(Labels(target, scored.truth[known]), scored.weights_of(known))
     constant = None if guessed is None else np.full(len(scored.truth), guessed)
     imitated = scored.imitated
     if target.classes:
@@ -121,15 +114,15 @@ def _of_classes(
         return Comparison(rules, model, guess, None if agrees is None else scored.share_among(of_model, agrees))
 
     def line(name: str, found: Comparison, actual: Positions, predicted: Positions, of_model: Positions) -> Line:
-        remark = THIN if len(actual) and not found.rules else ""
+        remark = THIN if scored.count(actual) and not found.rules else ""
         return {
             "Class": words(name),
-            "Rows": Cell(f"{len(actual):,}", remark=remark) if len(known) else None,
+            "Rows": Cell(f"{scored.count(actual):,}", remark=remark) if len(known) else None,
             ("Share found", "Rules"): figure(found.rules, percent),
             ("Share found", model_title): figure(found.model, percent),
             ("Share found", "Majority guess"): bare(found.guess, percent),
             "Right when predicted": figure(scored.share_among(predicted, is_right), percent),
-            ("Fidelity", "Model’s rows"): None if imitated is None else f"{len(of_model):,}",
+            ("Fidelity", "Model’s rows"): None if imitated is None else f"{scored.count(of_model):,}",
             ("Fidelity", "Rules say the same"): figure(found.fidelity, percent),
         }
 
@@ -137,7 +130,7 @@ def _of_classes(
     by_model = rows_by_value(said if imitated is None else imitated, len(classes))
     order = list(range(len(classes)))
     if len(classes) > 2:
-        order.sort(key=lambda at: (-len(by_truth[at]), -len(by_model[at])))
+        order.sort(key=lambda at: (-scored.count(by_truth[at]), -scored.count(by_model[at])))
     overall = compared(known, scored.everyone)
     recalls = {at: compared(by_truth[at], by_model[at]) for at in order}
     lines = [line("All classes", overall, known, known[:0], scored.everyone)]
@@ -145,7 +138,9 @@ def _of_classes(
     sides = [("Actual", truth, known), *([] if imitated is None else [("Model", imitated, scored.everyone)])]
     matrices = [_matrix(scored, *side, order) for side in sides if scored.are_enough(side[2])]
     guess = None if constant is None else class_words(scored.program.target, classes[constant[0]])
-    return Accuracy(overall, guess, sheet(lines), recalls, matrices)
+    shares = [share.value for rows in by_truth if (share := share_of(is_right[rows], scored.weights_of(rows)))]
+    mean_recall = Estimate(float(np.mean(shares)), None) if overall.rules else None
+    return Accuracy(overall, guess, sheet(lines), recalls, matrices, mean_recall)
 
 
 def _matrix(scored: Scored, side: str, against: NDArray[Any], rows: Positions, order: list[int]) -> Matrix:

@@ -57,7 +57,7 @@ def risk_of(scored: Scored, model_title: str) -> Risk | None:
 
 def labelled_bands(scored: Scored, values: NDArray[Any]) -> list[Positions]:
     """The rows that have an outcome, in tenths from the highest value down. Too small a band joins the next."""
-    known = scored.known
+    known = scored.known if scored.weights is None else scored.known[scored.weights[scored.known] > 0]
     ends = equal_bands(values[known], _BANDS, scored.weights_of(known))
     bands: list[Positions] = []
     for places in reversed(rows_by_value(np.searchsorted(ends, values[known]), len(ends))):
@@ -77,7 +77,7 @@ def cutoffs_sheet(scored: Scored) -> Sheet | None:
     for title, is_flagged, is_present in _cutoffs(scored, scored.risk, present):
         are_enough = all(scored.are_enough(np.flatnonzero(side)) for side in (is_flagged, ~is_flagged))
         if is_present or (are_enough and not np.array_equal(is_flagged, present)):
-            lines[int(is_flagged.sum()), is_present] = _cutoff_line(scored, title, is_flagged, is_present)
+            lines[scored.count(is_flagged), is_present] = _cutoff_line(scored, title, is_flagged, is_present)
     return sheet(lines[key] for key in sorted(lines)) if len(lines) > 1 else None
 
 
@@ -131,13 +131,13 @@ def _cutoff_line(scored: Scored, title: str, is_flagged: NDArray[np.bool_], is_p
     known = scored.known
     is_event = scored.truth == scored.event
     sides = (known[is_flagged[known]], known[~is_flagged[known]])
-    is_thin = any(len(side) and not scored.are_enough(side) for side in sides)
+    is_thin = any(scored.count(side) and not scored.are_enough(side) for side in sides)
     # What is known of one side and of all rows would give the other side away.
     flagged, rest = (None if is_thin else scored.share_among(side, is_event) for side in sides)
     caught = None if is_thin else scored.share_among(known[is_event[known]], is_flagged)
     return {
         "Flag": words(title, remark=PRESENT if is_present else ""),
-        ("Flagged", "Rows"): Cell(f"{is_flagged.sum():,}", remark=THIN if is_thin else ""),
+        ("Flagged", "Rows"): Cell(f"{scored.count(is_flagged):,}", remark=THIN if is_thin else ""),
         ("Flagged", "Share"): bare(scored.part(np.flatnonzero(is_flagged)), percent),
         ("Flagged", "Event rate"): bare(flagged, percent),
         ("Flagged", "Events caught"): bare(caught, percent),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,7 +39,8 @@ from rulec.report.wording import (
 )
 from rulec_runtime.cards import points_of
 from rulec_runtime.ir import Card, Program, Rates, Rule, RuleList, Sum, Term, Vote
-from rulec_runtime.text import counted
+from rulec_runtime.reasons import against, shared_codes
+from rulec_runtime.text import counted, number_text
 from rulec_runtime.values import holds
 
 STALE, IDLE, MISSTATED = "stale", "no rows", "differs"
@@ -218,13 +219,18 @@ def _bands(
         evidence = weight_of_evidence(events, others)
         notes += [f"information value {score(evidence[1].sum())}"] if scored.whole.actual else []
 
+    codes = shared_codes(program, rule_list) if listed and against(program) else [[]] * len(listed)
+
     def line(place: int, entry: RuleEntry) -> Line:
         assert isinstance(entry.rule.outcome, tuple)
         added: Cells = {"Points": signed(entry.rule.outcome[0])}
         if not program.card:
             added = _by_score(program, "Adds", entry.rule.outcome, rule_list.slot)
         rest = "" if entry.rule.tests else _rest_words(program, rule_list)
-        cells = {"Band": words(visible(entry.rule.id)), "If": condition(program, entry.rule, rest), **added}
+        test = condition(program, entry.rule, rest)
+        told = [f"Reason for the code {number_text(code)}: {reason}" for code, reason in codes[place] if reason]
+        test = replace(test, note="\n".join(filter(None, (test.note, *told))))
+        cells = {"Band": words(visible(entry.rule.id)), "If": test, **added}
         cells |= _statistics(program, entry, measured)
         if evidence and entry.segment and entry.segment.actual:
             cells |= {(measured, "WoE"): score(evidence[0][place]), (measured, "IV"): score(evidence[1][place])}
