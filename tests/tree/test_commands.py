@@ -5,6 +5,8 @@ import shutil
 import socket
 import textwrap
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import rulec
@@ -127,3 +129,31 @@ def test_bad_input_is_refused_before_the_server_starts(cli, penguins_csv, taken_
     finished = cli("grow", penguins_csv, "--no-browser", "--port", taken_port, *flags)
     assert finished.status == 2
     assert message in finished.err
+
+
+def test_held_out_figures_and_saved_rows_follow_counts(tmp_path):
+    rows = pd.DataFrame({"x": [0, 0, 1, 1, 2], "y": list("ababa"), "n": [900, 100, 100, 900, 1]})
+    rows.to_csv(tmp_path / "grouped.csv", index=False)
+    study = Study(tmp_path / "grouped.csv", {"target": "y", "counts": "n"})
+    study.start(Settings())
+    study.session.finish()
+    assert study.session.tree.held_out.accuracy == pytest.approx(0.9, abs=0.04)
+    assert pd.read_csv(io.StringIO(study.rows_text())).groupby("row")["cases"].sum().tolist() == rows.n.tolist()
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("day < 2020-03-01", "day is a date"),
+        ("a/b > 1", "type ratio > 1"),
+        ("a + b > 1", "--derive 'value = a \\+ b'"),
+        ("home is rent or own", "type home in {rent, own}"),
+    ],
+)
+def test_a_derived_value_has_a_short_threshold_and_its_own_advice(typed, advice):
+    a, b = np.random.default_rng(0).integers(100, 999, (2, 90))
+    X = pd.DataFrame({"a": a, "b": b, "home": ["rent", "own", "boat"] * 30, "day": pd.date_range("2020", periods=90)})
+    session = rulec.TreeSession(X, a / b > 0.7, derive={"ratio": "a / b", "weekday": "weekday(day)"}, max_depth=1)
+    assert session.candidates[0].split == "ratio <= 0.7"
+    with pytest.raises(rulec.RulecError, match=advice):
+        session.split(typed)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rulec.api.options import Data, Learning, Request
 from rulec.api.provenance import signed, task_hash
@@ -32,7 +33,9 @@ from rulec.learners.tree.decisions import (
 from rulec.learners.tree.session import Session
 from rulec.learners.tree.views import HeldOut
 from rulec.tables.column_options import ColumnOptions
+from rulec.tables.files import Dataset
 from rulec.tables.reading import Reading
+from rulec.tables.weights import Counts
 from rulec.tables.writing import spreadsheet_safe
 from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -143,9 +146,12 @@ class Study:
         target = self.task.target
         program = session.tree.program
         parts = []
-        sides = {"training": (self.task.rows, self.task.goal)} | ({"held out": self.held_out} if self.held_out else {})
-        for (part, (table, labels)), numbers in zip(sides.items(), self._row_numbers, strict=False):
+        training = self.task.rows, self.task.goal, self.task.weights
+        sides = zip(("training", "held out"), filter(None, (training, self.held_out)), self._row_numbers, strict=False)
+        for part, (table, labels, counts), numbers in sides:
             assigned = {"row": numbers, "part": part, "rule_id": evaluate(program, table).rule_ids}
+            if isinstance(counts, Counts):
+                assigned["cases"] = np.asarray(counts, np.int64)
             actual = pd.DataFrame({target.name: np.array(target.classes, object)[labels.values]})
             parts.append(pd.concat([pd.DataFrame(assigned), actual, frame_of(table).astype(object)], axis="columns"))
         frame = pd.concat(parts).map(lambda cell: spreadsheet_safe(cell) if isinstance(cell, str) else cell)
@@ -189,11 +195,11 @@ class Study:
         learning = request.learning
         self.task: Task
         self.task, test = hold_out(everything, request)
-        self.held_out: HeldOut | None = (test.table, test.labels) if test and test.labels else None
-        held = everything.held_out_rows(0 if learning.test else learning.holdout)
-        of_test = np.arange(test.table.row_count) if test and learning.test else np.flatnonzero(held)
+        self.held_out: HeldOut | None = None
+        if test and test.labels:
+            self.held_out = test.table, test.labels, test.weights if isinstance(test.weights, Counts) else None
         self._request = request
-        self._row_numbers = (np.flatnonzero(~held) + 1, of_test + 1)
+        self._row_numbers = _row_numbers(everything, learning, test)
         self._rows = _as_saved({"holdout": learning.holdout, "seed": learning.seed} | flags)
         del self._rows["target"]
 
@@ -224,6 +230,19 @@ class Study:
     def _write_rules(self) -> None:
         if self._output and self.started().done:
             write_files({self._output: dumps(self.program())})
+
+
+def _row_numbers(everything: Task, learning: Learning, test: Dataset | None) -> list[NDArray[np.intp]]:
+    """Of the training rows and of the held-out ones. A row with a count can be in both."""
+    numbers = np.arange(everything.table.row_count) + 1
+    if test is None or learning.test:
+        return [numbers, np.arange(test.table.row_count if test else 0) + 1]
+    held = everything.held_out_rows(learning.holdout)
+    left = everything.cases_per_row * ~held
+    if isinstance(test.weights, Counts):
+        left[held] = everything.cases_per_row[held] - test.weights
+    is_split = isinstance(everything.weights, Counts) and everything.times is None
+    return [numbers[left > 0 if is_split else ~held], numbers[held]]
 
 
 def _as_saved(values: Mapping[str, Any]) -> dict[str, Any]:

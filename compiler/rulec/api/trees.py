@@ -134,4 +134,4 @@ def _held_out(task: Task, given: tuple[Any, Any] | None) -> HeldOut | None:
     if not 0 < table.row_count == len(labels.values):
         sizes = f"{counted(table.row_count, 'row')} and {counted(len(labels.values), 'label')}"
         raise RulecError(f"held_out needs a label for each row, and at least one row; got {sizes}")
-    return table, labels
+    return table, labels, None

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import in_threads
 from rulec.coverage.readable import shortest_decimals
 from rulec.learners.tree.auc import Floats
 from rulec.learners.tree.search import Rows
 from rulec.tables.table import Table
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Missing, Range, Test
+from rulec_runtime.threads import in_threads
 
 _SORT_STEPS = 16  # per row
 
@@ -101,8 +101,11 @@ def _midpoint(low: float, high: float) -> float:
     return middle if low <= middle < high else low
 
 
-def in_both_precisions(test: Test, values: Floats, order: Rows) -> Test:
-    """The same split of a column, by a threshold that no value crosses when it is stored in single precision."""
+def with_plain_threshold(test: Test, values: Floats, order: Rows, is_derived: bool) -> Test:
+    """The same split of a column, by a threshold that no value crosses when it is stored in single precision.
+
+    The values of a ratio have too many digits to read, so a derived value always gets a short threshold.
+    """
     if not isinstance(test, Range) or test.upper is None:
         return test
     threshold = test.upper.value
@@ -110,7 +113,8 @@ def in_both_precisions(test: Test, values: Floats, order: Rows) -> Test:
     low, high = values[order[above - 1 : above + 1]].tolist()
     with np.errstate(over="ignore"):
         single_low, single, single_high = np.array([low, threshold, high], np.float32).tolist()
-    if single_low == single_high or (single_low <= threshold and max(single, threshold) < single_high):
+    is_safe = single_low == single_high or (single_low <= threshold and max(single, threshold) < single_high)
+    if is_safe and (not is_derived or threshold.is_integer()):
         return test
     [moved] = shortest_decimals(np.array([low]), np.array([high]), np.array([_midpoint(low, high)])).tolist()
     return replace(test, upper=Bound(moved, True))

@@ -109,7 +109,7 @@ class Session:
         The split may go below `min_samples_leaf`, and no overfit mode removes it.
         """
         node = self._asked_node()
-        typed = typed_split(test, self._splitter.table, self._task.target.name)
+        typed = typed_split(test, self._splitter.task)
         split = self._best_test_of(node, typed) if isinstance(typed, str) else typed
         if not self._divides(node, split):
             raise RulecError(

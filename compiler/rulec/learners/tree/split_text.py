@@ -9,8 +9,10 @@ from rulec.base.names import nearest, suggestion
 from rulec.language.parser import parse
 from rulec.language.printer import dumps
 from rulec.language.problems import LanguageError
+from rulec.learners.task import Task
 from rulec.tables.table import Table
 from rulec_runtime.errors import RulecError
+from rulec_runtime.formulas import formula_text
 from rulec_runtime.ir import Label, Members, Program, Rule, RuleList, Target, Test
 from rulec_runtime.text import format_test, name_text, number_text, plain_text, value_text
 
@@ -43,16 +45,17 @@ def _parsed(texts: Sequence[str], table: Table) -> list[Test]:
     return [rule.tests[0] for rule in rules] if all(rule.length == 1 for rule in rules) else []
 
 
-def typed_split(text: str, table: Table, target: str) -> Test | str:
+def typed_split(text: str, task: Task) -> Test | str:
     """A test, or just the name of a column. Names and categories need no quotes. A refusal says what to type."""
     text = text.strip()
+    table = task.table
     spellings = {spelling: name for name in table for spelling in (name_text(name), name)}
     if text in spellings:
         return spellings[text]
     bare = text[1:-1].strip() if text.startswith("(") and text.endswith(")") else text
     leading = [word for word in spellings if bare.startswith(word) and re.match(_OPERATOR, bare[len(word) :])]
     if not leading:
-        raise RulecError(_advice_without_column(bare, table, target))
+        raise RulecError(_advice_without_column(bare, task))
     spelling = max(leading, key=len)
     name = spellings[spelling]
     rest = bare[len(spelling) :].strip()
@@ -116,6 +119,8 @@ def _advice_for_column(name: str, rest: str, table: Table) -> str:
         first, joint, other = parts
         if joint in ("then", "=>", "->"):
             return f"a split is one test, and its rows give the classes; type only: {name} {first}"
+        if joint == "or" and other in map(plain_text, table.levels[table.position[name]]):
+            return f"a split lists its categories; type {name} in {{{re.sub(r'^(is|=) *', '', first)}, {other}}}"
         return f"a split is one test; type {name} {first} now, and {other} at the next node"
     if table.is_categorical[table.position[name]]:
         return f"{name} holds categories; type a test such as: {_example(name, table)}"
@@ -127,7 +132,8 @@ def _advice_for_column(name: str, rest: str, table: Table) -> str:
     return f"{name} holds numbers; type one test with one bound, such as: {_example(name, table)}"
 
 
-def _advice_without_column(text: str, table: Table, target: str) -> str:
+def _advice_without_column(text: str, task: Task) -> str:
+    table, target = task.table, task.target.name
     if between := re.fullmatch(rf"({_NUMBER})\s*([<>])(=?)\s*([^<>]+?)\s*([<>].*)?", text):
         number, sign, closed, name, other = between.groups()
         first = f"{name} {'>' if sign == '<' else '<'}{closed} {number}"
@@ -137,6 +143,14 @@ def _advice_without_column(text: str, table: Table, target: str) -> str:
     example = f"type one test, such as: {_example(table.features[0].name, table)}"
     if typed.casefold() == target.casefold():
         return f"{target} is what the tree predicts, so a split must test another column; {example}"
+    if any(feature.name == typed and feature.kind.is_date for feature in task.features):
+        advice = f"""--derive 'days = days("2020-01-01", {name_text(typed)})'"""
+        return f"{typed} is a date, and a split tests a number made from it; start with a formula, such as {advice}"
+    for let in task.lets:
+        if formula_text(let.formula).replace(" ", "") == typed.replace(" ", ""):
+            return f"that formula has a name; type {name_text(let.name)}{text.removeprefix(typed)}"
+    if len(operands := re.split(r"\s*[-+*/]\s*", typed)) > 1 and not set(operands).isdisjoint(table):
+        return f"a split tests one column; to split by a formula, start with --derive 'value = {typed}'"
     words = [word.strip("\"'") for word in re.findall(_MEMBER, text.strip("{}[]"))]
     for feature, levels in zip(table.features, table.levels, strict=True):
         if words and set(words) <= set(map(plain_text, levels)):

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from rulec.base.jit import in_threads
 from rulec.learners.costs import cost_matrix
 from rulec.learners.task import Task
 from rulec.learners.tree import auc, search
@@ -16,10 +15,10 @@ from rulec.learners.tree.columns import (
     code_test,
     cut_test,
     holds,
-    in_both_precisions,
     opposite,
     search_columns,
     sorted_rows,
+    with_plain_threshold,
 )
 from rulec.learners.tree.criteria import AUC_GAIN, GAIN_RATIO, PENALISED_GAIN, Criterion
 from rulec.learners.tree.entropies import FAMILIES, SHANNON
@@ -28,6 +27,7 @@ from rulec.learners.tree.options import AUC_CRITERIA, DEFAULT_LEAF_SIZE, TreeOpt
 from rulec.learners.tree.search import BALANCE, SCORE, Demands, NodeRows, Rows
 from rulec.tables.weights import Counts, as_evidence, effective_rows
 from rulec_runtime.ir import Test
+from rulec_runtime.threads import in_threads
 
 _SEARCH_STEPS = 4  # per row and column
 
@@ -117,7 +117,8 @@ class Splitter:
         left_is_larger = bool(totals[left, :-1].sum() > totals[right, :-1].sum())
         midpoint = self.options.criterion == "c45"
         test = cut_test(self.table, cut.feature, values[left], values[right], left_is_larger, midpoint)
-        return in_both_precisions(test, self._values[cut.column], self.all_rows[cut.column])
+        is_derived = any(let.name == test.feature for let in self.task.lets)
+        return with_plain_threshold(test, self._values[cut.column], self.all_rows[cut.column], is_derived)
 
     def children(self, test: Test, rows: Rows, pinned: bool = False) -> tuple[Node, Node]:
         inside = holds(self.table, test, rows[0])

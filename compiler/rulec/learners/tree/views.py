@@ -18,15 +18,16 @@ from rulec.learners.tree.rules import Leaf, listed_leaves, tree_program
 from rulec.learners.tree.splitting import Splitter
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
+from rulec.tables.weights import Counts
 from rulec_runtime.ir import Label, Program, Rule
 from rulec_runtime.text import format_condition, format_test, value_text
 
-HeldOut = tuple[Table, Labels]
+HeldOut = tuple[Table, Labels, Counts | None]
 
 
 @dataclass(frozen=True)
 class Figures:
-    """How a tree's rules do on some rows, each counted once. `recall` has an entry per class.
+    """How a tree's rules do on some rows, each counted once or by its count. `recall` has an entry per class.
 
     `cost` is the mean cost of a row, if there are costs. What the rows cannot tell is NaN.
     """
