@@ -174,6 +174,20 @@ def test_diff_follows_counts_and_recorded_weights(saved):
     assert (weighted.auc, weighted.swaps.rates) == (pytest.approx(repeated.auc), pytest.approx(repeated.swaps.rates))
 
 
+def test_diff_reads_a_frame_with_open_outcomes_as_it_reads_a_file(saved):
+    old, new, path = rulec.parse(CARD), rulec.parse(CARD.replace("if x", "if z")), saved(TABLE, "d.csv")
+    assert str(rulec.diff(old, new, pd.read_csv(path))) == str(rulec.diff(old, new, path)).replace("d.csv", "the table")
+
+
+def test_diff_names_changed_classes_and_ties():
+    head = CARD[: CARD.index("card")]
+    for model in ('vote main ties "bad", "good"', "sum\n start 0\n link logistic\n label cutoff > 0\nlist main"):
+        outcome = '"bad"' if model.startswith("vote") else "1"
+        text = f"{head}{model}\n default: else {outcome}\n"
+        [edit] = rulec.diff(rulec.parse(text), rulec.parse(text.replace('"bad", "good"', '"good", "bad"'))).edits
+        assert edit.endswith('"bad", "good" -> "good", "bad"')
+
+
 def test_diff_holds_a_vote_against_a_card_that_decides_by_its_points():
     vote = CARD[: CARD.index("card")] + 'vote main ties "bad", "good"\n r: if x > 1 then "good"\n default: else "bad"\n'
     assert rulec.diff(rulec.parse(vote + POLICY.replace("points", "x")), rulec.parse(CARD + POLICY)).row

@@ -172,6 +172,18 @@ def test_a_code_that_shares_a_band_shows_its_own_reason(report):
     assert "Reason for the code -1: No credit file" in report(card, OLD[:50], "outcome").row("rules", "low")[0][0]
 
 
+def test_a_perfect_ranking_is_not_called_chance(report):
+    page = report(POLICY, OLD[:200], np.where(points(OLD[:200]) < 560, "bad", "good"))
+    assert page.row("risk", "AUC") == [["1.000"]]
+    assert "better than chance" not in page.text
+
+
+def test_the_average_class_takes_in_the_small_ones(report):
+    rules = 'rules 1\nfeature x number\ntarget y class "a", "b", "c"\nlist main\n default: else "a"\n'
+    page = report(rules, pd.DataFrame({"x": range(24)}), list("a" * 20 + "bbcc"))
+    assert "Share found of the average class 33.3%" in page.text
+
+
 def test_terms_without_a_list(report):
     richer = NEW.assign(income=NEW.income + 500)
     page = report(ADDITIVE, OLD, "outcome", X_newer=richer, y_newer="outcome")

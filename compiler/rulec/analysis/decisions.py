@@ -2,7 +2,7 @@
 
 The outputs that it tests are axes beside the columns. An earlier decision, or a model that is a first-match list, ties
 its outputs to the columns exactly: whatever it would not give is an impossible box. The outputs of a sum with one score
-all follow from its total, so their tests become tests of that, and `can_occur` knows which totals there are.
+all follow from its total, so their tests become tests of that, and `possible_part` knows which totals there are.
 """
 
 import math
@@ -113,17 +113,16 @@ class DecisionSpace:
             tests += (test for rule in every_rule(program) for test in rule.tests)
         named = {test.feature for test in tests}
         tests += (test for test in more if test.feature in named)
-        spans = {**(spans_of(program) if spans is None else spans)} | {
-            TOTAL: Span(-_BEYOND / 2, _BEYOND / 2, self._is_whole)
-        }
+        spans = dict(spans_of(program) if spans is None else spans)
+        spans[TOTAL] = Span(-_BEYOND / 2, _BEYOND / 2, self._is_whole)
         self.grid = Grid([feature for name, feature in known.items() if name in named], tests, spans=spans)
         self.outputs = [name for name in self.grid.axes if name not in program.variables and name.startswith("\0")]
         self.reach = Reach(self.grid, rules, impossible=[box for box in self._impossible() if all(box.values())])
 
-    def can_occur(self, box: Box) -> bool:
-        """False only if the sum gives no row of the box one of the box's totals."""
+    def possible_part(self, box: Box) -> Box | None:
+        """A part of the box where the sum gives one of the box's totals; all of it if in doubt; or None."""
         if TOTAL not in box or not self._pieces:
-            return True
+            return box
         terms = [
             [(shared, added) for piece, added in pieces if (shared := _within(piece, box)) is not None]
             for pieces in self._pieces
@@ -134,11 +133,13 @@ class DecisionSpace:
         start = total.start[0]
         slack = rounding_of(self._program)
         if not self._meets(box, start + sum(map(min, addends)) - slack, start + sum(map(max, addends)) + slack):
-            return False
+            return None
         if not self._is_whole and math.prod(len(set(numbers)) for numbers in addends) > _MOST_COMBINATIONS:
-            return True
-        found = reachable(terms, (start,))
-        return found is UNDECIDED or any(self._meets(box, added - slack, added + slack) for (added,) in found)
+            return box
+        if (found := reachable(terms, (start,))) is UNDECIDED:
+            return box
+        parts = (box | part for (added,), part in found.items() if self._meets(box, added - slack, added + slack))
+        return next(parts, None)
 
     @property
     def _is_whole(self) -> bool:

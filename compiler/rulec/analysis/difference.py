@@ -33,7 +33,7 @@ def find_difference(first: Program, second: Program) -> Row | Undecided | None:
         raise RulecError("one file predicts classes and the other a number, so they cannot be compared")
     usual = usual_row(joint_features(first, second))
     if {decision.name for decision in first.decisions} != {decision.name for decision in second.decisions}:
-        return usual
+        return made_plain([usual], (first, second), lambda _: True)[0]
     pair, verdict = _Pair(first, second), None
     for found in islice(pair.suspects(), _MOST_UNREAL):
         if isinstance(found, dict) and _differs(first, second, usual | found):
@@ -92,18 +92,16 @@ def _named_by_meaning(program: Program) -> Program:
         return replace(rule_list, rules=renamed(rule_list.rules, name_of))
 
     total = program.combine
+    if isinstance(total, Sum) and total.exposure:
+        total = replace(total, exposure=name_of(total.exposure))
+    twins = {names[let.name]: Derived(names[let.name], let.formula) for let in program.needed_lets}
     return replace(
         program,
-        lets=(
-            *program.lets,
-            *{names[let.name]: Derived(names[let.name], let.formula) for let in program.needed_lets}.values(),
-        ),
+        lets=(*program.lets, *twins.values()),
         lists=tuple(map(of_list, program.lists)),
         decisions=tuple(map(of_list, program.decisions)),
         terms=tuple(replace(term, feature=name_of(term.feature)) for term in program.terms),
-        combine=replace(total, exposure=name_of(total.exposure))
-        if isinstance(total, Sum) and total.exposure
-        else total,
+        combine=total,
     )
 
 
@@ -238,8 +236,10 @@ class _Pair:
                 yield UNDECIDED  # the two read a column differently
             raw = RawRows(space.grid, self._derived, space.outputs)
             for found in (found for box in space.reach.boxes for found in space.reach.all_reaching(0, box)):
-                if found is UNDECIDED or space.can_occur(found):
-                    yield found if found is UNDECIDED else raw.row_in(found)
+                if found is UNDECIDED:
+                    yield found
+                elif (part := space.possible_part(found)) is not None:
+                    yield raw.row_in(part)
 
 
 def _settings(program: Program) -> object:
@@ -250,15 +250,8 @@ def _settings(program: Program) -> object:
         for term in program.terms
     ]
     if card:
-        return (
-            card.base,
-            card.flagged,
-            card.below,
-            card.rising and card.flagged is not None,
-            card.unit,
-            set(program.target.classes),
-            operands,
-        )
+        cutoff = card.flagged, card.below, card.rising and card.flagged is not None
+        return card.base, cutoff, card.unit, set(program.target.classes), operands
     if isinstance(total, Sum):
         exposure = total.exposure and _reading(program.variables[total.exposure])
         return replace(total, reasons=0), program.target.classes, operands, exposure
@@ -270,11 +263,9 @@ def _reading(feature: Feature) -> object:
 
 
 def _prediction(program: Program, total: float) -> Outcome:
-    return (
-        program.lists[0].all_rules[int(total)].outcome
-        if program.card is None
-        else output_at(program, outputs_of(program)[0], total)
-    )
+    if program.card:
+        return output_at(program, outputs_of(program)[0], total)  # type: ignore[no-any-return]
+    return program.lists[0].all_rules[int(total)].outcome
 
 
 def _clashes(rules: tuple[Rule, ...], our_count: int, obstacles: Obstacles) -> Iterator[tuple[int, int, Box]]:

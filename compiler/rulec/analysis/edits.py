@@ -16,16 +16,10 @@ _MOST_COMPARED = 200  # each with every new rule
 def find_edits(before: Program, after: Program) -> Iterator[str]:
     """A line for each formula, rule or term that was added, removed, moved or changed. Statistics are left out."""
     programs = before, after
-    yield from _of_lines(
-        *(
-            {let.name: f"let {name_text(let.name)} = {formula_text(let.formula)}" for let in program.lets}
-            for program in programs
-        )
-    )
-    is_ordered = isinstance(before.combine, Sum) and not before.card  # a sum's scores go by the order of its classes
-    if before.target.classes != after.target.classes and (
-        is_ordered or set(before.target.classes) != set(after.target.classes)
-    ):
+    yield from _of_lines(_formula_lines(before), _formula_lines(after))
+    # A sum's scores go by the order of its classes.
+    compared = tuple if isinstance(before.combine, Sum) and not before.card else set
+    if compared(before.target.classes) != compared(after.target.classes):
         yield _changed("the classes", before.target.classes, after.target.classes)
     if isinstance(before.combine, Vote) and isinstance(after.combine, Vote) and before.combine != after.combine:
         yield _changed("the order in a tie", before.combine.ties, after.combine.ties)
@@ -58,6 +52,10 @@ def find_edits(before: Program, after: Program) -> Iterator[str]:
             yield f"changed how table files write {name}"
 
 
+def _formula_lines(program: Program) -> dict[str, str]:
+    return {let.name: f"let {name_text(let.name)} = {formula_text(let.formula)}" for let in program.lets}
+
+
 def _of_lines(olds: Mapping[str, str], news: Mapping[str, str]) -> Iterator[str]:
     for name in {**olds, **news}:
         if name not in olds or name not in news:
@@ -85,7 +83,9 @@ def _changed(what: str, was: Any, now: Any) -> str:
 def _setting_text(value: Any) -> str:
     if isinstance(value, Bound):
         return f"{'>=' if value.closed else '>'} {number_text(value.value)}"
-    return "none" if value in (None, ()) else value_text(value)
+    if isinstance(value, tuple):
+        return ", ".join(map(value_text, value)) or "none"
+    return "none" if value is None else value_text(value)
 
 
 def new_probabilities(before: Program, after: Program, positive: Label | None) -> Iterator[str]:
@@ -156,11 +156,9 @@ def _are_akin(old: Rule, new: Rule) -> bool:
 
 
 def _shape(test: Test) -> Hashable:
-    return (
-        (test.feature, bool(test.lower), bool(test.upper))
-        if isinstance(test, Range)
-        else (test.feature, type(test).__name__)
-    )
+    if isinstance(test, Range):
+        return test.feature, bool(test.lower), bool(test.upper)
+    return test.feature, type(test).__name__
 
 
 def _of_rule(old: Rule, new: Rule, prefix: str) -> Iterator[str]:

@@ -37,7 +37,10 @@ def _of_decision(decision: RuleList, space: DecisionSpace) -> Iterator[Finding]:
 
     def can_occur(position: int, box: Box | None) -> bool:
         boxes = enumerate(space.reach.all_reaching(position, box))
-        return any(found is UNDECIDED or count >= _MOST_BOXES or space.can_occur(found) for count, found in boxes)
+        return any(
+            found is UNDECIDED or count >= _MOST_BOXES or space.possible_part(found) is not None
+            for count, found in boxes
+        )
 
     for position, (rule, box) in enumerate(zip(decision.all_rules, alone.boxes, strict=True)):
         if can_occur(position, box):

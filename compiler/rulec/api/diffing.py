@@ -253,10 +253,10 @@ class _Comparison:
             target = replace(target, classes=(before.target.classes or after.target.classes))
         if target and not target.classes and before.card and after.card:  # neither has a scale
             target, self._positive = _two_classes(X, y, target, event, reading)
+        target = None if self._positive is None else target
         self._all = self._score(stream_rows(X, features, reading, weights=weights))
         with warnings.catch_warnings(action="ignore", category=RulecWarning):
-            is_labelled = target is not None and self._positive is not None
-            self._labelled = self._score(stream_rows(X, features, reading, target, y, weights) if is_labelled else ())
+            self._labelled = self._score(_labelled(X, features, reading, target, y, weights) if target else ())
 
     def added_to(self, found: Difference, names: Sequence[str], accepted: float | None) -> Difference:
         lines = [str(found)]
@@ -398,6 +398,29 @@ class _Comparison:
         rate = "" if share is None else f", of which {share} really are {cell_text(self._positive)}"
         numbers = [str(row + 1) for row in switched.rows[:_ROWS_SHOWN]] + ["..."] * (len(switched.rows) > _ROWS_SHOWN)
         return f"{counted(count, 'row')}{rate} (in the table: {', '.join(numbers)})."
+
+
+def _labelled(
+    X: Any, features: Sequence[Feature], reading: Reading, target: Target, y: Any, weights: Any
+) -> Iterable["Dataset"]:
+    """The rows that have an outcome. Those that were declined have none, in a frame as in a file."""
+    import pandas as pd
+
+    from rulec.api.rows import is_path, read_rows, stream_rows, values_of
+    from rulec.tables.labels import labels_for
+
+    truth = () if is_path(X) else values_of(X, target.name if y is None else y)
+    outcomes = pd.Series(np.asarray(truth, object).ravel())
+    if not outcomes.hasnans:
+        return stream_rows(X, features, reading, target, y, weights)
+    rows = read_rows(X, features, reading, weights=weights)
+    if len(outcomes) != rows.table.row_count:
+        raise RulecError(f"the table has {counted(rows.table.row_count, 'row')}, but the target has {len(outcomes):,}")
+    if not len(known := np.flatnonzero(outcomes.notna())):
+        return ()
+    labels = labels_for(target, outcomes.to_numpy()[known])
+    weights = None if rows.weights is None else rows.weights[known]
+    return [replace(rows, table=rows.table.take(known), labels=labels, weights=weights)]
 
 
 def _two_classes(X: Any, y: Any, target: Target, given: Any, reading: Reading) -> tuple[Target | None, Label | None]:

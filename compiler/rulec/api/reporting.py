@@ -183,6 +183,8 @@ def _dated(rows: Cohort, program: Program, X: Any, column: str | None, reading: 
     if column is None:
         return rows
     feature = program.variables.get(column, Feature(column, Kind.TIMESTAMP))
+    if not has_target(X, program, reading, column):
+        raise RulecError(f"the table has no column {column!r} to take the dates from")
     if not feature.kind.is_date:
         raise RulecError(f"date must name a column of dates, but the rules have {column!r} as a {feature.kind}")
     with warnings.catch_warnings(action="ignore", category=RulecWarning):  # the main pass gives them

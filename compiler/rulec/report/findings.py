@@ -40,7 +40,9 @@ def of_accuracy(scored: Scored, accuracy: Accuracy, model_title: str, has_own_co
 
 
 def of_risk(risk: Risk, model_title: str) -> Iterator[str]:
-    if not (risk.rules.auc.value > 0.5 and risk.rules.auc.excludes(0.5)):
+    auc = risk.rules.auc
+    is_perfect = auc.value > 1 - 1e-12  # which has no interval
+    if not (is_perfect or (auc.value > 0.5 and auc.excludes(0.5))):
         yield "The rules do not clearly rank better than chance, which has an AUC of 0.5."
     if risk.gap and risk.gap.excludes(0) and risk.gap.value < 0:
         yield f"The rules rank less well than the {model_title.lower()}: their AUC is {score(-risk.gap.value)} lower."
