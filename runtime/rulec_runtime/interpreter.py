@@ -16,10 +16,8 @@ from rulec_runtime.elements import Link, Outcome, Rule, RuleList, Structure, Sum
 from rulec_runtime.formulas import formula_value, operand_value
 from rulec_runtime.outputs import Output, Type
 from rulec_runtime.reasons import against, contenders_of, counts_from_average, grounds_of, term_texts
-from rulec_runtime.scores import EXP_LIMIT, linked_row
+from rulec_runtime.scores import linked_row
 from rulec_runtime.values import absent_columns, holds, read_value
-
-__all__ = ["EXP_LIMIT", "Answer", "exp_ulps", "holds", "interpret", "read_row"]
 
 _EXP_ULPS = 16
 

@@ -11,7 +11,7 @@ from rulec.coverage.to_tests import from_tests, to_tests
 from rulec.ensembles.forest import train_forest
 from rulec.tables.frames import as_table, declared_table
 from rulec.tables.labels import as_labels
-from rulec_runtime.interpreter import holds
+from rulec_runtime.values import holds
 from tests.strategies import few_numbers, programs, with_rows
 
 

@@ -67,6 +67,18 @@ def test_a_glm_needs_the_offset_and_the_exposure_that_it_was_fitted_with(sm):
     np.testing.assert_allclose(rulec.from_model(results, no_offset=True).predict(X), results.predict(X), rtol=1e-12)
 
 
+def test_an_exposure_and_its_logarithm_are_not_taken_for_each_other(sm):
+    X, y = table("regression")
+    X = X.assign(years=X.half, log_years=np.log(X.half), y=y.abs().round())
+    results = sm.GLM.from_formula("y ~ age", X, family=sm.families.Poisson(), exposure=X.years).fit()
+    with pytest.raises(rulec.RulecError, match="name it with exposure="):
+        rulec.from_model(results, X, offset="years")
+    with pytest.raises(rulec.RulecError, match="name it with offset="):
+        rulec.from_model(results, X, exposure="log_years")
+    found = rulec.from_model(results, X, offset="log_years").predict(X)
+    np.testing.assert_allclose(found, results.fittedvalues, rtol=1e-12)
+
+
 def test_statsmodels_refusals(sm):
     X, y = table()
     rows = X.assign(y=y)

@@ -138,3 +138,11 @@ def test_a_classifier_with_a_loss_of_its_own(task):
     program, scores = rulec.from_model(model), model.predict(X, raw_score=True)
     assert_exact(program, X, scores, scores.argmax(axis=1) if task == "multi" else (scores > 0).astype(int))
     assert "no probabilities" in program.notes[0]
+
+
+@pytest.mark.parametrize(("bad", "good", "named"), [(2, 1, None), ("A", "B", None), (0, 1, 0), ("good", "bad", "good")])
+def test_reasons_explain_the_class_that_the_import_named_or_else_the_rarer(bad, good, named):
+    X = pd.DataFrame({"arrears": np.arange(200.0)})
+    model = lightgbm.LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1).fit(X, np.where(X.arrears > 160, bad, good))
+    program = rulec.parse(rulec.dumps(rulec.from_model(model, positive_class=named)))
+    assert rulec.predict(program, X.iloc[[0, -1]], reasons=True).reason_1.notna().tolist() == [False, True]

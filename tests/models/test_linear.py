@@ -168,3 +168,13 @@ def test_the_command_imports_it_and_targets_run_it(tmp_path, cli):
     program = rulec.load(tmp_path / "m.rules")
     assert_close(program, model, X)
     assert_runs(program, ["python", "sqlite"], X)
+
+
+@pytest.mark.parametrize("event", [0, 1])
+def test_a_value_that_counts_as_the_average_is_no_reason(event):
+    X, y = data("binary", NUMBERS + TEXT)
+    columns = make_column_transformer((SimpleImputer(), NUMBERS), (steps.OneHotEncoder(), TEXT))
+    model = make_pipeline(columns, linear.LogisticRegression(max_iter=999)).fit(X, y)
+    program = rulec.from_model(model, X, positive_class=event)
+    blank = X[:1].assign(**dict.fromkeys(NUMBERS, np.nan), **dict.fromkeys(TEXT, None))
+    assert rulec.predict(program, blank).reason_1.isna().all()

@@ -53,6 +53,38 @@ def test_an_exposure_replaces_the_base_score_only_if_it_was_the_margin(cli, tmp_
         np.testing.assert_allclose(program.predict(ROWS), model.predict(X) * YEARS, rtol=1e-5)
 
 
+@pytest.mark.parametrize("objective", ["count:poisson", "reg:tweedie"])
+def test_a_margin_is_found_out_although_the_first_trees_have_no_split(objective):
+    model = booster(objective, gamma=1e9).fit(X, CLAIMS, base_margin=ROWS.log_years)
+    with pytest.raises(rulec.RulecError, match="fitted with a base_margin"):
+        rulec.from_model(model)
+
+
+def test_weights_in_whole_months_are_no_margin():
+    months = np.resize(np.arange(1, 13), 1992)  # they add up to whole years, as a margin's hessians add up to the rows
+    rows = X[:1992].assign(years=months / 12)
+    model = booster().fit(X[:1992], CLAIMS[:1992] / rows.years, sample_weight=rows.years)
+    rulec.from_model(model)
+    found = rulec.from_model(model, exposure="years").predict(rows)
+    np.testing.assert_allclose(found, model.predict(X[:1992]) * rows.years, rtol=1e-5)
+
+
+def test_where_subsampling_hides_the_margin_the_rows_or_the_user_settle_it():
+    rates = booster(subsample=0.5).fit(X, CLAIMS / YEARS, sample_weight=YEARS)
+    with pytest.raises(rulec.RulecError, match="do not show whether"):
+        rulec.from_model(rates, exposure="years")
+    for given in ({"X": ROWS}, {"no_offset": True}):
+        found = rulec.from_model(rates, exposure="years", **given).predict(ROWS)
+        np.testing.assert_allclose(found, rates.predict(X) * YEARS, rtol=1e-5)
+    rows = X.assign(expected=YEARS * CLAIMS.sum() / YEARS.sum())
+    model = booster(subsample=0.5).fit(X, CLAIMS, base_margin=np.log(rows.expected))
+    with pytest.raises(rulec.RulecError, match="do not show whether"):
+        rulec.from_model(model, rows, exposure="expected")
+    model = booster().fit(X, CLAIMS, base_margin=np.log(rows.expected))
+    found = rulec.from_model(model, rows, exposure="expected").predict(rows)
+    np.testing.assert_allclose(found, model.predict(X, base_margin=np.log(rows.expected)), rtol=1e-5)
+
+
 def test_an_init_score_beside_a_model_without_names():
     model = lightgbm.LGBMRegressor(objective="poisson", n_estimators=5, verbose=-1, n_jobs=1)
     model.fit(X.to_numpy(), CLAIMS, init_score=ROWS.log_years)

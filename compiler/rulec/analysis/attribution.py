@@ -27,7 +27,7 @@ from rulec_runtime.branches import shared_counts
 from rulec_runtime.cards import REASONS
 from rulec_runtime.elements import Structure, once_per_program
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Label, RuleList, Sum, Test, Vote
+from rulec_runtime.ir import Label, Link, RuleList, Sum, Test, Vote
 from rulec_runtime.reasons import against
 from rulec_runtime.text import plain_text
 
@@ -185,7 +185,7 @@ def ranking_of(program: Structure, phrases: Any, positive_class: Any, is_needed:
         require_choice("for a number, the positive class", positive_class or "high", ("high", "low"))
         sign = -1 if positive_class == "low" else 1
     else:
-        event = _event(program, positive_class)
+        event = event_of(program, positive_class)
         score, sign = (event, 1) if attribution.classes else (0, 1 if event else -1)
     return Ranking(score, sign, tuple(numbers), tuple(phrase_of), _NOISE * attribution.size)
 
@@ -196,15 +196,27 @@ def quadrature(count: int) -> tuple[Numbers, Numbers]:
     return (points + 1) / 2, weights / 2
 
 
-def _event(program: Structure, positive_class: Any) -> int:
+def event_of(program: Structure, given: Any) -> int:
+    """The class that is given or recorded, or whose name says so, or that a card flags, or else the rarer one."""
     from rulec.tables.labels import sounds_like_an_event  # which loads pandas
 
-    if positive_class is not None:
-        return class_position(program.target, positive_class)
-    if len(program.target.classes) != 2:
+    classes = program.target.classes
+    if given is None:
+        given = next(iter(dict(program.made).get("positive_class", ())), None)
+    if given is not None:
+        return class_position(program.target, given)
+    if len(classes) != 2:
         raise RulecError("name the class that the reasons should explain, with --positive-class (positive_class=)")
-    first, second = map(sounds_like_an_event, program.target.classes)
-    return int(second >= first)
+    first, second = map(sounds_like_an_event, classes)
+    is_coded = type(classes[0]) is int and 0 not in classes  # of 1 and 2, either may be the event
+    if first != second and not is_coded:
+        return int(second > first)
+    if program.card:
+        return class_position(program.target, program.card.flagged)
+    usual = attribution_of(program).base
+    if len(usual) == 2:
+        return int(usual[1] <= usual[0])
+    return int(usual[0] <= (0.5 if _total_of(program).link is Link.IDENTITY else 0))
 
 
 def _total_of(program: Structure) -> Sum:

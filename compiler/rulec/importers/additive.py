@@ -123,11 +123,13 @@ def fold_additive(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawC
         centre = _centre(parts, rows.get(raw), low, high)
         uncentred += [raw.name] if centre is None else []
         centre = min(max(centre or 0.0, low), high)
+        fill = parts[0].line.fill
+        if fill is not None and _rounded(fill) == centre:  # or rounding would make a reason of a mean that is filled in
+            centre = fill
         anchor = centre if centre != raw.blank else math.nextafter(centre, math.inf)
         at_centre = np.sum([part.added(anchor) for part in parts], axis=0)
         start = start + at_centre
         slopes = np.sum([part.line.slope * part.coefficients for part in parts], axis=0)
-        fill = parts[0].line.fill
         # One part speaks for a missing value, so that its reason is given once.
         if (raw,) in groups or any(part.line.fill != fill for part in parts):
             groups.setdefault((raw,), [])
@@ -157,9 +159,10 @@ def fold_additive(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawC
         if average is None:
             is_guessed = True
             average = np.nanmean(table.reshape(-1, len(start)), axis=0)
+        average = np.array(list(map(_rounded, average.tolist())))
         table = np.where(np.isnan(table), average, table) + 0.0  # where the model gives no answer
         if table.any():
-            lists.append(_list(axes, table, _rounded(float(average[0]))))
+            lists.append(_list(axes, table, float(average[0])))
         if sum(len(rule_list.rules) for rule_list in lists) > MAX_RULES:
             raise Inexact(f"this {name} needs more than the {MAX_RULES:,} rules that a program holds; use fewer bins")
     if not lists and not terms:

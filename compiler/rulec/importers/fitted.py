@@ -53,6 +53,8 @@ class Offsets:
     """Whether a model takes an offset, how many it was fitted with, and the `evidence` of that in words.
 
     XGBoost's offset replaces its start. If it was fitted on that start, an exposure only multiplies its rate.
+    A margin that already predicted the mean looks the same; `doubt` is how far off it could have been, as a score.
+    `margins` are the offsets of the training rows, where the model keeps them.
     """
 
     are_taken: bool = False
@@ -60,6 +62,8 @@ class Offsets:
     evidence: str = ""
     replaces_start: bool = False
     start_was_used: bool = False
+    doubt: float | None = None
+    margins: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from rulec.importers.columns import Inexact, Inputs
 from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers, Offsets, set_bits
 from rulec.importers.integrity import lightgbm_fields
 from rulec_runtime.errors import RulecError
-from rulec_runtime.interpreter import EXP_LIMIT
 from rulec_runtime.ir import Bound, Label, Link, Sum
+from rulec_runtime.scores import EXP_LIMIT
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads any value this close to 0 as 0
 _BELOW_ZERO = math.nextafter(-_ZERO, -math.inf)

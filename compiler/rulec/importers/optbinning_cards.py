@@ -73,11 +73,9 @@ def read(model: Any, inputs: Inputs) -> Fitted:
     has_odds = bool(classes) and hasattr(estimator, "predict_proba") and hasattr(estimator, "decision_function")
     if classes and not has_odds:
         raise Inexact(f"the {type(estimator).__name__} of this Scorecard gives no log odds, which a card's scale needs")
-    card, slack, notes = (
-        Card(base, rising=True),
-        0.0,
-        ["The prediction is the card's points, as its score() gives them."],
-    )
+    card = Card(base, rising=True)
+    slack = 0.0
+    notes = ["The prediction is the card's points, as its score() gives them."]
     if classes:
         card, slack, notes = _scaled(model, pairs, names)
 

@@ -18,8 +18,8 @@ class ImportOptions:
     def __post_init__(self) -> None:
         if not all(isinstance(name, str) and name for name in self.columns):
             raise RulecError("offset and exposure are names of columns, which the rules will read in each row")
-        if self.columns and self.no_offset:
-            raise RulecError("no_offset (--no-offset) cannot stand beside an offset or an exposure")
+        if self.offset and self.no_offset:
+            raise RulecError("no_offset (--no-offset) cannot stand beside an offset")
         if len(set(self.columns)) < len(self.columns):
             raise RulecError("one column cannot be both the offset and the exposure")
 

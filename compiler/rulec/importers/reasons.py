@@ -4,8 +4,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from rulec.base.names import class_position
-from rulec.tables.labels import sounds_like_an_event
+from rulec.analysis.attribution import event_of
 from rulec_runtime.cards import card_sum, is_whole, losses_of, remainder, test_words
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program, Range, RuleList, Sum
@@ -15,14 +14,14 @@ _MOST_BANDS = 20  # beyond that, a band is too narrow to be a reason
 
 
 def with_event(program: Program, given: Any) -> Program:
-    """The event is the class that is given, or whose name says so, or that a card flags, or else the rarer one."""
+    """The program with its event recorded, and its own reasons turned to explain that."""
     total = program.combine
     card = program.card
     classes = program.target.classes
     if len(classes) != 2 and given is not None:
         raise RulecError("positive_class (--positive-class) is for a model of two classes")
     if len(classes) == 2 and (given is not None or against(program)):
-        event = _event(program) if given is None else class_position(program.target, given)
+        event = event_of(program, given)
         program = replace(program, made=(*program.made, ("positive_class", (classes[event],))))
         if card and card.flagged != classes[event]:
             below = card.below + is_whole(card, program.lists) * (1 if card.rising else -1)
@@ -33,20 +32,6 @@ def with_event(program: Program, given: Any) -> Program:
     if card or not against(program):
         return program
     return replace(program, lists=tuple(_worded(rule_list, against(program) > 0) for rule_list in program.lists))
-
-
-def _event(program: Program) -> int:
-    total = program.combine
-    classes = program.target.classes
-    first, second = map(sounds_like_an_event, classes)
-    is_coded = type(classes[0]) is int and 0 not in classes  # of 1 and 2, either may be the event
-    if first != second and not is_coded:
-        return int(second > first)
-    if program.card:
-        return class_position(program.target, program.card.flagged)
-    assert isinstance(total, Sum)
-    usual = total.start[0] + sum(rule_list.average or 0.0 for rule_list in program.lists)
-    return int(usual * total.scale + sum(total.bias) <= 0)
 
 
 def _worded(rule_list: RuleList, rising: bool) -> RuleList:

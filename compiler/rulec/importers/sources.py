@@ -224,7 +224,7 @@ def import_parts(
         trials += filter(None, [oracle.on_own_rows(sample, used, witnesses * _OWN_ROWS_PER_WITNESS)])
     elif not reader.is_additive:
         notes += assume_doubles(inputs.columns)
-    if unfilled := [repr(raw.name) for raw in used if raw.leaves_none]:
+    if unfilled := [repr(raw.name) for raw in used if raw.leaves_none and raw.is_categorical]:
         notes.append(f"The model's imputer fills NaN in {', '.join(unfilled)}, but not None. These rules fill both.")
     by_position = header.names is None and sample is not None and not sample.is_bare
     evidence = Evidence(reader.name, total, fitted.classes, trials, tolerance, fitted.slack)

@@ -78,6 +78,8 @@ def read(results: Any, inputs: Inputs) -> Fitted:
         return ModelAnswers(np.array(classes)[(answers > 0.5) * 1], None, np.column_stack([1 - answers, answers]))
 
     used = [f"an {kind}" for kind in ("offset", "exposure") if _has(model, kind)]
+    kept = [values for kind in ("offset", "exposure") if (values := getattr(model, kind, None)) is not None]
+    margins = np.asarray(sum(kept), np.float64) if kept else None  # an exposure is kept as its logarithm
     return Fitted(
         (),
         Sum((start,), link=link, cutoff=Bound(0.0, closed=False) if classes else None),
@@ -87,7 +89,7 @@ def read(results: Any, inputs: Inputs) -> Fitted:
         coefficients=coefficients,
         centres=centres,
         effects=effects,
-        offsets=Offsets(True, len(used), f"this model was fitted with {' and '.join(used)}"),
+        offsets=Offsets(True, len(used), f"this model was fitted with {' and '.join(used)}", margins=margins),
     )
 
 

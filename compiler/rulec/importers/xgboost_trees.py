@@ -37,6 +37,7 @@ _LINKS = {
     **dict.fromkeys(["multi:softprob", "multi:softmax"], Link.SOFTMAX),
 }
 _PAST_ONE = float(np.float32(2.00001))  # where XGBoost cuts a column whose every stored value is 1
+_TELLING_TREES = 30  # whose roots show how far subsampling moves one
 _SPARSE_ADVICE = "give xgboost_missing=0 (--xgboost-missing 0) if it was, or nan if it was not"
 
 Json = dict[str, Any]
@@ -81,7 +82,7 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
     band = _band(missing, inputs.is_sparse, sum(len(tree.left) for tree in trees))
     ask = partial(_ask, model, missing, classes, total)
     fitted = Fitted(trees, total, classes, ask, slots, code_sets, categories, band=band, notes=notes)
-    fitted = replace(fitted, offsets=_offsets(dump["learner"], forest["trees"][0], total))
+    fitted = replace(fitted, offsets=_offsets(dump["learner"], forest["trees"], total))
     return replace(fitted, estimator=model, converters=converters, probability=partial(_output, stump))
 
 
@@ -160,8 +161,8 @@ def _total(model: Any, learner: Json, stump: Any) -> tuple[Sum, tuple[Label, ...
     return Sum(start, float32=True, link=link, cutoff=Bound(last, closed=False)), classes
 
 
-def _offsets(learner: Json, tree: Json, total: Sum) -> Offsets:
-    """A dump does not record a base_margin, but its first tree can betray one.
+def _offsets(learner: Json, trees: Sequence[Json], total: Sum) -> Offsets:
+    """A dump does not record a base_margin, but its trees can betray one.
 
     The base score is fitted to the labels, so a tree that starts from it finds its rows in balance at the root.
     """
@@ -169,43 +170,65 @@ def _offsets(learner: Json, tree: Json, total: Sum) -> Offsets:
     settings = learner["learner_model_param"]
     objective = learner["objective"]
     base = float(settings["base_score"].strip("[]").split(",")[0])
-    is_leaf = np.array(tree["left_children"]) == LEAF
-    if len(total.start) > 1 or settings.get("boost_from_average") != "1" or base == 0.5 or is_leaf.all():
+    if len(total.start) > 1 or settings.get("boost_from_average") != "1" or base == 0.5:
         return unknown
-    # Before 3.0, and under scale_pos_weight, the base score is one Newton step, which leaves a known `rest`.
-    start = total.start[0]
+    if (expected := _first_root(objective, base, total.start[0])) is None:
+        return unknown
+    unit, rest = expected
+    first = trees[0]
+    hessians = np.array(first["sum_hessian"])
+    roots = np.array([tree["base_weights"][0] for tree in trees[:_TELLING_TREES]])
+    shrinking = abs(rest) * 20 / (hessians[0] + 20)  # by the penalties, which a dump does not record
+    rounding = 1e-4 * (1 + abs(total.start[0]) + np.abs(first["base_weights"]).max())
+    step = min(abs(roots[0]), abs(roots[0] - rest) - shrinking) - rounding
+    noise = _subsampling_noise(roots)
+    gains = [gain for gain in first["loss_changes"] if gain > 0]  # their mean also bounds what subsampling brings
+    is_off = step > noise and roots[0] * roots[1] > 0
+    is_off |= step > 0 and bool(gains) and step**2 * hessians[0] > 4 * np.mean(gains)
+    counts = hessians / unit if unit and len(hessians) > 1 else np.full(1, np.inf)
+    # Without a margin, each node holds whole rows, or weights that are often whole months or hundredths.
+    if any(_are_whole(counts * parts) for parts in (1, 12, 100)):
+        return replace(unknown, start_was_used=True)
+    if is_off:
+        return replace(unknown, count=1, evidence="the first trees show that this model was fitted with a base_margin")
+    balanced = replace(unknown, start_was_used=True, doubt=0.0 if step <= 0 else min(noise, 4 * step))
+    if objective["name"] == "count:poisson" and step <= 0 and _are_whole(counts[:1]):
+        evidence = "unless its weights averaged 1, this model was fitted with a base_margin"
+        return replace(balanced, count=1, evidence=evidence)
+    return balanced
+
+
+def _are_whole(counts: NDArray[np.float64]) -> bool:
+    """As far as single precision can tell."""
+    return bool(counts.min() < 1e5 and (np.abs(counts - counts.round()) < 0.002 + 3e-7 * counts).all())
+
+
+def _first_root(objective: Json, base: float, start: float) -> tuple[float, float] | None:
+    """Without a margin: one row's hessian, if all have the same, and the step that may be left for the first root.
+
+    A step is left before 3.0 and under scale_pos_weight, where the base score is itself only one Newton step.
+    """
     name = objective["name"]
     if name in ("binary:logistic", "reg:logistic"):
-        unit = base * (1 - base)  # the hessian of one row
-        rest = (0.5 + start / 4 - base) / unit
-    elif name == "count:poisson":
-        stiffness = math.exp(float(objective["poisson_regression_param"]["max_delta_step"]))
-        unit = base * stiffness
-        rest = (1 + start * stiffness - base) / unit
-    elif name in ("reg:gamma", "reg:tweedie"):
+        unit = base * (1 - base)
+        mean = 0.5 + start / 4
+        return unit, (mean - base) / unit if 0 < mean < 1 else 0.0
+    if name == "count:poisson":
+        limit = float(objective["poisson_regression_param"]["max_delta_step"])
+        unit = base * math.exp(limit)
+        mean = 1 + start * math.exp(limit)
+        return unit, min(max((mean - base) / unit, -limit), limit) if mean > 0 else 0.0
+    if name in ("reg:gamma", "reg:tweedie"):
         power = float(objective.get("tweedie_regression_param", {}).get("tweedie_variance_power", 2))
         mean = (1 + start * (2 - power)) / ((1 - start * (power - 1)) or 1e-9)
-        unit, rest = 0.0, (mean - base) / ((mean * (power - 1) + (2 - power) * base) or 1e-9)
-    elif name == "reg:squarederror":
-        unit, rest = 0.0, 0.0
-    else:
-        return unknown
-    hessians = np.array(tree["sum_hessian"])
-    step = min(
-        abs(tree["base_weights"][0] - balance) for balance in (0.0, rest, rest * hessians[0] / (hessians[0] + 1))
-    )
-    gain = step**2 * hessians[0]
-    usual_gain = float(np.array(tree["loss_changes"])[~is_leaf].mean())  # which bounds what subsampling brings
-    is_off = gain > 4 * usual_gain or (total.link is not Link.IDENTITY and step > 0.25 and gain > usual_gain / 4 > 1)
-    if unit:  # without a margin or weights, each node holds a whole number of rows
-        counts = hessians / unit
-        is_whole = np.abs(counts - counts.round()) < 0.002 + 3e-7 * counts
-        if is_whole.all() and counts.min() < 1e5:
-            return replace(unknown, start_was_used=True)
-        is_off |= name == "count:poisson" and bool(is_whole[0]) and counts[0] < 1e5 and step < 1e-5
-    if is_off:
-        return replace(unknown, count=1, evidence="the first tree shows that this model was fitted with a base_margin")
-    return replace(unknown, start_was_used=step < 0.05 or gain < usual_gain / 4)
+        return 0.0, (mean - base) / (mean * (power - 1) + (2 - power) * base) if mean > 0 else 0.0
+    return (0.0, 0.0) if name == "reg:squarederror" else None
+
+
+def _subsampling_noise(roots: NDArray[np.float64]) -> float:
+    """How far chance can move a root's step. Learning changes it smoothly, so chance shows in second differences."""
+    bends = np.diff(roots, 2)
+    return float((5 + 20 / len(bends)) * np.sqrt(np.mean(bends**2) / 6)) if len(bends) else math.inf
 
 
 def _output(stump: Any, margins: NDArray[np.float64]) -> NDArray[Any]:
@@ -254,9 +277,8 @@ def _missing_value(model: Any, stated: float | None) -> float:
 def _band(missing: float, is_sparse: bool, node_count: int) -> MissingBand | None:
     every_node = np.ones(node_count, np.bool_)
     if math.isnan(missing):
-        return (
-            MissingBand(-math.ulp(0.0), 0.0, every_node) if is_sparse else None
-        )  # a sparse matrix leaves its zeros out
+        # A sparse matrix leaves its zeros out.
+        return MissingBand(-math.ulp(0.0), 0.0, every_node) if is_sparse else None
     if is_sparse and missing != 0:
         raise Inexact(
             f"the pipeline gives XGBoost a sparse matrix, so both 0 and {missing:g} mean missing; "

@@ -15,8 +15,8 @@ from rulec.learners.refine.specification import Specification
 from rulec.learners.risk_order import with_rules, wrong_pair
 from rulec.learners.task import Task
 from rulec_runtime.batch import rule_masks
-from rulec_runtime.interpreter import holds
 from rulec_runtime.ir import Kind, Members, Missing, Program, Rule, Test
+from rulec_runtime.values import holds
 
 _MOST_CASES = 5000
 _NEAR, _NEAR_ENOUGH = 0.96, 0.88  # of the average risk: before a test on the column is reworded, and after
