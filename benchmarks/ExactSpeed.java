@@ -1,3 +1,5 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.ArrayList;
@@ -8,7 +10,7 @@ import java.util.Map;
 import java.util.function.IntSupplier;
 import java.util.function.IntUnaryOperator;
 
-/** Times one way of scoring the rows of a CSV file. Prints its best rows a second, and the positives it found. */
+/** Times one way of scoring the rows of a CSV file. Prints its best rows a CPU second, and the positives it found. */
 public class ExactSpeed {
     private static final long NANOSECONDS = 5_000_000_000L; // long enough for the JIT to finish
 
@@ -19,12 +21,13 @@ public class ExactSpeed {
                 .toArray(double[][]::new);
         String[] names = lines.get(0).split(",");
         IntSupplier run = arguments[1].equals("batch") ? batch(names, rows) : eachRow(arguments[1], names, rows);
+        ThreadMXBean clock = ManagementFactory.getThreadMXBean();
         long best = Long.MAX_VALUE;
         int positives = 0;
         for (long end = System.nanoTime() + NANOSECONDS; System.nanoTime() < end; ) {
-            long start = System.nanoTime();
+            long start = clock.getCurrentThreadCpuTime();
             positives = run.getAsInt();
-            best = Math.min(best, System.nanoTime() - start);
+            best = Math.min(best, clock.getCurrentThreadCpuTime() - start);
         }
         System.out.println(rows.length * 1e9 / best + " " + positives);
     }
@@ -32,8 +35,8 @@ public class ExactSpeed {
     private static IntSupplier batch(String[] names, double[][] rows) {
         Map<String, double[]> columns = new HashMap<>();
         for (int column = 0; column < names.length; column++) {
-            int own = column;
-            columns.put(names[own], Arrays.stream(rows).mapToDouble(row -> row[own]).toArray());
+            int place = column;
+            columns.put(names[place], Arrays.stream(rows).mapToDouble(row -> row[place]).toArray());
         }
         return () -> Arrays.stream(Model.predictBatch(columns)).sum();
     }

@@ -48,8 +48,8 @@ def python(folder: Path) -> None:
     mappings, lists = test.to_dict("records"), test.to_numpy().tolist()
     assert [predict(row) for row in mappings] == model.predict(test).tolist()
     runs = (lambda: [predict(row) for row in mappings], lambda: [score(row) for row in lists])
-    own, peer = _rates(runs, len(test))
-    row = ["Python, row by row", f"{own:,.0f}", f"{peer:,.0f}", f"{own / peer:.2f}x"]
+    rate, peer = _rates(runs, len(test))
+    row = ["Python, row by row", f"{rate:,.0f}", f"{peer:,.0f}", f"{rate / peer:.2f}x"]
     print_table(["Rows a second", "rulec", "m2cgen", "Ratio"], [row])
 
 
@@ -72,9 +72,9 @@ def java(folder: Path) -> None:
         subprocess.run(["javac", "-d", ".", *files, JAVA_HARNESS.resolve()], cwd=scratch, check=True)
         for flags in ([], ["-XX:-DontCompileHugeMethods"]):
             paths, positives = ("batch", "row", "map"), model.predict(test).sum()
-            peer, *own = (_java_rate(scratch, flags, path, positives) for path in ("peer", *paths))
+            peer, *rates = (_java_rate(scratch, flags, path, positives) for path in ("peer", *paths))
             rows.append(
-                [flags[0] if flags else "default flags", f"{peer:,.0f}", *(f"{rate / peer:.2f}x" for rate in own)]
+                [flags[0] if flags else "default flags", f"{peer:,.0f}", *(f"{rate / peer:.2f}x" for rate in rates)]
             )
     print_table(["Java", "m2cgen, rows a second", "rulec, `predictBatch`", "rulec, `Row`", "rulec, `Map`"], rows)
 
@@ -119,7 +119,7 @@ def large(folder: Path, targets: list[str]) -> None:
         start = time.perf_counter()
         (verdict,) = verify_sources(program, {target: source}, sample.to_dict("records"), CodeOptions())
         running = time.perf_counter() - start
-        seconds = (f"{own:.1f}" for own in (compiling, from_memory, running))
+        seconds = (f"{spent:.1f}" for spent in (compiling, from_memory, running))
         rows.append([target, f"{len(source) / 1e6:.1f}", *seconds, verdict.summary[:200]])
     times = ["Parse, then compile, s", "Compile a program made in memory, s", "Start, load and run, s"]
     print_table(["Target", "Source, MB", *times, "Result"], rows)

@@ -5,12 +5,12 @@ The document is built as a tree of elements, so that no text of the user's can b
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, takewhile
 from xml.etree.ElementTree import Element, indent, tostring
 
 from rulec.language.printer import fingerprint
-from rulec.targets.flow import Constant, Expression, Let, Variable
+from rulec.targets.flow import Constant, Expression, Let, Variable, names_in
 from rulec.targets.lowering import explicit, lower
 from rulec.targets.pmml_elements import (
     applied_to_all,
@@ -18,6 +18,7 @@ from rulec.targets.pmml_elements import (
     bounds,
     comparison,
     constant,
+    field_ref,
     is_present,
     joined,
     map_values,
@@ -46,30 +47,23 @@ from rulec_runtime.ir import (
     Test,
     Vote,
 )
-from rulec_runtime.outputs import Type, outputs_of
+from rulec_runtime.outputs import outputs_of
 from rulec_runtime.reasons import contenders_of, grounds_of
 from rulec_runtime.scores import EXP_LIMIT
 
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _DATA_TYPES = {Kind.NUMBER: "double", Kind.INTEGER: "double", Kind.CATEGORY: "string", Kind.BOOLEAN: "boolean"}
 _LONGEST_DECISION = 200
-_FUNCTIONS = {
-    "<": "lessThan",
-    "<=": "lessOrEqual",
-    ">": "greaterThan",
-    "==": "equal",
-    "missing": "isMissing",
-}
+_COMPARISONS = {"<": "lessThan", "<=": "lessOrEqual", ">": "greaterThan", "==": "equal"}
+_FUNCTIONS = {"missing": "isMissing", "abs": "absOrMissing"}
 _LARGEST_INTEGER = 2**31 - 1  # PMML does not say, and JPMML's has 32 bits
 
 
 def output_fields(program: Program, code: CodeOptions) -> dict[str, str]:
     """The field of each output, by the verifier's name for it. Inputs and outputs share one space of names."""
     names = {output.name: output.title for output in outputs_of(program) if not output.is_void}
-    prefix, taken = (
-        code.prefix,
-        {*(feature.name for feature in program.inputs), *(step.result.name for step in _derived_steps(program))},
-    )
+    prefix = code.prefix
+    taken = {*(feature.name for feature in program.inputs), *(step.result.name for step in _derived_steps(program))}
     while any(prefix + name in taken for name in names.values()):
         prefix = "model_" + prefix
     return {output: prefix + name for output, name in names.items()}
@@ -97,8 +91,6 @@ def generate(program: Program, code: CodeOptions) -> str:
         raise RulecError("PMML cannot hold dates, as it has no functions for their years, months and days")
     if program.card and not is_whole(program.card, program.lists):
         raise RulecError("PMML cannot hold fractional points, for which it fixes no order of addition")
-    if shared := [one.texts for one in (contenders_of(program) if program.card else ()) if isinstance(one.texts, str)]:
-        raise RulecError(f"PMML cannot hold the reason {shared[0]!r} in several lists, as it would give it twice")
     if any(len(decision.rules) > _LONGEST_DECISION for decision in program.decisions):
         raise RulecError(f"PMML cannot hold a decision of over {_LONGEST_DECISION} rules, each of which nests deeper")
     root = _Document(program, code).root()
@@ -109,7 +101,10 @@ def generate(program: Program, code: CodeOptions) -> str:
 
 class _Document:
     def __init__(self, program: Program, code: CodeOptions) -> None:
-        self._program, self._name, self._outputs = program, code.name, output_fields(program, code)
+        self._program = program
+        self._name = code.name
+        self._outputs = output_fields(program, code)
+        self._shares_reasons = bool(program.card) and any(isinstance(one.texts, str) for one in contenders_of(program))
         self._features = {feature.name: feature for feature in program.inputs}
         self._derived = _derived_steps(program)
         self._taken = {"", *self._features, *self._outputs.values(), *(step.result.name for step in self._derived)}
@@ -122,7 +117,8 @@ class _Document:
         target = typed("DataField", self._target, self._label_type if classes else "double", bool(classes))
         target.extend(tag("Value", value=label) for label in classes)
         fields = [*map(_data_field, program.inputs), target]
-        transformations = [self._reason_function()] if program.card else []
+        transformations = list(self._reason_functions()) if program.card else []
+        transformations += [_abs_function()] if self._derived else []
         for step in self._derived:
             transformations.append(typed("DerivedField", step.result.name, "double", False))
             transformations[-1].append(self._expression(step.value))
@@ -154,7 +150,8 @@ class _Document:
         return tag("TreeModel", *parts, modelName=self._name, functionName=function, missingValueStrategy="none")
 
     def _list_outputs(self) -> Element:
-        names, rules = self._outputs, self._program.lists[0].all_rules
+        names = self._outputs
+        rules = self._program.lists[0].all_rules
         output = tag(
             "Output",
             output_field(names["prediction"], self._label_type, feature="predictedValue"),
@@ -170,17 +167,29 @@ class _Document:
             )
         return self._with_decisions(output)
 
-    def _reason_function(self) -> Element:
-        """PMML adds up losses that share a reason code. So each band has its own, and this function gives its text."""
-        texts = {
-            f"{number}.{place}": text
-            for number, grounds in enumerate(grounds_of(self._program), 1)
-            for place, text in enumerate(grounds.texts, 1)
-            if text is not None
-        }
-        function = typed("DefineFunction", "reasonText", "string", True)
-        function.extend([typed("ParameterField", "code", "string", True), map_values("code", texts)])
-        return function
+    def _reason_functions(self) -> Iterator[Element]:
+        """PMML adds up losses that share a reason code. So each band has its own, and a function gives its text."""
+        every = grounds_of(self._program)
+        yield _function_of_code(
+            "reasonText",
+            {
+                f"{number}.{place}": text
+                for number, grounds in enumerate(every, 1)
+                for place, text in enumerate(grounds.texts, 1)
+                if text is not None
+            },
+        )
+        if not self._shares_reasons:
+            return
+        ranked = sorted(
+            (loss, -contender_place, f"{at + 1}.{place + 1}")
+            for contender_place, contender in enumerate(contenders_of(self._program))
+            for at, losses in contender.losses.items()
+            for place, loss in enumerate(losses)
+            if loss
+        )
+        yield _function_of_code("reasonWeight", {code: float(weight) for weight, (*_, code) in enumerate(ranked, 1)})
+        yield _function_of_code("reasonGroup", {code: 1.0 - place for _, place, code in ranked})
 
     def _scorecard(self, card: Card) -> Element:
         every = grounds_of(self._program)
@@ -213,13 +222,15 @@ class _Document:
         )
 
     def _card_scores(self) -> Iterator[Element]:
-        program, names, total = self._program, self._outputs, self._program.combine
+        program = self._program
+        names = self._outputs
+        total = program.combine
         assert isinstance(total, Sum) and program.card
         yield output_field(names["points"], "integer", feature="predictedValue")
-        points = tag("FieldRef", field=names["points"])
+        points = field_ref(names["points"])
         score = apply("/", points, total.divisor) if total.divisor != 1 else apply("*", points, total.scale)
         yield output_field(names["score_1"], "double", apply("+", score, total.bias[0]) if total.bias else score)
-        score = tag("FieldRef", field=names["score_1"])
+        score = field_ref(names["score_1"])
         if program.card.flagged is None:
             yield output_field(names["prediction"], "double", score)
             return
@@ -235,17 +246,41 @@ class _Document:
         yield output_field(names["prediction"], self._label_type, decision)
         power = apply("min", apply("max", apply("*", -1.0, score), -EXP_LIMIT), EXP_LIMIT)
         yield output_field(names["probability_2"], "double", apply("/", 1.0, apply("+", 1.0, apply("exp", power))))
-        yield output_field(
-            names["probability_1"], "double", apply("-", 1.0, tag("FieldRef", field=names["probability_2"]))
-        )
+        yield output_field(names["probability_1"], "double", apply("-", 1.0, field_ref(names["probability_2"])))
 
     def _card_reasons(self) -> Iterator[Element]:
-        for rank in range(1, REASONS + 1):
-            code = _unused(f"reason_code_{rank}", self._taken)
+        count = len(self._program.lists) if self._shares_reasons else REASONS
+        codes = [_unused(f"reason_code_{rank}", self._taken) for rank in range(1, count + 1)]
+        for rank, code in enumerate(codes, 1):
             yield output_field(code, "string", feature="reasonCode", rank=rank, isFinalResult=False)
-            yield output_field(
-                self._outputs[f"reason_{rank}"], "string", apply("reasonText", tag("FieldRef", field=code))
-            )
+            if not self._shares_reasons:
+                yield output_field(self._outputs[f"reason_{rank}"], "string", apply("reasonText", field_ref(code)))
+        if self._shares_reasons:
+            yield from self._distinct_reasons(codes)
+
+    def _distinct_reasons(self, codes: Sequence[str]) -> Iterator[Element]:
+        """Where lists share a text, each reason is the weightiest code of a group that has given none yet."""
+
+        def of(function: str, code: str) -> Element:
+            return apply("if", apply("isMissing", field_ref(code)), 0.0, apply(function, field_ref(code)))
+
+        given: list[str] = []
+        for rank in range(1, REASONS + 1):
+            weight = _unused(f"reason_weight_{rank}", self._taken)
+            group = _unused(f"reason_group_{rank}", self._taken)
+            weights = []
+            groups = []
+            text = tag("Constant", missing=True)
+            for code in reversed(codes):
+                is_given = [apply("equal", of("reasonGroup", code), field_ref(earlier)) for earlier in given]
+                is_chosen = apply("equal", of("reasonWeight", code), field_ref(weight))
+                weights.append(apply("if", applied_to_all("or", is_given), 0.0, of("reasonWeight", code)))
+                groups.append(apply("if", is_chosen, of("reasonGroup", code), 0.0))
+                text = apply("if", is_chosen, apply("reasonText", field_ref(code)), text)
+            yield output_field(weight, "double", apply("max", *weights), isFinalResult=False)
+            yield output_field(group, "double", apply("max", *groups), isFinalResult=False)
+            yield output_field(self._outputs[f"reason_{rank}"], "string", text)
+            given.append(group)
 
     def _with_decisions(self, outputs: Element) -> Element:
         keys = {self._outputs.get(output.name): key_of(output) for output in outputs_of(self._program)}
@@ -272,8 +307,8 @@ class _Document:
 
         def value() -> Element:
             if output is None:
-                return self._expression(Variable(test.feature, Type.NUMBER))
-            return tag("FieldRef", field=output.attrib["name"])
+                return self._value(test.feature)
+            return field_ref(output.attrib["name"])
 
         if isinstance(test, Missing):
             return apply("isNotMissing" if test.negated else "isMissing", value())
@@ -290,25 +325,35 @@ class _Document:
         return apply("if", apply("isMissing", value()), constant(test.or_missing, "boolean"), holds)
 
     def _expression(self, expression: Expression) -> Element:
-        """Where a condition is missing, so is the result of PMML's `if`. In a formula, so is the other branch."""
+        """Arithmetic passes a missing value on, but JPMML stops if a comparison or `abs` is given one."""
         if isinstance(expression, Constant):
             is_missing = expression.value != expression.value
             return tag("Constant", missing=True) if is_missing else constant(expression.value or 0.0, "double")
         if isinstance(expression, Variable):
-            feature, value = self._features.get(expression.name), tag("FieldRef", field=expression.name)
-            for low, high in feature.missing_ranges if feature else ():
-                sides = (
-                    apply(operator, tag("FieldRef", field=expression.name), end)
-                    for operator, end in (("lessThan", low), ("greaterThan", high))
-                )
-                value = apply("if", apply("or", *sides), value)
-            return value
-        operator, operands = expression.operator, list(map(self._expression, expression.operands))
+            return self._value(expression.name)
+        operator = expression.operator
+        operands = list(map(self._expression, expression.operands))
         if operator == "negative":
             return apply("*", -1.0, *operands)
+        if operator in _COMPARISONS:
+            absent = [apply("isMissing", self._value(name)) for name in names_in(expression.operands)]
+            holds = apply(_COMPARISONS[operator], *operands)
+            return apply("if", applied_to_all("or", absent), constant(False, "boolean"), holds)
         if operator == "if" and operands[2].get("missing"):
             del operands[2]
         return apply(_FUNCTIONS.get(operator, operator), *operands)
+
+    def _value(self, name: str) -> Element:
+        """A field, which is also missing within its missing ranges."""
+        ranges = self._features[name].missing_ranges if name in self._features else ()
+        outside = [
+            apply("or", apply("lessThan", field_ref(name), low), apply("greaterThan", field_ref(name), high))
+            for low, high in ranges
+        ]
+        if not outside:
+            return field_ref(name)
+        value = apply("if", applied_to_all("and", outside), field_ref(name))
+        return apply("if", apply("isNotMissing", field_ref(name)), value)
 
     def _predicate(self, rule: Rule) -> Element:
         """A test on a missing value is unknown, which decides nothing. That is safe as long as nothing negates it."""
@@ -332,6 +377,24 @@ class _Document:
             return (present or [is_present(name)]) if test.negated else [joined("or", missing)]
         holds = range_predicates(test) if isinstance(test, Range) else set_predicates(test, feature.kind)
         return [joined("or", [joined("and", holds), *missing])] if test.or_missing else holds + present
+
+
+def _function_of_code(name: str, values: Mapping[str, Outcome]) -> Element:
+    """For any other reason code, a text is missing and a number is 0."""
+    table = map_values("code", values)
+    is_number = table.get("dataType") == "double"
+    if is_number:
+        table.set("defaultValue", "0")
+    function = typed("DefineFunction", name, "double" if is_number else "string", not is_number)
+    function.extend([typed("ParameterField", "code", "string", True), table])
+    return function
+
+
+def _abs_function() -> Element:
+    size = apply("if", apply("isNotMissing", field_ref("x")), apply("abs", field_ref("x")))
+    function = typed("DefineFunction", _FUNCTIONS["abs"], "double", False)
+    function.extend([typed("ParameterField", "x", "double", False), size])
+    return function
 
 
 def _derived_steps(program: Program) -> list[Let]:

@@ -4,12 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
-from rulec_runtime.ir import (
-    Kind,
-    Members,
-    Outcome,
-    Range,
-)
+from rulec_runtime.ir import Kind, Members, Outcome, Range
 from rulec_runtime.text import plain_text
 
 _PLAIN_MEMBER = re.compile(r'[^\s"\\]+( [^\s"\\]+)*')
@@ -90,6 +85,10 @@ def apply(function: str, *arguments: Element | float) -> Element:
         *(argument if isinstance(argument, Element) else constant(argument, "double") for argument in arguments),
         function=function,
     )
+
+
+def field_ref(name: str) -> Element:
+    return tag("FieldRef", field=name)
 
 
 def constant(value: Outcome, data_type: str) -> Element:

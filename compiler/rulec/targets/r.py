@@ -15,25 +15,8 @@ from rulec_runtime.outputs import Type
 _MOST_COMPILED_RULES = 100  # R byte-compiles a function on its first calls, in time that grows faster than its size
 _LONGEST_CONDITION = 80
 _READERS = {Kind.CATEGORY: "text", Kind.BOOLEAN: "boolean", Kind.DATE: "date", Kind.TIMESTAMP: "date"}
-_RESERVED = (
-    "largest",
-    "df",
-    "details",
-    "n",
-    "rule",
-    "hit",
-    "position",
-    "required",
-    "steps",
-    "result",
-    "ranked",
-    "when",
-    "in_single",
-    "read_number",
-    "read_text",
-    "read_date",
-    "read_boolean",
-)
+_VARIABLES = ("df", "details", "n", "rule", "hit", "position", "required", "steps", "result", "ranked")
+_HELPERS = ("largest", "when", "in_single", "read_number", "read_text", "read_date", "read_boolean")
 
 
 def function_suffix(name: str) -> str:
@@ -41,7 +24,7 @@ def function_suffix(name: str) -> str:
 
 
 def generate(flow: Flow, options: CodeOptions) -> str:
-    writer = _Writer(flow, _RESERVED)
+    writer = _Writer(flow, (*_VARIABLES, *_HELPERS))
     first = flow.prediction_steps
     predicting = writer.lines(first)
     explaining = writer.lines(step for step in flow.steps if step not in first)

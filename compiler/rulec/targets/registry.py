@@ -80,15 +80,15 @@ def compile(program: Program | str | PathLike[str], target: str, **options: Any)
 
 def generate(program: Program, target: str, code: CodeOptions) -> str:
     require_choice("the target", target, [*TARGETS, TABLE])
-    if target == TABLE:
-        return card_csv(validated(program))
-    if target not in DIALECTS and code.form not in _IGNORED_FORMS:
+    if target not in (*DIALECTS, TABLE) and code.form not in _IGNORED_FORMS:
         raise RulecError(f"the form {code.form} is for SQL, not for {target}")
     if code.contributes and target not in CONTRIBUTING:
         raise RulecError(
             f"{target} cannot give contributions or their reasons. Compile to c, java or python, "
             "or work them out with `rulec contributions` and join them to the table"
         )
+    if target == TABLE:
+        return card_csv(validated(program))
     with progress.stage(f"compiling to {target}"):
         return TARGETS[target].generate(validated(program), code)
 

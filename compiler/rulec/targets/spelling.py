@@ -16,21 +16,9 @@ _UNSAFE_IN_COMMENT = re.compile(r"""[^A-Za-z0-9 _.,:<>=(){}"`+-]|(?<=\{)\{""")
 _COMMENT_WIDTH = 400
 _LINE_WIDTH = 108
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
-_BINDING = {
-    "if": 0,
-    "<": 1,
-    "<=": 1,
-    ">": 1,
-    ">=": 1,
-    "==": 1,
-    "missing": 1,
-    "+": 2,
-    "-": 2,
-    "*": 3,
-    "/": 3,
-    "negative": 3,
-}
-_TIGHTEST = 4
+_LEVELS = (("if",), ("<", "<=", ">", ">=", "==", "missing"), ("+", "-"), ("*", "/", "negative"))
+_BINDING = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators}
+_TIGHTEST = len(_LEVELS)
 
 
 class Namespace:

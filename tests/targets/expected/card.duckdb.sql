@@ -4,23 +4,16 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
-  CASE
-    -- r1: if age <= 25 then -20
-    WHEN t."age"::DOUBLE <= 25e0 AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN -20
-    -- r2: if age > 40 then 10
-    WHEN t."age"::DOUBLE > 40e0 AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 10
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_age_points",
-  CASE
-    -- r1: if (income <= 1200 or missing) then -35
-    WHEN (t."income"::DOUBLE <= 1200e0 OR t."income"::DOUBLE IS NULL OR (isfinite(t."income"::DOUBLE) = isinf(t."income"::DOUBLE))) THEN -35
-    -- r2: if income <= 2500 then -10
-    WHEN t."income"::DOUBLE <= 2500e0
-      AND (isfinite(t."income"::DOUBLE) <> isinf(t."income"::DOUBLE)) THEN -10
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_income_points",
+  CASE WHEN isfinite(t."age"::DOUBLE) THEN t."age"::DOUBLE
+    WHEN isinf(t."age"::DOUBLE) THEN t."age"::DOUBLE END AS "rulec_age_read",
+  CASE WHEN isfinite(t."income"::DOUBLE) THEN t."income"::DOUBLE
+    WHEN isinf(t."income"::DOUBLE) THEN t."income"::DOUBLE END AS "rulec_income_read",
+  CASE WHEN isfinite(t."late_payments"::DOUBLE) THEN t."late_payments"::DOUBLE
+    WHEN isinf(t."late_payments"::DOUBLE) THEN t."late_payments"::DOUBLE END AS "rulec_late_payments_read",
+  CASE WHEN isfinite(t."utilisation"::DOUBLE) THEN t."utilisation"::DOUBLE
+    WHEN isinf(t."utilisation"::DOUBLE) THEN t."utilisation"::DOUBLE END AS "rulec_utilisation_read",
+  CASE WHEN isfinite(t."enquiries"::DOUBLE) THEN t."enquiries"::DOUBLE
+    WHEN isinf(t."enquiries"::DOUBLE) THEN t."enquiries"::DOUBLE END AS "rulec_enquiries_read",
   CASE
     -- r1: if housing in {"rent"} then -15
     WHEN t."housing"::VARCHAR COLLATE "binary" IN ('rent') THEN -15
@@ -28,62 +21,101 @@ SELECT
     WHEN t."housing"::VARCHAR COLLATE "binary" IN ('own') THEN 5
     -- default: else 0
     ELSE 0
-  END AS "rulec_housing_points",
-  CASE
-    -- r1: if late_payments > 2 then -60
-    WHEN t."late_payments"::DOUBLE > 2e0
-      AND (isfinite(t."late_payments"::DOUBLE) <> isinf(t."late_payments"::DOUBLE)) THEN -60
-    -- r2: if late_payments > 0 then -25
-    WHEN t."late_payments"::DOUBLE > 0e0
-      AND (isfinite(t."late_payments"::DOUBLE) <> isinf(t."late_payments"::DOUBLE)) THEN -25
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_late_payments_points",
-  CASE
-    -- r1: if utilisation > 0.9 then -30
-    WHEN t."utilisation"::DOUBLE > 0.9e0
-      AND (isfinite(t."utilisation"::DOUBLE) <> isinf(t."utilisation"::DOUBLE)) THEN -30
-    -- r2: if utilisation > 0.45 then -12
-    WHEN t."utilisation"::DOUBLE > 0.45e0
-      AND (isfinite(t."utilisation"::DOUBLE) <> isinf(t."utilisation"::DOUBLE)) THEN -12
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_utilisation_points",
-  CASE
-    -- r1: if enquiries > 5 then -18
-    WHEN t."enquiries"::DOUBLE > 5e0
-      AND (isfinite(t."enquiries"::DOUBLE) <> isinf(t."enquiries"::DOUBLE)) THEN -18
-    -- r2: if enquiries > 1 then -6
-    WHEN t."enquiries"::DOUBLE > 1e0
-      AND (isfinite(t."enquiries"::DOUBLE) <> isinf(t."enquiries"::DOUBLE)) THEN -6
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_enquiries_points"
+  END AS "rulec_housing_points"
 FROM "data" AS t
 ),
 rulec_stage_2 AS (
 SELECT
   t.*,
-  CASE rulec_age_points
-    WHEN -20 THEN 'Short credit history'
-    WHEN 0 THEN 'age is over 25 and at most 40, or missing'
-  END AS "rulec_age_reason",
-  CASE rulec_income_points
-    WHEN -35 THEN 'Low or unknown income'
-    WHEN -10 THEN 'income is over 1200 and at most 2500'
-  END AS "rulec_income_reason",
-  CASE rulec_late_payments_points
-    WHEN -60 THEN 'late_payments is over 2'
-    WHEN -25 THEN 'late_payments is over 0 and at most 2'
-  END AS "rulec_late_payments_reason",
-  CASE rulec_utilisation_points
-    WHEN -30 THEN 'utilisation is over 0.9'
-    WHEN -12 THEN 'utilisation is over 0.45 and at most 0.9'
-  END AS "rulec_utilisation_reason",
-  CASE rulec_enquiries_points
-    WHEN -18 THEN 'enquiries is over 5'
-    WHEN -6 THEN 'enquiries is over 1 and at most 5'
-  END AS "rulec_enquiries_reason",
+  CASE
+    -- r1: if age <= 25 then -20
+    WHEN rulec_age_read <= 25e0 THEN -20
+    -- r2: if age > 40 then 10
+    WHEN rulec_age_read > 40e0 THEN 10
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_age_points",
+  CASE
+    -- r1: if (income <= 1200 or missing) then -35
+    WHEN (rulec_income_read <= 1200e0 OR rulec_income_read IS NULL) THEN -35
+    -- r2: if income <= 2500 then -10
+    WHEN rulec_income_read <= 2500e0 THEN -10
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_income_points",
+  CASE
+    -- r1: if late_payments > 2 then -60
+    WHEN rulec_late_payments_read > 2e0 THEN -60
+    -- r2: if late_payments > 0 then -25
+    WHEN rulec_late_payments_read > 0e0 THEN -25
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_late_payments_points",
+  CASE
+    -- r1: if utilisation > 0.9 then -30
+    WHEN rulec_utilisation_read > 0.9e0 THEN -30
+    -- r2: if utilisation > 0.45 then -12
+    WHEN rulec_utilisation_read > 0.45e0 THEN -12
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_utilisation_points",
+  CASE
+    -- r1: if enquiries > 5 then -18
+    WHEN rulec_enquiries_read > 5e0 THEN -18
+    -- r2: if enquiries > 1 then -6
+    WHEN rulec_enquiries_read > 1e0 THEN -6
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_enquiries_points",
+  CASE
+    -- r1: if age <= 25 then -20
+    WHEN rulec_age_read <= 25e0 THEN 30
+    -- r2: if age > 40 then 10
+    WHEN rulec_age_read > 40e0 THEN 0
+    -- default: else 0
+    ELSE 10
+  END AS "rulec_age_loss",
+  CASE
+    -- r1: if (income <= 1200 or missing) then -35
+    WHEN (rulec_income_read <= 1200e0 OR rulec_income_read IS NULL) THEN 35
+    -- r2: if income <= 2500 then -10
+    WHEN rulec_income_read <= 2500e0 THEN 10
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_income_loss",
+  CASE WHEN (t."housing"::VARCHAR COLLATE "binary" IS NULL) THEN 'housing is missing' ELSE CASE rulec_housing_points
+    WHEN -15 THEN 'housing is rent'
+    WHEN 0 THEN 'housing is none of rent, own, or missing'
+  END END AS "rulec_housing_reason",
+  CASE
+    -- r1: if late_payments > 2 then -60
+    WHEN rulec_late_payments_read > 2e0 THEN 60
+    -- r2: if late_payments > 0 then -25
+    WHEN rulec_late_payments_read > 0e0 THEN 25
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_late_payments_loss",
+  CASE
+    -- r1: if utilisation > 0.9 then -30
+    WHEN rulec_utilisation_read > 0.9e0 THEN 30
+    -- r2: if utilisation > 0.45 then -12
+    WHEN rulec_utilisation_read > 0.45e0 THEN 12
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_utilisation_loss",
+  CASE
+    -- r1: if enquiries > 5 then -18
+    WHEN rulec_enquiries_read > 5e0 THEN 18
+    -- r2: if enquiries > 1 then -6
+    WHEN rulec_enquiries_read > 1e0 THEN 6
+    -- default: else 0
+    ELSE 0
+  END AS "rulec_enquiries_loss"
+FROM rulec_stage_1 AS t
+),
+rulec_stage_3 AS (
+SELECT
+  t.*,
   (560
     + rulec_age_points
     + rulec_income_points
@@ -91,19 +123,35 @@ SELECT
     + rulec_late_payments_points
     + rulec_utilisation_points
     + rulec_enquiries_points) AS "rulec_points",
-  CASE WHEN (t."housing"::VARCHAR COLLATE "binary" IS NULL) THEN 'housing is missing' ELSE CASE rulec_housing_points
-    WHEN -15 THEN 'housing is rent'
-    WHEN 0 THEN 'housing is none of rent, own, or missing'
-  END END AS "rulec_housing_reason",
-  CASE rulec_age_points WHEN -20 THEN 30 WHEN 10 THEN 0 WHEN 0 THEN 10 END AS "rulec_value_1",
-  CASE rulec_income_points WHEN -35 THEN 35 WHEN -10 THEN 10 WHEN 0 THEN 0 END AS "rulec_value_2",
+  CASE rulec_age_loss
+    WHEN 30 THEN 'Short credit history'
+    WHEN 10 THEN 'age is over 25 and at most 40, or missing'
+  END AS "rulec_age_reason",
+  CASE rulec_income_loss
+    WHEN 35 THEN 'Low or unknown income'
+    WHEN 10 THEN 'income is over 1200 and at most 2500'
+  END AS "rulec_income_reason",
+  CASE rulec_late_payments_loss
+    WHEN 60 THEN 'late_payments is over 2'
+    WHEN 25 THEN 'late_payments is over 0 and at most 2'
+  END AS "rulec_late_payments_reason",
+  CASE rulec_utilisation_loss
+    WHEN 30 THEN 'utilisation is over 0.9'
+    WHEN 12 THEN 'utilisation is over 0.45 and at most 0.9'
+  END AS "rulec_utilisation_reason",
+  CASE rulec_enquiries_loss
+    WHEN 18 THEN 'enquiries is over 5'
+    WHEN 6 THEN 'enquiries is over 1 and at most 5'
+  END AS "rulec_enquiries_reason",
+  rulec_age_loss AS "rulec_value_1",
+  rulec_income_loss AS "rulec_value_2",
   CASE rulec_housing_points WHEN -15 THEN 20 WHEN 5 THEN 0 WHEN 0 THEN 5 END AS "rulec_value_3",
-  CASE rulec_late_payments_points WHEN -60 THEN 60 WHEN -25 THEN 25 WHEN 0 THEN 0 END AS "rulec_value_4",
-  CASE rulec_utilisation_points WHEN -30 THEN 30 WHEN -12 THEN 12 WHEN 0 THEN 0 END AS "rulec_value_5",
-  CASE rulec_enquiries_points WHEN -18 THEN 18 WHEN -6 THEN 6 WHEN 0 THEN 0 END AS "rulec_value_6"
-FROM rulec_stage_1 AS t
+  rulec_late_payments_loss AS "rulec_value_4",
+  rulec_utilisation_loss AS "rulec_value_5",
+  rulec_enquiries_loss AS "rulec_value_6"
+FROM rulec_stage_2 AS t
 ),
-rulec_stage_3 AS (
+rulec_stage_4 AS (
 SELECT
   t.*,
   CAST(rulec_points AS DOUBLE) * (-0.03465735902799726e0) + 16.882392411370212e0 AS "rulec_score_1",
@@ -125,10 +173,19 @@ SELECT
   1 + (rulec_value_1 >= rulec_value_6)::INTEGER + (rulec_value_2 >= rulec_value_6)::INTEGER
     + (rulec_value_3 >= rulec_value_6)::INTEGER + (rulec_value_4 >= rulec_value_6)::INTEGER
     + (rulec_value_5 >= rulec_value_6)::INTEGER AS "rulec_place_6"
-FROM rulec_stage_2 AS t
+FROM rulec_stage_3 AS t
 )
 SELECT
-  t.* EXCLUDE ("rulec_age_points", "rulec_income_points", "rulec_housing_points", "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_age_reason", "rulec_income_reason", "rulec_late_payments_reason", "rulec_utilisation_reason", "rulec_enquiries_reason", "rulec_points", "rulec_housing_reason", "rulec_value_1", "rulec_value_2", "rulec_value_3", "rulec_value_4", "rulec_value_5", "rulec_value_6", "rulec_place_1", "rulec_place_2", "rulec_place_3", "rulec_place_4", "rulec_place_5", "rulec_place_6"),
+  t.* EXCLUDE (
+    "rulec_age_read", "rulec_income_read", "rulec_late_payments_read", "rulec_utilisation_read",
+    "rulec_enquiries_read", "rulec_housing_points", "rulec_age_points", "rulec_income_points",
+    "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_age_loss",
+    "rulec_income_loss", "rulec_housing_reason", "rulec_late_payments_loss", "rulec_utilisation_loss",
+    "rulec_enquiries_loss", "rulec_points", "rulec_age_reason", "rulec_income_reason",
+    "rulec_late_payments_reason", "rulec_utilisation_reason", "rulec_enquiries_reason", "rulec_value_1",
+    "rulec_value_2", "rulec_value_3", "rulec_value_4", "rulec_value_5", "rulec_value_6", "rulec_place_1",
+    "rulec_place_2", "rulec_place_3", "rulec_place_4", "rulec_place_5", "rulec_place_6"
+  ),
   CASE WHEN rulec_points < 530 THEN 'bad' ELSE 'good' END AS "prediction",
   1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_good",
   (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_bad",
@@ -153,4 +210,4 @@ SELECT
     WHEN rulec_place_3 THEN rulec_housing_reason WHEN rulec_place_4 THEN rulec_late_payments_reason
     WHEN rulec_place_5 THEN rulec_utilisation_reason WHEN rulec_place_6 THEN rulec_enquiries_reason
   END AS "reason_4"
-FROM rulec_stage_3 AS t
+FROM rulec_stage_4 AS t

@@ -4,27 +4,44 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
+  CASE WHEN isfinite(t."age"::DOUBLE) THEN t."age"::DOUBLE
+    WHEN isinf(t."age"::DOUBLE) THEN t."age"::DOUBLE END AS "rulec_age_read",
+  CASE WHEN isfinite(t."income"::DOUBLE) THEN t."income"::DOUBLE
+    WHEN isinf(t."income"::DOUBLE) THEN t."income"::DOUBLE END AS "rulec_income_read"
+FROM "data" AS t
+),
+rulec_stage_2 AS (
+SELECT
+  t.*,
   CASE
     -- young_renter: if age <= 25.5 and housing in {"rent", "other"} then "bad"
-    WHEN t."age"::DOUBLE <= 25.5e0
-      AND t."housing"::VARCHAR COLLATE "binary" IN ('rent', 'other')
-      AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 1
+    WHEN rulec_age_read <= 25.5e0
+      AND t."housing"::VARCHAR COLLATE "binary" IN ('rent', 'other') THEN 1
     -- low_income: if (income <= 1200 or missing) then "bad"
-    WHEN (t."income"::DOUBLE <= 1200e0 OR t."income"::DOUBLE IS NULL OR (isfinite(t."income"::DOUBLE) = isinf(t."income"::DOUBLE))) THEN 2
+    WHEN (rulec_income_read <= 1200e0 OR rulec_income_read IS NULL) THEN 2
     -- settled: if age > 40 and housing not in {"rent"} then "good"
-    WHEN t."age"::DOUBLE > 40e0
-      AND t."housing"::VARCHAR COLLATE "binary" NOT IN ('rent')
-      AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 3
+    WHEN rulec_age_read > 40e0 AND t."housing"::VARCHAR COLLATE "binary" NOT IN ('rent') THEN 3
     -- default: else "good"
     ELSE 4
   END AS "rulec_rule"
-FROM "data" AS t
+FROM rulec_stage_1 AS t
+),
+rulec_stage_3 AS (
+SELECT
+  t.*,
+  [
+    ('bad', 'young_renter', 'Young, and does not own', 0.35e0, 0.65e0), -- 1
+    ('bad', 'low_income', 'Low or unknown income', 0.42e0, 0.58e0), -- 2
+    ('good', 'settled', NULL, 0.9712e0, 0.0288e0), -- 3
+    ('good', 'default', NULL, 0.88e0, 0.12e0) -- 4
+  ][rulec_rule] AS "rulec_answer"
+FROM rulec_stage_2 AS t
 )
 SELECT
-  t.* EXCLUDE ("rulec_rule"),
-  ['bad', 'bad', 'good', 'good'][rulec_rule] AS "prediction",
-  ['young_renter', 'low_income', 'settled', 'default'][rulec_rule] AS "rule_id",
-  ['Young, and does not own', 'Low or unknown income', NULL, NULL][rulec_rule] AS "reason",
-  [0.35e0, 0.42e0, 0.9712e0, 0.88e0][rulec_rule] AS "probability_good",
-  [0.65e0, 0.58e0, 0.0288e0, 0.12e0][rulec_rule] AS "probability_bad"
-FROM rulec_stage_1 AS t
+  t.* EXCLUDE ("rulec_age_read", "rulec_income_read", "rulec_rule", "rulec_answer"),
+  rulec_answer[1] AS "prediction",
+  rulec_answer[2] AS "rule_id",
+  rulec_answer[3] AS "reason",
+  rulec_answer[4] AS "probability_good",
+  rulec_answer[5] AS "probability_bad"
+FROM rulec_stage_3 AS t

@@ -4,12 +4,21 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
-  CASE WHEN (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN t."age"::DOUBLE ELSE 'Infinity'::DOUBLE END <= 25.5e0 AS "rulec_test_1",
-  t."housing"::VARCHAR COLLATE "binary" IN ('rent') AS "rulec_test_2",
-  CASE WHEN (isfinite(t."income"::DOUBLE) <> isinf(t."income"::DOUBLE)) THEN t."income"::DOUBLE ELSE '-Infinity'::DOUBLE END <= 1200e0 AS "rulec_test_3"
+  CASE WHEN isfinite(t."age"::DOUBLE) THEN t."age"::DOUBLE
+    WHEN isinf(t."age"::DOUBLE) THEN t."age"::DOUBLE END AS "rulec_age_read",
+  CASE WHEN isfinite(t."income"::DOUBLE) THEN t."income"::DOUBLE
+    WHEN isinf(t."income"::DOUBLE) THEN t."income"::DOUBLE END AS "rulec_income_read"
 FROM "data" AS t
 ),
 rulec_stage_2 AS (
+SELECT
+  t.*,
+  COALESCE(rulec_age_read, 'Infinity'::DOUBLE) <= 25.5e0 AS "rulec_test_1",
+  t."housing"::VARCHAR COLLATE "binary" IN ('rent') AS "rulec_test_2",
+  COALESCE(rulec_income_read, '-Infinity'::DOUBLE) <= 1200e0 AS "rulec_test_3"
+FROM rulec_stage_1 AS t
+),
+rulec_stage_3 AS (
 SELECT
   t.*,
   CASE WHEN rulec_test_1 THEN
@@ -18,9 +27,9 @@ SELECT
     ELSE -0.2e0 END AS "rulec_total_1_tree1",
   CASE WHEN rulec_test_3 THEN 0.7e0
     ELSE -0.1e0 END AS "rulec_total_1_tree2"
-FROM rulec_stage_1 AS t
+FROM rulec_stage_2 AS t
 ),
-rulec_stage_3 AS (
+rulec_stage_4 AS (
 SELECT
   t.*,
   -1.25e0
@@ -28,17 +37,20 @@ SELECT
     rulec_total_1_tree1
   + -- tree2
     rulec_total_1_tree2 AS "rulec_total_1"
-FROM rulec_stage_2 AS t
+FROM rulec_stage_3 AS t
 ),
-rulec_stage_4 AS (
+rulec_stage_5 AS (
 SELECT
   t.*,
   rulec_total_1 AS "rulec_score_1"
-FROM rulec_stage_3 AS t
+FROM rulec_stage_4 AS t
 )
 SELECT
-  t.* EXCLUDE ("rulec_test_1", "rulec_test_2", "rulec_test_3", "rulec_total_1_tree1", "rulec_total_1_tree2", "rulec_total_1"),
+  t.* EXCLUDE (
+    "rulec_age_read", "rulec_income_read", "rulec_test_1", "rulec_test_2", "rulec_test_3", "rulec_total_1_tree1",
+    "rulec_total_1_tree2", "rulec_total_1"
+  ),
   CASE WHEN rulec_score_1 > 0e0 THEN 'bad' ELSE 'good' END AS "prediction",
   1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_good",
   (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_bad"
-FROM rulec_stage_4 AS t
+FROM rulec_stage_5 AS t

@@ -4,26 +4,34 @@
 WITH rulec_stage_1 AS (
 SELECT
   t.*,
+  CASE WHEN isfinite(t."age"::DOUBLE) THEN t."age"::DOUBLE
+    WHEN isinf(t."age"::DOUBLE) THEN t."age"::DOUBLE END AS "rulec_age_read",
+  CASE WHEN isfinite(t."income"::DOUBLE) THEN t."income"::DOUBLE
+    WHEN isinf(t."income"::DOUBLE) THEN t."income"::DOUBLE END AS "rulec_income_read"
+FROM "data" AS t
+),
+rulec_stage_2 AS (
+SELECT
+  t.*,
   (
     -- r1: if age <= 25.5 and housing in {"rent"} then "bad"
-    CASE WHEN t."age"::DOUBLE <= 25.5e0
-      AND t."housing"::VARCHAR COLLATE "binary" IN ('rent')
-      AND (isfinite(t."age"::DOUBLE) <> isinf(t."age"::DOUBLE)) THEN 1 ELSE 0 END +
+    CASE WHEN rulec_age_read <= 25.5e0 AND t."housing"::VARCHAR COLLATE "binary" IN ('rent') THEN 1 ELSE 0 END +
     -- r3: if income is missing then "bad"
-    CASE WHEN (t."income"::DOUBLE IS NULL OR (isfinite(t."income"::DOUBLE) = isinf(t."income"::DOUBLE))) THEN 1 ELSE 0 END
+    CASE WHEN (rulec_income_read IS NULL) THEN 1 ELSE 0 END
   ) AS "rulec_votes_for_bad",
   (
     -- r2: if income > 2500 then "good"
-    CASE WHEN t."income"::DOUBLE > 2500e0
-      AND (isfinite(t."income"::DOUBLE) <> isinf(t."income"::DOUBLE)) THEN 1 ELSE 0 END
+    CASE WHEN rulec_income_read > 2500e0 THEN 1 ELSE 0 END
   ) AS "rulec_votes_for_good"
-FROM "data" AS t
+FROM rulec_stage_1 AS t
 )
 SELECT
-  t.* EXCLUDE ("rulec_votes_for_bad", "rulec_votes_for_good"),
+  t.* EXCLUDE (
+    "rulec_age_read", "rulec_income_read", "rulec_votes_for_bad", "rulec_votes_for_good"
+  ),
   CASE GREATEST(0, rulec_votes_for_bad, rulec_votes_for_good)
     WHEN 0 THEN 'good'
     WHEN rulec_votes_for_bad THEN 'bad'
     WHEN rulec_votes_for_good THEN 'good'
   END AS "prediction"
-FROM rulec_stage_1 AS t
+FROM rulec_stage_2 AS t

@@ -43,6 +43,8 @@ _MOST_FEATURES = 10_000
 _MOST_COMPUTED = 120  # that one step tests: each is a parameter, and a method has room for 127 doubles
 _MOST_OPERANDS = 8_000  # they all stand in one method, which holds 64 KB
 _MOST_INLINE_RULES = 128  # javac recurses on each arm of a conditional expression
+_FEWEST_TABLED_RULES = 200  # of a total, below which it is worth more to see each leaf in its place
+_LEAVES_HOLDER = "Constants0"  # a class that the layout leaves free
 _LEAF_BYTES = 6
 _STATEMENT_BYTES = 20
 _BOXED = {"int": "Integer", "long": "Long", "boolean": "Boolean", "double": "Double", "String": "String"}
@@ -79,12 +81,16 @@ class _Generator:
         self._layout = Layout()
         self._spelling = Spelling(flow, self._layout)
         self._precision = "float" if flow.total and flow.total.single else "double"
+        self._is_large = sum(len(match.table) for match in flow.matches()) >= _FEWEST_TABLED_RULES
+        self._leaves: list[Any] = []
         self._picks: dict[FirstMatch, tuple[str, str]] = {}  # the variable that holds the position, and the call
         self._lookups: dict[Variable, str] = {}
         self._additions: list[str] = []
         self._declared: dict[str, str] = {}
         for step in flow.every_step:
             self._prepare(step)
+        if self._leaves:
+            self._layout.constants[_LEAVES_HOLDER].append(f"double[] LEAVES = {self._spelling.numbers(self._leaves)}")
 
     def context(self, name: str) -> dict[str, Any]:
         flow = self._flow
@@ -313,19 +319,32 @@ class _Generator:
         """A small list is written in place, since a call for each tree costs a third of the time."""
         chain = factor(term.rules)
         if len(term.rules.rules) <= _MOST_INLINE_RULES and (size := _choice_size(chain)) <= METHOD_BYTES // 2:
-            return list(self._choice(chain, leaf, 0, before, f"{after};")), size + _STATEMENT_BYTES
+            return list(self._choice(term, chain, leaf, 0, before, f"{after};")), size + _STATEMENT_BYTES
         return [statement(before + self._returns(term, chain, returns, "list", leaf) + after)], _STATEMENT_BYTES
 
-    def _choice(self, node: Chain | Rule, leaf: Leaf, depth: int, before: str, after: str) -> Iterator[Line]:
+    def _choice(
+        self, term: FirstMatch, node: Chain | Rule, leaf: Leaf, depth: int, before: str, after: str
+    ) -> Iterator[Line]:
         """One conditional expression, with a line for each arm."""
         if isinstance(node, Rule):
             yield Line("text", depth, [before + leaf(node) + after])
             return
         yield Line("text", depth, [before + "("])
+        otherwise = leaf(node.otherwise)
         for arm in node.arms:
             condition = " && ".join(map(self._spelling.test, arm.tests))
-            yield from self._choice(arm.then, leaf, depth + 1, f"{condition} ? ", " :")
-        yield Line("text", depth + 1, [f"{leaf(node.otherwise)}){after}"])
+            if arm is node.arms[-1] and isinstance(arm.then, Rule) and self._is_large and len(term.results) == 1:
+                otherwise = self._either_leaf(term, condition, arm.then, node.otherwise)
+            else:
+                yield from self._choice(term, arm.then, leaf, depth + 1, f"{condition} ? ", " :")
+        yield Line("text", depth + 1, [f"{otherwise}){after}"])
+
+    def _either_leaf(self, term: FirstMatch, condition: str, yes: Rule, no: Rule) -> str:
+        """The JIT picks one of two positions without a branch, but not one of two doubles."""
+        first = len(self._leaves)
+        self._leaves += [term.table[term.positions[id(rule)]][0] for rule in (yes, no)]
+        cast = "(float) " if self._precision == "float" else ""
+        return f"{cast}{_LEAVES_HOLDER}.LEAVES[{condition} ? {first} : {first + 1}]"
 
     def _returns(self, match: FirstMatch, chain: Chain, returns: str, stem: str, leaf: Leaf) -> str:
         """Early returns. What does not fit a method is left to another one. Gives the call that starts it."""

@@ -46,6 +46,9 @@ class Nan:
     test: str
     negated: str
     order: Literal["largest", "none", "unsure"]  # it passes every lower bound, no bound, or any test at all
+    as_null: str = (
+        ""  # the arms of a CASE that gives any value but NaN, where that costs less than a guard on each test
+    )
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Dialect:
     decision: Cascade | Lateral | Join = Cascade()  # where a list works out its rule; it must add no column to *
     stages: Cascade | Lateral = Cascade()  # where any other flow works out its values
     array: tuple[str, str] | None = None  # stands round constants to take the one at {}; otherwise a CASE does
+    records: bool = False  # whether such an array can hold a rule's outputs together, to be taken by their places
     constants: Literal["values", "derived", "union", "structs"] = "derived"  # the macro that lays out such a table
     sealed_score: str = "{}"  # stands round a sum's score, to keep a filter on it from being moved into the stages
     sealed_list: str = "{}"  # stands round a list's column, to keep its CASE from being moved into the sum

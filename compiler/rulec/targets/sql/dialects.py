@@ -123,12 +123,19 @@ DIALECTS = {
         double="DOUBLE",
         varchar="VARCHAR",
         # It settles tests, even isnan, from a Parquet file's least and greatest values, which often leave NaN out.
-        nan=Nan("'NaN'::DOUBLE", "(isfinite({0}) = isinf({0}))", "(isfinite({0}) <> isinf({0}))", "unsure"),
+        nan=Nan(
+            "'NaN'::DOUBLE",
+            "(isfinite({0}) = isinf({0}))",
+            "(isfinite({0}) <> isinf({0}))",
+            "unsure",
+            "WHEN isfinite({0}) THEN {0}\n    WHEN isinf({0}) THEN {0}",
+        ),
         infinities=("'-Infinity'::DOUBLE", "'Infinity'::DOUBLE"),
         one_if="({})::INTEGER",  # list_sort would make a card 1.5 to 2.5 times as slow
         decision=Cascade(exclude="EXCLUDE"),
         stages=Cascade(exclude="EXCLUDE"),
         array=("[", "][{}]"),
+        records=True,
         shares_tests=True,
         column_per_list=True,  # or planning is quadratic in the number of lists
     ),

@@ -145,12 +145,19 @@ class Query:
                 self._set(result, values[0], 0)
             return
         numbers = list(map(str, range(1, len(match.table) + 1)))
-        key = self._column("rule", layouts.first_match(match, numbers, self._spelling), 0)
+        after = self._after(match.needs)
+        key = self._column("rule", layouts.first_match(match, numbers, self._spelling), after)
+        if self._dialect.records:
+            rows = [f"({', '.join(row)})" for row in zip(*columns.values(), strict=True)]
+            answer = self._column("answer", layouts.item(key, rows, self._dialect), after + 1)
+            for place, result in enumerate(columns, 1):
+                self._set(result, f"{answer}[{place}]", after + 2)
+            return
         for (result, values), name in zip(columns.items(), self._names.columns.values(), strict=True):
             if isinstance(self.staging, Join):
-                self._set(result, f"rulec_answers.{quoted(name, self._dialect)}", 1)
+                self._set(result, f"rulec_answers.{quoted(name, self._dialect)}", after + 1)
             else:
-                self._set(result, layouts.item(key, values, self._dialect), 1)
+                self._set(result, layouts.item(key, values, self._dialect), after + 1)
         self.answers = list(map(list, zip(numbers, *columns.values(), strict=True)))
 
     def _first_match(self, match: FirstMatch) -> None:
@@ -188,10 +195,10 @@ class Query:
             return False
         for result in match.results:
             values = match.column(result)
-            own_values = values[:extra]
-            is_plain = own_values == [values[place[rule.id]] for rule in cases]
+            apart = values[:extra]
+            is_plain = apart == [values[place[rule.id]] for rule in cases]
             conditions = (spelling.condition(rule.tests, wraps=False) for rule in cases)
-            arms = [] if is_plain else list(zip(conditions, spelling.literals(own_values), strict=True))
+            arms = [] if is_plain else list(zip(conditions, spelling.literals(apart), strict=True))
             rest = self._looked_up(key, keys, values[extra:])
             self._give(result, spelling.with_reads(layouts.cases(arms, rest), match.needs) if arms else rest, after)
         return True

@@ -63,15 +63,14 @@ class Spelling(Writer):
         return "CASE WHEN {}\n    THEN {}\n    ELSE {} END".format(*map(self.expression, expression.operands))
 
     def long_reads(self) -> dict[str, str]:
-        """The operands of formulas that deserve a working column: dates, and numbers whose NaN must become NULL."""
+        """The inputs that deserve a working column: dates, and numbers whose NaN must become NULL."""
         nan = self.dialect.nan
         reads = {}
-        operands = {name for step in self.flow.steps if isinstance(step, Let) for name in step.needs}
         for name, feature in self.features.items():
             if feature.kind.is_date:
                 reads[name] = self.with_reads(self.names[name], [name])
-            elif name in operands and nan and nan.order == "unsure":
-                reads[name] = f"CASE WHEN {nan.negated.format(self.names[name])} THEN {self.names[name]} END"
+            elif nan and nan.as_null and self._nan(name):
+                reads[name] = self._value(feature, nan.as_null)
         return reads
 
     def read_once(self, name: str, reference: str) -> None:
@@ -108,24 +107,23 @@ class Spelling(Writer):
 
     def alone(self, test: Test) -> str:
         """A bound is one comparison once an infinity stands in for missing, and the engine shares that work."""
-        nan = self._nan(test)
         infinities = self.dialect.infinities
-        if not isinstance(test, Range) or (test.lower and test.upper) or test.or_codes or not (nan and infinities):
+        if not isinstance(test, Range) or (test.lower and test.upper) or test.or_codes or not infinities:
             return self.condition([test], wraps=False)
-        x = self.names[test.feature]
         stand_in = infinities[bool(test.lower) == test.or_missing]
-        return f"CASE WHEN {nan.negated.format(x)} THEN {x} ELSE {stand_in} END {comparisons(test, self.number)[0]}"
+        return f"COALESCE({self.names[test.feature]}, {stand_in}) {comparisons(test, self.number)[0]}"
 
-    def _nan(self, test: Test) -> Nan | None:
-        feature = self.features.get(test.feature)
-        return self.dialect.nan if feature and feature.kind in (Kind.NUMBER, Kind.INTEGER) else None
+    def _nan(self, name: str) -> Nan | None:
+        """A working column holds none."""
+        is_number = name in self._reads and self.features[name].kind in (Kind.NUMBER, Kind.INTEGER)
+        return self.dialect.nan if is_number else None
 
     def _test(self, test: Test) -> tuple[str, str | None]:
         if parts := split_codes(test):
             return f"({' OR '.join(self.condition([part], wraps=False) for part in parts)})", None
         x = self.names[test.feature]
         kind = self.flow.tested[test.feature].kind
-        nan = self._nan(test)
+        nan = self._nan(test.feature)
         missing = f"{x} IS NULL" + (f" OR {nan.test.format(x)}" if nan else "")
         not_nan = nan.negated.format(x) if nan else None
         if isinstance(test, Missing):
@@ -150,11 +148,14 @@ class Spelling(Writer):
     def _code(self, kind: Kind, member: int) -> str:
         return str(int(member)) if kind is Kind.BOOLEAN else self.number(float(member))
 
-    def _value(self, feature: Feature) -> str:
+    def _value(self, feature: Feature, arms: str = "") -> str:
+        """The input, or NULL for what it declares missing. `arms` end the CASE, with {0} for the input."""
         x = f"v.{self._aliases[feature.name]}" if self.dialect.reads_once else self._reads[feature.name]
         missing = [f"{x} BETWEEN {self.number(low)} AND {self.number(high)}" for low, high in feature.missing_ranges]
         missing += [self._among(x, feature.kind, feature.missing_members)] if feature.missing_members else []
-        return f"CASE WHEN {' OR '.join(missing)} THEN NULL ELSE {x} END" if missing else x
+        if not missing:
+            return f"CASE {arms.format(x)} END" if arms else x
+        return f"CASE WHEN {' OR '.join(missing)} THEN NULL {(arms or 'ELSE {0}').format(x)} END"
 
 
 def _possible_flags(flow: Flow) -> set[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from rulec.targets.flow import Flow
 from rulec.targets.rendering import render
+from rulec.targets.spelling import array
 from rulec.targets.sql.dialect import Cascade, Dialect, Join
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.query import Query
@@ -24,7 +25,9 @@ def select(flow: Flow, dialect: Dialect, names: OutputNames, table: str, keep: S
         passed = [*kept_columns(keep, names, dialect), *map(query.reference, names.scores)]
     elif isinstance(staging, Cascade):
         hidden = [quoted(name, dialect) for name in working if name not in names.scores]
-        passed = [f"t.* {staging.exclude} ({', '.join(hidden)})" if staging.exclude and hidden else "t.*"]
+        passed = [
+            f"t.* {staging.exclude} {array(hidden, '(', ')', '  ', '  ')}" if staging.exclude and hidden else "t.*"
+        ]
     else:
         passed = ["t.*", *map(query.reference, names.scores)]
     plan = (
