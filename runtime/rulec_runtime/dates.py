@@ -1,6 +1,7 @@
 """Dates and timestamps, which have no time zone. Each is held as its seconds since the start of 1970."""
 
-from datetime import date, datetime, timedelta
+import re
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,15 @@ def seconds_of(value: Any, pattern: str = "") -> float | None:
         return None
     clock = value.hour * 3600 + value.minute * 60 + value.second if isinstance(value, datetime) else 0
     return float((value.toordinal() - _EPOCH.toordinal()) * DAY + clock)
+
+
+def is_date_pattern(pattern: str) -> bool:
+    """Whether a `strptime` pattern gives at least a year and a month."""
+    example = datetime(2024, 3, 1, tzinfo=UTC)
+    try:
+        return datetime.strptime(example.strftime(pattern), pattern).date() == example.date()
+    except (ValueError, TypeError, re.error):
+        return False
 
 
 def as_datetime(seconds: float) -> datetime:

@@ -299,7 +299,7 @@ class Curve:
 
 @dataclass(frozen=True, slots=True)
 class Seen:
-    """The categories of a feature in the rows that were learned from. They change no answer."""
+    """The categories of a feature in the rows that were learned from. Only a card's reasons can name them."""
 
     feature: str
     members: tuple[Label, ...]

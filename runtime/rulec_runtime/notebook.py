@@ -6,6 +6,7 @@ from itertools import islice
 from rulec_runtime.cards import points_of
 from rulec_runtime.elements import Rule, Structure, Sum, Vote, every_rule
 from rulec_runtime.formulas import formula_text
+from rulec_runtime.reasons import shared_codes
 from rulec_runtime.text import (
     counted,
     format_condition,
@@ -57,11 +58,14 @@ def card_rows(program: Structure) -> list[list[str]]:
     rate = "rate" if card.flagged is None else f"rate of {plain_text(card.flagged)}"
     rows = [["list", "band", "points", "rows", rate, "reason"], ["base", "", number_text(card.base), "", "", ""]]
     for rule_list in program.lists:
+        codes = shared_codes(program, rule_list)
         for place, (rule, points) in enumerate(zip(rule_list.all_rules, points_of(rule_list), strict=True)):
             _, band, _, reason, size = _rule_cells(rule)
             share = rate_text(rule.probabilities[classes.index(card.flagged)]) if rule.probabilities else ""
             added = "+" * (points > 0) + number_text(points)
             rows.append(["" if place else rule_list.name, band, added, size, share, reason])
+            for code, words in codes[place]:
+                rows.append(["", f"of these, the code {number_text(code)}", "", "", "", words or ""])
     return rows
 
 

@@ -39,9 +39,8 @@ def read_value(feature: Feature, value: Any) -> str | float | None:
                 raise wrong_type(feature, value)
             value = str(value)
         return None if value in feature.missing_members else value
-    if not isinstance(value, Real | Decimal | np.bool_) or isinstance(
-        value, np.timedelta64
-    ):  # NumPy counts it an integer
+    is_duration = isinstance(value, np.timedelta64)  # which NumPy counts an integer
+    if is_duration or not isinstance(value, Real | Decimal | np.bool_):
         raise wrong_type(feature, value)
     try:
         number = float(value)

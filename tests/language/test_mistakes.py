@@ -21,7 +21,7 @@ def problems(text):
     ("old", "new", "line", "column", "words"),
     [
         ("if age <= 25.5", "if agee <= 25.5", 10, 20, "unknown feature agee; did you mean age?"),
-        ("if age <= 25.5", "if age = 25.5", 10, 24, "write equality as a set"),
+        ("if age <= 25.5", "if age = 25.5", 10, 24, "for a number, as 3 <= x <= 3"),
         ("if age <= 25.5", "if housing <= 25.5", 10, 20, "test it with 'in' and a set"),
         ("if age <= 25.5", "if age in {25}", 10, 20, "test it with <, <=, > or >="),
         ("if age <= 25.5", "if age <= 1e999", 10, 20, "finite"),

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import in_threads, kernel
+from rulec.base.jit import kernel
 from rulec.tables.table import Levels, Table
 from rulec_runtime.ir import Feature, Link, Sum, Target
 from rulec_runtime.scores import class_codes, final_scores, linked, probabilities_of
+from rulec_runtime.threads import in_threads
 
 LEAF = -1
 NUMERIC = -1

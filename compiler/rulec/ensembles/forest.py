@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from rulec.base import progress
-from rulec.base.jit import thread_count
 from rulec.ensembles.ensemble import LEAF, NUMERIC, Ensemble, Nodes, join_trees
 from rulec.ensembles.thresholds import at_most_as_float32
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
 from rulec_runtime.ir import Sum
+from rulec_runtime.threads import thread_count
 
 _MANY_LEVELS = 16
 _RARE_ROWS = 5

@@ -5,26 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rulec.language.formula_checks import unknown_name
-from rulec.language.limits import (
-    MAX_DECISIONS,
-    MAX_INTEGER,
-    MAX_LIST_RULES,
-    MAX_TESTS,
-)
+from rulec.language.limits import MAX_DECISIONS, MAX_INTEGER, MAX_LIST_RULES, MAX_TESTS
 from rulec.language.problems import Finding
 from rulec.language.rule_checks import check_test, check_texts, repeated
 from rulec_runtime.decisions import decision_features, key_of, named_outputs, passes_through_link
-from rulec_runtime.ir import (
-    Feature,
-    Kind,
-    Link,
-    Members,
-    Missing,
-    Program,
-    Range,
-    Sum,
-    Test,
-)
+from rulec_runtime.ir import Feature, Kind, Link, Members, Missing, Program, Range, Sum, Test
 from rulec_runtime.text import name_text, value_text
 
 _DECISION_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
@@ -68,8 +53,11 @@ def check_decisions(program: Program) -> Iterator[Finding]:
 
 def _check_decision_test(test: Test, earlier: Program, program: Program) -> Iterator[Finding]:
     """`earlier` is the program with only the decisions that come before the test's own."""
-    name, outputs, total = test.feature, named_outputs(earlier), program.combine
-    variable, output = program.variable_named(name), outputs.get(name)
+    name = test.feature
+    outputs = named_outputs(earlier)
+    total = program.combine
+    variable = program.variable_named(name)
+    output = outputs.get(name)
     if variable is not None and output:
         yield Finding(f"{name} is both a column and an output; write column_{name} or model_{name}", test)
     elif variable is not None:
@@ -90,10 +78,7 @@ def _check_decision_test(test: Test, earlier: Program, program: Program) -> Iter
         and isinstance(total, Sum)
         and (total.link is Link.SOFTMAX or total.exposure)
     ):
-        yield Finding(
-            f"{name_text(name)} differs in its last bits between engines; test a score or a class",
-            test,
-        )
+        yield Finding(f"{name_text(name)} differs in its last bits between engines; test a score or a class", test)
     else:
         kind = decision_features(earlier)[key_of(output)].kind
         is_amount = kind is Kind.INTEGER and isinstance(test, Range)

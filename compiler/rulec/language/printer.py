@@ -21,6 +21,7 @@ from rulec_runtime.ir import (
     Term,
     Vote,
 )
+from rulec_runtime.reasons import counts_from_average
 from rulec_runtime.text import format_condition, format_test, name_text, number_text, string_text, value_text
 
 _LINE_WIDTH = 110
@@ -39,8 +40,9 @@ def dumps(program: Program) -> str:
 
 
 def fingerprint(program: Program) -> str:
-    """A hash of everything that reaches generated code. Layout, comments and closing records do not count."""
-    text = dumps(replace(program, notes=(), curve=None, seen=(), cuts=(), rates=None, made=(), measured=()))
+    """A hash of everything that reaches generated code. Layout, comments and other records do not count."""
+    seen = program.seen if program.card and counts_from_average(program) else ()  # its reasons name those categories
+    text = dumps(replace(program, notes=(), curve=None, seen=seen, cuts=(), rates=None, made=(), measured=()))
     statements = (line.strip() for line in text.split("\n"))
     canonical = " ".join(line for line in statements if line and not line.startswith("#"))
     return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()[:16]
@@ -125,7 +127,8 @@ def _version(program: Program) -> int:
     """The oldest format that holds the program, so that a `rules 1` file keeps its text and its fingerprint."""
     if any(feature.format for feature in program.features) or program.target.format not in (None, CellFormat()):
         return 3
-    total, card = program.combine, program.card
+    total = program.combine
+    card = program.card
     new_parts = (
         program.lets or program.terms or program.decisions,
         any(feature.kind.is_date or feature.special or feature.order for feature in program.features),
@@ -136,7 +139,7 @@ def _version(program: Program) -> int:
     )
     if any(new_parts):
         return 3
-    calibration = isinstance(program.combine, Sum) and program.combine.calibration
+    calibration = isinstance(total, Sum) and total.calibration
     return 2 if any((calibration, program.cuts, program.card, program.rates, program.made, program.measured)) else 1
 
 

@@ -42,7 +42,8 @@ def with_statistics_of(program: Program, text: str) -> str:
             rule_list = lists[statement.decides, statement.name]
             rules = iter(rule_list.all_rules)
             if rule_list.average not in (None, statement.average):
-                changes = [(*tokens[-1].span(), number_text(rule_list.average or 0))]
+                new = number_text(rule_list.average or 0)
+                changes = [(last, last, f" average {new}") if statement.average is None else (*tokens[-1].span(), new)]
         elif isinstance(statement, RuleLine) and (rule := next(rules)).rows is not None:
             new = statistics_text(rule, program.target)
             changes = [(tokens[spelled.index("[")].start(), last, new) if "[" in spelled else (last, last, f"  {new}")]

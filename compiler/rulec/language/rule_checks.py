@@ -5,19 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from rulec.language.formula_checks import unknown_name
-from rulec.language.limits import (
-    MAX_INTEGER,
-    MAX_TEXT,
-)
+from rulec.language.limits import MAX_INTEGER, MAX_TEXT
 from rulec.language.problems import Finding
-from rulec_runtime.ir import (
-    Feature,
-    Kind,
-    Members,
-    Outcome,
-    Range,
-    Test,
-)
+from rulec_runtime.ir import Feature, Kind, Members, Outcome, Range, Test
 from rulec_runtime.text import name_text, value_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -68,7 +58,10 @@ def check_test(test: Test, features: dict[str, Feature]) -> Iterator[Finding]:
         if feature.special:
             yield from _check_listed_codes(test, feature, test.members)
         elif feature.kind is Kind.NUMBER:
-            yield Finding(f"{name_text(feature.name)} is declared number; test it with <, <=, > or >=", test)
+            name = name_text(feature.name)
+            value = value_text(next((one for one in test.members if type(one) in (int, float)), 1))
+            advice = f"For one value, write {value} <= {name} <= {value}, or declare it a code with: special {value}"
+            yield Finding(f"{name} is declared number; test it with <, <=, > or >=. {advice}", test)
         else:
             yield from check_members(test, feature, test.members)
 

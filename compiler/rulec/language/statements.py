@@ -58,7 +58,7 @@ _WORDS = {
 }
 _FORMULA_HINT = "a formula has + - * /, brackets and functions, and a name with other signs takes `backticks`"
 _HINTS = {
-    "=": 'write equality as a set, such as: colour in {"red"}',
+    "=": 'write equality as colour in {"red"} or, for a number, as 3 <= x <= 3',
     "!": 'write inequality as a set, such as: colour not in {"red"}',
     "'": "text takes double quotes",
     "“": "text takes plain double quotes",

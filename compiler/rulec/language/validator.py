@@ -1,10 +1,8 @@
 """What makes a program valid, beyond its syntax."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 
 from rulec.language.decision_checks import check_decisions
 from rulec.language.formula_checks import check_lets, unknown_name
@@ -19,7 +17,7 @@ from rulec.language.limits import (
 )
 from rulec.language.problems import Finding
 from rulec.language.rule_checks import MEMBER_TYPE, TYPE_WORDS, check_members, check_test, check_texts, repeated
-from rulec_runtime.dates import seconds_of
+from rulec_runtime.dates import is_date_pattern, seconds_of
 from rulec_runtime.formulas import LARGEST_OPERAND
 from rulec_runtime.ir import (
     Card,
@@ -38,10 +36,7 @@ from rulec_runtime.text import counted, name_text, value_text
 
 _SMALLEST_UNIT = 1e-100
 _PROBABILITY_SLACK = 0.02  # room for probabilities that were rounded by hand
-_LARGEST_TOTAL = {
-    True: 1e38,
-    False: 1e150,
-}  # by `Sum.float32`; keeps every step of a sum, and its square, finite
+_LARGEST_TOTAL = {True: 1e38, False: 1e150}  # by `Sum.float32`; keeps every step of a sum, and its square, finite
 
 
 def find_mistakes(program: Program) -> Iterator[Finding]:
@@ -107,8 +102,8 @@ def _check_feature(feature: Feature) -> Iterator[Finding]:
     yield from check_texts(feature, [feature.name])
     if feature.format and feature.format.unit and feature.kind is not Kind.NUMBER:
         yield Finding("only a number has a unit", feature)
-    if feature.format and feature.format.date and not (feature.kind.is_date and _is_date_pattern(feature.format.date)):
-        yield Finding('a format is for a date, and gives its year, month and day, such as "%d/%m/%Y"', feature)
+    if feature.format and feature.format.date and not (feature.kind.is_date and is_date_pattern(feature.format.date)):
+        yield Finding('a format is for a date, and gives at least its year and month, such as "%d/%m/%Y"', feature)
     if feature.special:
         yield from _check_codes(feature)
     if feature.order and feature.kind not in (Kind.CATEGORY, Kind.INTEGER):
@@ -128,14 +123,6 @@ def _check_feature(feature: Feature) -> Iterator[Finding]:
         yield from check_members(feature, feature, feature.missing_members)
     elif None in map(seconds_of, feature.missing_members):
         yield Finding('the missing values of a date are days such as "1900-01-01", or words in double quotes', feature)
-
-
-def _is_date_pattern(pattern: str) -> bool:
-    day = datetime(2023, 11, 25)
-    try:
-        return datetime.strptime(day.strftime(pattern), pattern).date() == day.date()
-    except (ValueError, re.error):
-        return False
 
 
 def _check_codes(feature: Feature) -> Iterator[Finding]:
@@ -295,9 +282,8 @@ def _sum_mistakes(program: Program, total: Sum) -> Iterator[str]:
         return
     reach = max(map(abs, total.start)) + sum(map(_largest_addend, program.lists))
     from_terms = sum(2 * LARGEST_OPERAND * max(map(abs, term.slopes)) for term in program.terms)
-    stretched = ((reach + from_terms) / abs(total.divisor)) * max(abs(total.scale), 1) + max(
-        map(abs, total.bias), default=0
-    )
+    largest_bias = max(map(abs, total.bias), default=0)
+    stretched = (reach + from_terms) / abs(total.divisor) * max(abs(total.scale), 1) + largest_bias
     if reach > _LARGEST_TOTAL[total.float32] or stretched * max(abs(total.slope), 1) > _LARGEST_TOTAL[False]:
         yield "the scores of this sum could overflow"
 

@@ -75,9 +75,8 @@ def encode_rows(job: Job) -> bytes:
     """All declared features, in order. One that is not tested is wholly missing."""
     tested = set(job.program.inputs)
     blank = [None] * len(job.rows)
-    unused = "_" * (
-        1 + max((len(feature.name) for feature in tested), default=0)
-    )  # its own name may be one that R cannot hold
+    # Its own name may be one that R cannot hold.
+    unused = "_" * (1 + max((len(feature.name) for feature in tested), default=0))
     columns = [
         (feature.name, feature.kind, [row[feature.name] for row in job.rows])
         if feature in tested
