@@ -16,11 +16,10 @@ _LOSS_DIGITS = 9  # so that losses that are equal on paper are equal here
 
 @dataclass(frozen=True, slots=True)
 class Band:
-    """A rule of a card, and the words for all that it holds. `losses_of` explains its loss."""
+    """A rule of a card. `losses_of` explains its loss."""
 
     points: float
     loss: float
-    reason: str
 
 
 def is_whole(card: Card, lists: Iterable[RuleList]) -> bool:
@@ -66,9 +65,7 @@ def losses_of(rule_list: RuleList, rising: bool = False) -> list[float]:
 
 def bands(rule_list: RuleList, rising: bool = False) -> list[Band]:
     """One for each rule, and last for the default."""
-    rules = rule_list.all_rules
-    reasons = (rule.reason or band_words(rule, rules[:place]) for place, rule in enumerate(rules))
-    return list(map(Band, points_of(rule_list), losses_of(rule_list, rising), reasons))
+    return list(map(Band, points_of(rule_list), losses_of(rule_list, rising)))
 
 
 def band_words(rule: Rule, earlier: Sequence[Rule]) -> str:

@@ -132,6 +132,13 @@ def test_a_phrase_means_one_end_of_a_column_and_a_condition_gives_a_band_its_own
     assert [reasons(program, age=age) for age in (20, 75, None)] == [["Young"], ["Old"], ["Blank"]]
 
 
+def test_a_full_card_gives_up_no_band_for_words_on_blanks_that_no_row_has(applicants):
+    with pytest.warns(rulec.RulecWarning) as caught:
+        program = card(*applicants, size=3, max_conditions=1, reasons={"age": "Young", "age is missing": "No age"})
+    assert "no line was added for age is missing" in str(caught[-1].message)
+    assert len(columns(program)) == 3 and "age is missing" in reasons(program, age=None, debt=0, home="own", late=False)
+
+
 def test_gaps_and_slips_in_the_phrases_are_named(applicants):
     with pytest.warns(rulec.RulecWarning) as caught:
         card(*applicants, size=3, max_conditions=1, reasons={"column": "reason", "dept": "Debts", "age > 99": "Old"})

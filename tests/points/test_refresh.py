@@ -73,10 +73,12 @@ def test_a_card_without_averages_keeps_its_reasons():
 def test_a_card_with_no_scale_gets_one(cli, tmp_path, sign):
     (rows := applicants(count=20_000)).to_csv(tmp_path / "rows.csv", index=False)
     text = UNSCALED.replace("probability > 0.4", "points < 470").replace("then -", f"then {sign}")
+    text = text.replace("score average 0", "score").replace("age average 0", "age")
     (path := tmp_path / "card.rules").write_text(text)
     assert "the card now has a scale" in cli("refresh", path, tmp_path / "rows.csv", "-o", path).err
     program = rulec.load(path)
     assert program.card.rising == (sign == "+") and program.card.double == pytest.approx(20, rel=0.05)
+    assert rulec.predict(program, rows[rows.score < 0])["reason_1"].unique().tolist() == ["No file"]
     assert program.predict_proba(rows) == pytest.approx(rulec.parse(CARD).predict_proba(rows), abs=0.02)
     with pytest.raises(rulec.RulecError, match="say nothing clear"):
         rulec.refresh(rulec.parse(text), rows, np.random.default_rng(1).integers(0, 2, len(rows)))

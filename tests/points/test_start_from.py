@@ -150,6 +150,14 @@ def test_a_category_that_joins_a_band_is_not_given_its_reason():
     assert any("but have no 'because'" in str(warning.message) for warning in caught)
 
 
+@pytest.mark.parametrize("bands", [None, {"income": [1500, 3000]}])
+def test_a_line_for_missing_values_that_no_row_has_keeps_its_points(loans, bands):
+    rows = loans[0][["income", "late_payments"]], loans[1]
+    first = card(*rows, size=None, bands=bands, reasons={"income": "Low", "income is missing": "Not stated"})
+    assert "missing" in {rule.id for rule in first.rules}
+    assert lines(rulec.learn(*rows, start_from=first)) == lines(first)
+
+
 def test_new_phrases_replace_those_of_the_earlier_card(first, loans):
     again = rulec.learn(*loans, start_from=first, reasons={"debt_ratio": "High debt"})
     assert lines(again) == {(*line[:-1], line[-1] and "High debt") for line in lines(first)}

@@ -9,6 +9,7 @@ import pytest
 from rulec import RulecError
 from rulec.spreadsheets.options import BinOptions
 from rulec.spreadsheets.reading import is_card_table, read_card
+from rulec_runtime.batch import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::rulec.RulecWarning")
 
@@ -196,3 +197,11 @@ def optbinning_card():
     scale = {"pdo": 20, "odds": 50, "scorecard_points": 600}
     peer = optbinning.Scorecard(binning, LogisticRegression(), "pdo_odds", scale)
     return peer.fit(X, y, metric_special="empirical", metric_missing="empirical"), X
+
+
+def test_rows_give_the_averages_that_reasons_count_from():
+    bins = [("age", "< 25", -20), ("age", ">= 25", 0), ("home", "own, free", 10), ("home", "rent", 9)]
+    rows = pd.DataFrame({"age": [20, 30, 40, 50], "home": ["rent", "own", "free", "boat"]})
+    card = read_card(pd.DataFrame(bins, columns=["variable", "bin", "points"]), rows)
+    assert [rule_list.average for rule_list in card.lists] == [-5, 7.25]
+    assert evaluate(card, rows).card_reasons[0, :2].tolist() == ["age is under 25", None]

@@ -83,7 +83,7 @@ def refresh(
 
     `X` is a table or a path, and `y` by default its column of the rules' target. Without true values, a `model` gives
     the probabilities. A card keeps its points and its cut-off, and its odds change only if the rows clearly differ
-    from them. One that only adds up points gets a scale for the event of `y`, or for its `positive_class`.
+    from them. One that only adds up points gets averages, and a scale for `y` and its `positive_class`.
     A warning names each outcome that the new rates no longer support, and each decision whose share has moved.
     """
     program = as_program(program)
@@ -113,9 +113,6 @@ def refresh(
             fresh = _with_statistics(fresh, rows, Rates.LABELS if teacher is None else Rates.MODEL)
             is_list_of_classes = program.combine is None and program.target.classes
             if is_list_of_classes and (task := learned_from(program, X, y, data.labels, data.weights, options)):
-                progress.remark(
-                    "The rules were learned from these rows, so the rates are drawn towards a smooth model's."
-                )
                 fresh = _allowing_for_the_search(fresh, task)
             for doubt in (*_doubts(fresh, rows), *_broken_promises(fresh, rows)):
                 warnings.warn(doubt, RulecWarning, stacklevel=2)
@@ -164,6 +161,7 @@ def _seen(program: Program, table: Table) -> tuple[Seen, ...]:
 
 def _allowing_for_the_search(program: Program, task: Task) -> Program:
     """A search picks rules that are lucky on its rows, so their rates there are drawn towards a smooth teacher's."""
+    progress.remark("The rules were learned from these rows, so the rates are drawn towards a smooth model's.")
     table = task.table.with_derived(program.needed_lets)
     task = replace(task, table=table)
     features = tuple(position for position, feature in enumerate(table.features) if not feature.kind.is_date)
@@ -186,7 +184,10 @@ def _outcome_to_scale_for(program: Program, X: Any, y: Any, reading: Reading) ->
 
 
 def _with_scale(program: Program, target: Target, positive_class: Any, rows: Rows) -> Program:
-    """The odds are stated at the middle of the totals, and the cut-off is where they are even."""
+    """The odds are stated at the middle of the totals, and the cut-off is where they are even.
+
+    Such a card is new, so its reasons count from the average applicant.
+    """
     assert program.card is not None
     labels = Labels(target, rows.truth.argmax(axis=1))
     event = event_position(labels) if positive_class is None else class_position(target, positive_class)
@@ -211,7 +212,7 @@ def _with_scale(program: Program, target: Target, positive_class: Any, rows: Row
     if any(test.feature == "prediction" for one in program.decisions for rule in one.rules for test in rule.tests):
         raise RulecError("with a scale, the prediction is a class; let the decisions test 'points' in its place")
     warnings.warn(message, RulecWarning, stacklevel=3)
-    return scaled
+    return with_averages(scaled, rows)
 
 
 def _rescaled(program: Program, rows: Rows) -> Program:

@@ -23,7 +23,8 @@ from rulec.spreadsheets.options import BinOptions
 from rulec.spreadsheets.sheet import Cell, Row, Sheet
 from rulec.tables.header import listed, loosely
 from rulec.tables.table import Table
-from rulec_runtime.cards import card_sum
+from rulec_runtime.batch import evaluate
+from rulec_runtime.cards import card_sum, points_of
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import (
     Bound,
@@ -48,6 +49,7 @@ _MISSING = re.compile(r"<?(missing( values?)?|nan|na|n/a|null|blank|缺失)>?")
 _OTHERWISE = re.compile(r"\(?(else|otherwise|all others?|any other|default)\)?")
 _SPECIAL = re.compile(r"<?special(?:[ _]codes?)?>?:?(.*)")
 _CELLS_NAMED = 6
+_AVERAGE_DIGITS = 4
 
 
 class Tool(Enum):
@@ -139,7 +141,7 @@ class _Importer:
             raise RulecError(self._doubts_text())
         features = tuple(feature for feature, _ in parts)
         lists = tuple(rule_list for _, rule_list in parts)
-        if any(rule_list.average is None for rule_list in lists):
+        if is_uncounted := any(rule_list.average is None for rule_list in lists):
             lists = tuple(replace(rule_list, average=None) for rule_list in lists)
         card = Card(base, rising=self._is_rising(list(variables.values())))
         target = Target(name)
@@ -152,6 +154,8 @@ class _Importer:
             )
         except LanguageError as error:
             raise RulecError(f"{self._sheet.title} makes no card: {error.problems[0].message}") from None
+        if is_uncounted and self._rows and all(feature.name in self._rows for feature in features):
+            program = _with_averages(program, self._rows)
         if not self._options.more_points:
             sense, other = ("more", "safer") if card.rising else ("less", "riskier")
             notes.append(f"Reasons take more points to mean {sense} risk; if not, give --more-points {other}.")
@@ -328,7 +332,9 @@ class _Importer:
                 kind = Kind.INTEGER
             elif all(word.lower() in ("true", "false") for word in words):
                 kind = Kind.BOOLEAN
-        if unlisted := [level for level in self._levels(name) if level not in words and kind is Kind.CATEGORY]:
+        rest = next((found for found in bins if found.takes_rest), None)
+        unlisted = [level for level in self._levels(name) if level not in words]
+        if unlisted and kind is Kind.CATEGORY and rest is None:
             self._notes[f"The rows have categories of {name!r} that no bin lists"] += unlisted
         bands: list[tuple[Test, Bin]] = []
         first_in: dict[Label, Bin] = {}
@@ -343,11 +349,7 @@ class _Importer:
                     self._doubt(Doubt.CUT, name, found.cell)
             if members and not found.takes_rest:
                 bands.append((Members(name, tuple(dict.fromkeys(members))), found))
-        return (
-            Feature(name, kind),
-            bands,
-            next((found for found in bins if found.takes_rest), None) or self._unseen(name, bins),
-        )
+        return Feature(name, kind), bands, rest or self._unseen(name, bins)
 
     def _unseen(self, name: str, bins: Sequence[Bin]) -> Bin | None:
         """The bin of a category that the table does not list."""
@@ -494,6 +496,16 @@ class _Importer:
         yield None, last.bin
 
 
+def _with_averages(program: Program, rows: Table) -> Program:
+    reached = evaluate(program, rows).reached
+    assert reached is not None
+    lists = (
+        replace(rule_list, average=round(float(np.take(points_of(rule_list), bands).mean()), _AVERAGE_DIGITS))
+        for rule_list, bands in zip(program.lists, reached.reshape(len(program.lists), -1), strict=True)
+    )
+    return replace(program, lists=tuple(lists))
+
+
 def _holds_whole_number(top: Bound, bottom: Bound) -> bool:
     """Whether one is above the first of two upper bounds, and within the second."""
     least = math.floor(top.value) + 1 if top.closed else math.ceil(top.value)
@@ -518,5 +530,6 @@ def _rule_list(name: str, bands: Sequence[tuple[Test, Bin]], rest: Bin) -> RuleL
     bins = {found.cell: found for found in (*(found for _, found in bands), rest) if found.cell.address}.values()
     rows = sum(found.rows or 0 for found in bins)
     is_counted = rows and all(found.rows is not None for found in bins)
-    average = round(sum(found.points * (found.rows or 0) for found in bins) / rows, 4) if is_counted else None
-    return RuleList(name, tuple(rules), Rule("default", (), (rest.points,), rest.reason), average=average)
+    average = sum(found.points * (found.rows or 0) for found in bins) / rows if is_counted else None
+    default = Rule("default", (), (rest.points,), rest.reason)
+    return RuleList(name, tuple(rules), default, average=average and round(average, _AVERAGE_DIGITS))

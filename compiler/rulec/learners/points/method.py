@@ -16,7 +16,7 @@ from rulec.learners.points.fitting import Fit, fit, regression
 from rulec.learners.points.given import PINNED_LISTS, Given, Start, mirrored, within_limits
 from rulec.learners.points.layout import CardLayout
 from rulec.learners.points.options import PointsOptions
-from rulec.learners.points.reasons import Phraser, Phrases, warn_of_lost_reasons, warn_of_new_gaps
+from rulec.learners.points.reasons import MISSING_LINE, Phraser, Phrases, warn_of_lost_reasons, warn_of_new_gaps
 from rulec.learners.points.scale import card_scale, cutoff, whole_points
 from rulec.learners.points.search import CardSearch, Size
 from rulec.learners.points.sizing import prepare, validated_conditions
@@ -168,7 +168,8 @@ class _Learner:
 
     def _has_large_bands(self, program: Program, written: list[Written]) -> bool:
         free = (rule_list for rule_list, one in zip(program.lists, written, strict=False) if not one.part.is_pinned)
-        return all((rule.rows or 0) >= (self.constraints.min_rows or 0) for one in free for rule in one.all_rules)
+        bands = (rule for rule_list in free for rule in rule_list.all_rules if rule.id != MISSING_LINE)
+        return all((rule.rows or 0) >= (self.constraints.min_rows or 0) for rule in bands)
 
     def _with_note_if_idle(self, program: Program) -> Program:
         flagged = program.card and program.card.flagged
@@ -192,9 +193,8 @@ class _Learner:
             )
             warnings.warn(message, RulecWarning, stacklevel=2)
         pinned = (rule_list for rule_list, one in zip(program.lists, written, strict=False) if one.part.is_pinned)
-        if idle := [
-            f"{name_text(one.name)}.{name_text(rule.id)}" for one in pinned for rule in one.rules if not rule.rows
-        ]:
+        empty = ((one.name, rule.id) for one in pinned for rule in one.rules if not rule.rows)
+        if idle := [f"{name_text(name)}.{name_text(band)}" for name, band in empty if band != MISSING_LINE]:
             message = f"no row falls in these pinned bands, so their points are not fitted: {', '.join(idle)}"
             warnings.warn(message, RulecWarning, stacklevel=2)
 

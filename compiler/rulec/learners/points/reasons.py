@@ -21,6 +21,9 @@ from rulec_runtime.errors import RulecWarning
 from rulec_runtime.ir import Feature, Kind, Members, Missing, Program, Range, Rule, RuleList, Test, every_rule
 from rulec_runtime.text import format_condition, format_test, name_text
 
+MISSING_LINE = "missing"
+"""The id of a line that only gives missing values their phrase."""
+
 _HEADERS = ("column", "feature", "variable", "characteristic", "field", "name")
 
 
@@ -74,8 +77,8 @@ class Phraser:
     """Only a band below its list's average can be a reason.
 
     The `pinned` lists keep the reasons that they have. An earlier reason that is `particular` to its band gives way
-    to a condition's phrase, but not to a column's.
-    If the card `has_room`, a phrase for missing values is used even where the rows have none.
+    to a condition's phrase, but not to a column's. If the card `has_room`, a phrase for missing values is used even
+    where the rows have none.
     """
 
     phrases: Phrases
@@ -124,12 +127,12 @@ class Phraser:
         is_wanted = test in self.phrases.of_conditions and losses_of(rule_list)[place] and band.tests != (test,)
         if not self.has_room and not self.space.tallies(axis.column)[-1, ROWS]:
             return rule_list
-        if not is_wanted or rule_list.name in self.pinned or "missing" in (rule.id for rule in rule_list.all_rules):
+        if not is_wanted or rule_list.name in self.pinned or MISSING_LINE in (rule.id for rule in rule_list.all_rules):
             return rule_list
         rules = [
             replace(rule, tests=tuple(_without_missing(test) for test in rule.tests)) for rule in rule_list.all_rules
         ]
-        return with_rules(rule_list, [Rule("missing", (test,), band.outcome), *rules])
+        return with_rules(rule_list, [Rule(MISSING_LINE, (test,), band.outcome), *rules])
 
     def _named_by_column(self, axis: CardAxis, losses: Floats) -> Mask:
         """The bins that a column's phrase can mean. "Young" is not true at both ends, so it means the costlier one."""
@@ -206,11 +209,17 @@ class Phraser:
         given = {rule.reason for rule in every_rule(program)}
         given |= {code.reason for feature in program.features for code in feature.special}
         tested = {feature.name for feature in program.tested}
-        conditions = self.phrases.of_conditions
-        if idle := [
-            format_test(test) for test in conditions if test.feature in tested and conditions[test] not in given
-        ]:
-            message = f"no band that loses points lies within {'; '.join(idle)}, so that phrase is not used"
+        idle = [test for test, phrase in self.phrases.of_conditions.items() if phrase not in given]
+        blanks = [format_test(test) for test in idle if test.feature in tested and isinstance(test, Missing)]
+        others = [format_test(test) for test in idle if test.feature in tested and not isinstance(test, Missing)]
+        if blanks:
+            message = (
+                f"no line was added for {'; '.join(blanks)}, so rulec words it if it loses points; "
+                "for your own phrase, write such a line at the top of its list"
+            )
+            warnings.warn(message, RulecWarning, stacklevel=2)
+        if others:
+            message = f"no band that loses points lies within {'; '.join(others)}, so that phrase is not used"
             warnings.warn(f"{message}; `bands` fixes a column's cut points", RulecWarning, stacklevel=2)
 
     def _gaps(self, program: Program, rule_list: RuleList) -> Iterator[str]:

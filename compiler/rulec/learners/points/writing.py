@@ -66,10 +66,10 @@ class Writer:
     def _written(self, part: Part, points: Floats, names: set[str]) -> Written:
         weights = self.space.band_weights(part)
         average = float(np.average(points, weights=weights))
+        earlier = self.start.list_of(part)
         if part.is_pinned:  # a band with no rows has nothing to be fitted to
             is_free = np.arange(len(points)) >= (part.runs if isinstance(part, Bands) and part.column.direction else 0)
-            points = np.where((weights == 0) & is_free, math.floor(average), points)
-        earlier = self.start.list_of(part)
+            points = np.where((weights == 0) & is_free, _unfitted(earlier, part, points, average), points)
         is_generous = self._is_generous(part, points, average)
         # What a person wrote stays as it is, but a list that was learned is made safe.
         was_learned = self.start.program is not None and "method" in dict(self.start.program.made)
@@ -250,6 +250,17 @@ def _number_lines(axis: CardAxis, of_bin: NDArray[np.intp], default: int) -> Lin
     for place, band in enumerate(runs[:-1]):
         lines.append((band, (axis.test(np.where(axis.is_value, np.isin(of_bin, runs[: place + 1]), of_bin == band)),)))
     return [*lines, (default, ())]
+
+
+def _unfitted(earlier: EarlierList | None, part: Part, points: Floats, average: float) -> Floats:
+    """For each band, the points that it gets if it has no rows: the average, or its earlier ones if they are fewer."""
+    usual = np.full(len(points), float(math.floor(average)))
+    if earlier is None or earlier.part != part or not earlier.points.any():
+        return usual
+    before = earlier.points
+    if isinstance(part, Bands):
+        before = before[np.unique(part.of_bin, return_index=True)[1]]
+    return np.asarray(np.minimum(usual, before + np.median(points - before).round()))
 
 
 def _kept(earlier: EarlierList, part: Part, points: Floats, average: float) -> RuleList | None:
