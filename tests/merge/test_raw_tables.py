@@ -87,3 +87,12 @@ def test_pools_and_rule_sets_count_the_rows_that_their_rules_hold(rows):
     ]
     stel = rulec.intrees.build_stel(rulec.intrees.extract_conditions(X, y, max_trees=5), X, y)
     assert not any(feature.special for feature in stel.features)
+
+
+def test_merged_lists_state_the_rates_of_the_weighted_rows():
+    table = pd.DataFrame({"x": np.arange(400) % 2, "y": np.resize([0, 1, 0, 0, 0, 1, 0, 1], 400)})
+    table["w"] = np.where(table["y"], 1, 1.5)
+    program = rulec.learn(table, "y", method="tree", sample_weight="w")
+    merged = rulec.merge([program, program], table, "y")
+    assert merged.predict_proba({"x": [1]})[0, 1] == pytest.approx(150 / (150 + 75), abs=0.005)
+    assert dict(merged.made)["weights"] == ("w",)

@@ -449,3 +449,42 @@ def test_a_row_of_totals_in_a_frame_is_refused(label):
     with pytest.raises(rulec.RulecError, match="last row holds the sums"):
         task_of(pd.concat([table, totals]))
     assert task_of(table.rename(index={59: "Total"})).table.row_count == 60
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m", "%b-%Y"])
+def test_dates_may_be_months(pattern):
+    table = applications(200).assign(applied=lambda rows: rows["applied"].dt.strftime(pattern))
+    program = rulec.learn(table, "bad", method="tree", derive=DERIVE)
+    assert rulec.parse(rulec.dumps(program)).variables["applied"].format.date == pattern
+
+
+def test_a_day_that_stands_for_no_date_is_missing_unless_it_lies_among_the_dates():
+    table = applications(200).assign(born=lambda rows: rows["born"].dt.strftime("%d/%m/%Y"))
+    table.loc[:3, "born"] = ["31/12/9999", "01/01/1900", "01/01/1970", "01/01/0001"]
+    with pytest.warns(rulec.RulecWarning, match="no date: 0001-01-01, 1900-01-01, 9999-12-31 in 'born'"):
+        ages = task_of(table, derive=DERIVE).table["age"]
+    assert np.flatnonzero(np.isnan(ages)).tolist() == [0, 1, 3]
+    assert not np.isnan(task_of(table, derive=DERIVE, special={"born": []}).table["age"]).any()
+
+
+def test_the_day_for_no_date_is_missing_in_generated_code():
+    table = applications(200).assign(born=lambda rows: rows["born"].dt.strftime("%Y-%m-%d"))
+    table.loc[table["bad"] == 1, "born"] = np.resize(["9999-12-31", "0001-01-01"], table["bad"].sum())
+    program = rulec.learn(table[["born", "applied", "bad"]], "bad", method="tree", derive={"age": DERIVE["age"]})
+    assert risk(program, born="9999-12-31") == 1
+    assert rulec.verify(program, ["sqlite"], table).ok
+
+
+def test_the_codes_of_a_grouped_table_are_judged_by_their_cases():
+    grouped = applications().groupby(["bureau", "bad"], as_index=False).size()
+    assert task_of(grouped, counts="size").features[0].codes == (-9, -1)
+
+
+def test_retraining_finds_a_new_code_but_not_one_that_was_declined():
+    table = applications().assign(months=np.resize([*range(40), 999], 900))
+    first = rulec.learn(table, "bad", derive=DERIVE, special={"months": []}, max_rules=3, effort=0.1)
+    assert "age" not in {let.name for let in first.needed_lets}
+    later = table.assign(bureau=table["bureau"].mask(table.index % 9 == 0, 9999)).drop(columns="born")
+    second = rulec.learn(later, start_from=first)
+    assert (second.variables["bureau"].codes, second.variables["months"].codes) == ((-9, -1, 9999), ())
+    assert dict(second.made)["no_codes"] == ("months",)

@@ -98,8 +98,7 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
                 _list_reasons(program, answers)[list_of.take(rules, mode="clip"), rows],
                 lines["reason"],
             )
-        first_term = sum(len(rule_list.all_rules) for rule_list in program.lists)
-        for number, term in enumerate(program.terms, first_term):
+        for number, term in enumerate(program.terms, len(list_of)):
             added = np.outer(answers.distances(term), term.slopes) + 0.0
             lines.loc[rules == number, "outcome"] = [value_text(tuple(row)) for row in added.tolist()]
         derived = {let.name: np.asarray(answers.columns[let.name]) for let in program.needed_lets}
@@ -132,23 +131,13 @@ def _rule_columns(program: Program) -> pd.DataFrame:
             is_added = isinstance(rule.outcome, tuple)
             add(rule_list, rule, value_text(rule.outcome) if is_added else rule.outcome, reason=rule.reason)
     for term in program.terms:
-        lines.append(
-            {
-                "list": term.feature,
-                "rule_id": "term",
-                "outcome": "",
-                "condition": term_text(term),
-                "reason": term.reason,
-            }
-        )
+        line = {"list": term.feature, "rule_id": "term", "outcome": "", "condition": term_text(term)}
+        lines.append({**line, "reason": term.reason})
     for decision in program.decisions:
         for rule in decision.all_rules:
             add(decision, rule, rule.outcome, reason=rule.reason)
-    names = ["list"] * (isinstance(program.combine, Sum) or bool(program.decisions)) + [
-        "rule_id",
-        "outcome",
-        "condition",
-    ]
+    names = ["list"] if isinstance(program.combine, Sum) or program.decisions else []
+    names += ["rule_id", "outcome", "condition"]
     names += ["points_lost", "reason"] if program.card else ["reason"] * any(line["reason"] for line in lines)
     return pd.DataFrame({name: [line.get(name) for line in lines] for name in names})
 

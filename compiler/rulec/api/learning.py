@@ -35,8 +35,9 @@ def learn(
 ) -> Program:
     """Learn rules from all the rows of `X`.
 
-    `X` is a table, or the path of a file. Of a folder or a pattern, each file is learned as a part and the parts are
-    merged, on the Dask cluster at `scheduler` if one is given. `y` and `sample_weight` hold values or name a column.
+    `X` is a table, or the path of a file. The files of a folder or a pattern are learned as parts and merged, on the
+    Dask cluster at `scheduler` if one is given, unless that would lose what is asked for: then they are one table.
+    `y` and `sample_weight` hold values or name a column.
     Weights are relative; with `counts` in their place, a row stands for that many cases.
 
     A `model` is any fitted object with `predict`, a function of a data frame, or the path of a model file. The rules

@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from rulec.analysis.staleness import with_measured
+from rulec.api.provenance import recorded_weights
 from rulec.api.rows import read_rows
 from rulec.base.text import columns_text
 from rulec.evaluation.metrics import headline, quality_of
+from rulec.learners.assembly import annotated
+from rulec.learners.cases import scaled_weights
 from rulec.learners.merge.counting import Part
 from rulec.learners.merge.lists import Merged, distinctly_named, merge_lists, shared_declarations
 from rulec.learners.merge.options import SCOPE_LIMIT, require_scope_limit
+from rulec.learners.task import Task
 from rulec.tables.labels import labels_for
 from rulec.tables.reading import Reading
 from rulec_runtime.errors import RulecError
@@ -52,14 +56,20 @@ def merge_named(
     require_scope_limit(scope_limit)
     lists = distinctly_named(names, programs)
     declared = shared_declarations(lists)
-    read = read_rows(X, declared.inputs, reading, declared.target, y)
+    weights = recorded_weights(programs[0], X, reading)
+    read = read_rows(X, declared.inputs, reading, declared.target, y, weights)
     assert read.labels is not None
     merged = merge_lists(lists, declared, Part(read.table, read.labels), scope_limit, disjoint)
     figures = [[f"On the {counted(read.table.row_count, 'row')} of the data", "rules", "accuracy"]]
     for name, program in [*lists, ("merged", merged.program)]:
-        accuracy = headline(quality_of(labels_for(declared.target, program.predict(read.table)).values, read.labels))
+        predicted = labels_for(declared.target, program.predict(read.table)).values
+        accuracy = headline(quality_of(predicted, read.labels, weights=read.weights))
         figures.append([f"  {name}", f"{len(program.rules):,}", f"{accuracy:.3f}"])
     settled = f"{counted(len(merged.conflicts), 'conflict')}."
-    return replace(merged, program=with_measured(merged.program)), "\n".join(
-        [*merged.widenings, *merged.conflicts, settled, columns_text(figures)]
-    )
+    account = "\n".join([*merged.widenings, *merged.conflicts, settled, columns_text(figures)])
+    program = merged.program
+    if read.weights is not None:  # rows settle the conflicts, but the rates must be those of the population
+        task = Task(read.table, read.labels, weights=read.weights)
+        made = tuple(entry for entry in programs[0].made if entry[0] in ("weights", "counts"))
+        program = replace(annotated(program, task, scaled_weights(task)[0]), made=made)
+    return replace(merged, program=with_measured(program)), account

@@ -69,6 +69,7 @@ def signed(
         "split_by": request.columns.split_by,
         "value": request.columns.value if isinstance(request.columns.value, str | None) else True,
         "special": None if request.columns.finds_codes else "none",
+        "no_codes": [name for name, codes in request.columns.special.items() if not codes],
         "model": model,
         "fit_to": source.fit_to,
         "cutoff": source.cutoff,
@@ -165,7 +166,7 @@ def recorded(program: Program, name: str) -> Any:
         return dict(zip(pairs, values, strict=True))
     if name == "class_weight" and len(values) > 1:
         return dict(zip(values[::2], values[1::2], strict=False))
-    return values if len(values) > 1 or name in ("categorical", "ignore", "ban", *DIRECTIONS) else values[0]
+    return values if len(values) > 1 or name in ("categorical", "ignore", "ban", "no_codes", *DIRECTIONS) else values[0]
 
 
 def learned_from(
@@ -287,10 +288,19 @@ def _recorded_data(start: Program, request: Request, reading: Reading, lifted: s
 
 
 def _recorded_columns(start: Program, request: Request, method: str, lifted: set[str]) -> dict[str, Any]:
-    """Codes and orders are not here, as they come with the earlier file's features."""
+    """Codes and orders come with the earlier file's features. That a column has none is recorded apart."""
     given: ColumnOptions = request.columns
     found: dict[str, Any] = {}
-    if formulas := {let.name: formula_text(let.formula) for let in start.lets if let.name not in lifted}:
+
+    def has(column: str) -> bool:
+        return has_target(request.X, start, request.reading, column)
+
+    # A formula that no rule uses goes with its column, as a column that no rule tests may go.
+    lets = [let for let in start.lets if let in start.needed_lets or all(map(has, start.sources(let.name)))]
+    declined = [name for name in recorded(start, "no_codes") or () if name not in request.data.ignore]
+    if declined := list(filter(has, declined)):
+        found["special"] = dict.fromkeys(declined, ()) | given.special
+    if formulas := {let.name: formula_text(let.formula) for let in lets if let.name not in lifted}:
         found["derive"] = formulas | given.derive
     takes_value = find_method(method).takes_value and not request.options.keys() & {"costs", "class_weight"}
     for name in ("split_by", "value") if takes_value else ("split_by",):

@@ -242,8 +242,16 @@ def _raw_columns(request: Request) -> RawColumns:
     weights = [request.data.weights] if isinstance(request.data.weights, str) and not request.source.model else []
     ignored = (*request.data.ignore, *(name for name in weights if name in request.columns.sources))
     speak_of_amounts = bool(shaped) or request.learning.method == "points" or request.options.get("reasons") is not None
-    date_format = request.reading.date_format
-    return RawColumns(request.columns, earlier, used, tested | shaped, ignored, date_format, speak_of_amounts)
+    return RawColumns(
+        request.columns,
+        earlier,
+        used,
+        kept=tested | shaped,
+        ignored=ignored,
+        date_format=request.reading.date_format,
+        speak_of_amounts=speak_of_amounts,
+        pinned=[feature.name for rules in pin for feature in rules.inputs if feature.kind is Kind.NUMBER],
+    )
 
 
 def hold_out(task: Task, request: Request) -> tuple[Task, Dataset | None]:

@@ -1,5 +1,6 @@
-"""Writing files so that a failed run leaves earlier output as it was."""
+"""Reading small files, and writing files so that a failed run leaves earlier output as it was."""
 
+import csv
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from rulec_runtime.errors import RulecError
+
+
+def csv_lines(path: Path, what: str) -> list[list[str]]:
+    """The cells of each line that has any, in a small file that gives `what` an option takes."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return [line for line in csv.reader(file, skipinitialspace=True) if any(line)]
+    except OSError as error:
+        raise RulecError(f"cannot read {what} in {path}: {error.strerror}") from None
+    except (UnicodeDecodeError, csv.Error):
+        raise RulecError(f"cannot read {what} in {path}: it is not a CSV file in UTF-8") from None
 
 
 @contextmanager

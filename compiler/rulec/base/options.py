@@ -40,13 +40,9 @@ def only_options(group: type[Value], keywords: Mapping[str, Any], function: str)
 
 def column_names(given: Any) -> tuple[Any, ...]:
     """Those of an option that takes one name or several."""
-    return (
-        ()
-        if given is None
-        else tuple(given)
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else (given,)
-    )
+    if given is None:
+        return ()
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
 
 
 def require_count(name: str, value: object, minimum: int = 1) -> None:

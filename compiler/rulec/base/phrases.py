@@ -1,11 +1,11 @@
 """The user's reason for each column, as `--reasons` gives them."""
 
-import csv
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from rulec.base.files import csv_lines
 from rulec_runtime.errors import RulecError
 
 
@@ -20,15 +20,8 @@ def read_phrases(given: Any) -> dict[str, str]:
 
 
 def _read_file(path: Path) -> dict[str, str]:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = [line for line in csv.reader(file, skipinitialspace=True) if any(line)]
-    except OSError as error:
-        raise RulecError(f"cannot read the reasons in {path}: {error.strerror}") from None
-    except (UnicodeDecodeError, csv.Error):
-        raise RulecError(f"cannot read the reasons in {path}: it is not a CSV file in UTF-8") from None
     phrases: dict[str, str] = {}
-    for line in lines:
+    for line in csv_lines(path, "the reasons"):
         if len(line) < 2 or any(line[2:]):
             raise RulecError(
                 f"{path}: each line must be a column, a comma and its reason, in quotes if it holds a comma; "

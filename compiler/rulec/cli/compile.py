@@ -14,7 +14,6 @@ from rulec.targets.registry import TABLE, TARGETS, file_name, generate
 from rulec.targets.settings import CompileOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.generator import dbt_files
-from rulec_runtime.errors import RulecError
 
 
 def run(
@@ -26,11 +25,7 @@ def run(
     """Compile rules to source code that needs nothing from rulec."""
     program, target = load(file), to.lower()
     require_fresh(program, code.allow_stale)
-    if target == TABLE and code.contributes:
-        raise RulecError(
-            "a table already shows each band's points and reason; --contributions is for c, java and python"
-        )
-    if target == TABLE and output:
+    if target == TABLE and output and not code.contributes:  # which `generate` refuses
         save_card(program, output / file_name(target, code) if output.is_dir() else output)
         return
     is_dbt = code.form == "dbt" and target in DIALECTS

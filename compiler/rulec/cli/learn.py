@@ -20,7 +20,7 @@ TrainingData = Annotated[
     typer.Argument(
         metavar="DATA",
         help="A table: CSV, TSV, Parquet, xlsx, SAS or Stata; - is standard input. "
-        "Of a folder or a quoted pattern, each file is learned as a part.",
+        "A folder or a quoted pattern stands for its files.",
         show_default=False,
     ),
 ]

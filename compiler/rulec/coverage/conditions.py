@@ -34,6 +34,12 @@ class Terms:
         parts = (self.feature, self.kind, self.threshold, self.members, self.missing)
         return Terms(*(part[index] for part in parts), self.sets)  # type: ignore[call-arg]
 
+    @property
+    def takes_every_value(self) -> NDArray[np.bool_]:
+        """Whether each holds for all values but, perhaps, a missing one."""
+        is_unbounded = self.threshold == np.where(self.kind == AT_MOST, np.inf, -np.inf)
+        return np.asarray(is_unbounded | np.append(self.sets.all(axis=1), False)[self.members])
+
     def distinct(self) -> tuple["Terms", NDArray[np.int32]]:
         """The distinct terms, sorted by feature, kind and threshold, and each old term's new id."""
         used, place = np.unique(self.members, return_inverse=True)
@@ -78,6 +84,16 @@ class Conditions:
         renamed[:-1][used[:-1]] = new_id
         ids = np.sort(renamed[self.ids], axis=1)[:, : max(int(self.lengths.max(initial=0)), 1)]
         return Conditions(terms, np.where(ids == last, EMPTY, ids).astype(np.int32))
+
+
+def each_once(ids: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Each row's distinct ids in order, then its empty places."""
+    ids = ids.copy()
+    unsigned = ids.view(np.uint32)  # EMPTY sorts last
+    unsigned.sort(axis=1)
+    ids[:, 1:][ids[:, 1:] == ids[:, :-1]] = EMPTY
+    unsigned.sort(axis=1)
+    return ids[:, : max(int((ids != EMPTY).any(axis=0).sum()), 1)]
 
 
 def distinct_rows(rows: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

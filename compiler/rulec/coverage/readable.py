@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.coverage.conditions import AMONG, AT_MOST, EMPTY, Conditions, Terms
+from rulec.coverage.conditions import EMPTY, Conditions, Terms
 from rulec.coverage.tighten import tighten
 from rulec.tables.table import Table
 from rulec_runtime.ir import Bound, Kind
@@ -22,7 +22,8 @@ def readable(conditions: Conditions, table: Table) -> Conditions:
     """
     conditions = tighten(conditions)
     terms = _restated(conditions.terms, table)
-    ids = np.where(np.append(_holds_for_all(terms, table), False)[conditions.ids], EMPTY, conditions.ids)
+    holds_for_all = terms.takes_every_value & (terms.missing | ~table.has_missing[terms.feature])
+    ids = np.where(np.append(holds_for_all, False)[conditions.ids], EMPTY, conditions.ids)
     return tighten(Conditions(terms, ids))
 
 
@@ -110,9 +111,3 @@ def _short_sets(sets: NDArray[np.bool_], table: Table, feature: int) -> NDArray[
     if table.features[feature].kind is Kind.BOOLEAN:
         negated &= seen.sum() > 1
     return np.where(seen, sets, negated[:, None])
-
-
-def _holds_for_all(terms: Terms, table: Table) -> NDArray[np.bool_]:
-    unbounded = terms.threshold == np.where(terms.kind == AT_MOST, np.inf, -np.inf)
-    every_level = (terms.kind == AMONG) & np.append(terms.sets.all(axis=1), False)[terms.members]
-    return np.asarray((unbounded | every_level) & (terms.missing | ~table.has_missing[terms.feature]))

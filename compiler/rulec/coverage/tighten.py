@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.coverage.conditions import ABOVE, AMONG, AT_MOST, EMPTY, Conditions, Terms
+from rulec.coverage.conditions import ABOVE, AMONG, EMPTY, Conditions, Terms
 
 _CHUNK = 100_000  # conditions at a time, which bounds the working memory
 
@@ -23,7 +23,7 @@ def tighten(conditions: Conditions) -> Conditions:
         chunk = slice(start, start + _CHUNK)
         parts.append(_tighten_chunk(terms, conditions.ids[chunk], ids[chunk], sum(map(len, parts))))
     merged = _joined(parts)
-    ids[np.append(_always_holds(merged), False)[ids]] = EMPTY
+    ids[np.append(merged.takes_every_value & merged.missing, False)[ids]] = EMPTY
     return Conditions(merged, ids).compacted()
 
 
@@ -68,8 +68,3 @@ def _joined(parts: list[Terms]) -> Terms:
         np.concatenate([part.missing for part in parts]),
         np.vstack([part.sets for part in parts]),
     )
-
-
-def _always_holds(terms: Terms) -> NDArray[np.bool_]:
-    unbounded = terms.threshold == np.where(terms.kind == AT_MOST, np.inf, -np.inf)
-    return np.asarray(terms.missing & (unbounded | np.append(terms.sets.all(axis=1), False)[terms.members]))

@@ -1,6 +1,5 @@
 """Cost matrices: `costs[true, predicted]`, in the order of the target's classes."""
 
-import csv
 import math
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulec.base.files import csv_lines
 from rulec.base.names import class_position
 from rulec.tables.labels import Labels
 from rulec_runtime.errors import RulecError
@@ -56,13 +56,7 @@ def cost_matrix(given: Any, target: Target) -> Costs:
 
 
 def _from_file(path: Path, target: Target) -> Costs:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [[cell.strip() for cell in row] for row in csv.reader(file, skipinitialspace=True) if any(row)]
-    except OSError as error:
-        raise RulecError(f"cannot read the costs in {path}: {error.strerror}") from None
-    except (UnicodeDecodeError, csv.Error):
-        raise RulecError(f"cannot read the costs in {path}: it is not a CSV file in UTF-8") from None
+    rows = [[cell.strip() for cell in row] for row in csv_lines(path, "the costs")]
     try:
         return _from_lines(rows, target)
     except RulecError as error:

@@ -12,7 +12,7 @@ from rulec.tables.column_options import ColumnOptions
 from rulec.tables.frames import declared_table
 from rulec.tables.header import listed
 from rulec.tables.order import order_by_numbers
-from rulec.tables.screening import apparent_codes
+from rulec.tables.screening import apparent_codes, placeholder_days
 from rulec.tables.spelling import NOT_A_NUMBER
 from rulec.tables.table import Table
 from rulec.tables.units import refuse_fractions
@@ -22,7 +22,11 @@ from rulec_runtime.text import number_text, plain_text
 
 
 def declared(
-    table: Table, options: ColumnOptions, earlier: Sequence[Feature] = (), settled: Container[str] = ()
+    table: Table,
+    options: ColumnOptions,
+    earlier: Sequence[Feature] = (),
+    settled: Container[str] = (),
+    counts: NDArray[np.float64] | None = None,
 ) -> Table:
     """The table with its special codes and orders; also those that plainly show in a column that is not `settled`."""
     known = {(feature.name, feature.kind): feature for feature in earlier}
@@ -35,10 +39,12 @@ def declared(
         if name in options.special:
             feature = _with_codes(feature, options.special[name])
         is_open = name not in settled
-        may_have_codes = feature.kind is Kind.NUMBER and options.finds_codes and options.special.get(name) != ()
-        if is_open and may_have_codes and not former:
-            found[name] = [code for code in apparent_codes(values) if code not in feature.codes]
+        may_have_codes = is_open and options.finds_codes and options.special.get(name) != ()
+        if may_have_codes and feature.kind is Kind.NUMBER:
+            found[name] = _further_codes(feature, values, counts)
             feature = replace(feature, special=(*feature.special, *map(SpecialCode, found[name])))
+        elif may_have_codes and feature.kind.is_date:
+            feature = _with_placeholders_missing(feature, values)
         if name in options.ordered:
             feature = _with_order(feature, levels, options.ordered[name])
         elif feature.order or (is_open and feature.kind in (Kind.CATEGORY, Kind.INTEGER)):
@@ -48,6 +54,19 @@ def declared(
     if list(map(_blanks, features)) == list(map(_blanks, table.features)):
         return replace(table, features=tuple(features))
     return declared_table(table, features)
+
+
+def _further_codes(feature: Feature, values: NDArray[np.float64], counts: NDArray[np.float64] | None) -> list[float]:
+    codes = (code for code in apparent_codes(values, counts) if code not in feature.codes)
+    return [code for code in codes if not any(low <= code <= high for low, high in feature.missing_ranges)]
+
+
+def _with_placeholders_missing(feature: Feature, seconds: NDArray[np.float64]) -> Feature:
+    if not (days := [day for day in placeholder_days(seconds) if day not in feature.missing_members]):
+        return feature
+    undo = f"undo this with --special {f'{feature.name}='!r}"
+    warnings.warn(f"read as no date: {', '.join(days)} in {feature.name!r}; {undo}", RulecWarning, stacklevel=2)
+    return replace(feature, missing_members=(*feature.missing_members, *days))
 
 
 def _blanks(feature: Feature) -> tuple[object, object]:

@@ -23,7 +23,7 @@ from rulec.tables.order import ranked
 from rulec.tables.screening import learnable
 from rulec.tables.spelling import LARGEST_EXACT, NOT_A_NUMBER
 from rulec.tables.table import Table
-from rulec.tables.weights import case_weights
+from rulec.tables.weights import Counts, case_weights
 from rulec_runtime.columns import read_column
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Derived, Feature, Kind
@@ -41,6 +41,7 @@ class RawColumns:
     `earlier` are declared by the rules to start from or to pin. Their formulas and decisions need the columns `used`.
     Those `kept` are not taken for ids. An `ignored` column that is among the `sources` is read, but not tested.
     A model's columns are searched for codes only if the rules `speak_of_amounts`, in directions or in reasons.
+    Those that `pinned` rules test are never searched, so that the rules stay as they are written.
     """
 
     options: ColumnOptions = field(default_factory=ColumnOptions)
@@ -50,6 +51,7 @@ class RawColumns:
     ignored: Collection[str] = ()
     date_format: str | None = None
     speak_of_amounts: bool = False
+    pinned: Collection[str] = ()
 
     @property
     def sources(self) -> frozenset[str]:
@@ -110,7 +112,7 @@ def prepare_task(
     y, sample_weight = paired(X, y), paired(X, sample_weight)
     columns = columns or RawColumns()
     if model is None:
-        prepared, raw = _of_labels(X, y, task, categorical, columns)
+        prepared, raw = _of_labels(X, y, task, categorical, columns, sample_weight)
     else:
         prepared, raw = _of_model(X, y, source, task, categorical, columns)
     if (name := prepared.target.name) in columns.options.derive:
@@ -123,11 +125,13 @@ def prepare_task(
 
 
 def _of_labels(
-    X: Any, y: Any, task: str | None, categorical: Collection[str], columns: RawColumns
+    X: Any, y: Any, task: str | None, categorical: Collection[str], columns: RawColumns, weights: Any
 ) -> tuple[Task, Table]:
     """The task, and the raw table. No rule tests a date or the time of a row, as it would not hold for later ones."""
     options = columns.options
-    raw = declared(columns.table(X, categorical), options, columns.earlier)
+    raw = columns.table(X, categorical)
+    counts = case_weights(weights, raw.row_count) if isinstance(weights, Counts) else None
+    raw = declared(raw, options, columns.earlier, columns.pinned, counts)
     lets = columns.lets(raw.features)
     table = raw.with_derived(lets).without({*_dates_in(raw), *columns.ignored, options.split_by})
     table = ranked(learnable(table, kept={*columns.kept, *options.derive, *options.special}))
@@ -182,7 +186,8 @@ def _declared_for_model(raw: Table, X: Any, columns: RawColumns) -> Table:
         former = earlier.get(feature.name, feature)
         written = formats.get(feature.name, feature.format)
         features.append(replace(feature, format=written, special=former.special, order=former.order))
-    settled = {*columns.sources, *earlier} if columns.speak_of_amounts else raw.keys()
+    numbers = {feature.name for feature in features if feature.kind is Kind.NUMBER and columns.speak_of_amounts}
+    settled = raw.keys() - (numbers - columns.sources - earlier.keys())
     return declared(replace(raw, features=tuple(features)), columns.options, settled=settled)
 
 
@@ -195,7 +200,8 @@ def _with_untested(task: Task, raw: Table, sources: Collection[str]) -> Task:
     features = tuple(feature for feature in raw.features if feature.name in task.table or feature.name in sources)
     if not task.lets and features == task.table.features:
         return task
-    names = [needed.name for needed in (*features, *task.lets) if needed.name not in task.table]
+    needed = [feature.name for feature in features] + [let.name for let in task.lets]
+    names = [name for name in needed if name not in task.table]
     everything = raw if all(name in raw for name in names) else raw.with_derived(task.lets)
     return replace(task, untested=everything.select(names), raw_features=features)
 

@@ -1,12 +1,11 @@
 """The options that rule lists and points cards share. `constraints` checks them against a task."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rulec.base.options import option, require_count
+from rulec.base.options import column_names, option, require_count
 from rulec_runtime.errors import RulecError
 
 
@@ -41,9 +40,7 @@ class RiskOptions:
 
 
 def _column_names(name: str, given: Any) -> tuple[str, ...]:
-    if given is None:
-        return ()
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    names = column_names(given)
     if not all(isinstance(column, str) for column in names):
         raise RulecError(f"{name} takes the names of columns; got {given!r}")
     return tuple(dict.fromkeys(names))

@@ -1,11 +1,10 @@
 """The user's say in how a table file is read. Each field is a flag of every command that reads one."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from rulec.base.options import option
+from rulec_runtime.dates import is_date_pattern
 from rulec_runtime.errors import RulecError
 
 
@@ -32,7 +31,7 @@ class Reading:
             raise RulecError(f"header must be True or False, as the header's row is found; got {self.header!r}")
         if self.decimal not in (None, ".", ","):
             raise RulecError(f"--decimal must be '.' or ','; got {self.decimal!r}")
-        if self.date_format is not None and not _is_date_pattern(self.date_format):
+        if self.date_format is not None and not is_date_pattern(self.date_format):
             raise RulecError(f"--date-format needs a year and a month, as in %d/%m/%Y; got {self.date_format!r}")
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
@@ -42,11 +41,3 @@ class Reading:
             "".encode(self.encoding)
         except LookupError:
             raise RulecError(f"--encoding {self.encoding!r} is not known; try utf-8, cp1252 or utf-16") from None
-
-
-def _is_date_pattern(pattern: str) -> bool:
-    example = datetime(2024, 3, 1, tzinfo=UTC)
-    try:
-        return datetime.strptime(example.strftime(pattern), pattern).date() == example.date()
-    except (ValueError, TypeError, re.error):
-        return False

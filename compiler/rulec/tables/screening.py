@@ -12,6 +12,7 @@ from rulec.tables.labels import Labels
 from rulec.tables.order import order_by_numbers
 from rulec.tables.spelling import NOT_A_NUMBER
 from rulec.tables.table import Table
+from rulec_runtime.dates import DAY, seconds_of
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Feature, Kind
 
@@ -27,6 +28,11 @@ _REPEATED_DIGITS = [digit * (10**digits // 9) for digits in range(2, 10) for dig
 _HIGH_CODES = np.array([*_NINES, *_REPEATED_DIGITS], np.float64)
 _LOW_CODES = -np.array([*range(1, 10), *_HIGH_CODES], np.float64)
 _NEIGHBOURS = 10
+_PLACEHOLDER_DAYS = (
+    *("0001-01-01", "1753-01-01", "1800-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1901-01-01", "1970-01-01"),
+    *("2099-12-31", "2999-12-31", "3000-01-01", "4712-12-31", "9999-01-01", "9999-09-09", "9999-12-31"),
+)
+_YEARS_APART = 5 * 365 * DAY
 
 _LEAK = 0.975  # an AUC, or the share of the variance that is explained
 _LEAK_BINS = 50
@@ -98,17 +104,31 @@ def _is_running_number(table: Table, name: str) -> bool:
     return is_named or bool(len(values) ** 2 / (2 * np.ptp(values)) >= _REPEATS_EXPECTED)
 
 
-def apparent_codes(values: NDArray[np.float64]) -> list[float]:
-    """The values that plainly stand for something other than an amount: a spike such as -999, apart from the rest."""
+def apparent_codes(values: NDArray[np.float64], cases: NDArray[np.float64] | None = None) -> list[float]:
+    """The values that plainly stand for something other than an amount: a spike such as -999, apart from the rest.
+
+    In a grouped table, each row stands for its `cases`.
+    """
     if np.fmin.reduce(values, initial=0) not in _LOW_CODES and np.fmax.reduce(values, initial=0) not in _HIGH_CODES:
         return []
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    present = ~np.isnan(values)
+    distinct, counts = np.unique(values[present], return_counts=True)
+    if cases is not None:
+        counts = np.bincount(np.searchsorted(distinct, values[present]), cases[present]).astype(np.intp)
     first = int(np.isin(distinct, _LOW_CODES).argmin())
     past = len(distinct) - int(np.isin(distinct, _HIGH_CODES)[::-1].argmin())
     if past - first < 3:
         return []
     low = _low_codes(distinct[:past], counts[:past], first)
     return [*low, *_high_codes(distinct[first:], counts[first:], past - first)]
+
+
+def placeholder_days(seconds: NDArray[np.float64]) -> list[str]:
+    """The days that systems write for "no date", such as 9999-12-31, if they lie years from all the other dates."""
+    days = seconds - seconds % DAY
+    found = [day for day in _PLACEHOLDER_DAYS if (days == seconds_of(day)).any()]
+    real = days[~np.isnan(days) & ~np.isin(days, np.array(list(map(seconds_of, found)), np.float64))]
+    return [day for day in found if len(real) and np.abs(real - (seconds_of(day) or 0)).min() > _YEARS_APART]
 
 
 def sure_amounts(values: NDArray[np.float64]) -> tuple[float, float]:

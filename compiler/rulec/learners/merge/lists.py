@@ -96,24 +96,21 @@ def _shared_features(lists: Named) -> tuple[Feature, ...]:
     for name, program in lists:
         for feature in program.features:
             source, known = first_seen.setdefault(feature.name, (name, feature))
-            if known.kind is not feature.kind:
-                raise RulecError(
-                    f"feature {feature.name!r} is declared {known.kind} in {source} and {feature.kind} in {name}; "
-                    "declare it alike in both"
-                )
-            if known.format and feature.format and known.format.unit != feature.format.unit:
-                raise RulecError(f"feature {feature.name!r} has another unit in {source} than in {name}")
-            if {*known.missing_ranges, *known.missing_members} != {*feature.missing_ranges, *feature.missing_members}:
-                raise RulecError(
-                    f"feature {feature.name!r} has other values that mean missing in {source} than in {name}; "
-                    "declare it alike in both"
-                )
-            if set(known.codes) != set(feature.codes):
-                raise RulecError(
-                    f"feature {feature.name!r} has other special codes in {source} than in {name}; "
-                    "declare it alike in both"
-                )
+            if difference := _difference(known, feature):
+                where = difference.format(source, name)
+                raise RulecError(f"feature {feature.name!r} {where}; declare it alike in both")
     return tuple(feature for _, feature in first_seen.values())
+
+
+def _difference(first: Feature, second: Feature) -> str | None:
+    """In words, with a gap for the name of each list."""
+    if first.kind is not second.kind:
+        return f"is declared {first.kind} in {{}} and {second.kind} in {{}}"
+    if first.format and second.format and first.format.unit != second.format.unit:
+        return "has another unit in {} than in {}"
+    if {*first.missing_ranges, *first.missing_members} != {*second.missing_ranges, *second.missing_members}:
+        return "has other values that mean missing in {} than in {}"
+    return "has other special codes in {} than in {}" if set(first.codes) != set(second.codes) else None
 
 
 def _shared_target(lists: Named) -> Target:

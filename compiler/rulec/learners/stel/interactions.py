@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulec.coverage.conditions import AMONG, EMPTY, Conditions
+from rulec.coverage.conditions import AMONG, EMPTY, Conditions, each_once
 from rulec.coverage.to_tests import to_tests
 from rulec.evaluation.rule_sets import RuleSet, predictions
 from rulec.learners.stel.options import Interactions
@@ -78,19 +78,12 @@ def _ranked_patterns(items: NDArray[np.int32], rules: RuleSet, options: Interact
     if not rules.target.classes:
         raise RulecError("interactions need rules that predict classes; measure these against a discretized target")
     least = round(options.min_support * int(rules.counts.sum()), 6)
-    levels = list(_levels(_as_sets(items), rules.outcomes, rules.counts, least, options.max_length))
+    levels = list(_levels(each_once(items), rules.outcomes, rules.counts, least, options.max_length))
     found = _Patterns(*(np.concatenate([getattr(level, part.name) for level in levels]) for part in fields(_Patterns)))
     length, confidence = (found.items != EMPTY).sum(axis=1), found.with_outcome / found.with_any_outcome
     order = np.lexsort((length, -confidence, -found.with_outcome))
     order = order[((confidence >= options.min_confidence) & (length >= options.min_length))[order]]
     return _Patterns(*(getattr(found, part.name)[order] for part in fields(_Patterns)))
-
-
-def _as_sets(items: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Each row with its distinct items first, in rising order."""
-    items = np.sort(items, axis=1)
-    items[:, 1:][items[:, 1:] == items[:, :-1]] = EMPTY
-    return np.take_along_axis(items, np.argsort(items == EMPTY, axis=1, kind="stable"), axis=1)
 
 
 def _levels(

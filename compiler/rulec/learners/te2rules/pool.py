@@ -5,7 +5,7 @@ A pool is an ordinary program: one list, named `pool`, whose statistics count al
 
 import math
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rulec.analysis.raw_rows import derivations
 from rulec.base.names import suggestion
-from rulec.base.options import require_between
+from rulec.base.options import column_names, require_between
 from rulec.coverage.bitsets import Bits, all_rows, group_bits, pack, term_bits
 from rulec.coverage.conditions import EMPTY
 from rulec.coverage.counting import Ids, tally
@@ -131,16 +131,12 @@ def _test_bits(pool: Program, rules: Sequence[Rule], task: Task) -> tuple[Bits, 
 
 
 def _weights(favoured: Favours, banned: Names, known: Collection[str], kind: str) -> dict[str, float]:
-    weights = dict(favoured) if isinstance(favoured, Mapping) else dict.fromkeys(_names(favoured), FAVOUR)
+    weights = dict(favoured) if isinstance(favoured, Mapping) else dict.fromkeys(column_names(favoured), FAVOUR)
     for name, weight in weights.items():
         require_between(f"the weight of {kind} {name!r}", weight, 0, _MOST_WEIGHT)
-    if both := [name for name in _names(banned) if name in weights]:
+    if both := [name for name in column_names(banned) if name in weights]:
         raise RulecError(f"{kind} {both[0]!r} is both favoured and banned")
-    weights |= dict.fromkeys(_names(banned), 0.0)
+    weights |= dict.fromkeys(column_names(banned), 0.0)
     if unknown := sorted(map(str, weights.keys() - set(known))):
         raise RulecError(f"the pool has no {kind} {unknown[0]!r}{suggestion(unknown[0], known)}")
     return weights
-
-
-def _names(names: Names) -> Iterable[str]:
-    return [names] if isinstance(names, str) else names

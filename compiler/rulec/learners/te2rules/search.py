@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulec.base import progress
 from rulec.coverage.bitsets import count
-from rulec.coverage.conditions import EMPTY, Conditions, Terms, distinct_rows
+from rulec.coverage.conditions import EMPTY, Conditions, Terms, distinct_rows, each_once
 from rulec.coverage.counting import Ids
 from rulec.coverage.paths import walk
 from rulec.coverage.readable import readable
@@ -95,16 +95,6 @@ class Accepted:
 def stacked(parts: Sequence[Ids]) -> Ids:
     width = max(part.shape[1] for part in parts)
     return np.vstack([np.pad(part, ((0, 0), (0, width - part.shape[1])), constant_values=EMPTY) for part in parts])
-
-
-def each_once(ids: Ids) -> Ids:
-    """Each row's distinct ids in order, then its empty places."""
-    ids = ids.copy()
-    unsigned = ids.view(np.uint32)  # EMPTY sorts last
-    unsigned.sort(axis=1)
-    ids[:, 1:][ids[:, 1:] == ids[:, :-1]] = EMPTY
-    unsigned.sort(axis=1)
-    return ids[:, : max(int((ids != EMPTY).any(axis=0).sum()), 1)]
 
 
 def printed_lengths(terms: Terms, ids: Ids) -> NDArray[np.intp]:
