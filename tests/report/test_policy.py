@@ -161,6 +161,12 @@ def test_counts_give_the_page_of_the_repeated_rows(report):
     assert "Measured on 300 rows" in grouped.text
 
 
+def test_a_grouped_table_that_was_learned_from_is_known_by_its_cases(report):
+    rows = pd.DataFrame({"x": [0, 0, 1, 1], "y": list("abab"), "n": [90, 10, 20, 80]})
+    program = rulec.learn(rows, "y", method="tree", counts="n")
+    assert "All of the measured rows are also among those" in report(program, rows, "y").text
+
+
 def test_groups_are_compared_on_each_decision(report):
     actions = rulec.predict(rulec.parse(POLICY), OLD[:400])["action"][OLD.grade[:400] == "A"]
     shares = report(POLICY, OLD[:400], "outcome", group="grade").row("groups", "A")[1]

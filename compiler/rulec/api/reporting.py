@@ -116,7 +116,8 @@ def report(
         rows = _dated(rows, program, X, date, reading)
         y = name if data.target is None else data.target
         counts = rows.weights if isinstance(rows.weights, Counts) and rows.labelled.all() else None
-        is_training = learned_from(program, X, y, rows.labels, counts, reading)
+        task = learned_from(program, X, y, rows.labels, counts, reading)
+        repeated = int(task.hold_out(recorded(program, "holdout") or 0)[0].cases_per_row.sum()) if task else 0
         grouping = None if asked.group is None else _grouping(rows, X, asked.group, reading)
         newer = None
         if asked.X_newer is not None:
@@ -132,7 +133,7 @@ def report(
             rows,
             model=model,
             cutoff=source.cutoff,
-            repeated=recorded(program, "rows") if is_training else 0,
+            repeated=repeated,
             grouping=grouping,
             positive_class=asked.positive_class,
             verdicts=verification.verdicts if verification else (),

@@ -29,7 +29,7 @@ from rulec.report.sheets import PRESENT, figure
 from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
-from rulec.tables.weights import Weights
+from rulec.tables.weights import Counts, Weights
 from rulec.verification.verdicts import Verdict
 from rulec_runtime.ir import Program, Sum, Vote
 from rulec_runtime.text import counted, number_text
@@ -99,7 +99,9 @@ def report_html(
     if held_out is not None:
         scored = Scored(program, _cohort(program, held_out), model, positive_class, model_is_users)
     event = scored.event if scored else event_of(program, positive_class)
-    repeated = repeated_rows(scored.table, learned_from) if scored and learned_from is not None else repeated
+    # Two grouped tables have the same rows, though not the same cases.
+    if scored and learned_from is not None and not isinstance(scored.weights, Counts):
+        repeated = repeated_rows(scored.table, learned_from)
     is_held_out = held_out_by_rulec and not repeated
     # Probabilities that were learned with weights say nothing about rows that are counted once each.
     was_weighted = bool(dict(program.made).keys() & {"weights", "counts"})
