@@ -222,3 +222,11 @@ def test_directions_of_terms():
     dipping = rulec.parse(LINEAR.replace("term a", "list dip\n r1: if a > 50 then -0.01\n default: else 0\nterm a"))
     assert [row["a"] for row in find_breach(dipping, "a", "increasing")] == [50, math.nextafter(50, 99)]
     assert find_breach(dipping, "a", "peak") and find_breach(dipping, "a", "valley")
+
+
+def test_the_first_and_the_last_day_may_mean_missing():
+    program = rulec.parse(
+        'rules 3\nfeature born date missing "0001-01-01", "9999-12-31"\ntarget y number\n'
+        'let age = years(born, "2024-01-01")\nlist main\n young: if age < 30 then 1\n default: else 0\n'
+    )
+    assert {interpret(program, row).prediction for row in find_witnesses(program).rows} == {0, 1}

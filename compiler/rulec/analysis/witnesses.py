@@ -324,13 +324,9 @@ def _awkward_values(feature: Feature) -> Sequence[Value]:
 def _hard_values(feature: Feature) -> list[Value]:
     """What engines get wrong in arithmetic, the missing value and the zero first."""
     if feature.kind.is_date:
-        marks = [date.fromisoformat(str(day)) + timedelta(after) for day in feature.missing_members for after in (0, 1)]
-        days = [
-            date(1970, 1, 1),
-            date(1900, 3, 1),
-            date(2100, 2, 28),
-            *(day for day in marks if 1900 <= day.year < 2200),
-        ]
+        marks = [date.fromisoformat(str(day)) for day in feature.missing_members]
+        days = [date(1970, 1, 1), date(1900, 3, 1), date(2100, 2, 28)]
+        days += (day + timedelta(after) for day in marks if 1900 <= day.year < 2200 for after in (0, 1))
         times = [datetime.combine(day, time(2, 30)) for day in days]
         return [None, *(days if feature.kind is Kind.DATE else times), *_awkward_values(feature)]
     if feature.kind is Kind.INTEGER:
