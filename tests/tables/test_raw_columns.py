@@ -488,3 +488,22 @@ def test_retraining_finds_a_new_code_but_not_one_that_was_declined():
     second = rulec.learn(later, start_from=first)
     assert (second.variables["bureau"].codes, second.variables["months"].codes) == ((-9, -1, 9999), ())
     assert dict(second.made)["no_codes"] == ("months",)
+
+
+def test_the_format_of_dates_may_be_given_when_a_frame_is_scored():
+    program = rulec.parse(
+        'rules 3\nfeature day date format "%d/%m/%Y"\ntarget y class 0, 1\nlet m = month(day)\n'
+        "list main\n  r1: if m <= 3 then 1\n  default: else 0\n"
+    )
+    frame = pd.DataFrame({"day": ["03/04/2024"]})
+    assert rulec.predict(program, frame)["prediction"].tolist() == [0]
+    assert rulec.predict(program, frame, date_format="%m/%d/%Y")["prediction"].tolist() == [1]
+
+
+def test_the_rules_spell_a_column_as_the_file_does(tmp_path):
+    table = applications(200).rename(columns={"debt": "Total Debt", "bureau": "BUREAU", "applied": "Applied"})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    options = {"derive": {"ratio": "`total debt` / income"}, "special": {"bureau": [-1]}, "split_by": "applied"}
+    program = rulec.learn(tmp_path / "t.csv", "bad", method="tree", holdout=0.2, **options)
+    assert [feature.name for feature in program.features] == ["Applied", "income", "BUREAU", "Total Debt"]
+    assert len(program.predict(table)) == 200

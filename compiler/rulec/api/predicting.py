@@ -114,7 +114,7 @@ def _scored_frame(
         return pd.concat((pd.DataFrame(_unpacked(batch)) for batch in batches), ignore_index=True)
     refuse_for_frames(reading)
     frame = as_frame(with_names(X, program))
-    table = declared_table(frame, program.inputs)
+    table = declared_table(frame, program.inputs, reading.date_format)
     unseen = UnseenCategories(program)
     unseen.add(table)
     unseen.warn()

@@ -37,7 +37,8 @@ def refuse_for_frames(reading: Reading) -> None:
         raise RulecError(
             "missing= says how a file is read; give the table's path, or make those values NaN in the table itself"
         )
-    if given := [name for name, value in vars(reading).items() if value != getattr(Reading, name)]:
+    of_files = vars(replace(reading, date_format=None))
+    if given := [name for name, value in of_files.items() if value != getattr(Reading, name)]:
         message = f"{given[0]}= says how a file is read, and has no effect on a table in memory"
         warnings.warn(message, RulecWarning, stacklevel=3)
 
@@ -65,7 +66,7 @@ def read_rows(
 ) -> Dataset:
     """The features as they are declared. With a `target`, also the labels: `y`, or else the column of its name."""
     if not is_path(X):
-        refuse_for_frames(replace(reading, date_format=None))
+        refuse_for_frames(reading)
         if target and isinstance(X, pd.DataFrame):
             refuse_total_row(X)
         table = declared_table(X, features, reading.date_format)

@@ -47,6 +47,7 @@ from rulec.learners.registry import DEFAULT_METHOD, find_method
 from rulec.learners.remarks import decided_by, event_of, warn_of_moved_decisions, with_decisions, with_remarks
 from rulec.learners.task import Task
 from rulec.tables.files import Dataset, read_training
+from rulec.tables.files import column_names as columns_of
 from rulec.tables.frames import refuse_total_row
 from rulec.tables.parts import part_paths
 from rulec.tables.weights import Counts, CountsColumn, warn_if_like_counts, weights_or_counts
@@ -84,7 +85,7 @@ def train(request: Request) -> Training:
     if request.columns.split_by and (request.learning.test is not None or not request.learning.holdout):
         message = "split_by says which rows to hold out, but none are; give a holdout, such as 0.2, and no test table"
         warnings.warn(message, RulecWarning, stacklevel=2)
-    request = with_recorded_defaults(request)
+    request = with_recorded_defaults(_spelled_as_in_file(request))
     if _is_learned_in_parts(request):
         return _train_on_files(request)
     learning = request.learning
@@ -125,6 +126,15 @@ def train(request: Request) -> Training:
         return "\n\n".join(filter(None, [_event_text(event, task), of_method, of_rules, hint]))
 
     return Training(program, summary, learned.files, task, held_out, model, held)
+
+
+def _spelled_as_in_file(request: Request) -> Request:
+    """Generated code must find the raw table's columns. Earlier rules, though, keep the names that they have."""
+    if not is_path(request.X) or not request.columns.is_given or given_rules(request):
+        return request
+    target = [request.data.target] if isinstance(request.data.target, str) else []
+    names = columns_of(Path(request.X), request.reading, [*target, *request.columns.sources])
+    return replace(request, columns=request.columns.spelled_as(names))
 
 
 def _is_learned_in_parts(request: Request) -> bool:
@@ -196,7 +206,7 @@ def read_task(request: Request) -> Task:
         X, y, weights = read.table, read.labels, read.weights
     else:
         if not is_path(learning.test):
-            refuse_for_frames(replace(request.reading, date_format=None))
+            refuse_for_frames(request.reading)
         if isinstance(X, pd.DataFrame):
             refuse_total_row(X)
         y, weights, model = values_of(X, data.target), values_of(X, data.weights), source.model

@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from rulec.base.options import option
+from rulec.tables.header import loosely
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import SpecialCode
-from rulec_runtime.text import plain_text
+from rulec_runtime.text import name_text, plain_text
 
 _REPEATED = tuple[str, ...]
 _NAME = re.compile(r'"[^"]*"|`([^`]*)`|(\w+)\b(?!\s*\()')
@@ -63,6 +64,27 @@ class ColumnOptions:
         named = {quoted or bare for text in self.derive.values() for quoted, bare in _NAME.findall(text)}
         named |= {name for name in (self.split_by, self.value) if isinstance(name, str)}
         return frozenset(named - {""})
+
+    def spelled_as(self, columns: Sequence[str]) -> "ColumnOptions":
+        """With the table's own spelling of each name that differs from it only in letter case or spaces."""
+        alike = {loosely(name): name for name in columns}
+
+        def spelled(name: Any) -> Any:
+            is_exact = not isinstance(name, str) or name in columns or name in self.derive
+            return name if is_exact else alike.get(loosely(name), name)
+
+        def in_formula(match: re.Match[str]) -> str:
+            name = match[1] or match[2]
+            return match[0] if name is None or spelled(name) == name else name_text(spelled(name))
+
+        return replace(
+            self,
+            derive={name: _NAME.sub(in_formula, text) for name, text in self.derive.items()},
+            special={spelled(name): codes for name, codes in self.special.items()},
+            ordered={spelled(name): order for name, order in self.ordered.items()},
+            split_by=spelled(self.split_by),
+            value=spelled(self.value),
+        )
 
     @property
     def is_given(self) -> bool:
