@@ -90,7 +90,8 @@ class Recoding:
         model = raw.model
         if model and (self._code_columns or table.levels != raw.table.levels):
             model = Recoded.of(model, table, self._as_raw)
-        self.task = replace(raw, table=table, model=model, lets=(), raw_features=None, untested=None)
+        plain = replace(raw, table=table, model=model, raw_features=None, untested=None)
+        self.task = replace(plain, lets=(), worked_out=(*raw.worked_out, *(let.name for let in raw.lets)))
 
     def table(self, raw: Table) -> Table:
         """Any rows that have the columns of the raw task."""

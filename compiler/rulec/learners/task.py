@@ -46,6 +46,11 @@ class Task:
     times: NDArray[np.float64] | None = None
     value: NDArray[np.float64] | None = None
     value_name: str | None = None
+    worked_out: tuple[str, ...] = ()
+
+    def is_derived(self, name: str) -> bool:
+        """A method gets no `lets`, only the names of the columns that were `worked_out` by them."""
+        return name in self.worked_out or any(let.name == name for let in self.lets)
 
     @property
     def features(self) -> tuple[Feature, ...]:
