@@ -32,7 +32,9 @@ def each_of(targets, heavy=()):
     def marks(target):
         return [pytest.mark.xdist_group(target), *[pytest.mark.heavy] * (target in (*HEAVY_ENGINES, *heavy))]
 
-    return pytest.mark.parametrize("target", [pytest.param(own, marks=marks(own)) for own in targets if own in ENGINES])
+    return pytest.mark.parametrize(
+        "target", [pytest.param(name, marks=marks(name)) for name in targets if name in ENGINES]
+    )
 
 
 every_target = each_of(TARGETS)
@@ -60,8 +62,11 @@ class Engines(ExitStack):
         engine, prepared = self[target], []
         assert cases
         for number, (program, rows) in enumerate(cases):
-            own = replace(code or CodeOptions(), package=f"case{number}")
-            job, expected = Job(program, generate(program, target, own), rows, own), expected_outputs(program, rows)
+            options = replace(code or CodeOptions(), package=f"case{number}")
+            job, expected = (
+                Job(program, generate(program, target, options), rows, options),
+                expected_outputs(program, rows),
+            )
             prepared.append((job, expected) if engine.holds_infinity else storable(job, expected))
         for (job, expected), found in zip(prepared, engine.run([job for job, _ in prepared]), strict=True):
             assert find_mismatches(job.program, job.rows, expected, found)[:3] == [], dumps(job.program)[:3000]

@@ -94,7 +94,7 @@ def assert_program_or_located_error(text):
         program = rulec.parse(text)
     except LanguageError as error:
         assert error.problems
-        assert all(1 <= own.line <= text.count("\n") + 1 and own.column >= 1 for own in error.problems)
+        assert all(1 <= problem.line <= text.count("\n") + 1 and problem.column >= 1 for problem in error.problems)
         assert "error" in str(error)
     else:
         assert rulec.parse(rulec.dumps(program)) == program

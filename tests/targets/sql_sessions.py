@@ -14,7 +14,7 @@ def session(engines, target):
         def run(sql):
             cursor.execute(sql)
             rows = cursor.fetchall() if cursor.description or target == "trino" else []
-            return [own[0] for own in cursor.description or ()], list(map(tuple, rows))
+            return [column[0] for column in cursor.description or ()], list(map(tuple, rows))
 
         return run
 

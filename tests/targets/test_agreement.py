@@ -103,7 +103,12 @@ def test_any_text_works_or_is_refused_by_name(engines, target):
 
 @pytest.mark.parametrize(
     ("target", "shape"),
-    [(name, shape) for name, own in TARGETS.items() for shape in ("vote", "sum", "card") if shape not in own.shapes],
+    [
+        (name, shape)
+        for name, language in TARGETS.items()
+        for shape in ("vote", "sum", "card")
+        if shape not in language.shapes
+    ],
 )
 def test_a_shape_that_a_target_cannot_hold_is_refused_by_name(target, shape):
     with pytest.raises(rulec.RulecError, match=f"not .*a {shape}"):

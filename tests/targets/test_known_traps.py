@@ -55,7 +55,7 @@ def test_awkward_column_names(engines, target):
     names = list(names.values())
     found = [Rule(f"r{n}", (Range(name, upper=Bound(1.0, True)),), "low") for n, name in enumerate(names)]
     program = one_list([Feature(name, Kind.NUMBER) for name in names], ["low", "high"], found, Rule("d", (), "high"))
-    engines.assert_agree(target, [(program, [{own: 1.0 + (own != name) for own in names} for name in names])])
+    engines.assert_agree(target, [(program, [{other: 1.0 + (other != name) for other in names} for name in names])])
 
 
 @every_target

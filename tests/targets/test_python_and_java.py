@@ -37,13 +37,13 @@ def test_javas_batches_from_tables(engines, target):
     cases = []
     for program, rows in examples(with_rows(programs("sum", texts=any_texts)), 24)[::3]:
         lists = [
-            replace(own, name=f"t{n}") for n, own in enumerate(program.lists * (200 // (len(program.rules) or 1) + 1))
+            replace(tree, name=f"t{n}") for n, tree in enumerate(program.lists * (200 // (len(program.rules) or 1) + 1))
         ]
         cases.append((replace(program, lists=tuple(lists)), rows * 6))
     program, rows, _ = large_model(True)
-    short = tuple(own for own in program.lists if len(own.rules) < 256)
+    short = tuple(tree for tree in program.lists if len(tree.rules) < 256)
     first = tuple(
-        replace(own, slot=None, rules=tuple(map(_first, own.rules)), default=_first(own.default)) for own in short
+        replace(tree, slot=None, rules=tuple(map(_first, tree.rules)), default=_first(tree.default)) for tree in short
     )
     cases.append((replace(program, lists=short), rows * 4))
     cases.append((replace(program, lists=first, target=Target("t"), combine=Sum((0.1,))), rows))

@@ -1,5 +1,6 @@
 """Formulas, dates, special codes, terms, reasons and decisions give the interpreter's answers everywhere."""
 
+import random
 from dataclasses import replace
 from functools import cache
 
@@ -52,6 +53,17 @@ def test_random_formulas_have_the_same_bits(engines, target):
 @every_language
 def test_whole_decisions(engines, target):
     engines.assert_agree(target, [case for shape in SHAPES for case in share_for(target, cases(shape))])
+
+
+@each_of(["duckdb", "postgres"], heavy=["postgres"])
+def test_many_reasons_are_sorted_and_ties_keep_their_order(engines, target):
+    names = [f"x{number}" for number in range(24)]
+    lines = ["rules 3", *(f"feature {name} number" for name in names), "target y number", "sum start 0 reasons rising"]
+    program = rulec.parse("\n".join([*lines, *(f"term {name} 1" for name in names)]))
+    draw = random.Random(0)
+    rows = [{name: draw.choice([None, -1.0, 1.0, 2.0, *[0.0] * zeros]) for name in names} for zeros in range(40)]
+    assert "place_1" not in rulec.compile(program, target)
+    engines.assert_agree(target, [(program, rows)])
 
 
 @cache

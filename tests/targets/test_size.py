@@ -31,7 +31,7 @@ def random_rows(count, top):
     draw = random.Random(1)
     return [
         {
-            **{own.name: draw.uniform(0, top) for own in NUMBERS},
+            **{feature.name: draw.uniform(0, top) for feature in NUMBERS},
             "c": f"c{draw.randrange(4000)}",
             "k": draw.randrange(4000),
         }

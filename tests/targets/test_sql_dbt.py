@@ -66,7 +66,7 @@ def test_dbt_builds_the_models_and_its_tests_fail_once_one_is_edited(cli, tmp_pa
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert (tmp_path / "target/run_results.json").exists(), done.stdout
         results = json.loads((tmp_path / "target/run_results.json").read_text())["results"]
-        return [(own["status"], own["message"]) for own in results if own["status"] != "success"]
+        return [(result["status"], result["message"]) for result in results if result["status"] != "success"]
 
     assert dbt("build") == [("pass", None)] * len(models)
     with duckdb.connect(tmp_path / "bank.duckdb", read_only=True) as connection:

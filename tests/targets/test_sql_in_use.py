@@ -220,7 +220,10 @@ def test_sqlite_reads_the_text_that_an_import_leaves(execute, target, form):
     source = rulec.compile(program, target, table="s.loans", form=form)
     if form == "case":
         assert "SELECT" not in source  # so that a generated column can hold it
-        source, wanted = f"SELECT {source} FROM s.loans", ["b" if own == "default" else "a" for own in cells.values()]
+        source, wanted = (
+            f"SELECT {source} FROM s.loans",
+            ["b" if rule_id == "default" else "a" for rule_id in cells.values()],
+        )
     else:
         wanted = list(cells.values())
     assert [row[-1] for row in execute(source)[1]] == wanted

@@ -45,7 +45,7 @@ def test_it_catches_the_mutations_that_the_verifier_catches(execute, target):
     program = rulec.parse(CREDIT)
     source, rows = rulec.compile(program, target, form="self-check"), find_witnesses(program).rows
     assert scoring(program, target) in source
-    harmful = [own for own in mutants(program) if answers(own, rows) != answers(program, rows)]
+    harmful = [mutant for mutant in mutants(program) if answers(mutant, rows) != answers(program, rows)]
     assert len(harmful) > 30
     for mutant in islice(harmful, 0, None, 12 if target in SLOW else 1):
         assert execute(source.replace(scoring(program, target), scoring(mutant, target)))[1], rulec.dumps(mutant)

@@ -30,7 +30,9 @@ def test_mysql_itself(monkeypatch):
     with Engines() as engines:
         assert engines["mysql"].version.startswith("MySQL")
         for shape in in_use.SHAPES:
-            engines.assert_agree("mysql", [(own, find_witnesses(own).rows) for own in examples(programs(shape), 20)])
+            engines.assert_agree(
+                "mysql", [(program, find_witnesses(program).rows) for program in examples(programs(shape), 20)]
+            )
             with session(engines, "mysql") as execute:
                 in_use.test_a_filter_on_a_view_reaches_the_table(execute, "mysql", shape)
                 self_check.test_it_returns_nothing(execute, "mysql", shape)
@@ -48,7 +50,7 @@ def test_mysql_itself(monkeypatch):
 @each_of(["trino"])
 def test_trino_takes_many_lists_and_refuses_one_that_it_cannot_compile(engines, target):
     many = replace(size.large_sum(True), lists=size.large_sum(True).lists[2:102])
-    engines.assert_agree(target, [(own, size.random_rows(20, 100)) for own in (many, size.long_list(200))])
+    engines.assert_agree(target, [(program, size.random_rows(20, 100)) for program in (many, size.long_list(200))])
     with pytest.raises(rulec.RulecError, match="the list 'main' has 402"):
         rulec.compile(size.long_list(201), target)
 

@@ -29,7 +29,7 @@ def parsed(program, target, **options):
 
 
 def test_a_dialect_says_that_it_has_been_run_only_if_it_has_an_engine():
-    assert {name for name, own in DIALECTS.items() if not own.has_been_run} == set(DIALECTS) - set(ENGINES)
+    assert {name for name, dialect in DIALECTS.items() if not dialect.has_been_run} == set(DIALECTS) - set(ENGINES)
 
 
 @every_unrun
@@ -57,10 +57,12 @@ def test_every_form_parses(target, shape):
 @every_unrun
 def test_awkward_texts_stay_inside_their_literals(target):
     program = rulec.parse(rules('r1: if x <= 1 then "a"'))
-    plain = [own.alias_or_name for own in parsed(program, target).selects]
+    plain = [column.alias_or_name for column in parsed(program, target).selects]
     for text in AWKWARD_TEXTS:
         rule_list = replace(program.lists[0], rules=(replace(program.rules[0], id=text + "!"),))
-        assert [own.alias_or_name for own in parsed(replace(program, lists=(rule_list,)), target).selects] == plain
+        assert [
+            column.alias_or_name for column in parsed(replace(program, lists=(rule_list,)), target).selects
+        ] == plain
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_snowflake_leaves_plain_names_to_be_put_in_capitals():
 
 def test_sqlserver_joins_a_text_of_many_lines_within_the_limit_of_concat():
     literal = sqlglot.parse_one(DIALECTS["sqlserver"].text("a\n" * 200), read="tsql")
-    assert [len(own.expressions) for own in literal.find_all(exp.Concat)] == [148, 254]
+    assert [len(call.expressions) for call in literal.find_all(exp.Concat)] == [148, 254]
 
 
 @pytest.mark.parametrize(

@@ -448,7 +448,7 @@ class _Lowering:
     def _look_up(self, rule_list: RuleList, role: str, values: Sequence[Value]) -> Variable:
         """A value for each rule. One step finds a list's rule for all that are looked up by it."""
         variable = self._variable(f"{rule_list.name} {role}", type_of(values), role)
-        step = next((step for step in self.steps if isinstance(step, FirstMatch) and step.stated is rule_list), None)
+        step = next((step for step in self.steps if isinstance(step, FirstMatch) and step.stated == rule_list), None)
         if step is None:
             self.steps.append(self._match(rule_list, (variable,), [(value,) for value in values]))
         else:

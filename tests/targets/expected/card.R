@@ -57,6 +57,8 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     age_points <- c(-20L, 10L, 0L)[rule]
+    age_loss <- c(30L, 0L, 10L)[rule]
+    age_reason <- c("Short credit history", NA_character_, "age is over 25 and at most 40, or missing")[rule]
 
     rule <- integer(n)  # in the list income
     # r1: if (income <= 1200 or missing) then -35
@@ -66,6 +68,8 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     income_points <- c(-35L, -10L, 0L)[rule]
+    income_loss <- c(35L, 10L, 0L)[rule]
+    income_reason <- c("Low or unknown income", "income is over 1200 and at most 2500", NA_character_)[rule]
 
     rule <- integer(n)  # in the list housing
     # r1: if housing in {"rent"} then -15
@@ -84,6 +88,8 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     late_payments_points <- c(-60L, -25L, 0L)[rule]
+    late_payments_loss <- c(60L, 25L, 0L)[rule]
+    late_payments_reason <- c("late_payments is over 2", "late_payments is over 0 and at most 2", NA_character_)[rule]
 
     rule <- integer(n)  # in the list utilisation
     # r1: if utilisation > 0.9 then -30
@@ -93,6 +99,8 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     utilisation_points <- c(-30L, -12L, 0L)[rule]
+    utilisation_loss <- c(30L, 12L, 0L)[rule]
+    utilisation_reason <- c("utilisation is over 0.9", "utilisation is over 0.45 and at most 0.9", NA_character_)[rule]
 
     rule <- integer(n)  # in the list enquiries
     # r1: if enquiries > 5 then -18
@@ -102,6 +110,8 @@ explain_model <- local({
     # default: else 0
     rule[which(rule == 0L)] <- 3L
     enquiries_points <- c(-18L, -6L, 0L)[rule]
+    enquiries_loss <- c(18L, 6L, 0L)[rule]
+    enquiries_reason <- c("enquiries is over 5", "enquiries is over 1 and at most 5", NA_character_)[rule]
 
     points <- (560L
         + age_points
@@ -116,26 +126,6 @@ explain_model <- local({
     score_1 <- as.double(points) * (-0x1.1be9bff2e94bfp-5) + 0x1.0e1e4781512dap+4
     probability_bad <- 1 / (1 + exp(pmin(pmax(-score_1, -700), 700)))
     probability_good <- 1 - probability_bad
-    rule <- integer(n)  # in the list age
-    # r1: if age <= 25 then -20
-    rule[which(rule == 0L & x_age <= 25)] <- 1L
-    # r2: if age > 40 then 10
-    rule[which(rule == 0L & x_age > 40)] <- 2L
-    # default: else 0
-    rule[which(rule == 0L)] <- 3L
-    age_loss <- c(30L, 0L, 10L)[rule]
-    age_reason <- c("Short credit history", NA_character_, "age is over 25 and at most 40, or missing")[rule]
-
-    rule <- integer(n)  # in the list income
-    # r1: if (income <= 1200 or missing) then -35
-    rule[which(rule == 0L & (x_income <= 1200 | is.na(x_income)))] <- 1L
-    # r2: if income <= 2500 then -10
-    rule[which(rule == 0L & x_income <= 2500)] <- 2L
-    # default: else 0
-    rule[which(rule == 0L)] <- 3L
-    income_loss <- c(35L, 10L, 0L)[rule]
-    income_reason <- c("Low or unknown income", "income is over 1200 and at most 2500", NA_character_)[rule]
-
     rule <- integer(n)  # in the list housing
     # default: if housing is missing then 0
     rule[which(rule == 0L & is.na(x_housing))] <- 1L
@@ -147,36 +137,6 @@ explain_model <- local({
     rule[which(rule == 0L)] <- 4L
     housing_loss <- c(5L, 20L, 0L, 5L)[rule]
     housing_reason <- c("housing is missing", "housing is rent", NA_character_, "housing is none of rent, own, or missing")[rule]
-
-    rule <- integer(n)  # in the list late_payments
-    # r1: if late_payments > 2 then -60
-    rule[which(rule == 0L & x_late_payments > 2)] <- 1L
-    # r2: if late_payments > 0 then -25
-    rule[which(rule == 0L & x_late_payments > 0)] <- 2L
-    # default: else 0
-    rule[which(rule == 0L)] <- 3L
-    late_payments_loss <- c(60L, 25L, 0L)[rule]
-    late_payments_reason <- c("late_payments is over 2", "late_payments is over 0 and at most 2", NA_character_)[rule]
-
-    rule <- integer(n)  # in the list utilisation
-    # r1: if utilisation > 0.9 then -30
-    rule[which(rule == 0L & x_utilisation > 0.9)] <- 1L
-    # r2: if utilisation > 0.45 then -12
-    rule[which(rule == 0L & x_utilisation > 0.45)] <- 2L
-    # default: else 0
-    rule[which(rule == 0L)] <- 3L
-    utilisation_loss <- c(30L, 12L, 0L)[rule]
-    utilisation_reason <- c("utilisation is over 0.9", "utilisation is over 0.45 and at most 0.9", NA_character_)[rule]
-
-    rule <- integer(n)  # in the list enquiries
-    # r1: if enquiries > 5 then -18
-    rule[which(rule == 0L & x_enquiries > 5)] <- 1L
-    # r2: if enquiries > 1 then -6
-    rule[which(rule == 0L & x_enquiries > 1)] <- 2L
-    # default: else 0
-    rule[which(rule == 0L)] <- 3L
-    enquiries_loss <- c(18L, 6L, 0L)[rule]
-    enquiries_reason <- c("enquiries is over 5", "enquiries is over 1 and at most 5", NA_character_)[rule]
 
     ranked <- largest(
       cbind(age_loss, income_loss, housing_loss, late_payments_loss, utilisation_loss, enquiries_loss),

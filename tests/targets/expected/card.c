@@ -119,10 +119,12 @@ static int list_age(const values *x) {
 
 static const struct {
     long points;
+    long loss;
+    const char *reason;
 } RULES_age[] = {
-    {-20},
-    {10},
-    {0},
+    {-20, 30, "Short credit history"},
+    {10, 0, NULL},
+    {0, 10, "age is over 25 and at most 40, or missing"},
 };
 
 static int list_income(const values *x) {
@@ -136,10 +138,12 @@ static int list_income(const values *x) {
 
 static const struct {
     long points;
+    long loss;
+    const char *reason;
 } RULES_income[] = {
-    {-35},
-    {-10},
-    {0},
+    {-35, 35, "Low or unknown income"},
+    {-10, 10, "income is over 1200 and at most 2500"},
+    {0, 0, NULL},
 };
 
 static int list_housing(const values *x) {
@@ -170,10 +174,12 @@ static int list_late_payments(const values *x) {
 
 static const struct {
     long points;
+    long loss;
+    const char *reason;
 } RULES_late_payments[] = {
-    {-60},
-    {-25},
-    {0},
+    {-60, 60, "late_payments is over 2"},
+    {-25, 25, "late_payments is over 0 and at most 2"},
+    {0, 0, NULL},
 };
 
 static int list_utilisation(const values *x) {
@@ -187,10 +193,12 @@ static int list_utilisation(const values *x) {
 
 static const struct {
     long points;
+    long loss;
+    const char *reason;
 } RULES_utilisation[] = {
-    {-30},
-    {-12},
-    {0},
+    {-30, 30, "utilisation is over 0.9"},
+    {-12, 12, "utilisation is over 0.45 and at most 0.9"},
+    {0, 0, NULL},
 };
 
 static int list_enquiries(const values *x) {
@@ -204,46 +212,12 @@ static int list_enquiries(const values *x) {
 
 static const struct {
     long points;
+    long loss;
+    const char *reason;
 } RULES_enquiries[] = {
-    {-18},
-    {-6},
-    {0},
-};
-
-static int list_age_2(const values *x) {
-    // r1: if age <= 25 then -20
-    if (x->age <= 25.0) return 0;
-    // r2: if age > 40 then 10
-    if (x->age > 40.0) return 1;
-    // default: else 0
-    return 2;
-}
-
-static const struct {
-    long loss;
-    const char *reason;
-} RULES_age_2[] = {
-    {30, "Short credit history"},
-    {0, NULL},
-    {10, "age is over 25 and at most 40, or missing"},
-};
-
-static int list_income_2(const values *x) {
-    // r1: if (income <= 1200 or missing) then -35
-    if (!(x->income > 1200.0)) return 0;
-    // r2: if income <= 2500 then -10
-    if (x->income <= 2500.0) return 1;
-    // default: else 0
-    return 2;
-}
-
-static const struct {
-    long loss;
-    const char *reason;
-} RULES_income_2[] = {
-    {35, "Low or unknown income"},
-    {10, "income is over 1200 and at most 2500"},
-    {0, NULL},
+    {-18, 18, "enquiries is over 5"},
+    {-6, 6, "enquiries is over 1 and at most 5"},
+    {0, 0, NULL},
 };
 
 static int list_housing_2(const values *x) {
@@ -265,60 +239,6 @@ static const struct {
     {20, "housing is rent"},
     {0, NULL},
     {5, "housing is none of rent, own, or missing"},
-};
-
-static int list_late_payments_2(const values *x) {
-    // r1: if late_payments > 2 then -60
-    if (x->late_payments > 2.0) return 0;
-    // r2: if late_payments > 0 then -25
-    if (x->late_payments > 0.0) return 1;
-    // default: else 0
-    return 2;
-}
-
-static const struct {
-    long loss;
-    const char *reason;
-} RULES_late_payments_2[] = {
-    {60, "late_payments is over 2"},
-    {25, "late_payments is over 0 and at most 2"},
-    {0, NULL},
-};
-
-static int list_utilisation_2(const values *x) {
-    // r1: if utilisation > 0.9 then -30
-    if (x->utilisation > 0.9) return 0;
-    // r2: if utilisation > 0.45 then -12
-    if (x->utilisation > 0.45) return 1;
-    // default: else 0
-    return 2;
-}
-
-static const struct {
-    long loss;
-    const char *reason;
-} RULES_utilisation_2[] = {
-    {30, "utilisation is over 0.9"},
-    {12, "utilisation is over 0.45 and at most 0.9"},
-    {0, NULL},
-};
-
-static int list_enquiries_2(const values *x) {
-    // r1: if enquiries > 5 then -18
-    if (x->enquiries > 5.0) return 0;
-    // r2: if enquiries > 1 then -6
-    if (x->enquiries > 1.0) return 1;
-    // default: else 0
-    return 2;
-}
-
-static const struct {
-    long loss;
-    const char *reason;
-} RULES_enquiries_2[] = {
-    {18, "enquiries is over 5"},
-    {6, "enquiries is over 1 and at most 5"},
-    {0, NULL},
 };
 
 // Being volatile, the product is rounded by itself, and never fused with an addition.
@@ -379,21 +299,16 @@ model_answer model_explain(const model_row *row) {
     const double score_1 = product((double) points, -0.03465735902799726) + 16.882392411370212;
     const double probability_bad = 1.0 / (1.0 + exp(smaller(larger(-score_1, -700.0), 700.0)));
     const double probability_good = 1.0 - probability_bad;
-    const int age_rule_2 = list_age_2(&x);
-    const int income_rule_2 = list_income_2(&x);
     const int housing_rule_2 = list_housing_2(&x);
-    const int late_payments_rule_2 = list_late_payments_2(&x);
-    const int utilisation_rule_2 = list_utilisation_2(&x);
-    const int enquiries_rule_2 = list_enquiries_2(&x);
     double losses[] = {
-        (double) RULES_age_2[age_rule_2].loss, (double) RULES_income_2[income_rule_2].loss,
-        (double) RULES_housing_2[housing_rule_2].loss, (double) RULES_late_payments_2[late_payments_rule_2].loss,
-        (double) RULES_utilisation_2[utilisation_rule_2].loss, (double) RULES_enquiries_2[enquiries_rule_2].loss
+        (double) RULES_age[age_rule].loss, (double) RULES_income[income_rule].loss,
+        (double) RULES_housing_2[housing_rule_2].loss, (double) RULES_late_payments[late_payments_rule].loss,
+        (double) RULES_utilisation[utilisation_rule].loss, (double) RULES_enquiries[enquiries_rule].loss
     };
     const char *labels[] = {
-        RULES_age_2[age_rule_2].reason, RULES_income_2[income_rule_2].reason, RULES_housing_2[housing_rule_2].reason,
-        RULES_late_payments_2[late_payments_rule_2].reason, RULES_utilisation_2[utilisation_rule_2].reason,
-        RULES_enquiries_2[enquiries_rule_2].reason
+        RULES_age[age_rule].reason, RULES_income[income_rule].reason, RULES_housing_2[housing_rule_2].reason,
+        RULES_late_payments[late_payments_rule].reason, RULES_utilisation[utilisation_rule].reason,
+        RULES_enquiries[enquiries_rule].reason
     };
     const char *reason_1 = labels[take_largest(losses, COUNT(losses))];
     const char *reason_2 = labels[take_largest(losses, COUNT(losses))];

@@ -67,55 +67,35 @@ SELECT
     -- default: else 0
     ELSE 0
   END AS "rulec_enquiries_points",
-  CASE
-    -- r1: if age <= 25 then -20
-    WHEN rulec_age_read <= 25e0 THEN 30
-    -- r2: if age > 40 then 10
-    WHEN rulec_age_read > 40e0 THEN 0
-    -- default: else 0
-    ELSE 10
-  END AS "rulec_age_loss",
-  CASE
-    -- r1: if (income <= 1200 or missing) then -35
-    WHEN (rulec_income_read <= 1200e0 OR rulec_income_read IS NULL) THEN 35
-    -- r2: if income <= 2500 then -10
-    WHEN rulec_income_read <= 2500e0 THEN 10
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_income_loss",
   CASE WHEN (t."housing"::VARCHAR COLLATE "binary" IS NULL) THEN 'housing is missing' ELSE CASE rulec_housing_points
     WHEN -15 THEN 'housing is rent'
     WHEN 0 THEN 'housing is none of rent, own, or missing'
-  END END AS "rulec_housing_reason",
-  CASE
-    -- r1: if late_payments > 2 then -60
-    WHEN rulec_late_payments_read > 2e0 THEN 60
-    -- r2: if late_payments > 0 then -25
-    WHEN rulec_late_payments_read > 0e0 THEN 25
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_late_payments_loss",
-  CASE
-    -- r1: if utilisation > 0.9 then -30
-    WHEN rulec_utilisation_read > 0.9e0 THEN 30
-    -- r2: if utilisation > 0.45 then -12
-    WHEN rulec_utilisation_read > 0.45e0 THEN 12
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_utilisation_loss",
-  CASE
-    -- r1: if enquiries > 5 then -18
-    WHEN rulec_enquiries_read > 5e0 THEN 18
-    -- r2: if enquiries > 1 then -6
-    WHEN rulec_enquiries_read > 1e0 THEN 6
-    -- default: else 0
-    ELSE 0
-  END AS "rulec_enquiries_loss"
+  END END AS "rulec_housing_reason"
 FROM rulec_stage_1 AS t
 ),
 rulec_stage_3 AS (
 SELECT
   t.*,
+  CASE rulec_age_points
+    WHEN -20 THEN 'Short credit history'
+    WHEN 0 THEN 'age is over 25 and at most 40, or missing'
+  END AS "rulec_age_reason",
+  CASE rulec_income_points
+    WHEN -35 THEN 'Low or unknown income'
+    WHEN -10 THEN 'income is over 1200 and at most 2500'
+  END AS "rulec_income_reason",
+  CASE rulec_late_payments_points
+    WHEN -60 THEN 'late_payments is over 2'
+    WHEN -25 THEN 'late_payments is over 0 and at most 2'
+  END AS "rulec_late_payments_reason",
+  CASE rulec_utilisation_points
+    WHEN -30 THEN 'utilisation is over 0.9'
+    WHEN -12 THEN 'utilisation is over 0.45 and at most 0.9'
+  END AS "rulec_utilisation_reason",
+  CASE rulec_enquiries_points
+    WHEN -18 THEN 'enquiries is over 5'
+    WHEN -6 THEN 'enquiries is over 1 and at most 5'
+  END AS "rulec_enquiries_reason",
   (560
     + rulec_age_points
     + rulec_income_points
@@ -123,32 +103,12 @@ SELECT
     + rulec_late_payments_points
     + rulec_utilisation_points
     + rulec_enquiries_points) AS "rulec_points",
-  CASE rulec_age_loss
-    WHEN 30 THEN 'Short credit history'
-    WHEN 10 THEN 'age is over 25 and at most 40, or missing'
-  END AS "rulec_age_reason",
-  CASE rulec_income_loss
-    WHEN 35 THEN 'Low or unknown income'
-    WHEN 10 THEN 'income is over 1200 and at most 2500'
-  END AS "rulec_income_reason",
-  CASE rulec_late_payments_loss
-    WHEN 60 THEN 'late_payments is over 2'
-    WHEN 25 THEN 'late_payments is over 0 and at most 2'
-  END AS "rulec_late_payments_reason",
-  CASE rulec_utilisation_loss
-    WHEN 30 THEN 'utilisation is over 0.9'
-    WHEN 12 THEN 'utilisation is over 0.45 and at most 0.9'
-  END AS "rulec_utilisation_reason",
-  CASE rulec_enquiries_loss
-    WHEN 18 THEN 'enquiries is over 5'
-    WHEN 6 THEN 'enquiries is over 1 and at most 5'
-  END AS "rulec_enquiries_reason",
-  rulec_age_loss AS "rulec_value_1",
-  rulec_income_loss AS "rulec_value_2",
+  CASE rulec_age_points WHEN -20 THEN 30 WHEN 10 THEN 0 WHEN 0 THEN 10 END AS "rulec_value_1",
+  CASE rulec_income_points WHEN -35 THEN 35 WHEN -10 THEN 10 WHEN 0 THEN 0 END AS "rulec_value_2",
   CASE rulec_housing_points WHEN -15 THEN 20 WHEN 5 THEN 0 WHEN 0 THEN 5 END AS "rulec_value_3",
-  rulec_late_payments_loss AS "rulec_value_4",
-  rulec_utilisation_loss AS "rulec_value_5",
-  rulec_enquiries_loss AS "rulec_value_6"
+  CASE rulec_late_payments_points WHEN -60 THEN 60 WHEN -25 THEN 25 WHEN 0 THEN 0 END AS "rulec_value_4",
+  CASE rulec_utilisation_points WHEN -30 THEN 30 WHEN -12 THEN 12 WHEN 0 THEN 0 END AS "rulec_value_5",
+  CASE rulec_enquiries_points WHEN -18 THEN 18 WHEN -6 THEN 6 WHEN 0 THEN 0 END AS "rulec_value_6"
 FROM rulec_stage_2 AS t
 ),
 rulec_stage_4 AS (
@@ -179,12 +139,11 @@ SELECT
   t.* EXCLUDE (
     "rulec_age_read", "rulec_income_read", "rulec_late_payments_read", "rulec_utilisation_read",
     "rulec_enquiries_read", "rulec_housing_points", "rulec_age_points", "rulec_income_points",
-    "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_age_loss",
-    "rulec_income_loss", "rulec_housing_reason", "rulec_late_payments_loss", "rulec_utilisation_loss",
-    "rulec_enquiries_loss", "rulec_points", "rulec_age_reason", "rulec_income_reason",
-    "rulec_late_payments_reason", "rulec_utilisation_reason", "rulec_enquiries_reason", "rulec_value_1",
-    "rulec_value_2", "rulec_value_3", "rulec_value_4", "rulec_value_5", "rulec_value_6", "rulec_place_1",
-    "rulec_place_2", "rulec_place_3", "rulec_place_4", "rulec_place_5", "rulec_place_6"
+    "rulec_late_payments_points", "rulec_utilisation_points", "rulec_enquiries_points", "rulec_housing_reason",
+    "rulec_age_reason", "rulec_income_reason", "rulec_late_payments_reason", "rulec_utilisation_reason",
+    "rulec_enquiries_reason", "rulec_points", "rulec_value_1", "rulec_value_2", "rulec_value_3", "rulec_value_4",
+    "rulec_value_5", "rulec_value_6", "rulec_place_1", "rulec_place_2", "rulec_place_3", "rulec_place_4",
+    "rulec_place_5", "rulec_place_6"
   ),
   CASE WHEN rulec_points < 530 THEN 'bad' ELSE 'good' END AS "prediction",
   1e0 - (1e0 / (1e0 + EXP(LEAST(GREATEST(-rulec_score_1, -700e0), 700e0)))) AS "probability_good",

@@ -16,31 +16,31 @@ public final class Model {
     public static final List<String> CLASSES = Collections.unmodifiableList(Arrays.asList("good", "bad"));
 
     static final int[] AGE_POINTS_1 = {-20, 10, 0};
-    static final int[] INCOME_POINTS_1 = {-35, -10, 0};
-    static final int[] HOUSING_POINTS_1 = {-15, 5, 0};
-    static final int[] LATE_PAYMENTS_POINTS_1 = {-60, -25, 0};
-    static final int[] UTILISATION_POINTS_1 = {-30, -12, 0};
-    static final int[] ENQUIRIES_POINTS_1 = {-18, -6, 0};
     static final int[] AGE_LOSS_1 = {30, 0, 10};
     static final String[] AGE_REASON_1 = {
         "Short credit history", null, "age is over 25 and at most 40, or missing"
     };
+    static final int[] INCOME_POINTS_1 = {-35, -10, 0};
     static final int[] INCOME_LOSS_1 = {35, 10, 0};
     static final String[] INCOME_REASON_1 = {"Low or unknown income", "income is over 1200 and at most 2500", null};
-    static final int[] HOUSING_LOSS_1 = {5, 20, 0, 5};
-    static final String[] HOUSING_REASON_1 = {
-        "housing is missing", "housing is rent", null, "housing is none of rent, own, or missing"
-    };
+    static final int[] HOUSING_POINTS_1 = {-15, 5, 0};
+    static final int[] LATE_PAYMENTS_POINTS_1 = {-60, -25, 0};
     static final int[] LATE_PAYMENTS_LOSS_1 = {60, 25, 0};
     static final String[] LATE_PAYMENTS_REASON_1 = {
         "late_payments is over 2", "late_payments is over 0 and at most 2", null
     };
+    static final int[] UTILISATION_POINTS_1 = {-30, -12, 0};
     static final int[] UTILISATION_LOSS_1 = {30, 12, 0};
     static final String[] UTILISATION_REASON_1 = {
         "utilisation is over 0.9", "utilisation is over 0.45 and at most 0.9", null
     };
+    static final int[] ENQUIRIES_POINTS_1 = {-18, -6, 0};
     static final int[] ENQUIRIES_LOSS_1 = {18, 6, 0};
     static final String[] ENQUIRIES_REASON_1 = {"enquiries is over 5", "enquiries is over 1 and at most 5", null};
+    static final int[] HOUSING_LOSS_1 = {5, 20, 0, 5};
+    static final String[] HOUSING_REASON_1 = {
+        "housing is missing", "housing is rent", null, "housing is none of rent, own, or missing"
+    };
 
     private Model() {}
 
@@ -83,16 +83,26 @@ public final class Model {
     public static Explanation explain(Row row) {
         int age_rule = firstMatch1(row);
         int age_points = AGE_POINTS_1[age_rule];
+        int age_loss = AGE_LOSS_1[age_rule];
+        String age_reason = AGE_REASON_1[age_rule];
         int income_rule = firstMatch2(row);
         int income_points = INCOME_POINTS_1[income_rule];
+        int income_loss = INCOME_LOSS_1[income_rule];
+        String income_reason = INCOME_REASON_1[income_rule];
         int housing_rule = firstMatch3(row);
         int housing_points = HOUSING_POINTS_1[housing_rule];
         int late_payments_rule = firstMatch4(row);
         int late_payments_points = LATE_PAYMENTS_POINTS_1[late_payments_rule];
+        int late_payments_loss = LATE_PAYMENTS_LOSS_1[late_payments_rule];
+        String late_payments_reason = LATE_PAYMENTS_REASON_1[late_payments_rule];
         int utilisation_rule = firstMatch5(row);
         int utilisation_points = UTILISATION_POINTS_1[utilisation_rule];
+        int utilisation_loss = UTILISATION_LOSS_1[utilisation_rule];
+        String utilisation_reason = UTILISATION_REASON_1[utilisation_rule];
         int enquiries_rule = firstMatch6(row);
         int enquiries_points = ENQUIRIES_POINTS_1[enquiries_rule];
+        int enquiries_loss = ENQUIRIES_LOSS_1[enquiries_rule];
+        String enquiries_reason = ENQUIRIES_REASON_1[enquiries_rule];
         int points = (560
                 + age_points
                 + income_points
@@ -104,24 +114,9 @@ public final class Model {
         double score_1 = (double) points * (-0.03465735902799726) + 16.882392411370212;
         double probability_bad = 1.0 / (1.0 + Math.exp(Math.min(Math.max(-score_1, -700.0), 700.0)));
         double probability_good = 1.0 - probability_bad;
-        int age_rule_2 = firstMatch7(row);
-        int age_loss = AGE_LOSS_1[age_rule_2];
-        String age_reason = AGE_REASON_1[age_rule_2];
-        int income_rule_2 = firstMatch8(row);
-        int income_loss = INCOME_LOSS_1[income_rule_2];
-        String income_reason = INCOME_REASON_1[income_rule_2];
-        int housing_rule_2 = firstMatch9(row);
+        int housing_rule_2 = firstMatch7(row);
         int housing_loss = HOUSING_LOSS_1[housing_rule_2];
         String housing_reason = HOUSING_REASON_1[housing_rule_2];
-        int late_payments_rule_2 = firstMatch10(row);
-        int late_payments_loss = LATE_PAYMENTS_LOSS_1[late_payments_rule_2];
-        String late_payments_reason = LATE_PAYMENTS_REASON_1[late_payments_rule_2];
-        int utilisation_rule_2 = firstMatch11(row);
-        int utilisation_loss = UTILISATION_LOSS_1[utilisation_rule_2];
-        String utilisation_reason = UTILISATION_REASON_1[utilisation_rule_2];
-        int enquiries_rule_2 = firstMatch12(row);
-        int enquiries_loss = ENQUIRIES_LOSS_1[enquiries_rule_2];
-        String enquiries_reason = ENQUIRIES_REASON_1[enquiries_rule_2];
         double[] losses = {
             age_loss, income_loss, housing_loss, late_payments_loss, utilisation_loss, enquiries_loss
         };
@@ -251,30 +246,6 @@ public final class Model {
     }
 
     static int firstMatch7(Row row) {
-        // r1: if age <= 25 then -20
-        if (row.age <= 25.0) {
-            return 0;
-        }
-        // r2: if age > 40 then 10
-        if (row.age > 40.0) {
-            return 1;
-        }
-        return 2;
-    }
-
-    static int firstMatch8(Row row) {
-        // r1: if (income <= 1200 or missing) then -35
-        if ((row.income <= 1200.0 || Double.isNaN(row.income))) {
-            return 0;
-        }
-        // r2: if income <= 2500 then -10
-        if (row.income <= 2500.0) {
-            return 1;
-        }
-        return 2;
-    }
-
-    static int firstMatch9(Row row) {
         // default: if housing is missing then 0
         if (row.housing == null) {
             return 0;
@@ -288,42 +259,6 @@ public final class Model {
             return 2;
         }
         return 3;
-    }
-
-    static int firstMatch10(Row row) {
-        // r1: if late_payments > 2 then -60
-        if (row.late_payments > 2.0) {
-            return 0;
-        }
-        // r2: if late_payments > 0 then -25
-        if (row.late_payments > 0.0) {
-            return 1;
-        }
-        return 2;
-    }
-
-    static int firstMatch11(Row row) {
-        // r1: if utilisation > 0.9 then -30
-        if (row.utilisation > 0.9) {
-            return 0;
-        }
-        // r2: if utilisation > 0.45 then -12
-        if (row.utilisation > 0.45) {
-            return 1;
-        }
-        return 2;
-    }
-
-    static int firstMatch12(Row row) {
-        // r1: if enquiries > 5 then -18
-        if (row.enquiries > 5.0) {
-            return 0;
-        }
-        // r2: if enquiries > 1 then -6
-        if (row.enquiries > 1.0) {
-            return 1;
-        }
-        return 2;
     }
 
     static void read1(Map<String, ?> values, Row row) {

@@ -79,19 +79,14 @@ export function explain(row) {
   const score_1 = points * (-0.03465735902799726) + 16.882392411370212;
   const probability_bad = 1 / (1 + Math.exp(Math.min(Math.max(-score_1, -700), 700)));
   const probability_good = 1 - probability_bad;
-  const age_rule_2 = RULES_age_2[list_age_2(x)];
-  const income_rule_2 = RULES_income_2[list_income_2(x)];
   const housing_rule_2 = RULES_housing_2[list_housing_2(x)];
-  const late_payments_rule_2 = RULES_late_payments_2[list_late_payments_2(x)];
-  const utilisation_rule_2 = RULES_utilisation_2[list_utilisation_2(x)];
-  const enquiries_rule_2 = RULES_enquiries_2[list_enquiries_2(x)];
   const losses = [
-    age_rule_2.loss, income_rule_2.loss, housing_rule_2.loss, late_payments_rule_2.loss, utilisation_rule_2.loss,
-    enquiries_rule_2.loss
+    age_rule.loss, income_rule.loss, housing_rule_2.loss, late_payments_rule.loss, utilisation_rule.loss,
+    enquiries_rule.loss
   ];
   const labels = [
-    age_rule_2.reason, income_rule_2.reason, housing_rule_2.reason, late_payments_rule_2.reason,
-    utilisation_rule_2.reason, enquiries_rule_2.reason
+    age_rule.reason, income_rule.reason, housing_rule_2.reason, late_payments_rule.reason,
+    utilisation_rule.reason, enquiries_rule.reason
   ];
   const reason_1 = labels[takeLargest(losses)];
   const reason_2 = labels[takeLargest(losses)];
@@ -120,9 +115,9 @@ function list_age(x) {
 }
 
 const RULES_age = [
-  { points: -20 },
-  { points: 10 },
-  { points: 0 },
+  { points: -20, loss: 30, reason: "Short credit history" },
+  { points: 10, loss: 0, reason: null },
+  { points: 0, loss: 10, reason: "age is over 25 and at most 40, or missing" },
 ];
 
 /** @param {Values} x */
@@ -136,9 +131,9 @@ function list_income(x) {
 }
 
 const RULES_income = [
-  { points: -35 },
-  { points: -10 },
-  { points: 0 },
+  { points: -35, loss: 35, reason: "Low or unknown income" },
+  { points: -10, loss: 10, reason: "income is over 1200 and at most 2500" },
+  { points: 0, loss: 0, reason: null },
 ];
 
 /** @param {Values} x */
@@ -168,9 +163,9 @@ function list_late_payments(x) {
 }
 
 const RULES_late_payments = [
-  { points: -60 },
-  { points: -25 },
-  { points: 0 },
+  { points: -60, loss: 60, reason: "late_payments is over 2" },
+  { points: -25, loss: 25, reason: "late_payments is over 0 and at most 2" },
+  { points: 0, loss: 0, reason: null },
 ];
 
 /** @param {Values} x */
@@ -184,9 +179,9 @@ function list_utilisation(x) {
 }
 
 const RULES_utilisation = [
-  { points: -30 },
-  { points: -12 },
-  { points: 0 },
+  { points: -30, loss: 30, reason: "utilisation is over 0.9" },
+  { points: -12, loss: 12, reason: "utilisation is over 0.45 and at most 0.9" },
+  { points: 0, loss: 0, reason: null },
 ];
 
 /** @param {Values} x */
@@ -200,41 +195,9 @@ function list_enquiries(x) {
 }
 
 const RULES_enquiries = [
-  { points: -18 },
-  { points: -6 },
-  { points: 0 },
-];
-
-/** @param {Values} x */
-function list_age_2(x) {
-  // r1: if age <= 25 then -20
-  if (x.age <= 25) return 0;
-  // r2: if age > 40 then 10
-  if (x.age > 40) return 1;
-  // default: else 0
-  return 2;
-}
-
-const RULES_age_2 = [
-  { loss: 30, reason: "Short credit history" },
-  { loss: 0, reason: null },
-  { loss: 10, reason: "age is over 25 and at most 40, or missing" },
-];
-
-/** @param {Values} x */
-function list_income_2(x) {
-  // r1: if (income <= 1200 or missing) then -35
-  if (!(x.income > 1200)) return 0;
-  // r2: if income <= 2500 then -10
-  if (x.income <= 2500) return 1;
-  // default: else 0
-  return 2;
-}
-
-const RULES_income_2 = [
-  { loss: 35, reason: "Low or unknown income" },
-  { loss: 10, reason: "income is over 1200 and at most 2500" },
-  { loss: 0, reason: null },
+  { points: -18, loss: 18, reason: "enquiries is over 5" },
+  { points: -6, loss: 6, reason: "enquiries is over 1 and at most 5" },
+  { points: 0, loss: 0, reason: null },
 ];
 
 /** @param {Values} x */
@@ -254,54 +217,6 @@ const RULES_housing_2 = [
   { loss: 20, reason: "housing is rent" },
   { loss: 0, reason: null },
   { loss: 5, reason: "housing is none of rent, own, or missing" },
-];
-
-/** @param {Values} x */
-function list_late_payments_2(x) {
-  // r1: if late_payments > 2 then -60
-  if (x.late_payments > 2) return 0;
-  // r2: if late_payments > 0 then -25
-  if (x.late_payments > 0) return 1;
-  // default: else 0
-  return 2;
-}
-
-const RULES_late_payments_2 = [
-  { loss: 60, reason: "late_payments is over 2" },
-  { loss: 25, reason: "late_payments is over 0 and at most 2" },
-  { loss: 0, reason: null },
-];
-
-/** @param {Values} x */
-function list_utilisation_2(x) {
-  // r1: if utilisation > 0.9 then -30
-  if (x.utilisation > 0.9) return 0;
-  // r2: if utilisation > 0.45 then -12
-  if (x.utilisation > 0.45) return 1;
-  // default: else 0
-  return 2;
-}
-
-const RULES_utilisation_2 = [
-  { loss: 30, reason: "utilisation is over 0.9" },
-  { loss: 12, reason: "utilisation is over 0.45 and at most 0.9" },
-  { loss: 0, reason: null },
-];
-
-/** @param {Values} x */
-function list_enquiries_2(x) {
-  // r1: if enquiries > 5 then -18
-  if (x.enquiries > 5) return 0;
-  // r2: if enquiries > 1 then -6
-  if (x.enquiries > 1) return 1;
-  // default: else 0
-  return 2;
-}
-
-const RULES_enquiries_2 = [
-  { loss: 18, reason: "enquiries is over 5" },
-  { loss: 6, reason: "enquiries is over 1 and at most 5" },
-  { loss: 0, reason: null },
 ];
 
 /**

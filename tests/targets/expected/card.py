@@ -24,17 +24,19 @@ def predict(row, details=False):
     x_utilisation = cell if type(cell := row['utilisation']) is float else _number(cell, 'utilisation')
     x_enquiries = cell if type(cell := row['enquiries']) is float else _number(cell, 'enquiries')
     if x_age <= 25.0:
-        age_points = -20
+        age_rule = -20, 30, 'Short credit history'
     elif x_age > 40.0:
-        age_points = 10
+        age_rule = 10, 0, None
     else:
-        age_points = 0
+        age_rule = 0, 10, 'age is over 25 and at most 40, or missing'
+    age_points, age_loss, age_reason = age_rule
     if x_income <= 1200.0 or isnan(x_income):
-        income_points = -35
+        income_rule = -35, 35, 'Low or unknown income'
     elif x_income <= 2500.0:
-        income_points = -10
+        income_rule = -10, 10, 'income is over 1200 and at most 2500'
     else:
-        income_points = 0
+        income_rule = 0, 0, None
+    income_points, income_loss, income_reason = income_rule
     if x_housing in {'rent'}:
         housing_points = -15
     elif x_housing in {'own'}:
@@ -42,23 +44,26 @@ def predict(row, details=False):
     else:
         housing_points = 0
     if x_late_payments > 2.0:
-        late_payments_points = -60
+        late_payments_rule = -60, 60, 'late_payments is over 2'
     elif x_late_payments > 0.0:
-        late_payments_points = -25
+        late_payments_rule = -25, 25, 'late_payments is over 0 and at most 2'
     else:
-        late_payments_points = 0
+        late_payments_rule = 0, 0, None
+    late_payments_points, late_payments_loss, late_payments_reason = late_payments_rule
     if x_utilisation > 0.9:
-        utilisation_points = -30
+        utilisation_rule = -30, 30, 'utilisation is over 0.9'
     elif x_utilisation > 0.45:
-        utilisation_points = -12
+        utilisation_rule = -12, 12, 'utilisation is over 0.45 and at most 0.9'
     else:
-        utilisation_points = 0
+        utilisation_rule = 0, 0, None
+    utilisation_points, utilisation_loss, utilisation_reason = utilisation_rule
     if x_enquiries > 5.0:
-        enquiries_points = -18
+        enquiries_rule = -18, 18, 'enquiries is over 5'
     elif x_enquiries > 1.0:
-        enquiries_points = -6
+        enquiries_rule = -6, 6, 'enquiries is over 1 and at most 5'
     else:
-        enquiries_points = 0
+        enquiries_rule = 0, 0, None
+    enquiries_points, enquiries_loss, enquiries_reason = enquiries_rule
     points = (560
         + age_points
         + income_points
@@ -72,18 +77,6 @@ def predict(row, details=False):
     score_1 = float(points) * (-0.03465735902799726) + 16.882392411370212
     probability_bad = 1.0 / (1.0 + exp(min(max(-score_1, -700.0), 700.0)))
     probability_good = 1.0 - probability_bad
-    if x_age <= 25.0:
-        age_loss, age_reason = 30, 'Short credit history'
-    elif x_age > 40.0:
-        age_loss, age_reason = 0, None
-    else:
-        age_loss, age_reason = 10, 'age is over 25 and at most 40, or missing'
-    if x_income <= 1200.0 or isnan(x_income):
-        income_loss, income_reason = 35, 'Low or unknown income'
-    elif x_income <= 2500.0:
-        income_loss, income_reason = 10, 'income is over 1200 and at most 2500'
-    else:
-        income_loss, income_reason = 0, None
     if x_housing is None:
         housing_loss, housing_reason = 5, 'housing is missing'
     elif x_housing in {'rent'}:
@@ -92,24 +85,6 @@ def predict(row, details=False):
         housing_loss, housing_reason = 0, None
     else:
         housing_loss, housing_reason = 5, 'housing is none of rent, own, or missing'
-    if x_late_payments > 2.0:
-        late_payments_loss, late_payments_reason = 60, 'late_payments is over 2'
-    elif x_late_payments > 0.0:
-        late_payments_loss, late_payments_reason = 25, 'late_payments is over 0 and at most 2'
-    else:
-        late_payments_loss, late_payments_reason = 0, None
-    if x_utilisation > 0.9:
-        utilisation_loss, utilisation_reason = 30, 'utilisation is over 0.9'
-    elif x_utilisation > 0.45:
-        utilisation_loss, utilisation_reason = 12, 'utilisation is over 0.45 and at most 0.9'
-    else:
-        utilisation_loss, utilisation_reason = 0, None
-    if x_enquiries > 5.0:
-        enquiries_loss, enquiries_reason = 18, 'enquiries is over 5'
-    elif x_enquiries > 1.0:
-        enquiries_loss, enquiries_reason = 6, 'enquiries is over 1 and at most 5'
-    else:
-        enquiries_loss, enquiries_reason = 0, None
     losses = [
         age_loss, income_loss, housing_loss, late_payments_loss, utilisation_loss, enquiries_loss
     ]

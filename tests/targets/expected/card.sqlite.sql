@@ -84,85 +84,35 @@ SELECT
         WHEN t.`enquiries` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`enquiries`)
         WHEN lower(trim(t.`enquiries`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
         WHEN lower(trim(t.`enquiries`)) IN ('-inf', '-infinity') THEN -9e999 END AS `enquiries`
-  ) AS v) AS `rulec_enquiries_points`,
-  (SELECT CASE
-    -- r1: if age <= 25 then -20
-    WHEN v.`age` <= 25.0 THEN 30
-    -- r2: if age > 40 then 10
-    WHEN v.`age` > 40.0 THEN 0
-    -- default: else 0
-    ELSE 10
-  END
-  FROM (SELECT
-      CASE WHEN t.`age` = CAST(t.`age` AS NUMERIC) THEN CAST(t.`age` AS REAL)
-        WHEN t.`age` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`age`)
-        WHEN lower(trim(t.`age`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`age`)) IN ('-inf', '-infinity') THEN -9e999 END AS `age`
-  ) AS v) AS `rulec_age_loss`,
-  (SELECT CASE
-    -- r1: if (income <= 1200 or missing) then -35
-    WHEN (v.`income` <= 1200.0 OR v.`income` IS NULL) THEN 35
-    -- r2: if income <= 2500 then -10
-    WHEN v.`income` <= 2500.0 THEN 10
-    -- default: else 0
-    ELSE 0
-  END
-  FROM (SELECT
-      CASE WHEN t.`income` = CAST(t.`income` AS NUMERIC) THEN CAST(t.`income` AS REAL)
-        WHEN t.`income` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`income`)
-        WHEN lower(trim(t.`income`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`income`)) IN ('-inf', '-infinity') THEN -9e999 END AS `income`
-  ) AS v) AS `rulec_income_loss`,
-  (SELECT CASE
-    -- r1: if late_payments > 2 then -60
-    WHEN v.`late_payments` > 2.0 THEN 60
-    -- r2: if late_payments > 0 then -25
-    WHEN v.`late_payments` > 0.0 THEN 25
-    -- default: else 0
-    ELSE 0
-  END
-  FROM (SELECT
-      CASE WHEN t.`late_payments` = CAST(t.`late_payments` AS NUMERIC) THEN CAST(t.`late_payments` AS REAL)
-        WHEN t.`late_payments` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`late_payments`)
-        WHEN lower(trim(t.`late_payments`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`late_payments`)) IN ('-inf', '-infinity') THEN -9e999 END AS `late_payments`
-  ) AS v) AS `rulec_late_payments_loss`,
-  (SELECT CASE
-    -- r1: if utilisation > 0.9 then -30
-    WHEN v.`utilisation` > 9.0000000000000002e-01 THEN 30
-    -- r2: if utilisation > 0.45 then -12
-    WHEN v.`utilisation` > 4.5000000000000001e-01 THEN 12
-    -- default: else 0
-    ELSE 0
-  END
-  FROM (SELECT
-      CASE WHEN t.`utilisation` = CAST(t.`utilisation` AS NUMERIC) THEN CAST(t.`utilisation` AS REAL)
-        WHEN t.`utilisation` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`utilisation`)
-        WHEN lower(trim(t.`utilisation`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`utilisation`)) IN ('-inf', '-infinity') THEN -9e999 END AS `utilisation`
-  ) AS v) AS `rulec_utilisation_loss`,
-  (SELECT CASE
-    -- r1: if enquiries > 5 then -18
-    WHEN v.`enquiries` > 5.0 THEN 18
-    -- r2: if enquiries > 1 then -6
-    WHEN v.`enquiries` > 1.0 THEN 6
-    -- default: else 0
-    ELSE 0
-  END
-  FROM (SELECT
-      CASE WHEN t.`enquiries` = CAST(t.`enquiries` AS NUMERIC) THEN CAST(t.`enquiries` AS REAL)
-        WHEN t.`enquiries` GLOB '*[0-9]*' THEN json_extract('[]', 'not a number: ' || t.`enquiries`)
-        WHEN lower(trim(t.`enquiries`)) IN ('inf', '+inf', 'infinity', '+infinity') THEN 9e999
-        WHEN lower(trim(t.`enquiries`)) IN ('-inf', '-infinity') THEN -9e999 END AS `enquiries`
-  ) AS v) AS `rulec_enquiries_loss`
+  ) AS v) AS `rulec_enquiries_points`
 FROM `data` AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
-UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL
 FROM `data` AS t WHERE 0
 ),
 rulec_stage_2 AS (
 SELECT
   t.*,
+  CASE rulec_age_points
+    WHEN -20 THEN 'Short credit history'
+    WHEN 0 THEN 'age is over 25 and at most 40, or missing'
+  END AS `rulec_age_reason`,
+  CASE rulec_income_points
+    WHEN -35 THEN 'Low or unknown income'
+    WHEN -10 THEN 'income is over 1200 and at most 2500'
+  END AS `rulec_income_reason`,
+  CASE rulec_late_payments_points
+    WHEN -60 THEN 'late_payments is over 2'
+    WHEN -25 THEN 'late_payments is over 0 and at most 2'
+  END AS `rulec_late_payments_reason`,
+  CASE rulec_utilisation_points
+    WHEN -30 THEN 'utilisation is over 0.9'
+    WHEN -12 THEN 'utilisation is over 0.45 and at most 0.9'
+  END AS `rulec_utilisation_reason`,
+  CASE rulec_enquiries_points
+    WHEN -18 THEN 'enquiries is over 5'
+    WHEN -6 THEN 'enquiries is over 1 and at most 5'
+  END AS `rulec_enquiries_reason`,
   (560
     + rulec_age_points
     + rulec_income_points
@@ -170,14 +120,6 @@ SELECT
     + rulec_late_payments_points
     + rulec_utilisation_points
     + rulec_enquiries_points) AS `rulec_points`,
-  CASE rulec_age_loss
-    WHEN 30 THEN 'Short credit history'
-    WHEN 10 THEN 'age is over 25 and at most 40, or missing'
-  END AS `rulec_age_reason`,
-  CASE rulec_income_loss
-    WHEN 35 THEN 'Low or unknown income'
-    WHEN 10 THEN 'income is over 1200 and at most 2500'
-  END AS `rulec_income_reason`,
   (SELECT CASE WHEN (v.`housing` IS NULL) THEN 'housing is missing' ELSE CASE rulec_housing_points
     WHEN -15 THEN 'housing is rent'
     WHEN 0 THEN 'housing is none of rent, own, or missing'
@@ -185,27 +127,15 @@ SELECT
   FROM (SELECT
       CAST(t.`housing` AS TEXT) COLLATE BINARY AS `housing`
   ) AS v) AS `rulec_housing_reason`,
-  CASE rulec_late_payments_loss
-    WHEN 60 THEN 'late_payments is over 2'
-    WHEN 25 THEN 'late_payments is over 0 and at most 2'
-  END AS `rulec_late_payments_reason`,
-  CASE rulec_utilisation_loss
-    WHEN 30 THEN 'utilisation is over 0.9'
-    WHEN 12 THEN 'utilisation is over 0.45 and at most 0.9'
-  END AS `rulec_utilisation_reason`,
-  CASE rulec_enquiries_loss
-    WHEN 18 THEN 'enquiries is over 5'
-    WHEN 6 THEN 'enquiries is over 1 and at most 5'
-  END AS `rulec_enquiries_reason`,
-  rulec_age_loss AS `rulec_value_1`,
-  rulec_income_loss AS `rulec_value_2`,
+  CASE rulec_age_points WHEN -20 THEN 30 WHEN 10 THEN 0 WHEN 0 THEN 10 END AS `rulec_value_1`,
+  CASE rulec_income_points WHEN -35 THEN 35 WHEN -10 THEN 10 WHEN 0 THEN 0 END AS `rulec_value_2`,
   CASE rulec_housing_points WHEN -15 THEN 20 WHEN 5 THEN 0 WHEN 0 THEN 5 END AS `rulec_value_3`,
-  rulec_late_payments_loss AS `rulec_value_4`,
-  rulec_utilisation_loss AS `rulec_value_5`,
-  rulec_enquiries_loss AS `rulec_value_6`
+  CASE rulec_late_payments_points WHEN -60 THEN 60 WHEN -25 THEN 25 WHEN 0 THEN 0 END AS `rulec_value_4`,
+  CASE rulec_utilisation_points WHEN -30 THEN 30 WHEN -12 THEN 12 WHEN 0 THEN 0 END AS `rulec_value_5`,
+  CASE rulec_enquiries_points WHEN -18 THEN 18 WHEN -6 THEN 6 WHEN 0 THEN 0 END AS `rulec_value_6`
 FROM rulec_stage_1 AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
-UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
 FROM `data` AS t WHERE 0
 ),
 rulec_stage_3 AS (
@@ -232,7 +162,7 @@ SELECT
     + (rulec_value_5 >= rulec_value_6) AS `rulec_place_6`
 FROM rulec_stage_2 AS t
 -- Adds no row. It has this stage worked out once, and still lets a filter reach the table.
-UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+UNION ALL SELECT DISTINCT t.*, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
 FROM `data` AS t WHERE 0
 )
 SELECT

@@ -58,6 +58,7 @@ class Sorting:
     row: str
     array: str  # round the rows
     item: str  # the label in an array at a place, from 1
+    above: int = 0  # up to so many values, counting is faster
 
 
 @dataclass(frozen=True)

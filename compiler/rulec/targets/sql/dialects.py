@@ -32,6 +32,7 @@ _POSTGRES_DATE = """CASE WHEN pg_typeof({0}) <> ALL (ARRAY['text', 'varchar', 'b
 _MYSQL_DATE = """CAST(IF({0} REGEXP '^[0-9][0-9][0-9][0-9]-', LEFT({0}, 19),
         EXP(IF({0} REGEXP '[0-9]', 999 + LENGTH('text that is not a date'), NULL))) AS TYPE)"""
 
+_MOST_COUNTED = 20  # sorting makes a usual card 1.5 to 4 times as slow, but counting grows with the square
 _TRINO_LATERAL = Lateral("CROSS JOIN LATERAL (SELECT", ") AS {}")
 _SQLSERVER_LATERAL = Lateral("CROSS APPLY (SELECT TOP (1)", ") AS {}")
 
@@ -131,7 +132,8 @@ DIALECTS = {
             "WHEN isfinite({0}) THEN {0}\n    WHEN isinf({0}) THEN {0}",
         ),
         infinities=("'-Infinity'::DOUBLE", "'Infinity'::DOUBLE"),
-        one_if="({})::INTEGER",  # list_sort would make a card 1.5 to 2.5 times as slow
+        sorting=Sorting("(-({}), {}, {})", "list_sort([{}])", "{}[{}][3]", above=_MOST_COUNTED),
+        one_if="({})::INTEGER",
         decision=Cascade(exclude="EXCLUDE"),
         stages=Cascade(exclude="EXCLUDE"),
         array=("[", "][{}]"),
@@ -157,7 +159,13 @@ DIALECTS = {
         decision=Join(Lateral("LEFT JOIN LATERAL (SELECT", ") AS {} ON TRUE")),
         stages=Cascade(fenced="unnest(ARRAY[{}])"),
         array=("(ARRAY[", "])[{}]"),
-        one_if="({})::int",  # a subquery that sorts would make a card 2 to 4 times as slow, and end parallel scans
+        sorting=Sorting(  # as JSON, since the fence would unnest an array
+            "({}, {}, {})",
+            "(SELECT jsonb_agg(label ORDER BY value DESC, place) FROM (VALUES{}) AS v (value, place, label))",
+            "({} ->> ({} - 1))",
+            above=_MOST_COUNTED,
+        ),
+        one_if="({})::int",
     ),
     "mysql": Dialect(
         title="MySQL and MariaDB",

@@ -23,7 +23,7 @@ from rulec.targets.flow import (
 )
 from rulec.targets.spelling import Namespace, comment
 from rulec.targets.sql import layouts
-from rulec.targets.sql.dialect import Dialect, Join
+from rulec.targets.sql.dialect import Dialect, Join, Sorting
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.spelling import Spelling
 from rulec_runtime.errors import RulecError
@@ -92,10 +92,14 @@ class Query:
             if isinstance(step, Let):
                 uses.update(names_in([step.value]))
             elif isinstance(step, TopK):
-                is_sorted = len(step.results) > 1 and self._dialect.sorting
+                is_sorted = self._sorting(step) is not None
                 uses.update([*names_in(step.values)] * (2 if len(step.results) == 1 else 1))
                 uses.update([*names_in(step.labels)] * (1 if is_sorted else len(step.results)))
         return uses
+
+    def _sorting(self, step: TopK) -> Sorting | None:
+        sorting = self._dialect.sorting
+        return sorting if sorting and len(step.results) > 1 and len(step.values) > sorting.above else None
 
     def _output(self, value: Expression) -> str:
         if value == Constant(None):
@@ -269,7 +273,7 @@ class Query:
                 largest = self._column(f"most {step.name}", largest, after)
                 after = after + 1
             self._give(step.results[0], layouts.switch(largest, zip(values, labels, strict=True)), after)
-        elif sorting := self._dialect.sorting:
+        elif sorting := self._sorting(step):
             ranked = self._column(f"by {step.name}", layouts.ranked(values, labels, sorting), after)
             for place, result in enumerate(step.results, 1):
                 self._give(result, sorting.item.format(ranked, place), after + 1)
