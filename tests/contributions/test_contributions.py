@@ -230,8 +230,9 @@ def test_the_reasons_of_a_number_say_what_raises_it_unless_low_is_the_risk():
 
 def test_columns_with_one_phrase_count_together():
     phrases = {"debt": "Outgoings", "housing": "Outgoings", "absent": "Nothing"}
-    assert reasons(reasons=phrases)[0] == ["income", "Outgoings"]
-    assert reasons(MODEL.replace("0.6 ", "1.2 "), reasons=phrases)[0] == ["Outgoings", "income"]
+    with pytest.warns(rulec.RulecWarning, match="no phrase for 'income',"):
+        assert reasons(reasons=phrases)[0] == ["income", "Outgoings"]
+    assert reasons(MODEL.replace("0.6 ", "1.2 "), reasons=phrases | {"income": "Pay"})[0] == ["Outgoings", "Pay"]
 
 
 def test_the_commands(cli, tmp_path):

@@ -51,13 +51,13 @@ def edge_rows(program, X, missing=True, unseen=True):
     tests = [test for rule in program.rules for test in rule.tests]
     edges = pd.concat([X] * 3, ignore_index=True)
     for feature in program.features:
-        own = [test for test in tests if test.feature == feature.name]
+        relevant = [test for test in tests if test.feature == feature.name]
         if feature.kind is Kind.NUMBER:
-            cuts = [b.value for test in own if isinstance(test, Range) for b in (test.lower, test.upper) if b]
+            cuts = [b.value for test in relevant if isinstance(test, Range) for b in (test.lower, test.upper) if b]
             cuts = np.array([0.0, *cuts, *np.ravel(feature.missing_ranges)])
             pool = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf)]
         else:
-            pool = [member for test in own if isinstance(test, Members) for member in test.members]
+            pool = [member for test in relevant if isinstance(test, Members) for member in test.members]
             pool += [X[feature.name].dropna().iloc[0]]
             if unseen and feature.kind is not Kind.BOOLEAN:
                 pool += ["never seen" if feature.kind is Kind.CATEGORY else 77] * len(pool)

@@ -178,3 +178,14 @@ def test_a_value_that_counts_as_the_average_is_no_reason(event):
     program = rulec.from_model(model, X, positive_class=event)
     blank = X[:1].assign(**dict.fromkeys(NUMBERS, np.nan), **dict.fromkeys(TEXT, None))
     assert rulec.predict(program, blank).reason_1.isna().all()
+
+
+@pytest.mark.parametrize("event", [0, 1])
+def test_having_a_value_is_no_reason_beside_a_missing_indicator(event):
+    X, y = data("binary", ["age"], gaps=True)
+    model = make_pipeline(SimpleImputer(add_indicator=True), steps.StandardScaler(), linear.LogisticRegression())
+    program = rulec.from_model(model.fit(X, y), X, positive_class=event)
+    assert_close(program, model, X)
+    scored = rulec.predict(program, X.dropna())
+    assert set(scored.reason_1.dropna()) <= {"age is low", "age is high"}
+    assert scored.reason_2.isna().all()

@@ -224,7 +224,7 @@ def test_a_target_encoder_of_several_classes_and_the_categories_that_it_knows():
     X, y = data("multi", TEXT)
     model = make_pipeline(TargetEncoder(), DecisionTreeClassifier(max_depth=1, random_state=0))
     program = assert_folds(model, X, y)
-    assert [(own.feature, len(own.members)) for own in program.seen] in ([("city", 5)], [("plan", 3)])
+    assert [(seen.feature, len(seen.members)) for seen in program.seen] in ([("city", 5)], [("plan", 3)])
 
 
 @pytest.mark.parametrize("labels", [[0, 1, 2, 3], [30, 10, 20, 5]])

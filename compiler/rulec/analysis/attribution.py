@@ -12,6 +12,7 @@ path at an earlier fork of the same column. With `kept` the product of the share
 """
 
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +27,7 @@ from rulec.base.phrases import read_phrases
 from rulec_runtime.branches import shared_counts
 from rulec_runtime.cards import REASONS
 from rulec_runtime.elements import Structure, once_per_program
-from rulec_runtime.errors import RulecError
+from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Label, Link, RuleList, Sum, Test, Vote
 from rulec_runtime.reasons import against
 from rulec_runtime.text import plain_text
@@ -35,6 +36,7 @@ TOLERANCE = 1e-9
 """Of `Attribution.size`: how far the contributions of two languages may differ."""
 
 _NOISE = 1e-12  # of `Attribution.size`: a contribution within it is rounding, and no reason
+_MOST_LISTED = 10
 _IMPORT_AGAIN = "If an earlier rulec imported this model, import it again"
 
 Numbers = NDArray[np.float64]
@@ -177,6 +179,11 @@ def ranking_of(program: Structure, phrases: Any, positive_class: Any, is_needed:
     given = {} if phrases is None else read_phrases(phrases)
     if phrases is not None and not given.keys() & set(attribution.columns):
         raise RulecError(f"the reasons name none of the model's columns, such as {attribution.columns[0]!r}")
+    used = dict.fromkeys(_owner(program, feature.name) for feature in program.tested)
+    if phrases is not None and (unworded := [name for name in used if name not in given]):
+        listed = ", ".join(map(repr, unworded[:_MOST_LISTED])) + " and more" * (len(unworded) > _MOST_LISTED)
+        message = f"the reasons have no phrase for {listed}, so a row may get a column's name as its reason"
+        warnings.warn(message, RulecWarning, stacklevel=2)
     numbers: dict[str, int] = {}
     phrase_of = [numbers.setdefault(given.get(name, name), len(numbers)) for name in attribution.columns]
     score = 0

@@ -156,6 +156,11 @@ def fold_additive(name: str, fitted: Fitted, inputs: Inputs, raws: Sequence[RawC
             if not axis.raw.takes_missing:
                 np.moveaxis(table, place, 0)[axis.missing] = np.nan
         average = _average(axes, table, members, rows)
+        if len(group) == 1 and group[0] in if_missing and not group[0].is_categorical and (table[1:] == table[1]).all():
+            # The term counts from the mean of the values that are there, so merely having one is no reason.
+            start = start + table[1]
+            table = table - table[1]
+            average = np.zeros(len(start))
         if average is None:
             is_guessed = True
             average = np.nanmean(table.reshape(-1, len(start)), axis=0)

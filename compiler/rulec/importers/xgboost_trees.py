@@ -178,9 +178,9 @@ def _offsets(learner: Json, trees: Sequence[Json], total: Sum) -> Offsets:
     first = trees[0]
     hessians = np.array(first["sum_hessian"])
     roots = np.array([tree["base_weights"][0] for tree in trees[:_TELLING_TREES]])
-    shrinking = abs(rest) * 20 / (hessians[0] + 20)  # by the penalties, which a dump does not record
     rounding = 1e-4 * (1 + abs(total.start[0]) + np.abs(first["base_weights"]).max())
-    step = min(abs(roots[0]), abs(roots[0] - rest) - shrinking) - rounding
+    # Penalties, which a dump does not record, can shrink the rest to anything down to 0.
+    step = abs(roots[0] - np.clip(roots[0], min(rest, 0), max(rest, 0))) - rounding
     noise = _subsampling_noise(roots)
     gains = [gain for gain in first["loss_changes"] if gain > 0]  # their mean also bounds what subsampling brings
     is_off = step > noise and roots[0] * roots[1] > 0
@@ -191,8 +191,10 @@ def _offsets(learner: Json, trees: Sequence[Json], total: Sum) -> Offsets:
         return replace(unknown, start_was_used=True)
     if is_off:
         return replace(unknown, count=1, evidence="the first trees show that this model was fitted with a base_margin")
-    balanced = replace(unknown, start_was_used=True, doubt=0.0 if step <= 0 else min(noise, 4 * step))
-    if objective["name"] == "count:poisson" and step <= 0 and _are_whole(counts[:1]):
+    is_exact = abs(roots[0]) <= rounding
+    doubt = 0.0 if is_exact else max(abs(roots[0]), min(noise, 4 * step))
+    balanced = replace(unknown, start_was_used=True, doubt=doubt)
+    if objective["name"] == "count:poisson" and is_exact and _are_whole(counts[:1]):
         evidence = "unless its weights averaged 1, this model was fitted with a base_margin"
         return replace(balanced, count=1, evidence=evidence)
     return balanced
@@ -214,10 +216,9 @@ def _first_root(objective: Json, base: float, start: float) -> tuple[float, floa
         mean = 0.5 + start / 4
         return unit, (mean - base) / unit if 0 < mean < 1 else 0.0
     if name == "count:poisson":
-        limit = float(objective["poisson_regression_param"]["max_delta_step"])
-        unit = base * math.exp(limit)
-        mean = 1 + start * math.exp(limit)
-        return unit, min(max((mean - base) / unit, -limit), limit) if mean > 0 else 0.0
+        stiffness = math.exp(float(objective["poisson_regression_param"]["max_delta_step"]))
+        mean = 1 + start * stiffness
+        return base * stiffness, (mean - base) / (base * stiffness) if mean > 0 else 0.0
     if name in ("reg:gamma", "reg:tweedie"):
         power = float(objective.get("tweedie_regression_param", {}).get("tweedie_variance_power", 2))
         mean = (1 + start * (2 - power)) / ((1 - start * (power - 1)) or 1e-9)
