@@ -1,12 +1,14 @@
 """A set of rows in vector registers, a bit for each row. For use inside kernels only.
 
-numba leaves it to LLVM whether a loop becomes vector code, and it seldom does for these. The operations are plain
-LLVM vectors, so they compile on any processor. No index is checked.
+Row `WORDS * i + w` is bit i of word w, so one comparison of neighbouring rows gives a bit of every word.
+
+numba leaves it to LLVM whether a loop becomes vector code, and it seldom does for these. The operations are
+LLVM vectors, and compile on any processor. No index is checked.
 """
 
 import sys
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ LANES = 64 * WORDS
 
 _WORD, _BYTE = ir.IntType(64), ir.IntType(8)
 _VECTOR = ir.VectorType(_WORD, WORDS)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WORDS)
 
 
 def vector_type(name: str, vector: Any) -> Any:
@@ -36,7 +39,7 @@ def vector_type(name: str, vector: Any) -> Any:
 def aligned(count: int, dtype: Any) -> NDArray[Any]:
     """Zeros that start a line of the processor's cache."""
     room = np.zeros(count + 64, dtype)
-    return room[-room.ctypes.data % 64 // room.itemsize :]
+    return room[-room.ctypes.data % 64 // room.itemsize :][:count]
 
 
 _lanes = vector_type("lanes", _VECTOR)
@@ -91,20 +94,22 @@ either = operation(_lanes, _lanes, _lanes)(ir.IRBuilder.or_)
 differing = operation(_lanes, _lanes, _lanes)(ir.IRBuilder.xor)
 
 
-@operation(types.uint64, types.intp, types.float64)
+@operation(_lanes, types.intp, types.float64)
 def at_most(builder: Any, address: Any, cut: Any) -> Any:
-    """A bit for each of the 64 doubles at an address. Masking each result is quicker than packing them."""
-    doubles = ir.VectorType(ir.DoubleType(), 4)
-    words = ir.VectorType(_WORD, 4)
-    start = builder.inttoptr(address, doubles.as_pointer())
-    cuts = repeated(builder, cut, 4)
-    bits = words(None)
-    for run in range(15, -1, -1):
-        holds = builder.fcmp_ordered("<=", builder.load(builder.gep(start, [_WORD(run)]), align=1), cuts)
-        bits = builder.or_(
-            bits, builder.and_(builder.sext(holds, words), words([1 << 4 * run + at for at in range(4)]))
-        )
-    return reduce(builder.or_, (builder.extract_element(bits, _WORD(at)) for at in range(4)))
+    """Of the doubles at an address."""
+    start = builder.inttoptr(address, _DOUBLES.as_pointer())
+    cuts = repeated(builder, cut, WORDS)
+    rows = cgutils.alloca_once_value(builder, _VECTOR(None))
+    with cgutils.for_range(builder, _WORD(8)) as loop:
+        byte = _VECTOR(None)
+        for bit in range(8):
+            values = builder.load(
+                builder.gep(start, [builder.add(builder.shl(loop.index, _WORD(3)), _WORD(bit))]), align=1
+            )
+            with_bit = builder.or_(byte, _VECTOR([1 << 56 + bit] * WORDS))
+            byte = builder.select(builder.fcmp_ordered("<=", values, cuts), with_bit, byte)
+        builder.store(builder.or_(builder.lshr(builder.load(rows), _VECTOR([8] * WORDS)), byte), rows)
+    return builder.load(rows)
 
 
 @operation(types.void, types.intp)
@@ -115,7 +120,7 @@ def fetch_ahead(builder: Any, address: Any) -> None:
     prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     for line in range(0, 8 * 64, 64):
         place = builder.inttoptr(builder.add(address, _WORD(line)), _BYTE.as_pointer())
-        builder.call(prefetch, [place, number(0), number(3), number(1)])
+        builder.call(prefetch, [place, number(0), number(2), number(1)])
 
 
 @operation(types.float64, types.intp)
@@ -123,13 +128,11 @@ def double_at(builder: Any, address: Any) -> Any:
     return builder.load(builder.inttoptr(address, ir.DoubleType().as_pointer()), align=1)
 
 
-@operation(types.void, types.uint16[::1], types.uint64[::1], types.intp)
-def append_byte(builder: Any, numbers: Any, digits: Any, is_later: Any) -> None:
-    """Give each row's number a byte from 8 sets, which are its binary digits. Row 8 * j + b has number 64 * b + j.
-
-    That order lets the bits of all bytes be transposed at once.
-    """
-    sets = [builder.load(place_in(builder, digits, _VECTOR, digit), align=8) for digit in range(8)]
+@operation(types.void, types.uint64[::1])
+def transpose(builder: Any, digits: Any) -> None:
+    """Turn 8 sets of binary digits into a byte for each row. That of a word's bit 8 * s + b is its byte s in set b."""
+    places = [place_in(builder, digits, _VECTOR, digit) for digit in range(8)]
+    sets = [builder.load(place, align=8) for place in places]
     for step, pattern in ((1, 0x55), (2, 0x33), (4, 0x0F)):
         shift = _VECTOR([step] * WORDS)
         mask = _VECTOR([pattern * 0x0101010101010101] * WORDS)
@@ -137,37 +140,75 @@ def append_byte(builder: Any, numbers: Any, digits: Any, is_later: Any) -> None:
             swapped = builder.and_(builder.xor(builder.lshr(sets[low], shift), sets[low + step]), mask)
             sets[low + step] = builder.xor(sets[low + step], swapped)
             sets[low] = builder.xor(sets[low], builder.shl(swapped, shift))
-    run = ir.VectorType(ir.IntType(16), 64)
-    places = [place_in(builder, numbers, run, bit) for bit in range(8)]
-    bytes_ = [builder.zext(builder.bitcast(rows, ir.VectorType(_BYTE, 64)), run) for rows in sets]
-    with builder.if_else(builder.trunc(is_later, ir.IntType(1))) as (later, first):
-        with later:
-            for place, byte in zip(places, bytes_, strict=True):
-                builder.store(
-                    builder.or_(builder.shl(builder.load(place, align=2), run([8] * 64)), byte), place, align=2
-                )
-        with first:
-            for place, byte in zip(places, bytes_, strict=True):
-                builder.store(byte, place, align=2)
+    for place, rows in zip(places, sets, strict=True):
+        builder.store(rows, place, align=8)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_looked_up(_context: Any, totals: Any, table: Any, numbers: Any, groups: Any) -> Any:
-    """Add to some groups of 8 totals the items of the table that `append_byte` has numbered, a group at a time."""
+def add_looked_up(_context: Any, totals: Any, table: Any, digits: Any, width: Any) -> Any:
+    """Add to the totals, `WORDS` at a time, the items of the table that `width` transposed digits pick."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         arrays = zip(signature.args[:3], arguments, strict=False)
-        sums, items, places = (context.make_array(kind)(context, builder, array).data for kind, array in arrays)
-        vector = ir.VectorType(context.get_data_type(table.dtype), 8)
+        sums, items, sets = (context.make_array(kind)(context, builder, array) for kind, array in arrays)
+        vector = ir.VectorType(context.get_data_type(table.dtype), WORDS)
         add = builder.fadd if isinstance(table.dtype, types.Float) else builder.add
-        with cgutils.for_range(builder, arguments[3]) as loop:
-            addends = vector(None)
-            for bit in range(8):
-                number = builder.load(builder.gep(places, [builder.add(loop.index, _WORD(64 * bit))]))
-                item = builder.load(builder.gep(items, [builder.zext(number, _WORD)]))
-                addends = builder.insert_element(addends, item, _WORD(bit))
-            place = place_in(builder, sums, vector, loop.index)
-            builder.store(add(builder.load(place, align=1), addends), place, align=1)
+
+        def add_all(look_up: Callable[[Any, Any], Any]) -> None:
+            with cgutils.for_range(builder, builder.udiv(sums.nitems, _WORD(WORDS))) as loop:
+                words = place_in(builder, sets.data, _VECTOR, builder.urem(loop.index, _WORD(8)))
+                addends = look_up(words, builder.udiv(loop.index, _WORD(8)))
+                place = place_in(builder, sums.data, vector, loop.index)
+                builder.store(add(builder.load(place, align=1), addends), place, align=1)
+
+        def has_digits(most: int) -> Any:
+            return builder.icmp_signed("<=", arguments[3], _WORD(most))
+
+        done = builder.append_basic_block()
+        if vector == _DOUBLES and "+avx512f" in context.codegen().magic_tuple()[2].split(","):
+            with builder.if_then(builder.and_(has_digits(6), builder.icmp_signed(">=", items.nitems, _WORD(64)))):
+                add_all(_from_registers(builder, items.data))
+                builder.branch(done)
+        with builder.if_then(has_digits(8)):
+            add_all(partial(_from_memory, builder, items.data, vector, False))
+            builder.branch(done)
+        add_all(partial(_from_memory, builder, items.data, vector, True))
+        builder.branch(done)
+        builder.position_at_end(done)
         return context.get_dummy_value()
 
-    return types.void(totals, table, numbers, types.intp), generate
+    return types.void(totals, table, digits, types.intp), generate
+
+
+def _from_memory(builder: Any, items: Any, vector: Any, has_high_bytes: bool, words: Any, byte: Any) -> Any:
+    """The item for one byte of each word. The high bytes of the positions are 8 sets further on."""
+    first = place_in(builder, words, _BYTE, byte)
+
+    def byte_at(offset: int) -> Any:
+        return builder.zext(builder.load(builder.gep(first, [_WORD(offset)])), _WORD)
+
+    found = vector(None)
+    for word in range(WORDS):
+        position = byte_at(8 * word)
+        if has_high_bytes:
+            position = builder.or_(position, builder.shl(byte_at(8 * word + LANES), _WORD(8)))
+        found = builder.insert_element(found, builder.load(builder.gep(items, [position])), _WORD(word))
+    return found
+
+
+def _from_registers(builder: Any, items: Any) -> Callable[[Any, Any], Any]:
+    """With AVX-512, 64 doubles fit in registers, and one instruction picks among 16 of them."""
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES, _VECTOR, _DOUBLES])
+    pick = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.pd.512")
+    parts = [builder.load(place_in(builder, items, _DOUBLES, part), align=8) for part in range(8)]
+
+    def look_up(words: Any, byte: Any) -> Any:
+        # Only a position's low digits are read, so the bytes above it do no harm.
+        positions = builder.load(builder.bitcast(place_in(builder, words, _BYTE, byte), _VECTOR.as_pointer()), align=1)
+        found = [builder.call(pick, [low, positions, high]) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+        for digit in (16, 32):
+            is_set = builder.icmp_unsigned("!=", builder.and_(positions, _VECTOR([digit] * WORDS)), _VECTOR(None))
+            found = [builder.select(is_set, high, low) for low, high in zip(found[::2], found[1::2], strict=True)]
+        return found[0]
+
+    return look_up

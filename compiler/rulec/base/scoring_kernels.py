@@ -13,7 +13,6 @@ from rulec.base.lanes import (
     add_looked_up,
     aligned,
     all_if,
-    append_byte,
     at_most,
     both,
     differing,
@@ -22,6 +21,7 @@ from rulec.base.lanes import (
     fetch_ahead,
     load,
     store,
+    transpose,
 )
 from rulec_runtime.grid import Grid
 from rulec_runtime.plan import Plan, Tally
@@ -47,8 +47,10 @@ def sifter(plan: Plan) -> Method | None:
         values = [np.ascontiguousarray(column, np.float64) for column in values]  # the kernel reads them by address
         addresses = np.array([column.ctypes.data for column in values], np.intp)
         sets = tuple(aligned(sets * WORDS, U) for sets in set_counts)
-        scratch = np.zeros(LANES), np.zeros(LANES, np.uint32), aligned(LANES, np.uint16)
-        totals = np.full((len(tally.start), -(-count // 8) * 8), tally.start[:, None])
+        scratch = np.zeros(LANES), np.zeros(LANES, np.uint32)
+        width = -(-count // WORDS) * WORDS
+        totals = aligned(len(tally.start) * width, tally.start.dtype).reshape(len(tally.start), width)
+        totals[:] = tally.start[:, None]
         _sieve(addresses, count, tests, tries, _terms(tally), sets, scratch, totals)
         return totals[:, :count]
 
@@ -164,7 +166,7 @@ def _sieve(
     node_tests, parents, node_starts, ends, rule_starts, are_oblivious = tries
     table, term_totals, offsets, term_starts = terms
     below, failing, nodes, digits = sets
-    values, places, positions = scratch
+    values, places = scratch
     for first in range(0, row_count, LANES):
         count = min(LANES, row_count - first)
         for column in range(len(addresses)):
@@ -175,17 +177,17 @@ def _sieve(
                     values[row] = double_at(address + 8 * row)
                 address = np.intp(values.ctypes.data)
             if stop - start <= _MOST_COMPARED:
-                for word in range(WORDS):
-                    fetch_ahead(address + 8 * (LANES + 64 * word))
-                    for cut in range(U(start), U(stop)):
-                        below[cut * U(WORDS) + U(word)] = at_most(address + 8 * 64 * word, cuts[cut])
+                for cut in range(start, stop):
+                    for word in range(cut - start, WORDS, stop - start):  # a share with each cut, so that none waits
+                        fetch_ahead(address + 8 * (2 * LANES + 64 * word))
+                    store(below, cut, at_most(address, cuts[cut]))
                 continue
             _rank(address, np.intp(LANES), cuts, start, stop, places)
             for cut in range(start, stop):
                 store(below, cut, all_if(False))
             for bit in range(64):
                 for word in range(WORDS):
-                    below[places[64 * word + bit] * U(WORDS) + U(word)] |= U(1) << U(bit)
+                    below[places[WORDS * bit + word] * U(WORDS) + U(word)] |= U(1) << U(bit)
             rows = all_if(False)
             for cut in range(start, stop):
                 rows = either(rows, load(below, cut))
@@ -219,11 +221,12 @@ def _sieve(
                     store(digits, digit, differing(load(digits, digit), rows))
                 for digit in range(width - 2, -1, -1):
                     store(digits, digit, differing(load(digits, digit), load(digits, digit + 1)))
-            for byte in range((width - 1) // 8, -1, -1):
-                append_byte(positions, digits[8 * WORDS * byte :], 8 * byte + 8 < width)
+            for byte in range((width + 7) // 8):
+                transpose(digits[8 * WORDS * byte :])
             for term in range(term_starts[index], term_starts[index + 1]):
-                total, offset = U(term_totals[term]), U(offsets[term])
-                add_looked_up(totals[total, first:], table[offset:], positions, (count + 7) // 8)
+                add_looked_up(
+                    totals[U(term_totals[term]), first : first + LANES], table[U(offsets[term]) :], digits, width
+                )
 
 
 @lean_kernel
