@@ -28,7 +28,7 @@ Answers = NDArray[np.float64]
 _MOST_CASES, _MOST_CELLS, _MOST_ANSWERS = 30_000, 3_000_000, 500_000
 _FEWEST_CASES = 2000
 _FEW_CASES = 3000
-_SWAPPED_SHARE = 0.15
+_SWAPPED_SHARE, _SWAPPED_WITHIN_CLASSES = 0.15, 0.4
 _TAIL = 0.025  # on each side of the interval that a rule's own rows allow
 _TEACHER_ROWS = 200.0  # the labels that the teacher's word on a group of rows is worth, if they are all noise
 
@@ -68,16 +68,23 @@ class SoftLabels:
         """Whether each case has its likeliest class, which the answers of a model with a cut-off do not."""
         return bool((self.expected.argmax(axis=1) == self.cases.goal.values).all())
 
-    def synthetic_rows(self, count: int, hard: bool = False) -> tuple[Table, Answers, NDArray[np.float64]]:
+    def synthetic_rows(
+        self, count: int, hard: bool = False, within_classes: bool = False
+    ) -> tuple[Table, Answers, NDArray[np.float64]]:
         """Real rows with some cells taken from others, the teacher's answers, and weights that add up to 1.
 
-        Rows like those of a rare class are drawn more often, and weigh less.
+        Rows like those of a rare class are drawn more often, and weigh less. Cells that are swapped `within_classes`
+        make likelier rows, so more of them are.
         """
         rng, favour = np.random.default_rng(0), np.ones(len(self.cases))
         if self.cases.goal.target.classes:
             favour = rarity(self.expected, self.cases.weights)
         base = _spread_draw(self.cases.weights * favour, count, rng)
-        table, weights = _mixed_rows(self.cases.table, base, rng), 1 / favour[base]
+        if within_classes:
+            table = _mixed_rows(self.cases.table, base, self.cases.goal.values[base], _SWAPPED_WITHIN_CLASSES, rng)
+        else:
+            table = _mixed_rows(self.cases.table, base, np.zeros(count, np.intp), _SWAPPED_SHARE, rng)
+        weights = 1 / favour[base]
         return table, answers_of(self.teacher, table, hard), weights / weights.sum()
 
     def means(self, groups: NDArray[Any], size: int) -> Answers:
@@ -164,13 +171,19 @@ def rarity(answers: Answers, weights: NDArray[np.float64]) -> NDArray[np.float64
     return np.asarray(1 + (answers / (np.average(answers, 0, weights) + 1e-9)).mean(axis=1))
 
 
-def _mixed_rows(table: Table, base: NDArray[np.intp], rng: np.random.Generator) -> Table:
-    """The rows `base`, with a share of their cells taken from others of them."""
+def _mixed_rows(
+    table: Table, base: NDArray[np.intp], kinds: NDArray[np.intp], share: float, rng: np.random.Generator
+) -> Table:
+    """The rows `base`, with a share of their cells taken from others of their kind."""
     values = table.values.take(base, axis=1)
+    donors = base[np.argsort(kinds, kind="stable")]
+    sizes = np.bincount(kinds)
+    starts = np.cumsum(sizes) - sizes
     for group in _feature_groups(table):
-        swapped = np.flatnonzero(rng.random(len(base)) < _SWAPPED_SHARE)
+        swapped = np.flatnonzero(rng.random(len(base)) < share)
         features = np.array(group)[:, None]
-        values[features, swapped] = table.values[features, rng.choice(base, len(swapped))]
+        drawn = starts[kinds[swapped]] + rng.integers(sizes[kinds[swapped]])
+        values[features, swapped] = table.values[features, donors[drawn]]
     return replace(table, values=values)
 
 

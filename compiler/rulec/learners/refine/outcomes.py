@@ -10,7 +10,7 @@ from rulec.evaluation.counts import class_counts, rule_outcomes
 from rulec.learners.assembly import imitation_rates, readable_outcome, rounded_shares, with_rates
 from rulec.learners.cases import distinct_cases, scaled_weights
 from rulec.learners.costs import Costs
-from rulec.learners.refine.pruning import without_idle_parts
+from rulec.learners.refine.pruning import without_idle_parts, without_lucky_rules
 from rulec.learners.refine.specification import BORROWED_ROWS, PRECISION_MARGIN, Specification
 from rulec.learners.risk_order import pooled_risks, with_rules, with_share, wrong_pair
 from rulec.learners.soft_labels import SoftLabels
@@ -85,6 +85,9 @@ class Segments:
 def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specification) -> Program:
     """Pinned rules keep their outcomes. Raises if they, or the operating point, cannot be honoured."""
     constraints, pinned = spec.constraints, len(spec.given.pins)
+    is_plain = spec.only_classifies and not (task.imitates or constraints.directions or constraints.start)
+    if is_plain:
+        program = without_lucky_rules(program, soft, spec)
     segments = Segments(program, task)
     # The search counts rows only nearly, where they differ in weight or are a sample.
     while len(small := np.flatnonzero(segments.rows[pinned:-1] < (constraints.min_rows or 0))):
@@ -105,7 +108,6 @@ def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specific
         basis = _steadied(basis, segments, spec, costs)
     basis = order.shares(basis, positive, checks_pins=not follows_model)
     rates = order.shares(rates, positive) if follows_model else basis
-    is_plain = spec.only_classifies and not (task.imitates or constraints.directions or constraints.start)
     # A teacher that is asked about rows it has not seen can hardly know a small class, so there the labels decide.
     classes = ((segments.counts + _CLASS_ROWS * basis if is_plain else basis) @ costs).argmin(axis=1)
     classes[:pinned] = rule_outcomes(program)[:pinned]

@@ -11,13 +11,16 @@ from rulec.coverage.bitsets import all_rows, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Conditions
 from rulec.coverage.counting import cover
 from rulec.coverage.to_tests import from_tests, to_tests
-from rulec.evaluation.counts import rule_outcomes
+from rulec.evaluation.counts import class_counts, rule_outcomes
 from rulec.learners.cases import Cases
 from rulec.learners.refine.specification import Specification
 from rulec.learners.shrinking import first_two_matches
+from rulec.learners.soft_labels import SoftLabels
 from rulec_runtime.ir import Program
 
 _CLEAR_EVIDENCE = 8.0  # a log likelihood ratio
+_LUCKY_ERRORS = 5.0  # the standard errors that a search gains by luck, if the labels are all noise
+_BORNE_OUT = 0.15  # the share of a rule's saving that the teacher must expect, if luck could explain it
 
 
 def without_trims(conditions: Conditions, cases: Cases, few: float, rules: Iterable[int]) -> Conditions:
@@ -49,6 +52,43 @@ def _evidence(cases: Cases, part: NDArray[np.bool_], whole: NDArray[np.bool_]) -
     gaps = values - np.average(values[whole], weights=weights[whole])
     variance = np.average(gaps[whole] ** 2, weights=weights[whole]) or 1
     return float((weights[part] @ gaps[part]) ** 2 / weights[part].sum() / variance / 2)
+
+
+def without_lucky_rules(program: Program, soft: SoftLabels, spec: Specification) -> Program:
+    """Drop the learned rules that save no more mistakes than luck would, unless the teacher bears them out.
+
+    Where classes are nearly tied, luck saves mistakes by the root of the rows, which no price per condition offsets.
+    """
+    cases, costs, pinned = soft.cases, spec.constraints.costs, len(spec.given.pins)
+    assert costs is not None
+    paid = cases.weights[:, None] * costs[cases.goal.values]
+    expected = cases.weights[:, None] * (soft.expected @ costs)
+    rows = np.arange(len(cases))
+    rules = list(program.rules)
+    conditions = from_tests([rule.tests for rule in rules], cases.table)
+    covered = cover(term_bits(conditions.terms, cases.table), conditions.ids, all_rows(len(cases)))
+
+    def classes(deciding: NDArray[np.intp]) -> NDArray[np.intp]:
+        counts = class_counts(deciding, len(rules) + 1, cases.goal, cases.weights)
+        return np.asarray((counts @ costs).argmin(axis=1)[deciding])
+
+    def worth(given: NDArray[np.intp], instead: NDArray[np.intp]) -> float:
+        savings = paid[rows, instead] - paid[rows, given]
+        luck = _LUCKY_ERRORS * soft.noise**3 * np.sqrt(savings**2 @ (1 / cases.repeats.clip(1)))
+        foreseen = (expected[rows, instead] - expected[rows, given]).sum()
+        return float(max(savings.sum() - luck, foreseen - _BORNE_OUT * savings.sum()))
+
+    while len(rules) > pinned:
+        first, second = first_two_matches(covered, len(cases))
+        given = classes(first)
+        worths = [worth(given, classes(np.where(first == at, second, first))) for at in range(pinned, len(rules))]
+        if min(worths) > 0:
+            break
+        weakest = pinned + int(np.argmin(worths))
+        del rules[weakest]
+        covered = np.delete(covered, weakest, axis=0)
+    rules[pinned:] = (replace(rules[at], id=program.rules[at].id) for at in range(pinned, len(rules)))
+    return replace(program, lists=(replace(program.lists[0], rules=tuple(rules)),))
 
 
 def without_idle_parts(program: Program, cases: Cases, spec: Specification) -> Program:

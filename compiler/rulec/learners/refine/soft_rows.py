@@ -82,7 +82,7 @@ def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
     copies = np.bincount(index)
     real = SoftRows(
         table=cases.table.take(index),
-        answers=(trust * labels + (1 - trust) * soft.expected)[index],
+        answers=_standardised(trust * labels + (1 - trust) * soft.expected, cases)[index],
         forecasts=(soft.expected if spec.imitates else (1 - noise) * labels + noise * soft.expected)[index],
         weights=(cases.weights / copies * real_share / cases.weights.sum())[index],
         rows=((cases.repeats if spec.constraints.min_rows is None else cases.rows) / copies)[index],
@@ -91,12 +91,22 @@ def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
     count = min(
         _SYNTHETIC_ROWS, _ROWS_PER_CASE * len(cases), _MOST_CELLS // max(len(cases.table.features), 16 * classes)
     )
-    table, answers, weights = soft.synthetic_rows(count, hard)
-    if classes > 2 and spec.counts_mistakes and not spec.imitates and real_share < 1 and len(cases) <= _FOREST_CASES:
+    has_forest = classes > 2 and spec.counts_mistakes and not spec.imitates and len(cases) <= _FOREST_CASES
+    table, answers, weights = soft.synthetic_rows(count, hard, within_classes=has_forest)
+    if has_forest and real_share < 1:
         answers = _with_forest(answers, table, cases, spec)
     kinds = answers.argmax(axis=1) if hard or classes > 2 else np.zeros(count, np.intp)
-    synthetic = SoftRows(table, answers, answers, weights, np.zeros(count), kinds)
+    synthetic = SoftRows(table, _standardised(answers, cases), answers, weights, np.zeros(count), kinds)
     return real, synthetic.scaled(np.full(count, 1 - real_share))
+
+
+def _standardised(answers: Answers, cases: Cases) -> Answers:
+    """Numbers go by the labels' spread, as prices do. A teacher's own is small where the labels are mostly noise."""
+    if cases.goal.target.classes:
+        return answers
+    mean = np.average(cases.goal.values, weights=cases.weights)
+    spread = np.sqrt(np.average((cases.goal.values - mean) ** 2, weights=cases.weights))
+    return np.asarray((answers - mean) / (spread or 1))
 
 
 def _with_forest(answers: Answers, table: Table, cases: Cases, spec: Specification) -> Answers:
@@ -111,7 +121,7 @@ def _with_forest(answers: Answers, table: Table, cases: Cases, spec: Specificati
 
 def labelled(real: SoftRows, soft: SoftLabels) -> tuple[SoftRows, SoftRows]:
     """The real rows with their own labels, and no synthetic ones."""
-    labels = as_answers(soft.cases.goal)[_copies(soft.cases)]
+    labels = _standardised(as_answers(soft.cases.goal), soft.cases)[_copies(soft.cases)]
     return replace(real, answers=labels, weights=real.weights / real.weights.sum()), real.scaled(np.zeros(len(labels)))
 
 
@@ -138,9 +148,7 @@ class Packing:
         weights = np.append(real.weights, synthetic.weights)
         positive, count = spec.constraints.positive, len(real.weights)
         if positive is None:
-            centred = answers[:, 0] - np.average(answers[:, 0], weights=weights)
-            spread = np.sqrt(np.average(centred**2, weights=weights)) or 1
-            answers = np.column_stack([np.ones(len(weights)), centred / spread])
+            answers = np.column_stack([np.ones(len(weights)), answers])
         events = caught = weights * answers[:, positive or 0]
         if spec.value is not None:
             caught = events * np.nan_to_num(
