@@ -12,13 +12,13 @@ import pandas as pd
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from benchmarks.support import arguments, load, print_table
-from rulec.base.jit import limited_threads
 from rulec.ensembles.forest import train_forest
 from rulec.evaluation.counts import predicted
 from rulec.evaluation.metrics import quality_of
 from rulec.learners.hill_climb.method import learn
 from rulec.learners.hill_climb.options import HillClimbOptions
 from rulec.learners.preparing import prepare_task
+from rulec_runtime.threads import limited_threads
 
 SCORES = {"plain": "rfhc", "cmpr": "rfhc_cmpr"}  # and their prefixes in the published table
 FIGURES = ("accuracy", "rules", "max_length", "antecedents")

@@ -12,12 +12,12 @@ import pandas as pd
 from sklearn.model_selection import ShuffleSplit
 
 from benchmarks.support import arguments, load, print_table
-from rulec.base.jit import limited_threads
 from rulec.evaluation.counts import predicted
 from rulec.evaluation.metrics import quality_of
 from rulec.learners.preparing import prepare_task
 from rulec.learners.stel.method import learn
 from rulec.learners.stel.options import StelOptions
+from rulec_runtime.threads import limited_threads
 
 CODED_AS_NUMBERS = ("austra", "heart", "hepati", "horse", "lymph", "zoo")
 

@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import rulec
 from benchmarks.support import arguments, load, print_table
-from rulec.base.jit import limited_threads
 from rulec.learners.tree.options import AUC_CRITERIA, CRITERIA, ONE_PARAMETER, TWO_PARAMETERS
+from rulec_runtime.threads import limited_threads
 
 PAPER = {"ImbTreeEntropy": 94.7, "ImbTreeAUC": 96.0}  # Table 1, validation accuracy
 FAMILIES = {"ImbTreeEntropy": ["shannon", *ONE_PARAMETER, *TWO_PARAMETERS], "ImbTreeAUC": list(AUC_CRITERIA)[::-1]}

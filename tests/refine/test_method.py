@@ -122,6 +122,14 @@ def test_noise_gets_few_rules():
     assert len(refine(rng.random((400, 4)), rng.random(400) < 0.25).rules) <= 1
 
 
+@pytest.mark.parametrize(
+    "draw", [lambda rng: rng.choice(list("pqrs"), 1500), lambda rng: rng.lognormal(size=1500)], ids=["tied", "number"]
+)
+def test_noise_among_tied_classes_or_in_a_number_gets_no_rule(draw):
+    rng = np.random.default_rng(0)
+    assert refine(rng.random((1500, 6)), draw(rng)).rules == ()
+
+
 def test_threads_and_the_order_of_rows_do_not_change_the_bytes(penguins):
     X, y = penguins
     assert rulec.dumps(refine(X, y, n_jobs=1)) == rulec.dumps(refine(X[::-1], y[::-1], n_jobs=4))

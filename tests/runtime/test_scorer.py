@@ -15,11 +15,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rulec
-from rulec.base.jit import limited_threads
 from rulec_runtime import accelerator, grid, scorer
 from rulec_runtime.batch import evaluate
 from rulec_runtime.interpreter import interpret
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Missing, Program, Range, Rule, RuleList, Sum, Target
+from rulec_runtime.threads import limited_threads
 from tests.samples import CREDIT
 from tests.strategies import programs, with_rows
 

@@ -348,7 +348,14 @@ def test_a_likely_leak_is_named_in_a_warning_and_in_the_file():
 
 @pytest.mark.parametrize(
     ("event", "other", "share"),
-    [("Bad", "Good", 0.55), (1, 0, 0.6), ("not paid", "paid", 0.55), ("fraud", "no fraud", 0.5), ("Good", "Bad", 0.1)],
+    [
+        ("Bad", "Good", 0.55),
+        (1, 0, 0.6),
+        ("not paid", "paid", 0.55),
+        ("fraud", "no fraud", 0.5),
+        ("Good", "Bad", 0.1),
+        (2, 1, 0.4),
+    ],
 )
 def test_the_event_is_the_rare_class_or_else_the_one_so_named(event, other, share):
     labels = as_labels([event] * round(100 * share) + [other] * round(100 - 100 * share))

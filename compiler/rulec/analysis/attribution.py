@@ -205,7 +205,7 @@ def quadrature(count: int) -> tuple[Numbers, Numbers]:
 
 def event_of(program: Structure, given: Any) -> int:
     """The class that is given or recorded, or whose name says so, or that a card flags, or else the rarer one."""
-    from rulec.tables.labels import sounds_like_an_event  # which loads pandas
+    from rulec.tables.labels import named_event  # which loads pandas
 
     classes = program.target.classes
     if given is None:
@@ -214,10 +214,8 @@ def event_of(program: Structure, given: Any) -> int:
         return class_position(program.target, given)
     if len(classes) != 2:
         raise RulecError("name the class that the reasons should explain, with --positive-class (positive_class=)")
-    first, second = map(sounds_like_an_event, classes)
-    is_coded = type(classes[0]) is int and 0 not in classes  # of 1 and 2, either may be the event
-    if first != second and not is_coded:
-        return int(second > first)
+    if (named := named_event(classes)) is not None:
+        return named
     if program.card:
         return class_position(program.target, program.card.flagged)
     usual = attribution_of(program).base

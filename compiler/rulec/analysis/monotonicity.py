@@ -184,11 +184,11 @@ def positive_position(program: Program, given: Any = None) -> int | None:
         return len(sizes) - 1 - sizes[::-1].index(min(sizes))
     if program.combine is None and len(target.classes) == 2:
         return int(target.classes[0] == rules[-1].outcome)
-    if isinstance(program.combine, Sum) and len(target.classes) == 2:
-        from rulec.tables.labels import sounds_like_an_event
+    if isinstance(program.combine, Sum):
+        from rulec.tables.labels import named_event  # which loads pandas
 
-        if (first := sounds_like_an_event(target.classes[0])) != (second := sounds_like_an_event(target.classes[1])):
-            return int(second > first)
+        if (named := named_event(target.classes)) is not None:
+            return named
     raise RulecError("say whose risk is meant, with --positive-class (positive_class)")
 
 

@@ -57,7 +57,7 @@ def contributions_of(program: Structure, data: Any) -> Numbers:
 def _add_trees(tables: tuple[Any, ...], read: Callable[[slice], Values], found: Numbers, rows: slice) -> None:
     cells = found.reshape(len(found), found.shape[1] * found.shape[2])
     nodes = 2 * int(tables[0]["forks"].max()) + 1
-    scratch = (*aligned(5 * nodes * _WIDTH, np.float64)[: 5 * nodes * _WIDTH].reshape(5, -1),)
+    scratch = (*aligned(5 * nodes * _WIDTH, np.float64).reshape(5, -1),)
     sums = aligned(cells.shape[1] * _WIDTH, np.float64)
     for start in range(rows.start, rows.stop, _BLOCK):
         some = slice(start, min(start + _BLOCK, rows.stop))

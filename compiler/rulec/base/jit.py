@@ -11,9 +11,6 @@ from numba.core import event
 from numba.extending import intrinsic
 
 from rulec.base import progress
-from rulec_runtime.threads import in_threads as in_threads
-from rulec_runtime.threads import limited_threads as limited_threads
-from rulec_runtime.threads import thread_count as thread_count
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from rulec.base.jit import in_threads, kernel
+from rulec.base.jit import kernel
 from rulec.tables.labels import Labels
 from rulec.tables.table import Levels, Table
 from rulec_runtime.ir import Feature, Target
+from rulec_runtime.threads import in_threads
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.uint8]

@@ -1,6 +1,7 @@
 """The target column."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -89,14 +90,20 @@ def event_position(labels: Labels) -> int:
     sizes = np.bincount(labels.values, minlength=len(classes))
     if len(classes) > 2:
         sizes = np.where(sizes > 0, sizes, sizes.max() + 1)
-    elif len(classes) == 2 and sizes.min() > _CLEARLY_RARE * sizes.sum():
-        first, second = map(sounds_like_an_event, classes)
-        if first != second:
-            return int(second > first)
+    elif sizes.min() > _CLEARLY_RARE * sizes.sum() and (named := named_event(classes)) is not None:
+        return named
     return len(sizes) - 1 - int(sizes[::-1].argmin())
 
 
-def sounds_like_an_event(label: Label) -> int:
+def named_event(classes: Sequence[Label]) -> int | None:
+    """Of two classes, the position of the one whose name marks it as the event. Of 1 and 2, either may be."""
+    if len(classes) != 2 or (type(classes[0]) is int and not {0, -1}.intersection(classes)):
+        return None
+    first, second = map(_sounds_like_an_event, classes)
+    return None if first == second else int(second > first)
+
+
+def _sounds_like_an_event(label: Label) -> int:
     """1 for "bad" and "not paid", -1 for "good" and "no fraud", and 0 for a name that says neither."""
     words = re.findall(r"-?\d+|[a-z]+", str(label).lower())
     negations = [word for word in words if word in ("no", "not", "non")]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.jit import in_threads
 from rulec.coverage.binning import UNUSED, Binning, Bins, column_bins
 from rulec.coverage.conditions import AMONG, Conditions
 from rulec.coverage.levels import FEW_LEVELS
@@ -22,6 +21,7 @@ from rulec.learners.soft_labels import SoftLabels
 from rulec.learners.task import Task
 from rulec.tables.table import Table
 from rulec_runtime.ir import Kind, Rule, Test
+from rulec_runtime.threads import in_threads
 
 _MOST_FEATURES = 64
 _SCREENING_CASES, _SCREENING_BINS = 4000, 8

@@ -20,7 +20,7 @@ FEWEST_ROWS_TO_TEACH = 30
 _SYNTHETIC_ROWS, _MOST_CELLS = 24_576, 8_000_000
 _ROWS_PER_CASE = 64
 _TEACHER_ROWS = 6000  # the real rows have half of the weight when there are this many, if their labels are all noise
-_IMITATION_ROWS = 15_000  # the same for a model's answers
+_IMITATION_ROWS = 5000  # the same for a model's answers, where a few times as many need no synthetic rows at all
 _FOREST_CASES, _FOREST_TREES = 2000, 100  # a larger table shows its pockets in its own labels
 _MOST_COPIES = 8192
 _FEWEST_WORDS = 8
@@ -70,7 +70,7 @@ def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
     classes, evidence = len(cases.goal.target.classes), cases.repeats.sum()
     hard = spec.imitates and not spec.by_log_loss and classes > 0  # only the model's classes count
     if spec.imitates:
-        real_share, trust = max(evidence / (evidence + _IMITATION_ROWS), 0.25), float(hard)
+        real_share, trust = max(1 / (1 + (_IMITATION_ROWS / evidence) ** 2), 0.25), float(hard)
     else:
         # The rows of a rare class say less about a rate. A budget goes to the sharp peaks, which only labels show.
         is_rated = classes == 2 and not spec.constraints.point

@@ -117,7 +117,7 @@ class Splitter:
         left_is_larger = bool(totals[left, :-1].sum() > totals[right, :-1].sum())
         midpoint = self.options.criterion == "c45"
         test = cut_test(self.table, cut.feature, values[left], values[right], left_is_larger, midpoint)
-        is_derived = any(let.name == test.feature for let in self.task.lets)
+        is_derived = self.task.is_derived(test.feature)
         return with_plain_threshold(test, self._values[cut.column], self.all_rows[cut.column], is_derived)
 
     def children(self, test: Test, rows: Rows, pinned: bool = False) -> tuple[Node, Node]:
