@@ -184,3 +184,32 @@ def test_a_scheduler_that_does_not_answer_is_named(learn, folder, monkeypatch):
         done = learn(folder, "--scheduler", address)
     assert done.status == 2
     assert f"cannot reach a Dask scheduler at {address}" in done.err
+
+
+@pytest.fixture
+def rare(tmp_path):
+    """An event in 2% of the rows, which is nowhere likelier than not."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.integers(0, 20, 4000), "z": random.integers(0, 20, 4000)})
+    frame["y"] = np.where(random.random(4000) < np.where(frame.x > 17, 0.15, 0.005), "a", "b")
+    for number in range(2):
+        frame[number::2].to_csv(tmp_path / f"{number}.csv", index=False)
+    return frame
+
+
+def test_large_files_of_two_classes_are_ranked_by_risk_from_a_sample(learn, rare, tmp_path, monkeypatch):
+    monkeypatch.setattr("rulec.api.training._MOST_BYTES_AS_ONE", 0)
+    monkeypatch.setattr("rulec.learners.merge.scale_out.ROWS_SAMPLED", 900)
+    done = learn(tmp_path, "--jobs", 1, "--holdout", 0, "--effort", 0.1, method="refine")
+    program = rulec.parse(done.out)
+    risky = rare[rare.x > 17]
+    assert program.predict_proba(risky)[:, 0].mean() == pytest.approx((risky.y == "a").mean(), abs=0.005)
+    assert sum(rule.rows for rule in program.lists[0].all_rules) == len(rare)
+    assert 'The event is "a"' in done.err and len(program.notes) == 1
+
+
+@pytest.mark.heavy
+def test_a_cluster_ranks_two_classes_by_risk(learn, rare, tmp_path, cluster):
+    done = learn(tmp_path, "--scheduler", cluster.scheduler.address, "--effort", 0.1, method="refine")
+    risks = rulec.parse(done.out).predict_proba({"x": [0, 19], "z": [5, 5]})[:, 0]
+    assert risks[0] < 0.01 and risks[1] > 0.1

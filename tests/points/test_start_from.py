@@ -180,3 +180,8 @@ def test_a_learned_card_that_rewards_a_blank_is_made_safe(written):
     blank = rulec.predict(again, pd.DataFrame({name: [None] for name in X}))["points"][0]
     assert blank <= rulec.predict(again, X)["points"].mean() and again.lists[0].name == "middle"
     assert (again.rules[-1].id, again.rules[-1].reason) == ("pair", "B1")
+
+
+def test_the_event_of_a_card_cannot_be_turned_round(first, loans):
+    with pytest.raises(rulec.RulecError, match='the earlier card flags "default"'):
+        rulec.learn(*loans, start_from=first, positive_class="repaid")

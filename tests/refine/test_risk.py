@@ -190,7 +190,10 @@ def test_a_ban_on_an_absent_column_and_a_changed_default_are_warned_of(book):
 def test_reasons_are_read_from_a_file(book, tmp_path):
     path = tmp_path / "reasons.csv"
     path.write_text('column,reason\r\ndebt, "High debt, for the income"\r\n', encoding="utf-8-sig")
-    assert refine(*book, max_total_conditions=1, reasons=path).rules[0].reason == "High debt, for the income"
+    assert (
+        refine(*book, max_total_conditions=1, reasons=path).rules[0].reason
+        == "High debt, for the income, or debt is missing"
+    )
     path.write_text("debt,High debt, for the income\n")
     with pytest.raises(rulec.RulecError, match="in quotes if it holds a comma"):
         refine(*book, reasons=path)
@@ -258,4 +261,4 @@ def test_thresholds_split_the_rows_alike_in_single_precision(penguins):
 def test_a_rule_with_no_exception_in_many_rows_does_not_state_certainty():
     X = pd.DataFrame({"x": [0, 1]})
     program = rulec.learn(X, ["good", "bad"], counts=[500_000, 1])
-    assert program.predict_proba(X)[0].tolist() == [0.0001, 0.9999]
+    assert program.predict_proba(X)[0].tolist() == [0.000002, 0.999998]

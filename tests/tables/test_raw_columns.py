@@ -514,3 +514,14 @@ def test_the_rules_spell_a_column_as_the_file_does(tmp_path):
     program = rulec.learn(tmp_path / "t.csv", "bad", method="tree", holdout=0.2, **options)
     assert [feature.name for feature in program.features] == ["Applied", "income", "BUREAU", "Total Debt"]
     assert len(program.predict(table)) == 200
+
+
+@pytest.mark.parametrize("form", ["text categories", "periods", "period categories"])
+def test_dates_may_be_categories_or_periods(form):
+    table = applications(200)
+    born = table["born"].dt.strftime("%d/%m/%Y") if form == "text categories" else table["born"].dt.to_period("D")
+    held = table.assign(born=born if form == "periods" else born.astype("category"))
+    held.loc[0, "born"] = table.loc[0, "born"] = None
+    is_old = table["born"] < table["applied"] - pd.Timedelta(days=15_000)
+    program = rulec.learn(held, is_old, derive={"age": "days(born, applied)"}, method="tree")
+    assert rulec.predict(program, held)["prediction"].tolist() == is_old.tolist()

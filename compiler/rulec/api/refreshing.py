@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -55,7 +55,8 @@ from rulec.tables.weights import Counts, as_evidence, cases_per_row, weights_or_
 from rulec_runtime.batch import evaluate
 from rulec_runtime.cards import card_sum
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Card, Members, Program, Rates, RuleList, Seen, Sum, Target, Vote
+from rulec_runtime.ir import Card, Members, Program, Rates, RuleList, Sum, Target, Vote
+from rulec_runtime.notebook import rate_text
 from rulec_runtime.text import counted, name_text, number_text, share_text, value_text
 
 _CLEAR_DEVIANCE = 6.63  # chi-squared at 99%, with one degree of freedom
@@ -121,9 +122,10 @@ def refresh(
         fresh = with_decision_counts(fresh, data.table, cases)
         for move in _moved_shares(program, fresh, data.table, cases):
             warnings.warn(move, RulecWarning, stacklevel=2)
-    made = [entry for entry in program.made if not entry[0].startswith("refreshed_")]
+    fresh = _with_seen(fresh, data.table)
+    made = [entry for entry in fresh.made if not entry[0].startswith("refreshed_")]
     made += [("refreshed_rows", (data.table.row_count,)), ("refreshed_data", (table_hash(data.table, data.labels),))]
-    return with_measured(replace(fresh, made=tuple(made), seen=_seen(program, data.table)))
+    return with_measured(replace(fresh, made=tuple(made)))
 
 
 def refreshed_text(path: Path, X: Any, y: Any, **options: Any) -> tuple[Program, str]:
@@ -147,7 +149,7 @@ def _with_statistics(program: Program, rows: Rows, rates: Rates) -> Program:
     return program if program.lists[0].average is None else with_averages(program, rows)
 
 
-def _seen(program: Program, table: Table) -> tuple[Seen, ...]:
+def _with_seen(program: Program, table: Table) -> Program:
     """Without a record of a column's categories, scoring warns of every one that no rule names.
 
     A column that has none of the named ones is most likely spelled in another way, so it gets no record.
@@ -155,8 +157,10 @@ def _seen(program: Program, table: Table) -> tuple[Seen, ...]:
     tests = (test for rule in program.rules for test in rule.tests if isinstance(test, Members))
     named = {(test.feature, member) for test in tests for member in test.members}
     known = {seen.feature for seen in program.seen}
-    found = (seen for seen in with_seen_categories(program, table).seen if seen.feature not in known)
-    return (*program.seen, *(seen for seen in found if any((seen.feature, one) in named for one in seen.members)))
+    fresh = with_seen_categories(program, table)
+    found = (seen for seen in fresh.seen if seen.feature not in known)
+    added = (seen for seen in found if any((seen.feature, one) in named for one in seen.members))
+    return replace(fresh, seen=(*program.seen, *added))
 
 
 def _allowing_for_the_search(program: Program, task: Task) -> Program:
@@ -190,7 +194,7 @@ def _with_scale(program: Program, target: Target, positive_class: Any, rows: Row
     """
     assert program.card is not None
     labels = Labels(target, rows.truth.argmax(axis=1))
-    event = event_position(labels) if positive_class is None else class_position(target, positive_class)
+    event = event_position(labels, rows.cases) if positive_class is None else class_position(target, positive_class)
     totals, evidence = _by_total(program, rows, event)
     at = float(round(np.average(totals, weights=evidence.weights)))
     log_odds, slope = _line(totals - at, evidence)
@@ -300,10 +304,13 @@ def _doubts(program: Program, rows: Rows) -> Iterator[str]:
         return
     rule_list = program.lists[0]
     classes = program.target.classes
+    if len(classes) == 2 and (recorded(program, "max_flagged") or recorded(program, "min_precision")):
+        yield from _of_flags(program, rows)
+        return
     listed = zip(rule_list.all_rules, rule_outcomes(program), rows_by_rule(program, rule_list, rows.table), strict=True)
     reached = [(rule, outcome, mask) for rule, outcome, mask in listed if rows.weights[mask].any()]
     rates = [np.average(rows.truth[mask], 0, rows.weights[mask]) for _, _, mask in reached]
-    costs = _costs(program, rows, [(outcome, rate) for (_, outcome, _), rate in zip(reached, rates, strict=True)])
+    costs = _costs(program, rows)
     for (rule, outcome, mask), rate in zip(reached, rates, strict=True):
         opening = f"the rows no longer support {name_text(rule.id)}: it says {value_text(rule.outcome)}, but"
         of_rows = f"its {counted(int(rows.cases @ mask), 'row')}"
@@ -320,7 +327,37 @@ def _doubts(program: Program, rows: Rows) -> Iterator[str]:
             yield f"{opening} {found}"
 
 
-def _costs(program: Program, rows: Rows, rates: list[tuple[Any, Floats]]) -> Floats:
+def _of_flags(program: Program, rows: Rows) -> Iterator[str]:
+    """An operating point has no fixed cut-off. A rule may flag unless one that clears is clearly riskier."""
+    event, rule_list = positive_position(program) or 0, program.lists[0]
+    label = program.target.classes[event]
+    flagging: list[_Rate] = []
+    clearing: list[_Rate] = []
+    for rule, mask in zip(rule_list.all_rules, rows_by_rule(program, rule_list, rows.table), strict=True):
+        if size := float(rows.weights[mask].sum()):
+            rate = _Rate(rule.id, float(rows.weights[mask] @ rows.truth[mask, event]) / size, size)
+            (flagging if rule.outcome == label else clearing).append(rate)
+    for flags in flagging:
+        if riskier := [clears for clears in clearing if clears.is_clearly_above(flags)]:
+            clears = max(riskier, key=lambda rate: rate.share)
+            yield (
+                f"the rows no longer support {name_text(flags.id)}: it flags rows of which {rate_text(flags.share)} "
+                f"are {value_text(label)}, while {name_text(clears.id)} clears rows at {rate_text(clears.share)}"
+            )
+
+
+class _Rate(NamedTuple):
+    id: str
+    share: float
+    size: float
+
+    def is_clearly_above(self, other: "_Rate") -> bool:
+        pooled = (self.share * self.size + other.share * other.size) / (self.size + other.size)
+        variance = pooled * max(1 - pooled, 0) * (1 / self.size + 1 / other.size)
+        return self.share - other.share > math.sqrt(_CLEAR_DEVIANCE * variance)
+
+
+def _costs(program: Program, rows: Rows) -> Floats:
     """The cost of each mistake, by the options that the file was made with."""
     target = program.target
     if not target.classes:
@@ -329,13 +366,6 @@ def _costs(program: Program, rows: Rows, rates: list[tuple[Any, Floats]]) -> Flo
     cutoff = recorded(program, "cutoff")
     costs = weighted_costs(recorded(program, "costs"), recorded(program, "class_weight"), labels, rows.weights)
     assert costs is not None
-    if len(target.classes) == 2 and (recorded(program, "max_flagged") or recorded(program, "min_precision")):
-        # An operating point has no fixed cut-off: a rule should be flagged if it is among the riskiest.
-        positive = positive_position(program)
-        flagged = sum(outcome == positive for outcome, _ in rates)
-        edges = [0.0, *sorted(float(rate[positive]) for _, rate in rates), 1.0]
-        middle = (edges[-flagged - 2] + edges[-flagged - 1]) / 2
-        cutoff = middle if positive else 1 - middle
     return np.array([[0, cutoff], [1 - cutoff, 0]]) if cutoff and len(target.classes) == 2 else costs
 
 

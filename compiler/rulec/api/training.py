@@ -52,7 +52,7 @@ from rulec.tables.frames import refuse_total_row
 from rulec.tables.parts import part_paths
 from rulec.tables.weights import Counts, CountsColumn, warn_if_like_counts, weights_or_counts
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Kind, Label, Program
+from rulec_runtime.ir import Kind, Label, Program, Target
 from rulec_runtime.text import counted, name_text, plain_text, value_text
 from rulec_runtime.threads import limited_threads, thread_count
 
@@ -123,7 +123,7 @@ def train(request: Request) -> Training:
         if held_out and task.times is not None and learning.test is None:
             of_rules += f"\nThe held-out rows are the latest by {name_text(request.columns.split_by or '')}."
         hint = card_hint(program, assessment) if method.name == "refine" and assessment else ""
-        return "\n\n".join(filter(None, [_event_text(event, task), of_method, of_rules, hint]))
+        return "\n\n".join(filter(None, [_event_text(event, task.target), of_method, of_rules, hint]))
 
     return Training(program, summary, learned.files, task, held_out, model, held)
 
@@ -170,21 +170,26 @@ def _is_set(value: Any) -> bool:
     return bool(value) if isinstance(value, bool | tuple | list) else value is not None
 
 
-def _risk_that_fits(request: Request) -> str | None:
-    """Two classes are ranked by risk, where a merged list would often give the common class to all."""
-    path, target = Path(request.X), request.data.target
+def _ranks_risk(request: Request) -> bool:
+    """If there are two classes. A merged list would often give the common one to all."""
     is_default = request.learning.method == DEFAULT_METHOD and request.options.get("objective") is None
-    if not is_default or not isinstance(target, str) or request.source.imitates:
+    return is_default and not request.source.imitates
+
+
+def _risk_that_fits(request: Request) -> str | None:
+    """Larger files are sampled."""
+    path, target = Path(request.X), request.data.target
+    if not _ranks_risk(request) or not isinstance(target, str):
         return None
     if sum(part.stat().st_size for part in part_paths(path)) > _MOST_BYTES_AS_ONE:
         return None
     return "levels of risk" if len(target_in(path, target, request.reading, request.data.task).classes) == 2 else None
 
 
-def _event_text(event: Label | None, task: Task) -> str:
-    if event is None or len(task.target.classes) != 2:
+def _event_text(event: Label | None, target: Target) -> str:
+    if event is None or len(target.classes) != 2:
         return ""
-    other = next(label for label in task.target.classes if label != event)
+    other = next(label for label in target.classes if label != event)
     return f"The event is {value_text(event)}; --positive-class {shlex.quote(plain_text(other))} would turn that round."
 
 
@@ -330,19 +335,21 @@ def _train_on_files(request: Request) -> Training:
         categorical = [name for name, kind in kinds.items() if kind is Kind.CATEGORY]
         columns = replace(columns, categorical=categorical, ignore=[name for name in others if name not in kinds])
     limits, holdout = Limits(learning.max_rules, learning.max_conditions), 0 if learning.test else learning.holdout
+    seed = whole_seed(learning.seed)
     job = MergeJob(
-        columns, request.reading, options, limits, whole_seed(learning.seed), holdout, model, source.imitates
+        columns, request.reading, options, limits, seed, holdout, model, source.imitates, _ranks_risk(request)
     )
     test_paths = [part.absolute() for part in part_paths(Path(learning.test))] if learning.test else []
     with _runner(request.scheduler, learning.jobs, len(paths)) as runner:
         scaled = learn_from_files(runner, paths, job, test_paths)
     held_out, rows = scaled.held_out, int(scaled.learned_from.goal.sum())
-    program = signed(scaled.program, request, rows, files_hash(paths), model.name if model else None)
+    program = signed(scaled.program, request, rows, files_hash(paths), model.name if model else None, scaled.event)
     opening = f"Learned from {counted(rows, 'row')} of {counted(len(paths), 'file')}"
     progress.remark(columns_read_text(opening, program.target, program.features))
     labels, answers = None if data.target is None else held_out.labels, held_out.goal if source.imitates else None
     assessment = assess_counts(program, labels, answers, scaled.learned_from.labels)
-    return Training(program, lambda: held_out_text(program.target, assessment, None, model is not None))
+    of_rules = held_out_text(program.target, assessment, None, model is not None, scaled.event)
+    return Training(program, lambda: "\n\n".join(filter(None, [_event_text(scaled.event, program.target), of_rules])))
 
 
 def _merge_options(method: str, given: Mapping[str, Any]) -> MergeOptions:

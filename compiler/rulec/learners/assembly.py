@@ -13,12 +13,14 @@ from rulec.learners.cases import scaled_weights
 from rulec.learners.task import Task
 from rulec.tables.labels import Labels
 from rulec.tables.table import Table
+from rulec.tables.unseen import MANY_CATEGORIES
 from rulec_runtime.batch import evaluate, rule_masks
 from rulec_runtime.ir import Kind, Outcome, Program, Rates, Rule, RuleList, Seen, Target, Test, Vote, has_probabilities
 
 _EMPTY = "There are no rules, as"
 _MOST_PROBABILITIES = 2_000_000  # at a time
 _PROBABILITY_DIGITS = 4
+_RARE_DIGITS = 6  # at most, so that the rate of a rare event keeps two digits of its own
 _MOST_SEEN = 200  # a longer list of categories would swamp the file
 _SPREAD_DIGITS = 4  # a regression outcome is rounded to this many digits of the target's spread
 
@@ -126,12 +128,13 @@ def with_shares(program: Program, rows: NDArray[Any], shares: NDArray[np.float64
 
 def with_seen_categories(program: Program, table: Table) -> Program:
     """Record the categories of the tested features, so that scoring can tell a new one from one no rule names."""
-    seen = (
-        Seen(feature.name, table.levels[table.position[feature.name]])
-        for feature in program.inputs
-        if feature.kind in (Kind.CATEGORY, Kind.INTEGER)
-    )
-    return replace(program, seen=tuple(entry for entry in seen if 0 < len(entry.members) <= _MOST_SEEN))
+    names = [feature.name for feature in program.inputs if feature.kind in (Kind.CATEGORY, Kind.INTEGER)]
+    levels = {name: table.levels[table.position[name]] for name in names}
+    seen = tuple(Seen(name, levels[name]) for name in names if 0 < len(levels[name]) <= _MOST_SEEN)
+    made = dict(program.made)
+    if many := [name for name in names if len(levels[name]) > _MOST_SEEN]:
+        made[MANY_CATEGORIES] = tuple(dict.fromkeys((*made.get(MANY_CATEGORIES, ()), *many)))
+    return replace(program, seen=seen, made=tuple(made.items()))
 
 
 def laplace(counts: NDArray[Any]) -> NDArray[np.float64]:
@@ -145,6 +148,8 @@ def smoothed(counts: NDArray[Any], target: Target) -> tuple[float, ...]:
 
 def rounded_shares(shares: NDArray[np.float64]) -> tuple[float, ...]:
     unit = 10**_PROBABILITY_DIGITS
+    while len(shares) == 2 and 0 < shares.min() * unit < 10 and unit < 10**_RARE_DIGITS:
+        unit *= 10
     exact = shares * unit
     parts = np.floor(exact + 1e-9)
     # The largest remainders are rounded up, so that the printed shares add up to 1.

@@ -65,7 +65,7 @@ def positive_position(task: Task, given: Any = None) -> int | None:
     """The class that is given or else the event, by the true labels if there are any."""
     if given is not None:
         return class_position(task.target, given)
-    return event_position(task.labels or task.goal) if task.target.classes else None
+    return event_position(task.labels or task.goal, task.cases_per_row) if task.target.classes else None
 
 
 def given_program(given: Any, option: str, task: Task) -> Program:

@@ -131,10 +131,11 @@ def _of_labels(
     options = columns.options
     raw = columns.table(X, categorical)
     counts = case_weights(weights, raw.row_count) if isinstance(weights, Counts) else None
-    raw = declared(raw, options, columns.earlier, columns.pinned, counts)
+    as_read = raw.keys() if options.as_read else ()
+    raw = declared(raw, options, columns.earlier, {*columns.pinned, *as_read}, counts)
     lets = columns.lets(raw.features)
     table = raw.with_derived(lets).without({*_dates_in(raw), *columns.ignored, options.split_by})
-    table = ranked(learnable(table, kept={*columns.kept, *options.derive, *options.special}))
+    table = ranked(learnable(table, kept={*columns.kept, *options.derive, *options.special, *as_read}))
     labels = as_labels(y, task)
     _check_labels(labels, table)
     return Task(table, labels, labels, lets=lets), raw

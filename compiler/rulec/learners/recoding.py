@@ -2,11 +2,11 @@
 
 A derived value is an ordinary number there. A number with codes is two columns: its amounts, with the codes blanked,
 and a category that says which code a row has. Tests translate both ways, and never become more on the way back.
+A value to catch that is no column to learn from is a banned column there.
 """
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields, replace
 from os import PathLike
 from typing import Any, NamedTuple
@@ -20,6 +20,8 @@ from rulec.ensembles.teacher import Teacher
 from rulec.language.parser import as_program, parse
 from rulec.language.printer import dumps
 from rulec.learners.assembly import finished
+from rulec.learners.constraints import positive_position
+from rulec.learners.reasons import with_true_reasons
 from rulec.learners.task import Learned, Task
 from rulec.tables.header import loosely
 from rulec.tables.order import ranked
@@ -57,7 +59,10 @@ def learn_from_raw(
     given = {known.name: getattr(options, known.name) for known in fields(options) if known.init}
     changed = {name: value for name, value in recoding.options(given).items() if value is not given[name]}
     learned = learn(recoding.task, replace(options, **changed) if changed else options)
-    program = _for_raw_table(finished(recoding.program(learned.program, learned.place_blanks), task), task)
+    program = finished(recoding.program(learned.program, learned.place_blanks), task)
+    if program.combine is None and not reads_codes:
+        program = _worded(program, task, given)
+    program = _for_raw_table(program, task)
     files = dict(learned.files)
     if task.raw_features or any(feature.special for feature in task.features):  # these are rules too
         files = {path: dumps(_for_raw_table(recoding.program(parse(text)), task)) for path, text in files.items()}
@@ -66,6 +71,16 @@ def learn_from_raw(
         return learned.describe(None if held_out is None else recoding.table(held_out)) if learned.describe else ""
 
     return Learned(program, recoding.teacher(learned.ensemble), files, describe)
+
+
+def _worded(program: Program, task: Task, options: Mapping[str, Any]) -> Program:
+    options = options.get("part_options", options)
+    phrases = {} if options.get("reasons") is None else read_phrases(options["reasons"])
+    earlier = [
+        rule for name in _GIVEN_RULES if options.get(name) is not None for rule in as_program(options[name]).rules
+    ]
+    event = positive_position(task, options.get("positive_class")) if len(task.target.classes) == 2 else None
+    return with_true_reasons(program, task, phrases, earlier, event)
 
 
 def _for_raw_table(program: Program, task: Task) -> Program:
@@ -85,17 +100,22 @@ class Recoding:
         self._coded = {feature.name: feature for feature in raw.table.features if feature.special}
         self._code_columns = {name: _free_name(f"{name} code", raw.table) for name in self._coded if blanked}
         self._given: dict[Tests, Tests] = {}
-        self._phrases: Mapping[str, str] = {}
+        is_value_apart = raw.value is not None and raw.value_name not in raw.table.position
+        self._value_column = _free_name("value caught", raw.table) if is_value_apart else None
         table = self.table(raw.table) if blanked or reads_codes else self._without_codes(raw.table)
         model = raw.model
         if model and (self._code_columns or table.levels != raw.table.levels):
             model = Recoded.of(model, table, self._as_raw)
         plain = replace(raw, table=table, model=model, raw_features=None, untested=None)
-        self.task = replace(plain, lets=(), worked_out=(*raw.worked_out, *(let.name for let in raw.lets)))
+        worked_out = (*raw.worked_out, *(let.name for let in raw.lets))
+        self.task = replace(plain, lets=(), worked_out=worked_out, value_name=self._value_column or raw.value_name)
 
     def table(self, raw: Table) -> Table:
         """Any rows that have the columns of the raw task."""
         table = ranked(raw if raw is self._raw.table else raw.select(list(self._raw.table)))
+        if self._value_column:  # the search needs it beside each row, although no rule or teacher may read it
+            value = self._raw.value if raw is self._raw.table else np.zeros(raw.row_count)
+            table = table.beside(Table((Feature(self._value_column, Kind.NUMBER),), np.array([value]), ((),)))
         if not self._code_columns:
             return table
         coded = [table.position[name] for name in self._coded]
@@ -141,9 +161,8 @@ class Recoding:
             options["ban"] = self._banned(column_names(options["ban"]))
         if self._raw.lets and any(options.get(name) for name in (*_DIRECTIONS, *_SHAPES)):
             options |= _derived_directions(self._raw, options)
-        if self._code_columns and options.get("reasons") is not None:
-            with suppress(RulecError):  # the method says what is wrong with them
-                self._phrases = read_phrases(options["reasons"])
+        if self._value_column:
+            options["ban"] = (*options["ban"], self._value_column)
         return options
 
     def _banned(self, names: Sequence[str]) -> tuple[str, ...]:
@@ -201,6 +220,8 @@ class Recoding:
 
     def program(self, plain: Program, place_blanks: Callable[[Program, Task], Program] | None = None) -> Program:
         """What the method learned, in the terms of the raw task's table."""
+        if self._value_column:
+            plain = replace(plain, features=self._raw.table.features)
         if self._reads_codes or not self._coded:
             return plain
         owner = {column: name for name, column in self._code_columns.items()}
@@ -209,7 +230,7 @@ class Recoding:
             if rule.tests in self._given:
                 return replace(rule, tests=self._given[rule.tests])
             tests = _by_feature(rule.tests, self._raw_tests, lambda test: owner.get(test.feature, test.feature))
-            return replace(rule, tests=tests, reason=self._reason(rule, tests)) if tests else None
+            return replace(rule, tests=tests) if tests else None
 
         seen = tuple(seen for seen in plain.seen if seen.feature not in owner)
         program = replace(_with_rules(plain, raw), features=self._raw.table.features, seen=seen)
@@ -234,22 +255,6 @@ class Recoding:
         if codes and name in self._code_columns:  # "or missing" was then meant for the codes
             missing &= bool(self._raw.table.has_missing[self._raw.table.position[name]])
         return _tests_of(self._coded[name], _Values(values.amounts if has_amounts else None, codes, missing))
-
-    def _reason(self, rule: Rule, tests: Tests) -> str | None:
-        """A column's phrase speaks of an amount, so the codes that pass are named beside it, or in its place."""
-        phrases = rule.reason.split("; ") if rule.reason else []
-        for test in tests:
-            if test.feature not in self._coded or isinstance(test, Missing) or getattr(test, "negated", False):
-                continue
-            passing = test.or_codes if isinstance(test, Range) else test.members
-            codes = [code for code in self._coded[test.feature].special if code.value in passing]
-            words = [code.reason or f"{test.feature} has the code {number_text(code.value)}" for code in codes]
-            phrase = self._phrases.get(test.feature, "")
-            if isinstance(test, Range):
-                phrases = [", or ".join([old, *dict.fromkeys(words)]) if old == phrase else old for old in phrases]
-            elif self._phrases or (len(tests) == 1 and all(code.reason for code in codes)):
-                phrases = [*(old for old in phrases if old != phrase), ", or ".join(dict.fromkeys(words))]
-        return "; ".join(dict.fromkeys(phrases)) or None
 
 
 def _is_declared(feature: Feature) -> bool:

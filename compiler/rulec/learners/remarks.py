@@ -1,6 +1,7 @@
 """What is said of learned rules, whatever the method: their event, likely leaks, and decisions that have moved."""
 
 import warnings
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +18,9 @@ from rulec.tables.unseen import NEVER_MISSING
 from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Label, Program
-from rulec_runtime.text import value_text
+from rulec_runtime.text import share_text, value_text
 
+NOTHING_FLAGGED = "No row is flagged"
 _NOTABLE_MOVE = 0.01  # of the rows; for a rare decision, a fifth of its share
 
 
@@ -31,13 +33,28 @@ def event_of(program: Program, task: Task, options: Any) -> Label | None:
     return task.target.classes[positive_position(task, options.positive_class) or 0]
 
 
-def with_remarks(program: Program, task: Task) -> Program:
-    """With notes of likely leaks, and a record of the tested values that no row lacked, for scoring to look out for."""
+def idle_notes(program: Program, event: int) -> tuple[str, ...]:
+    """What to say of a list that ranks by risk, if none of its rules gives the event."""
+    rules, label = program.lists[0].all_rules, program.target.classes[event]
+    if not program.rules or any(rule.outcome == label for rule in rules):
+        return ()
+    highest = max((rule.probabilities or ())[event] for rule in rules)
+    return (
+        f"{NOTHING_FLAGGED} as {value_text(label)}: the highest rate of a rule is {share_text(highest, '.1%')}. "
+        "To flag the riskiest rows, give a budget such as --max-flagged 0.05.",
+    )
+
+
+def with_remarks(program: Program, task: Task, blanks: Container[str] = ()) -> Program:
+    """With notes of likely leaks, and a record of the tested values that no row lacked, for scoring to look out for.
+
+    If the task has only a sample, `blanks` names the columns that lack a value in any row.
+    """
     table, tested = task.table, [feature.name for feature in program.tested]
     leaks = [note for name in tested if task.labels and (note := likely_leak(table, name, task.labels))]
     for note in leaks:
         warnings.warn(note, RulecWarning, stacklevel=3)
-    complete = tuple(name for name in tested if not table.has_missing[table.position[name]])
+    complete = tuple(name for name in tested if not (name in blanks or table.has_missing[table.position[name]]))
     made = (*program.made, (NEVER_MISSING, complete)) if complete else program.made
     return replace(program, notes=(*program.notes, *leaks), made=made)
 

@@ -59,6 +59,9 @@ def with_rules(program: Program, changed: Callable[[int, Rule], Rule]) -> Progra
 
 def with_share(shares: NDArray[np.float64], position: int, share: float) -> tuple[float, ...]:
     """Rounded shares, of which one is set. It is rounded alone, so that shares that were in order stay so."""
-    others, share = np.delete(shares, position) + 1e-12, rounded_shares(np.array([share, 1 - share]))[0]
-    rest = list(rounded_shares(others / others.sum() * (1 - share)))
+    share, left, *_ = rounded_shares(np.pad([share, 1 - share], (0, len(shares) - 2)))
+    if len(shares) == 2:
+        return (left, share) if position else (share, left)
+    others = np.delete(shares, position) + 1e-12
+    rest = rounded_shares(others / others.sum() * (1 - share))
     return (*rest[:position], share, *rest[position:])

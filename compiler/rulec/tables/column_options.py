@@ -35,6 +35,7 @@ class ColumnOptions:
     split_by: str | None = option(None, "Hold out the latest rows by this column of dates or numbers.")
     value: Any = option(None, "Catch the most of this column's total, such as the amount of fraud.", typed_as=str)
     finds_codes: bool = True
+    as_read: bool = False  # nothing is inferred of any column, as when older tree decisions were made
 
     def __post_init__(self) -> None:
         special = self.special

@@ -32,6 +32,7 @@ _DOUBTFUL_CENTURY = seconds_of("2050-01-01") or 0  # strptime reads 50 to 68 as 
 _TEXTS_TRIED = 100
 _SOME_DAY = '"2025-01-01"'
 _BIRTH = re.compile(r"birth|born|dob", re.IGNORECASE)
+_START = re.compile(r"open|start|creat|admi|issue|since|first|sign", re.IGNORECASE)
 
 
 def date_feature(column: TextColumn, given: str | None) -> Feature:
@@ -123,7 +124,7 @@ def warn_of_dates(left_out: Mapping[str, Kind | None], used: Sequence[str], is_f
 
 
 def _suggested_formula(dates: Sequence[str], used: Sequence[str]) -> tuple[str, str]:
-    start = next(filter(_BIRTH.search, dates), dates[0])
+    start = next(filter(_BIRTH.search, dates), None) or next(filter(_START.search, dates), dates[0])
     end = next((name for name in (*used, *dates) if name != start and not _BIRTH.search(name)), None)
     if _BIRTH.search(start):
         return "age", f"years({name_text(start)}, {name_text(end) if end else _SOME_DAY})"

@@ -14,7 +14,7 @@ from rulec.tables.cells import TOTAL, are_sums, coded, coded_series, without_lev
 from rulec.tables.dates import are_dates, date_feature, date_pattern, read_dates, warn_of_dates
 from rulec.tables.inference import TextColumn, text_kind
 from rulec.tables.labels import Labels, labels_for
-from rulec.tables.spelling import LARGEST_EXACT
+from rulec.tables.spelling import LARGEST_EXACT, is_date
 from rulec.tables.table import Table
 from rulec.tables.units import refuse_fractions
 from rulec_runtime.columns import Coded, factorized, read_column, require_one_index
@@ -26,8 +26,8 @@ from rulec_runtime.values import absent_columns
 
 # As pandas' infer_dtype names them.
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "empty")
-_DATES = ("datetime64", "datetime", "date")
-_TIMES = ("time", "timedelta64", "timedelta", "period")
+_DATES = ("datetime64", "datetime", "date", "period")
+_TIMES = ("time", "timedelta64", "timedelta")
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -85,8 +85,11 @@ def as_table(data: Any, categorical: Collection[str] = (), dates: Mapping[str, s
     for name in categorical:
         if name not in frame.columns:
             raise RulecError(f"there is no column {name!r}{suggestion(name, frame.columns)}")
-    columns = {name: _coded_if_text(frame[name]) for name in frame.columns}
     patterns = dates or {}
+    columns = {
+        name: _as_dates(frame[name], patterns[name]) if name in patterns else frame[name] for name in frame.columns
+    }
+    columns = {name: _coded_if_text(column) for name, column in columns.items()}
     spelled = {name: _as_text(columns[name]) for name in columns if patterns.get(name)}
     spelled = {name: cells for name, cells in spelled.items() if are_dates(cells.levels, patterns[name])}
     columns |= spelled
@@ -100,6 +103,20 @@ def as_table(data: Any, categorical: Collection[str] = (), dates: Mapping[str, s
     features |= each_column(used, lambda name: _date_feature(name, columns[name], patterns[name]))
     columns |= {name: _with_dates_read(features[name], columns[name], None) for name in used}
     return table_of(columns, [features[name] for name in features if name not in left_out], len(frame))
+
+
+def _as_dates(column: Any, pattern: str | None) -> Any:
+    """Dates that pandas holds as categories, or as periods, which stand for their starts. Any other is as given."""
+    if not isinstance(column, pd.Series):
+        return column
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        categories = column.dtype.categories
+        texts = _as_text(categories.to_series()).levels
+        if isinstance(categories, pd.PeriodIndex) or are_dates(texts, pattern) or any(map(is_date, texts)):
+            column = column.astype(object)
+    if pd.api.types.infer_dtype(column, skipna=True) == "period":
+        return pd.Series(pd.PeriodIndex(column).to_timestamp(), column.index)
+    return column
 
 
 def _date_feature(name: str, column: "pd.Series[Any] | Coded", date_format: str | None) -> Feature:
@@ -124,9 +141,12 @@ def declared_table(data: Any, features: Sequence[Feature], date_format: str | No
 
 def _with_dates_read(feature: Feature, column: Any, date_format: str | None) -> Any:
     """Text is read as it would be in a file."""
-    if not feature.kind.is_date or not (cells := _as_text(column)).levels:
+    if not feature.kind.is_date:
         return column
     recorded = feature.format or CellFormat()
+    column = _as_dates(column, date_format or recorded.date)
+    if not (cells := _as_text(column)).levels:
+        return column
     text = TextColumn("", feature.name, without_levels(cells, recorded.missing), np.arange(len(cells)))
     return read_dates(text, date_pattern(text, date_format or recorded.date))
 

@@ -84,10 +84,13 @@ def labels_for(target: Target, column: Any) -> Labels:
     return Labels(target, (_positions(target, distinct) if target.classes else _numbers(distinct, target.name))[codes])
 
 
-def event_position(labels: Labels) -> int:
-    """The class whose probability is the risk: the rarest or, where neither of two is clearly so, the one so named."""
+def event_position(labels: Labels, cases: NDArray[np.float64] | None = None) -> int:
+    """The class whose probability is the risk: the rarest or, where neither of two is clearly so, the one so named.
+
+    In a grouped table, each row stands for its `cases`.
+    """
     classes = labels.target.classes
-    sizes = np.bincount(labels.values, minlength=len(classes))
+    sizes = np.bincount(labels.values, cases, len(classes))
     if len(classes) > 2:
         sizes = np.where(sizes > 0, sizes, sizes.max() + 1)
     elif sizes.min() > _CLEARLY_RARE * sizes.sum() and (named := named_event(classes)) is not None:

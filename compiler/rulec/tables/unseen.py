@@ -16,6 +16,9 @@ from rulec_runtime.text import counted, value_text
 NEVER_MISSING = "never_missing"
 """The name under which a file records the tested values that every row had."""
 
+MANY_CATEGORIES = "many_categories"
+"""And the one for the columns that had too many categories to list, so that a new one cannot be told."""
+
 _EXAMPLES = 3
 _VALUES_KEPT = 1000  # per column, so that a column of ids does not fill the memory
 
@@ -27,6 +30,7 @@ class UnseenCategories:
         self._known = _known_categories(program)
         self._lookalikes = {name: _by_loose_spelling(known) for name, known in self._known.items()}
         self._recorded = {seen.feature for seen in program.seen}
+        self._unlisted = dict(program.made).get(MANY_CATEGORIES, ())
         self._rows: Counter[str] = Counter()
         self._values: dict[str, Counter[Label]] = {name: Counter() for name in self._known}
         complete = dict(program.made).get(NEVER_MISSING, ())
@@ -41,7 +45,7 @@ class UnseenCategories:
             position, values = table.position[name], self._values[name]
             counts = np.bincount(table.codes(position) + 1, minlength=len(table.levels[position]) + 1)[1:]
             for level, count in zip(table.levels[position], counts.tolist(), strict=True):
-                if count and level not in known:
+                if count and level not in known and (name not in self._unlisted or self._lookalike(name, level)):
                     self._rows[name] += count
                     if level in values or len(values) < _VALUES_KEPT or self._lookalike(name, level):
                         values[level] += count

@@ -1,5 +1,6 @@
 """Learning from many files. Each is a part that is read where its steps run; only rules and counts leave it."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,25 +32,32 @@ from rulec.learners.merge.parts import joined, learn_part, part_learner
 from rulec.learners.merge.runners import Runner
 from rulec.learners.merge.survey import Columns, Survey, classes_as_text, shared_features, survey_file, working_on
 from rulec.learners.recoding import Recoding
+from rulec.learners.remarks import NOTHING_FLAGGED, event_of, idle_notes, with_remarks
+from rulec.learners.risk_order import with_rules
 from rulec.learners.task import Task
 from rulec.tables.files import read_declared
 from rulec.tables.labels import Labels
 from rulec.tables.reading import Reading
 from rulec.tables.table import Table, stacked
+from rulec.tables.weights import Counts as CaseCounts
 from rulec_runtime.batch import evaluate
 from rulec_runtime.errors import RulecError, RulecWarning
-from rulec_runtime.ir import Feature, Program, Rates, Target
+from rulec_runtime.ir import Feature, Label, Program, Rates, Target
 from rulec_runtime.text import counted, value_text
 from rulec_runtime.threads import limited_threads
 
 ROWS_KEPT = 50_000  # of the average part, in memory, to count on while merging
+ROWS_SAMPLED, _CELLS_SAMPLED = 1_000_000, 20_000_000  # of each class, to rank by risk
 _WARNINGS_SHOWN = 10
 _LEVELS_SENT = 2_000  # more than a program records
 
 
 @dataclass(frozen=True)
 class MergeJob:
-    """With `imitate`, the rules aim at the predictions of `model`."""
+    """With `imitate`, the rules aim at the predictions of `model`.
+
+    With `ranks_risk`, two classes are learned from a sample of the parts, as a merged list has no levels of risk.
+    """
 
     columns: Columns
     reading: Reading
@@ -59,6 +67,7 @@ class MergeJob:
     holdout: float = 0.0
     model: Teacher | None = None
     imitate: bool = False
+    ranks_risk: bool = False
 
     def __post_init__(self) -> None:
         require_between("the seed", self.seed, 0, 2**32 - 1)
@@ -85,6 +94,7 @@ class Scaled:
     program: Program
     learned_from: RuleCounts
     held_out: RuleCounts
+    event: Label | None = None
 
 
 def learn_from_files(runner: Runner, paths: Sequence[Path], job: MergeJob, test_paths: Sequence[Path] = ()) -> Scaled:
@@ -95,24 +105,103 @@ def learn_from_files(runner: Runner, paths: Sequence[Path], job: MergeJob, test_
     with progress.stage(f"reading {counted(len(paths), 'file')}"):
         surveys = _surveyed(runner, paths, job)
         features, target = _declarations(runner, surveys, job)
-    with progress.stage(f"learning on {counted(len(surveys), 'part')} and merging"):
-        share = min(1.0, ROWS_KEPT * len(surveys) / (sum(survey.rows for survey in surveys) * (1 - job.holdout)))
-        learned = [runner.submit(_learn_file, survey.path, job, features, target, share) for survey in surveys]
-        sets, parts = ([runner.submit(itemgetter(half), both) for both in learned] for half in (0, 1))
-        (program,) = runner.gather([joined(runner, sets, parts, job.options, target, job.limits)])
-        program = _recoding(_outline(surveys, features, target)).program(program)
+    event, is_whole = None, False
+    if job.ranks_risk and len(target.classes) == 2:
+        program, event, is_whole = _from_a_sample(runner, surveys, job, features, target)
+    else:
+        program = _merged(runner, surveys, job, features, target)
     with progress.stage("counting the rows of each rule"):
         tallies = [runner.submit(_tally_file, survey.path, job, program) for survey in surveys]
         tests = [runner.submit(_tally_file, path, replace(job, holdout=0), program) for path in test_paths]
         learned_from, held_out, categories = zip(*runner.gather(tallies), strict=True)
         held_out += tuple(tally for tally, _, _ in runner.gather(tests))
     total = reduce(add, learned_from)
+    if not is_whole:
+        program = _with_totals(program, total, job, event)
+    return Scaled(with_seen_categories(program, stacked(categories)), total, reduce(add, held_out), event)
+
+
+def _merged(
+    runner: Runner, surveys: Sequence[Survey], job: MergeJob, features: tuple[Feature, ...], target: Target
+) -> Program:
+    classes = [len(survey.target.classes) for survey in surveys if survey.target]
+    if 2 * classes.count(1) > len(classes) and not job.imitate:
+        message = "most files have only one class, and so teach nothing of how the classes differ; shuffle the rows"
+        warnings.warn(message, RulecWarning, stacklevel=2)
+    with progress.stage(f"learning on {counted(len(surveys), 'part')} and merging"):
+        share = min(1.0, ROWS_KEPT * len(surveys) / (sum(survey.rows for survey in surveys) * (1 - job.holdout)))
+        learned = [runner.submit(_learn_file, survey.path, job, features, target, share) for survey in surveys]
+        sets, parts = ([runner.submit(itemgetter(half), both) for both in learned] for half in (0, 1))
+        (program,) = runner.gather([joined(runner, sets, parts, job.options, target, job.limits)])
+    return _recoding(_outline(surveys, features, target)).program(program)
+
+
+def _from_a_sample(
+    runner: Runner, surveys: Sequence[Survey], job: MergeJob, features: tuple[Feature, ...], target: Target
+) -> tuple[Program, Label | None, bool]:
+    """The list, its event, and whether the sample had every row. A rare class is kept whole, as far as it fits."""
+    room = min(ROWS_SAMPLED, _CELLS_SAMPLED // len(features))
+    rows = sum(survey.rows for survey in surveys)
+    blanks = {sketch.feature.name for survey in surveys for sketch in survey.columns if sketch.has_missing}
+    with progress.stage(f"learning from a sample of {counted(len(surveys), 'file')}"):
+        quotas = (math.ceil(room * max(survey.rows / rows, 1 / len(surveys))) for survey in surveys)
+        samples = [
+            runner.submit(_sample_file, survey.path, job, features, target, quota)
+            for survey, quota in zip(surveys, quotas, strict=True)
+        ]
+        ((program, event, is_whole, messages),) = runner.gather([runner.submit(_learn_samples, samples, job, blanks)])
+    for message in messages:
+        warnings.warn(message, RulecWarning, stacklevel=2)
+    return program, event, is_whole
+
+
+def _sample_file(path: Path, job: MergeJob, features: Sequence[Feature], target: Target, quota: int) -> Task:
+    """At most `quota` rows of each class, which count for all of its rows that are not held out."""
+    with working_on(path), limited_threads(1):
+        task = _read_task(path, job, features, target)
+    left = np.flatnonzero(~task.held_out_rows(job.holdout))
+    left = np.random.default_rng(job.seed).permutation(left)
+    counts = np.zeros(task.table.row_count)
+    for label in range(len(target.classes)):
+        rows = left[task.goal.values[left] == label]
+        counts[rows[:quota]] = np.bincount(np.arange(len(rows)) % quota)
+    return replace(task, weights=counts).take(counts > 0)
+
+
+def _learn_samples(
+    samples: Sequence[Task], job: MergeJob, blanks: set[str]
+) -> tuple[Program, Label | None, bool, list[str]]:
+    """`blanks` are the columns in which some file lacks a value. Last comes what to warn of."""
+    table = stacked([sample.table for sample in samples])
+    labels = Labels(samples[0].target, np.concatenate([sample.goal.values for sample in samples]))
+    counts = np.concatenate([sample.weights for sample in samples])
+    is_whole = bool(counts.max() == 1)
+    task = replace(
+        samples[0],
+        table=table.with_levels(job.model.levels) if job.model else table,
+        goal=labels,
+        labels=labels,
+        weights=None if is_whole else counts.view(CaseCounts),
+        max_rules=job.limits.max_rules,
+    )
+    method, options = part_learner(job.options)
+    with warnings.catch_warnings(record=True, action="always", category=RulecWarning) as held:
+        program = with_remarks(method.learn(task, options).program, task, blanks)
+    messages = [str(warning.message) for warning in held if warning.category is RulecWarning]
+    return program, event_of(program, task, options), is_whole, messages
+
+
+def _with_totals(program: Program, total: RuleCounts, job: MergeJob, event: Label | None) -> Program:
+    """With the statistics of all the rows. A list that ranks by risk also takes its classes from them."""
     rates = Rates.MODEL if total.expected.any() else Rates.LABELS
     shares = mean_shares(total.expected) if rates is Rates.MODEL else laplace(total.labels)
     program = with_shares(replace(program, rates=rates), total.goal.sum(axis=1), shares)
-    program = with_note_if_empty(program, job.imitate, np.count_nonzero(total.goal.sum(axis=0)) == 1)
-    program = with_seen_categories(program, stacked(categories))
-    return Scaled(program, total, reduce(add, held_out))
+    if event is not None:
+        classes = program.target.classes
+        program = with_rules(program, lambda at, rule: replace(rule, outcome=classes[shares[at].argmax()]))
+        notes = (note for note in program.notes if not note.startswith(NOTHING_FLAGGED))
+        program = replace(program, notes=(*idle_notes(program, classes.index(event)), *notes))
+    return with_note_if_empty(program, job.imitate, np.count_nonzero(total.goal.sum(axis=0)) == 1)
 
 
 def _surveyed(runner: Runner, paths: Sequence[Path], job: MergeJob) -> list[Survey]:
@@ -184,9 +273,6 @@ def _shared_target(runner: Runner, surveys: Sequence[Survey], job: MergeJob) -> 
         raise RulecError(
             f"target {name!r} has only one class, {value_text(classes[0])}; there is nothing to tell apart"
         )
-    if 2 * sum(len(labels) == 1 for labels in found) > len(found) and not job.imitate:
-        message = "most files have only one class, and so teach nothing of how the classes differ; shuffle the rows"
-        warnings.warn(message, RulecWarning, stacklevel=2)
     return Target(name, classes)
 
 

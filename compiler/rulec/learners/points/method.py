@@ -27,7 +27,7 @@ from rulec.learners.task import Learned, Task
 from rulec_runtime.cards import card_sum
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Card, Program, Rates, Rule, RuleList
-from rulec_runtime.text import counted, name_text
+from rulec_runtime.text import counted, name_text, value_text
 
 _MOST_CONDITIONS = 100
 _ROOM_TO_GROW = 4  # conditions, beyond those of the card to start from
@@ -61,8 +61,17 @@ def _demands(task: Task, options: PointsOptions) -> tuple[Constraints, Given]:
         raise RulecError(f"odds, at_points and points_to_double need two classes, but target {name!r} is a number")
     constraints = resolve(task, options)
     given = Given.of(task, options, constraints)
-    if given.scale and given.scale.flagged is not None and options.positive_class is None:
-        constraints = replace(constraints, positive=classes.index(given.scale.flagged))
+    if not given.scale or given.scale.flagged is None:
+        return constraints, given
+    earlier = classes.index(given.scale.flagged)
+    if options.positive_class is None:
+        return replace(constraints, positive=earlier), given
+    has_reasons = any(rule.reason for rule_list in given.pinned for rule in rule_list.all_rules)
+    if constraints.positive != earlier and (given.start or has_reasons):
+        raise RulecError(
+            f"the earlier card flags {value_text(classes[earlier])}, so what it says would not hold for the event "
+            f"{value_text(classes[1 - earlier])}; leave out --positive-class, or learn a new card without that file"
+        )
     return constraints, given
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from rulec.base.names import class_position, suggestion
 from rulec.coverage.readable import roundest_bound
 from rulec.learners.constraints import Constraints, given_program
+from rulec.learners.reasons import phrase_for, phrase_keys
 from rulec.learners.refine.options import RefineOptions
 from rulec.learners.risk_order import with_rules
 from rulec.learners.task import Task
@@ -132,16 +133,19 @@ class GivenRules:
 def with_reasons(program: Program, reasons: Mapping[str, str], pinned: int) -> Program:
     """A learned rule that has no reason gets those of the columns that it tests."""
     names = [feature.name for feature in program.features]
+    keys = {key for name in names for key in phrase_keys(name)}
     # The first line of a file may be a header.
-    if unknown := [key for at, key in enumerate(reasons) if key not in names and (at or key.lower() not in _HEADERS)]:
+    if unknown := [key for at, key in enumerate(reasons) if key not in keys and (at or key.lower() not in _HEADERS)]:
         listed = ", ".join(f"{key!r}{suggestion(key, names)}" for key in unknown)
         warnings.warn(f"these reasons are for no column that the rules could test: {listed}", RulecWarning, 2)
-    tested = dict.fromkeys(test.feature for rule in program.rules[pinned:] if not rule.reason for test in rule.tests)
-    if reasons and (unphrased := [repr(name) for name in tested if name not in reasons]):
+    worded = {f"{name} code" for name in names}  # the columns that hold a number's codes, which have their own words
+    tests = (test for rule in program.rules[pinned:] if not rule.reason for test in rule.tests)
+    lacking = dict.fromkeys(test.feature for test in tests if not phrase_for(test, reasons))
+    if reasons and (unphrased := [repr(name) for name in lacking if name not in worded]):
         warnings.warn(f"the reasons give no phrase for {', '.join(unphrased)}, which rules test", RulecWarning, 2)
 
     def explained(at: int, rule: Rule) -> Rule:
-        phrases = dict.fromkeys(reasons[test.feature] for test in rule.tests if test.feature in reasons)
+        phrases = dict.fromkeys(filter(None, (phrase_for(test, reasons) for test in rule.tests)))
         return replace(rule, reason="; ".join(phrases)) if phrases and at >= pinned and not rule.reason else rule
 
     return with_rules(program, explained)
