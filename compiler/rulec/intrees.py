@@ -21,13 +21,14 @@ from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.assembly import finished, vote_program
 from rulec.learners.preparing import RawColumns, prepare_task, whole_seed
 from rulec.learners.stel import extracting, interactions
+from rulec.learners.stel.codes import with_codes_named, without_codes
 from rulec.learners.stel.options import Extraction, Interactions, Ordering, Pruning, Selection, require_levels
 from rulec.learners.stel.ordering import ordered_list
 from rulec.learners.stel.pruning import pruned
 from rulec.learners.stel.selecting import selected
 from rulec.learners.task import Task
 from rulec.tables.column_options import ColumnOptions
-from rulec.tables.frames import labelled_rows
+from rulec.tables.frames import declared_table, labelled_rows
 from rulec.tables.labels import as_labels
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
@@ -49,7 +50,7 @@ __all__ = [
 
 Rules = RuleSet | Program | pd.DataFrame
 
-_NO_CODES = RawColumns(ColumnOptions(finds_codes=False))  # a rule set takes every number for an amount
+_NO_CODES = RawColumns(ColumnOptions(finds_codes=False))  # a rule set has plain numbers
 
 
 def extract_conditions(
@@ -218,6 +219,8 @@ def discretize(y: Any, levels: int = 3) -> "pd.Series[Any]":
 
 
 def _matched(rules: Rules, X: Any, y: Any, keep_predictions: bool = True) -> tuple[RuleSet, Meter, Task]:
+    if isinstance(rules, Program) and (coded := [feature for feature in rules.inputs if feature.special]):
+        rules = without_codes(rules, declared_table(X, coded))
     rule_set = rule_sets.compacted(as_rule_set(rules, rule_sets.declared_by(X)))
     labels = rule_sets.labels_like(rule_set, y)
     rule_set = rule_sets.aimed(rule_set if keep_predictions else replace(rule_set, outcomes=None), labels.target)
@@ -227,6 +230,7 @@ def _matched(rules: Rules, X: Any, y: Any, keep_predictions: bool = True) -> tup
 
 
 def _finished(program: Program, rules: RuleSet, task: Task, y: Any) -> Program:
-    """Declare all the rule set's features, and record the cuts of a target that `discretize` made."""
-    program = with_measured(finished(replace(program, features=rules.features), task))
+    """Declare all the rule set's features and their codes, and record the cuts of a target that `discretize` made."""
+    program = with_codes_named(replace(program, features=rules.features), task.table)
+    program = with_measured(finished(program, task))
     return with_cuts(program, getattr(y, "attrs", {}).get("cuts", ()))

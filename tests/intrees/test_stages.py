@@ -231,3 +231,33 @@ def test_a_rule_set_shows_its_text_as_text():
 def test_mistakes_are_named(call, message):
     with pytest.raises(RulecError, match=message):
         call()
+
+
+def test_a_special_code_is_no_amount():
+    X = pd.DataFrame({"bureau": [*[-9] * 100, *range(300, 800)]})
+    y = np.where((X["bureau"] < 0) | (X["bureau"] > 700), "good", "bad")
+    conditions = intrees.extract_conditions(X, y, max_trees=5).to_frame()
+    assert "-9 <= bureau <= -9" in conditions["condition"].tolist()
+    program = rulec.parse(rulec.dumps(intrees.build_stel(conditions, X, y)))
+    assert program.features[0].codes == (-9,)
+    assert (program.predict(X) == y).all()
+    assert (intrees.build_stel(program, X, y).predict(X) == y).all()
+
+
+@pytest.mark.parametrize(
+    ("plain", "named"),
+    [
+        ("bureau <= 500", "(bureau <= 500 or in {-9})"),
+        ("-9 < bureau <= 500", "bureau <= 500"),
+        ("bureau <= 0", "bureau in {-9}"),
+        ("bureau > 0", "bureau not in {-9}"),
+        ("(bureau > 500 or missing)", "(bureau > 500 or missing)"),
+    ],
+)
+def test_a_written_condition_keeps_its_rows_and_names_its_codes(plain, named):
+    X = pd.DataFrame({"bureau": [*[-9] * 100, *range(300, 800), None]})
+    y = ["bad", "good"] * 300 + ["bad"]
+    vote = intrees.build_vote(written(plain), X, y)
+    assert f"if {named} then" in rulec.dumps(vote)
+    assert vote.rules[0].rows == rulec.measure(written(plain), X, y)["rows"][0] == rulec.measure(vote, X, y)["rows"][0]
+    assert intrees.measure_rules(vote, X, y).to_frame()["frequency"].sum() == pytest.approx(vote.rules[0].rows / 601)

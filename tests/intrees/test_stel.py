@@ -109,3 +109,17 @@ def test_with_nothing_to_split_on_only_the_default_is_left():
 def test_bad_options_are_refused(penguins, options, message):
     with pytest.raises(RulecError, match=message):
         rulec.learn(*penguins, method="stel", **options)
+
+
+@pytest.mark.parametrize(("method", "options"), [("stel", {"max_rules": 1}), ("te2rules", {})])
+def test_a_blank_is_not_taken_for_safe(method, options):
+    X = pd.DataFrame({"debt": np.arange(200) % 100})
+    y = np.where((X["debt"] > 69) | (X["debt"] % 10 == 0), "bad", "good")
+    program = rulec.learn(X, y, method=method, **options)
+    assert program.predict(pd.DataFrame({"debt": [np.nan]})).tolist() == ["bad"]
+
+
+def test_levels_are_refreshed_on_the_rows_that_they_were_learned_from(penguins):
+    rows = penguins[0].dropna(subset="body_mass_g")
+    program = rulec.learn(rows, "body_mass_g", method="stel", discretize=3, max_rules=3, max_trees=5)
+    assert [rule.rows for rule in rulec.refresh(program, rows).rules] == [rule.rows for rule in program.rules]

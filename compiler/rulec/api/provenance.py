@@ -17,6 +17,7 @@ from rulec.api.rows import has_target, is_path, read_rows, weights_column
 from rulec.base import progress
 from rulec.base.options import column_names
 from rulec.base.version import VERSION
+from rulec.evaluation.levels import in_classes_of
 from rulec.language.limits import MAX_TEXT
 from rulec.language.parser import as_program, parse
 from rulec.language.printer import dumps, fingerprint
@@ -187,7 +188,10 @@ def learned_from(
         return None
     times = table.values[table.position[split_by]] if split_by in table else None
     task = Task(table, labels, labels, weights=weights, seed=recorded(program, "seed") or 0, times=times)
-    return task if task_hash(task.hold_out(share)[0]) == recorded(program, "data") else None
+    if task_hash(task.hold_out(share)[0]) != recorded(program, "data"):
+        return None
+    classes = in_classes_of(program, labels)
+    return replace(task, goal=classes, labels=classes)
 
 
 def recorded_weights(program: Program, X: Any, reading: Reading, given: Any = None) -> Any:
@@ -256,6 +260,8 @@ def _recorded_options(start: Program, given: Mapping[str, Any], method: str, lif
     """The method's own. Bans and directions are added to; a new direction for a column replaces its old one."""
     known = {option.name for option in fields(find_method(method).options)}
     left_out = {*given, *_FILES, *(_DECISION if _DECISION & set(given) else ())}
+    if recorded(start, "method") == "te2rules":  # there it was the former name of rule_precision
+        left_out.add("min_precision")
     options = {name: recorded(start, name) for name, _ in start.made if name in known - left_out}
     directed = {column for name in DIRECTIONS for column in column_names(given.get(name))}
     for name in known.intersection(("ban", *DIRECTIONS)):

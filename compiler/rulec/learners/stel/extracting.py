@@ -11,15 +11,21 @@ from rulec.coverage.readable import readable
 from rulec.ensembles.ensemble import LEAF, Ensemble
 from rulec.evaluation.measures import Meter
 from rulec.evaluation.rule_sets import RuleSet, merged
+from rulec.learners.stel.codes import codes_apart
 from rulec.learners.stel.options import Extraction
 from rulec.learners.task import Task
 from rulec.tables.labels import Labels
 from rulec_runtime.ir import Link
 
 
-def extract_conditions(task: Task, options: Extraction) -> RuleSet:
+def path_conditions(task: Task, options: Extraction) -> RuleSet:
     """One condition per leaf, or per node at the depth limit."""
     return merged(_paths(task, options)[0])
+
+
+def extract_conditions(task: Task, options: Extraction) -> RuleSet:
+    """As a stage of its own, on a table whose special codes are among its numbers."""
+    return _for_raw_table(path_conditions(task, options), task)
 
 
 def extract_rules(task: Task, options: Extraction) -> RuleSet:
@@ -34,7 +40,12 @@ def extract_rules(task: Task, options: Extraction) -> RuleSet:
     measured = meter.measure(rules.conditions.ids)
     predicts, of_leaf = leaf_predictions(ensemble, nodes)
     outcomes = np.where(predicts, of_leaf, measured.outcome)
-    return merged(replace(rules, outcomes=outcomes)[predicts | (measured.rows > 0)])
+    return _for_raw_table(merged(replace(rules, outcomes=outcomes)[predicts | (measured.rows > 0)]), task)
+
+
+def _for_raw_table(rules: RuleSet, task: Task) -> RuleSet:
+    """The conditions of the user's trees take codes as those trees do."""
+    return rules if task.trees else codes_apart(rules, task.table)
 
 
 def leaf_predictions(ensemble: Ensemble, nodes: NDArray[np.int32]) -> tuple[NDArray[np.bool_], NDArray[Any]]:

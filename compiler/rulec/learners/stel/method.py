@@ -7,7 +7,8 @@ from rulec.evaluation.levels import as_levels, equal_frequency_cuts, with_cuts
 from rulec.evaluation.measures import Meter, measured
 from rulec.evaluation.rule_sets import RuleSet
 from rulec.evaluation.splits import held_out_rows
-from rulec.learners.stel.extracting import extract_conditions
+from rulec.learners.blanks import place_blanks
+from rulec.learners.stel.extracting import path_conditions
 from rulec.learners.stel.options import StelOptions
 from rulec.learners.stel.ordering import ordered_list
 from rulec.learners.stel.pruning import pruned
@@ -24,12 +25,14 @@ def learn(task: Task, options: StelOptions) -> Learned:
     # The validation rows must be new to the trees. Thresholds are still fitted to all the rows.
     ensemble = (task if held is None else task.take(~held)).ensemble
     with progress.stage("extracting conditions"):
-        conditions = extract_conditions(replace(task, model=ensemble), options)
+        conditions = path_conditions(replace(task, model=ensemble), options)
     if cuts:
         task = replace(task, goal=as_levels(task.goal, cuts))
     validation = task.take(held) if held is not None and held.any() else None
     program = _summarised(conditions, task, validation, options)
-    return Learned(with_cuts(program, cuts), ensemble)
+    if cuts:
+        return Learned(with_cuts(program, cuts), ensemble)
+    return Learned(place_blanks(program, task), ensemble, place_blanks=place_blanks)
 
 
 def _summarised(rules: RuleSet, task: Task, validation: Task | None, options: StelOptions) -> Program:

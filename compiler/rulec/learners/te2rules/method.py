@@ -8,6 +8,7 @@ from rulec.coverage.to_tests import to_tests
 from rulec.evaluation.fidelity import fidelity_text, measure_fidelity
 from rulec.language.printer import dumps
 from rulec.learners.assembly import first_match_program
+from rulec.learners.blanks import place_blanks
 from rulec.learners.task import Learned, Task
 from rulec.learners.te2rules.mining import Aim, mine
 from rulec.learners.te2rules.options import Te2RulesOptions
@@ -22,9 +23,9 @@ def learn(task: Task, options: Te2RulesOptions) -> Learned:
     mined = mine(task, options, keep_pool=options.save_pool is not None)
     tests = to_tests(mined.chosen.conditions, task.table.features, task.table.levels)
     program = first_match_program(task, tests, [*mined.chosen.outcomes, mined.aim.default])
-    program = replace(program, notes=mined.notes)
+    program = replace(place_blanks(program, task), notes=mined.notes)
     files = {} if options.save_pool is None else {Path(options.save_pool): dumps(pool_program(task, mined))}
-    return Learned(program, task.ensemble, files, partial(_describe, task, mined.aim, program))
+    return Learned(program, task.ensemble, files, partial(_describe, task, mined.aim, program), place_blanks)
 
 
 def _describe(task: Task, aim: Aim, program: Program, held_out: Table | None) -> str:
