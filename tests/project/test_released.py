@@ -46,6 +46,17 @@ def test_cuts_in_a_note_still_give_the_levels(penguins):
     assert rulec.evaluate(program, rows).accuracy == pytest.approx(281 / 342)
 
 
+def test_decisions_replay_on_codes_ids_and_weights_as_they_were_read(cli, tmp_path):
+    decided, table, saved = rulec.load(RELEASED / "decided.rules"), RELEASED / "decided.csv", tmp_path / "again.json"
+    X = pd.read_csv(table, keep_default_na=False)
+    y, weights = X.pop("y"), X.pop("w")
+    session = rulec.TreeSession.load(RELEASED / "decisions-2.json", X, y, sample_weight=weights)
+    assert (session.notes, session.program.lists) == ((), decided.lists)
+    session.save(saved)
+    assert cli("grow", table, "--weights", "w", "--terminal", "--decisions", saved, "-o", tmp_path / "t").status == 0
+    assert rulec.load(tmp_path / "t").lists == decided.lists
+
+
 def test_a_pickled_program_opens(penguins):
     program, loaded = pickle.loads((RELEASED / "program.pickle").read_bytes()), rulec.load(RELEASED / "levels.rules")
     assert program == loaded
@@ -75,3 +86,12 @@ def test_a_program_pickles_as_its_text():
     assert rulec.dumps(program).encode() in pickled
     assert b"elements" not in pickled
     assert pickle.loads(pickled) == program
+
+
+def test_the_rule_precision_of_a_stored_te2rules_list_is_no_operating_point():
+    earlier = rulec.parse(
+        'rules 2\nfeature x number\ntarget y class "a", "b"\nlist main\n  r1: if x > 79 then "a"\n  default: else "b"\n'
+        'made method "te2rules"\nmade min_precision 0.99\n'
+    )
+    rows = pd.DataFrame({"x": range(100), "y": ["b"] * 80 + ["a", "a", "a", "b"] * 5})
+    assert "min_precision" not in dict(rulec.learn(rows, start_from=earlier, effort=0.1).made)

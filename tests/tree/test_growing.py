@@ -77,10 +77,21 @@ def test_missing_values_go_where_they_fit(gaps):
     assert len(program.rules) == 1 + (gaps == "own")
 
 
-def test_an_unseen_category_joins_the_larger_child():
-    X, y = {"colour": ["red"] * 10 + ["blue"] * 30}, [1] * 10 + [0] * 30
-    for labels in (y, [1 - own for own in y]):
-        assert tree(X, labels).predict({"colour": ["mauve"]}).tolist() == labels[-1:]
+def test_among_several_classes_an_unseen_category_joins_the_larger_child():
+    X = {"colour": ["red"] * 10 + ["green"] * 8 + ["blue"] * 30}
+    for first, second, largest in ("abc", "cba"):
+        y = [first] * 10 + [second] * 8 + [largest] * 30
+        assert tree(X, y).predict({"colour": ["mauve"]}).tolist() == [largest]
+
+
+def test_of_two_classes_a_blank_or_a_new_category_gets_the_mildest_leaf_that_is_no_safer_than_average():
+    X = pd.DataFrame({"debt": [9] * 10 + [1] * 90, "home": ["own"] * 80 + ["rent"] * 20})
+    y = ["bad"] * 10 + ["good"] * 84 + ["bad"] * 6
+    program = tree(X, y, overfit="none")
+    odd = pd.DataFrame({"debt": [None, None, 1, 1, 1], "home": [None, "own", None, "boat", "rent"]})
+    assert program.predict_proba(odd)[:, 0] == pytest.approx(7 / 22, abs=1e-4)
+    assert "missing" not in " ".join(conditions(program))
+    assert rulec.TreeSession(X, y, overfit="none").program.lists == program.lists
 
 
 def test_ordered_categories_keep_their_order():
@@ -88,7 +99,7 @@ def test_ordered_categories_keep_their_order():
     assert errors(tree({"size": sizes}, y, max_depth=1), {"size": sizes}, y) == 0
     typed = tree({"size": pd.Categorical(sizes, ["S", "M", "L"], ordered=True)}, y, max_depth=1)
     declared = tree({"size": sizes}, y, max_depth=1, ordered=["size=XS,S,M,L"])
-    assert conditions(typed) == conditions(declared) == ['size not in {"L"}']
+    assert conditions(typed) == conditions(declared) == ['size in {"L"}']
 
 
 def test_counts_act_as_repeated_rows(untidy):

@@ -319,7 +319,7 @@ def test_a_file_of_version_1_still_gives_its_tree(penguins):
     ("change", "message"),
     [
         ({"format": "other"}, "not a file of tree decisions"),
-        ({"version": 3}, "has version 3; this rulec reads up to 2"),
+        ({"version": 4}, "has version 4; this rulec reads up to 3"),
         ({"classes": ["a", "b"]}, "is for the classes"),
         ({"steps": [{"node": 1}]}, "is damaged"),
         ({"steps": [{"node": [], "rows": 1, "split": 3, "by": "own"}]}, "is damaged"),

@@ -19,8 +19,9 @@ from rulec_runtime.ir import Target
 from rulec_runtime.text import plain_text
 
 FORMAT = "rulec tree decisions"
-VERSION = 2
-COLUMN_OPTIONS = ("derive", "special", "ordered")
+VERSION = 3
+_OLDER_VERSION = 2
+COLUMN_OPTIONS = ("derive", "special", "ordered", "as_read")
 """They shape the columns that the steps test, so a file keeps them among its `rows`."""
 
 CHOICE, OWN, FINISH, AUTOMATIC = "choice", "own", "finish", "automatic"
@@ -98,6 +99,7 @@ class Decisions:
     """`earlier` is what undoing goes back to, the latest last.
 
     `rows` are the options that chose the rows and columns. `flags` are the others that `rulec grow` was given.
+    A file that `is_older` than version 3 keeps its way of reading columns and weights, and its choice of a default.
     """
 
     target: Target
@@ -106,11 +108,12 @@ class Decisions:
     earlier: tuple[Checkpoint, ...] = ()
     rows: Mapping[str, Any] = field(default_factory=dict)
     flags: Mapping[str, Any] = field(default_factory=dict)
+    is_older: bool = False
 
     def text(self) -> str:
         content = {
             "format": FORMAT,
-            "version": VERSION,
+            "version": _OLDER_VERSION if self.is_older else VERSION,
             "target": self.target.name,
             "classes": self.target.classes,
             "rows": self.rows,
@@ -150,7 +153,9 @@ def read_decisions(path: Path) -> Decisions:
         if ordered := content["options"].get("ordered"):  # it was once an option of the tree
             rows["ordered"] = ordered
         flags = {name: value for name, value in content.get("flags", {}).items() if name != "ordered"}
-        return Decisions(target, *state(content), earlier, rows, flags)
+        if is_older := content["version"] <= _OLDER_VERSION:
+            rows["as_read"] = True
+        return Decisions(target, *state(content), earlier, rows, flags, is_older)
     except RulecError as error:
         raise RulecError(f"{path} is damaged: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):

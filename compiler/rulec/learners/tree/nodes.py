@@ -16,7 +16,7 @@ ROOT = 1
 class Node:
     """`test` leads to the node from its parent. `counts` are its rows per class, and `weights` their case weights.
 
-    `size` is the evidence in the node: its rows, of which one that weighs more than 1 counts as its weight.
+    `size` is the evidence in the node: its effective number of rows.
     Pruning leaves a `pinned` node in the tree.
     """
 

@@ -1,6 +1,6 @@
 """From a tree to rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from rulec.analysis.boxes import Box, Grid, intersection
 from rulec.language.limits import MAX_LIST_RULES
 from rulec.learners.assembly import with_counts
+from rulec.learners.blanks import by_other_levels
+from rulec.learners.constraints import positive_position
 from rulec.learners.task import Task
 from rulec.learners.tree.nodes import ROOT, Tree
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import Program, Rule, RuleList, Test
+from rulec_runtime.ir import Members, Program, Rule, RuleList, Test
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ def leaf_rules(tree: Tree, task: Task) -> list[Leaf]:
     ]
 
 
-def listed_leaves(tree: Tree, task: Task) -> list[Leaf]:
+def listed_leaves(tree: Tree, task: Task, is_cautious: bool = True) -> list[Leaf]:
     """The leaves in the order of the program, which ends with the default.
 
-    That is the largest leaf of the class that leads at the root, the best guess for a row that fits no path.
+    A row that fits no path gets the default. Its best guess is the largest leaf of the class that leads at the root.
     """
     leaves = leaf_rules(tree, task)
     if len(leaves) > MAX_LIST_RULES + 1:
@@ -51,8 +53,31 @@ def listed_leaves(tree: Tree, task: Task) -> list[Leaf]:
             f"the tree has {len(leaves):,} leaves, but a list holds at most {MAX_LIST_RULES:,} rules; "
             "lower max_depth, raise min_samples_leaf or set max_rules"
         )
+    if is_cautious and len(task.target.classes) == 2:
+        return _cautiously_listed(leaves, tree, task)
     claims = tree.nodes[ROOT].weights * tree.favour
     default = max(leaves, key=lambda leaf: (claims[leaf.outcome], leaf.outcome, tree.nodes[leaf.number].size))
+    return [*(leaf for leaf in leaves if leaf is not default), default]
+
+
+def _cautiously_listed(leaves: list[Leaf], tree: Tree, task: Task) -> list[Leaf]:
+    """A blank or a new category fares no better than the average row.
+
+    The default is the mildest leaf that is no safer than that, and the safer leaves name their categories.
+    """
+    event = positive_position(task)
+
+    def risk(number: int) -> float:
+        weights = tree.nodes[number].weights
+        return float(weights[event] / weights.sum())
+
+    def named(test: Test) -> Test:
+        return (isinstance(test, Members) and test.negated and by_other_levels(test, task.table)) or test
+
+    safe = {leaf.number for leaf in leaves if risk(leaf.number) < risk(ROOT) * (1 - 1e-9)}
+    others = (leaf for leaf in leaves if leaf.number not in safe)
+    default = min(others, key=lambda leaf: (risk(leaf.number), -tree.nodes[leaf.number].size))
+    leaves = [replace(leaf, tests=tuple(map(named, leaf.tests))) if leaf.number in safe else leaf for leaf in leaves]
     return [*(leaf for leaf in leaves if leaf is not default), default]
 
 

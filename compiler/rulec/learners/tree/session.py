@@ -78,8 +78,7 @@ class Session:
     @property
     def decisions(self) -> Decisions:
         """What `save` writes."""
-        state = self._task.target, self._settings, tuple(self._steps), tuple(self._earlier)
-        return Decisions(*state, self._opened.rows, self._opened.flags)
+        return replace(self._opened, settings=self._settings, steps=tuple(self._steps), earlier=tuple(self._earlier))
 
     @property
     def can_undo(self) -> bool:
@@ -196,7 +195,7 @@ class Session:
     def _adopt(self, settings: Settings) -> None:
         self._settings = settings = settings.resolved(self._task.target)
         task = replace(self._task, max_rules=settings.max_rules, max_conditions=settings.max_conditions)
-        self._splitter = Splitter(task, settings.tree)
+        self._splitter = Splitter(task, settings.tree, self._opened.is_older)
 
     def _restore(self, settings: Settings, steps: Sequence[Decision]) -> None:
         if settings != self._settings:

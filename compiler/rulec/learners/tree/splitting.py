@@ -45,13 +45,17 @@ class Cut:
 
 
 class Splitter:
-    """A task made ready for the search. Rows that weigh nothing are left out, as if they were not there."""
+    """A task made ready for the search. Rows that weigh nothing are left out, as if they were not there.
 
-    def __init__(self, task: Task, options: TreeOptions) -> None:
+    In a tree that `is_older`, from decisions before version 3, a row that weighs more than 1 counts as its weight.
+    """
+
+    def __init__(self, task: Task, options: TreeOptions, is_older: bool = False) -> None:
         if task.weights is not None and not task.weights.all():
             task = task.take(task.weights > 0)
         self.task = task
         self.options = options
+        self.is_older = is_older
         self.table = task.table
         self.costs = None if options.costs is None else cost_matrix(options.costs, task.target)
         ones = np.ones(len(task.target.classes))
@@ -60,9 +64,12 @@ class Splitter:
         self.favour = ones if options.class_thresholds == "equal" else self.class_weights
         self.max_depth = min(options.max_depth or math.inf, task.max_conditions or math.inf)
         self._are_counts = isinstance(task.weights, Counts)
-        weights = np.empty(0) if task.weights is None else as_evidence(task.table.row_count, task.weights).copy()
+        weights = np.empty(0)
+        if task.weights is not None:
+            weights = np.array(task.weights if is_older else as_evidence(task.table.row_count, task.weights))
+        heavy_rows_repeat = self._are_counts or (is_older and options.min_samples_leaf is None)
         classes = task.goal.values.astype(np.uint32)
-        self._cases = NodeRows(classes, weights, self.class_weights, self._are_counts)
+        self._cases = NodeRows(classes, weights, self.class_weights, heavy_rows_repeat)
         self._values, self._is_ordered, self._features = search_columns(self.table)
         self.all_rows = sorted_rows(self.table, self._values)
         self.root = self._node(None, self.all_rows[0])
@@ -145,7 +152,8 @@ class Splitter:
         by_class = np.bincount(classes, weights, len(counts)).astype(np.float64)
         if self._are_counts:
             return Node(test, by_class.astype(np.int64), by_class, float(by_class.sum()), pinned)
-        return Node(test, counts, by_class, effective_rows(len(rows), weights), pinned)
+        size = float(np.maximum(weights, 1).sum()) if self.is_older else effective_rows(len(rows), weights)
+        return Node(test, counts, by_class, size, pinned)
 
     def _criterion(self, node: Node, others: Sequence[Node]) -> Criterion:
         if self.options.criterion not in AUC_CRITERIA:

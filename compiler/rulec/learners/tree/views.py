@@ -106,7 +106,7 @@ class TreeView:
 
 def view(tree: Tree, splitter: Splitter, held_out: HeldOut | None, waiting: Collection[int] = ()) -> TreeView:
     task = splitter.task
-    leaves = listed_leaves(tree, task)
+    leaves = listed_leaves(tree, task, is_cautious=not splitter.is_older)
     program = with_measured(finished(tree_program(tree, leaves, task), task))
     training = _figures(program, np.array([leaf.counts for leaf in leaves]), splitter.costs)
     unseen = held_out and _figures(program, rule_counts(program, *held_out), splitter.costs)
