@@ -70,6 +70,7 @@ def test_files_that_differ_are_reconciled(learn, folder, everything):
     kinds = {feature.name: feature.kind for feature in program.features}
     assert kinds == {"x": Kind.NUMBER, "late": Kind.NUMBER, "code": Kind.CATEGORY, "shop": Kind.CATEGORY}
     assert program.target.classes == ("no", "rare", "yes")
+    assert "x" in dict(program.made)["never_missing"]
     assert (program.predict(everything) == everything.y).mean() > 0.99
     learned_from = sum(rule.rows for rule in program.lists[0].all_rules)
     assert learned_from == pytest.approx(0.8 * len(everything), abs=3)

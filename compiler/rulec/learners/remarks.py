@@ -54,9 +54,13 @@ def with_remarks(program: Program, task: Task, blanks: Container[str] = ()) -> P
     leaks = [note for name in tested if task.labels and (note := likely_leak(table, name, task.labels))]
     for note in leaks:
         warnings.warn(note, RulecWarning, stacklevel=3)
-    complete = tuple(name for name in tested if not (name in blanks or table.has_missing[table.position[name]]))
-    made = (*program.made, (NEVER_MISSING, complete)) if complete else program.made
-    return replace(program, notes=(*program.notes, *leaks), made=made)
+    lacking = {name for name in tested if name in blanks or table.has_missing[table.position[name]]}
+    return with_never_missing(replace(program, notes=(*program.notes, *leaks)), lacking)
+
+
+def with_never_missing(program: Program, blanks: Container[str]) -> Program:
+    complete = tuple(feature.name for feature in program.tested if feature.name not in blanks)
+    return replace(program, made=(*program.made, (NEVER_MISSING, complete))) if complete else program
 
 
 def with_decisions(program: Program, earlier: Program, task: Task) -> Program:

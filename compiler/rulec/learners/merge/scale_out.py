@@ -32,7 +32,7 @@ from rulec.learners.merge.parts import joined, learn_part, part_learner
 from rulec.learners.merge.runners import Runner
 from rulec.learners.merge.survey import Columns, Survey, classes_as_text, shared_features, survey_file, working_on
 from rulec.learners.recoding import Recoding
-from rulec.learners.remarks import NOTHING_FLAGGED, event_of, idle_notes, with_remarks
+from rulec.learners.remarks import NOTHING_FLAGGED, event_of, idle_notes, with_never_missing, with_remarks
 from rulec.learners.risk_order import with_rules
 from rulec.learners.task import Task
 from rulec.tables.files import read_declared
@@ -133,7 +133,8 @@ def _merged(
         learned = [runner.submit(_learn_file, survey.path, job, features, target, share) for survey in surveys]
         sets, parts = ([runner.submit(itemgetter(half), both) for both in learned] for half in (0, 1))
         (program,) = runner.gather([joined(runner, sets, parts, job.options, target, job.limits)])
-    return _recoding(_outline(surveys, features, target)).program(program)
+    program = _recoding(_outline(surveys, features, target)).program(program)
+    return with_never_missing(program, _with_blanks(surveys))
 
 
 def _from_a_sample(
@@ -142,7 +143,7 @@ def _from_a_sample(
     """The list, its event, and whether the sample had every row. A rare class is kept whole, as far as it fits."""
     room = min(ROWS_SAMPLED, _CELLS_SAMPLED // len(features))
     rows = sum(survey.rows for survey in surveys)
-    blanks = {sketch.feature.name for survey in surveys for sketch in survey.columns if sketch.has_missing}
+    blanks = _with_blanks(surveys)
     with progress.stage(f"learning from a sample of {counted(len(surveys), 'file')}"):
         quotas = (math.ceil(room * max(survey.rows / rows, 1 / len(surveys))) for survey in surveys)
         samples = [
@@ -252,9 +253,13 @@ def _recoding(task: Task) -> Recoding:
     return Recoding(task, reads_codes=False, blanked=True)
 
 
+def _with_blanks(surveys: Sequence[Survey]) -> set[str]:
+    return {sketch.feature.name for survey in surveys for sketch in survey.columns if sketch.has_missing}
+
+
 def _outline(surveys: Sequence[Survey], features: tuple[Feature, ...], target: Target) -> Task:
     """A task of one row, which says whether some file has a blank in a column with codes."""
-    blanks = {sketch.feature.name for survey in surveys for sketch in survey.columns if sketch.has_missing}
+    blanks = _with_blanks(surveys)
     values = np.array([[0.0 if feature.special and feature.name not in blanks else np.nan] for feature in features])
     return Task(Table(features, values, ((),) * len(features)), Labels(target, np.zeros(1, np.int64)))
 
