@@ -62,7 +62,8 @@ def find_mismatches(program: Program, rows: Sequence[Row], expected: Outputs, fo
             continue  # some languages have a field for it whatever the rules
         if name not in expected:
             raise CodeFailed(f"the code gives {name}, which these rules do not have")
-        is_share, ulps = name.startswith("probability"), allowed[name]
+        is_share = name.startswith("probability")
+        ulps = allowed[name]
         for index, (wanted, value) in enumerate(zip(expected[name], values, strict=True)):
             if wanted != value and not (ulps and _close(wanted, value, is_share, ulps)):
                 mismatches.setdefault(index, Mismatch(rows[index], output, wanted, value))
@@ -76,7 +77,8 @@ def contribution_mismatches(job: Job, found: Outputs) -> list[Mismatch]:
         return []
     from rulec.analysis.shapley import contributions_of  # which loads numba
 
-    program, rows = job.program, job.rows[:: job.stride]
+    program = job.program
+    rows = job.rows[:: job.stride]
     attribution = attribution_of(program)
     ranking = ranking_of(program, job.code.reasons, job.code.positive_class)
     wanted = contributions_of(program, _columns(program, rows))

@@ -15,15 +15,11 @@ import pandas as pd
 
 from rulec.verification.exchange import program_path
 from rulec.verification.jobs import EngineAbsent
-from rulec.verification.sql_engine import SqlEngine
+from rulec.verification.sql_engine import TYPES, SqlEngine
 from rulec.verification.stopping import SideThread, stopped_by
 from rulec_runtime.ir import Feature, Kind
 
-_DUCKDB_TYPES = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
-_DUCKDB_TYPES |= {Kind.DATE: "DATE", Kind.TIMESTAMP: "TIMESTAMP"}
-_ZETASQL_TYPES = (
-    _DUCKDB_TYPES | {Kind.BOOLEAN: "BOOL"} | dict.fromkeys([Kind.CATEGORY, Kind.DATE, Kind.TIMESTAMP], "STRING")
-)
+_ZETASQL_TYPES = TYPES | {Kind.BOOLEAN: "BOOL"} | dict.fromkeys([Kind.CATEGORY, Kind.DATE, Kind.TIMESTAMP], "STRING")
 _TO_ZETASQL = {Kind.NUMBER: float, Kind.INTEGER: float, Kind.BOOLEAN: bool}
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 _SPARK_SETTINGS = {
@@ -44,9 +40,7 @@ class SqliteEngine(SqlEngine):
     target = "sqlite"
     version = f"SQLite {sqlite3.sqlite_version}"
     errors = sqlite3.Error
-
-    def __init__(self) -> None:
-        self.types = _DUCKDB_TYPES | {Kind.CATEGORY: "TEXT COLLATE NOCASE"}
+    types = TYPES | {Kind.CATEGORY: "TEXT COLLATE NOCASE"}
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
         with closing(sqlite3.connect(":memory:")) as connection, stopped_by(connection.interrupt):
@@ -60,9 +54,7 @@ class DuckdbEngine(SqlEngine):
     target = "duckdb"
     version = f"DuckDB {duckdb.__version__}"
     errors = duckdb.Error
-
-    def __init__(self) -> None:
-        self.types = _DUCKDB_TYPES | {Kind.CATEGORY: "VARCHAR COLLATE NOCASE"}
+    types = TYPES | {Kind.CATEGORY: "VARCHAR COLLATE NOCASE"}
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
         with duckdb.connect(config=_OFFLINE) as connection, stopped_by(connection.interrupt):
@@ -125,7 +117,9 @@ class SparkEngine(SqlEngine):
         from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
 
-        self.session, self.version, self.errors = session, f"Spark {session.version}", (PySparkException, Py4JError)
+        self.session = session
+        self.version = f"Spark {session.version}"
+        self.errors = (PySparkException, Py4JError)
         self._is_borrowed = is_borrowed
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
@@ -182,12 +176,13 @@ def _spark_context(folder: str) -> Any:
 
 def _register(connection: duckdb.DuckDBPyConnection, columns: Sequence[Feature], rows: list[list[Any]]) -> str:
     """Make the rows known to DuckDB, and give the query that reads them. A data frame alone would turn NaN to NULL."""
-    frame, selected = {}, []
+    frame = {}
+    selected = []
     for place, column in enumerate(columns):
         values = [row[place] for row in rows]
         is_number = column.kind in (Kind.NUMBER, Kind.INTEGER)
         frame[f"value{place}"] = pd.Series(values, dtype=float if is_number else object)
-        selected.append(f"value{place}::{_DUCKDB_TYPES[column.kind]}")
+        selected.append(f"value{place}::{TYPES[column.kind]}")
         if is_number:
             frame[f"nan{place}"] = pd.Series([value != value for value in values], dtype=bool)
             selected[-1] = f"CASE WHEN nan{place} THEN 'NaN'::DOUBLE ELSE {selected[-1]} END"

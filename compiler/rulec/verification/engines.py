@@ -3,14 +3,9 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from rulec.verification.c_engine import GccEngine
 from rulec.verification.embedded_databases import DuckdbEngine, SqliteEngine, ZetasqlEngine, local_spark
-from rulec.verification.java_engine import JavaEngine
-from rulec.verification.javascript_engine import NodeEngine
 from rulec.verification.jobs import Engine
-from rulec.verification.pmml_engine import PmmlEngine
-from rulec.verification.python_engine import PythonEngine
-from rulec.verification.r_engine import REngine
+from rulec.verification.languages import GccEngine, JavaEngine, NodeEngine, PmmlEngine, PythonEngine, REngine
 from rulec.verification.server_databases import mysql, postgres, trino
 
 ENGINES: dict[str, Callable[[str | None], AbstractContextManager[Engine]]] = {

@@ -9,10 +9,11 @@ import shutil
 import signal
 import struct
 import subprocess
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,13 @@ def _terminate(process: subprocess.Popen[str]) -> None:
         process.terminate()
 
 
-def place_harness(name: str, folder: Path) -> None:
-    (folder / name).write_bytes(files("rulec_templates").joinpath("harness", name).read_bytes())
+@contextmanager
+def workspace(*harnesses: str) -> Iterator[Path]:
+    """A temporary folder that holds these harnesses."""
+    with TemporaryDirectory() as folder:
+        for name in harnesses:
+            Path(folder, name).write_bytes(files("rulec_templates").joinpath("harness", name).read_bytes())
+        yield Path(folder)
 
 
 def encode_rows(job: Job) -> bytes:

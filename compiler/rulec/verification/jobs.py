@@ -52,17 +52,3 @@ class CodeFailed(Exception):
     def __init__(self, message: object) -> None:
         lines = [line.strip() for line in str(message).splitlines() if line.strip()]
         super().__init__(" ".join(lines[:3])[:400])
-
-
-def numbered(name: str, per_row: Sequence[Sequence[Any] | None]) -> Outputs:
-    """One output for each place in the rows' sequences, such as `score_1` and `score_2`."""
-    columns = zip(*(values or () for values in per_row), strict=False)
-    return {f"{name}_{place + 1}": list(column) for place, column in enumerate(columns)}
-
-
-def by_output(answers: Sequence[Mapping[str, Any]]) -> Outputs:
-    """From a record for each row, in which `probabilities` and `scores` are sequences."""
-    columns = {name: [answer.get(name) for answer in answers] for name in (answers[0] if answers else ())}
-    shares = columns.pop("probabilities", [])
-    scores = columns.pop("scores", [])
-    return columns | numbered("probability", shares) | numbered("score", scores)

@@ -70,7 +70,8 @@ def private_mysql(server: str) -> Iterator[str]:
 def private_trino() -> Iterator[str]:
     """From $TRINO_HOME, or from the conda environment whose `trino-server` is on the PATH."""
     home = Path(os.environ.get("TRINO_HOME") or Path(_find("trino-server", "Trino", []), "../../opt/trino-server"))
-    home, java = Path(os.path.normpath(home.absolute())), program_path("java", "Trino needs Java")
+    home = Path(os.path.normpath(home.absolute()))
+    java = program_path("java", "Trino needs Java")
     if not (home / "plugin/memory").is_dir():
         raise EngineAbsent(f"no Trino server is in {home}; install one, or pass --dsn")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -93,7 +94,10 @@ class _Place:
     """A private folder, the user who runs programs in it, if another, and the signal that stops them."""
 
     def __init__(self, folder: Path, user: str, stop: str) -> None:
-        self.folder, self._user, self._stop, self._log = folder, user, stop, folder / "log"
+        self.folder = folder
+        self._user = user
+        self._stop = stop
+        self._log = folder / "log"
 
     def prepare(self, command: list[str]) -> None:
         with self._running(command) as process:

@@ -11,7 +11,7 @@ from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.names import quoted
 from rulec.verification.jobs import EngineAbsent
 from rulec.verification.private_servers import private_mysql_or_mariadb, private_postgres, private_trino
-from rulec.verification.sql_engine import SqlEngine, without_nan
+from rulec.verification.sql_engine import TYPES, SqlEngine
 from rulec.verification.stopping import stopped_by
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind
@@ -22,11 +22,11 @@ _SCHEMES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", 
 
 class PostgresEngine(SqlEngine):
     target = "postgres"
+    types = TYPES | {Kind.NUMBER: "float8", Kind.INTEGER: "float8", Kind.CATEGORY: "text"}
 
     def __init__(self, connection: Any, errors: type[Exception]) -> None:
-        self.connection, self.errors = connection, errors
-        self.types = {Kind.NUMBER: "float8", Kind.INTEGER: "float8", Kind.BOOLEAN: "boolean", Kind.CATEGORY: "text"}
-        self.types |= {Kind.DATE: "date", Kind.TIMESTAMP: "timestamp"}
+        self.connection = connection
+        self.errors = errors
         self.version = "PostgreSQL " + connection.execute("SHOW server_version").fetchone()[0].split()[0]
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
@@ -44,22 +44,22 @@ class PostgresEngine(SqlEngine):
 
 class MysqlEngine(SqlEngine):
     target = "mysql"
+    types = TYPES | {Kind.CATEGORY: "TEXT CHARACTER SET utf8mb4", Kind.TIMESTAMP: "DATETIME"}
     holds_infinity = False
 
     def __init__(self, connection: Any, errors: type[Exception]) -> None:
-        self.connection, self.errors = connection, errors
-        text = "TEXT CHARACTER SET utf8mb4"
-        self.types = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: text}
-        self.types |= {Kind.DATE: "DATE", Kind.TIMESTAMP: "DATETIME"}
+        self.connection = connection
+        self.errors = errors
         version = connection.get_server_info().removeprefix("5.5.5-")
         self.version = f"{'MariaDB' if 'MariaDB' in version else 'MySQL'} {version.split('-')[0]}"
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
+        without_nan = [[None if value != value else value for value in row] for row in rows]
         with self.connection.cursor() as cursor:
             cursor.execute(self.declaration(table, columns))
             try:
                 places = ", ".join(["%s"] * len(columns))
-                cursor.executemany(f"INSERT INTO {table.replace('%', '%%')} VALUES ({places})", without_nan(rows))
+                cursor.executemany(f"INSERT INTO {table.replace('%', '%%')} VALUES ({places})", without_nan)
                 cursor.execute("START TRANSACTION READ ONLY")
                 cursor.execute(sql)
                 return [column[0] for column in cursor.description], cursor.fetchall()
@@ -72,15 +72,17 @@ class TrinoEngine(SqlEngine):
     """Trino has no temporary tables, so the rows travel in the query, as JSON, a part at a time."""
 
     target = "trino"
+    types = TYPES | {Kind.DATE: "VARCHAR", Kind.TIMESTAMP: "VARCHAR"}  # JSON has no dates
 
     def __init__(self, connection: Any, errors: tuple[type[Exception], ...]) -> None:
-        self.connection, self.errors = connection, errors
-        self.types = {Kind.NUMBER: "DOUBLE", Kind.INTEGER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.CATEGORY: "VARCHAR"}
-        self.types |= {Kind.DATE: "VARCHAR", Kind.TIMESTAMP: "VARCHAR"}  # JSON has no dates
+        self.connection = connection
+        self.errors = errors
         self.version = "Trino " + connection.cursor().execute("SELECT version()").fetchall()[0][0]
 
     def query(self, table: str, columns: Sequence[Feature], rows: list[list[Any]], sql: str) -> tuple[list[str], Any]:
-        dialect, cursor, found = DIALECTS[self.target], self.connection.cursor(), []
+        dialect = DIALECTS[self.target]
+        cursor = self.connection.cursor()
+        found = []
         names = ", ".join(quoted(column.name, dialect) for column in columns)
         kind = f"ARRAY(ROW({', '.join(self.types[column.kind] for column in columns)}))"
         texts = [json.dumps(list(map(_json_cell, row))) for row in rows]

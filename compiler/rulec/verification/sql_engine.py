@@ -12,6 +12,14 @@ from rulec.verification.jobs import CodeFailed, Job, Outputs
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Kind
 
+TYPES = {
+    Kind.NUMBER: "DOUBLE",
+    Kind.INTEGER: "DOUBLE",
+    Kind.BOOLEAN: "BOOLEAN",
+    Kind.CATEGORY: "VARCHAR",
+    Kind.DATE: "DATE",
+    Kind.TIMESTAMP: "TIMESTAMP",
+}
 ROW_NUMBER = "rulec_row"
 _TABLE = "rulec_rows"
 _COMMENTS = r"(?:\s|--[^\n]*\n)*+"
@@ -66,7 +74,8 @@ class SqlEngine:
 
     def _on_temporary_table(self, job: Job) -> tuple[str, str, bool]:
         """The code as a query, the table that it then reads, and whether it was a bare expression."""
-        sql, dialect = _VIEW.sub(r"\1", job.source).rstrip().removesuffix(";"), DIALECTS[self.target]
+        sql = _VIEW.sub(r"\1", job.source).rstrip().removesuffix(";")
+        dialect = DIALECTS[self.target]
         if not _QUERY.match(sql):
             return f"SELECT {ROW_NUMBER}, (\n{sql}\n) AS prediction FROM {_TABLE}", _TABLE, True
         if job.code.keep:  # a join need not keep the rows in order
@@ -90,7 +99,3 @@ def _outputs(job: Job, columns: dict[str, list[Any]]) -> Outputs:
     if absent := [name for name in wanted.values() if name not in columns]:
         raise CodeFailed(f"the query gives no column {absent[0]}; pass the --prefix that it was compiled with")
     return {output: columns[name] for output, name in wanted.items()}
-
-
-def without_nan(rows: list[list[Any]]) -> list[list[Any]]:
-    return [[None if value != value else value for value in row] for row in rows]

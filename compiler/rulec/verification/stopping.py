@@ -19,7 +19,9 @@ class SideThread(Thread):
 
     def __init__(self, work: Callable[[], object]) -> None:
         super().__init__(daemon=True)
-        self._work, self._wakers, self._lock = work, list[Callable[[], object]](), Lock()
+        self._work = work
+        self._wakers = list[Callable[[], object]]()
+        self._lock = Lock()
         self._error: BaseException | None = None
         self._running = Lock()  # once `join` has been interrupted, it no longer waits
         self.stopping = False

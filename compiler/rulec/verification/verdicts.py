@@ -62,7 +62,8 @@ def verify_sources(
         expected = expected_outputs(program, rows)
     # This thread starts with Python, which nothing else could interrupt. The other starts with the last targets,
     # whose engines take longest to start.
-    waiting, verdicts = deque(sorted(sources, key=lambda target: target != "python")), {}
+    waiting = deque(sorted(sources, key=lambda target: target != "python"))
+    verdicts = {}
 
     def check(target: str) -> None:
         verdicts[target] = _check(target, Job(program, sources[target], rows, code), expected, dsn)
@@ -109,9 +110,8 @@ def _check(target: str, job: Job, expected: Outputs, dsn: str | None) -> Verdict
             found = engine.run([job])[0]
         wrong_parts = contribution_mismatches(job, found)
         require_outputs(target, job.program, expected, found)
-        by_row = {
-            id(wrong.row): wrong for wrong in (*wrong_parts, *find_mismatches(job.program, job.rows, expected, found))
-        }
+        wrong_outputs = find_mismatches(job.program, job.rows, expected, found)
+        by_row = {id(wrong.row): wrong for wrong in (*wrong_parts, *wrong_outputs)}
         return replace(verdict, mismatches=tuple(by_row.values()))
     except EngineAbsent as absent:
         return replace(verdict, absent=str(absent))
