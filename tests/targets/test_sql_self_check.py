@@ -10,8 +10,8 @@ from rulec.targets.lowering import lower
 from rulec.targets.settings import CodeOptions
 from rulec.targets.sql.dialects import DIALECTS
 from rulec.targets.sql.names import output_names
+from rulec.targets.sql.query import select
 from rulec.targets.sql.self_check import WITNESSES
-from rulec.targets.sql.statement import select
 from tests.analysis.exhaustive import answers, mutants
 from tests.engines import WITH_SESSIONS, each_of
 from tests.samples import CARD, CREDIT

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.base.names import class_position
+from rulec.base.names import class_position, unused_name
 from rulec.base.options import require_choice
 from rulec.base.phrases import read_phrases
 from rulec_runtime.branches import shared_counts
@@ -97,9 +97,7 @@ class Attribution:
         prefixes = [f"{plain_text(label)}:" for label in self.classes] or [""]
         titles: dict[str, None] = {}
         for title in (prefix + name for prefix in prefixes for name in (*self.columns, "base")):
-            while title in titles:
-                title += "_"
-            titles[title] = None
+            titles[unused_name(title, titles)] = None
         return list(titles)
 
 
@@ -192,7 +190,7 @@ def ranking_of(program: Structure, phrases: Any, positive_class: Any, is_needed:
         require_choice("for a number, the positive class", positive_class or "high", ("high", "low"))
         sign = -1 if positive_class == "low" else 1
     else:
-        event = event_of(program, positive_class)
+        event = explained_class(program, positive_class)
         score, sign = (event, 1) if attribution.classes else (0, 1 if event else -1)
     return Ranking(score, sign, tuple(numbers), tuple(phrase_of), _NOISE * attribution.size)
 
@@ -203,7 +201,7 @@ def quadrature(count: int) -> tuple[Numbers, Numbers]:
     return (points + 1) / 2, weights / 2
 
 
-def event_of(program: Structure, given: Any) -> int:
+def explained_class(program: Structure, given: Any) -> int:
     """The class that is given or recorded, or whose name says so, or that a card flags, or else the rarer one."""
     from rulec.tables.labels import named_event  # which loads pandas
 

@@ -82,7 +82,8 @@ class NumberAxis(Axis):
     """Cell i, from 1, holds the doubles above `cuts[i - 2]` and at most `cuts[i - 1]`. A special code is one cell."""
 
     def __init__(self, feature: Feature, tests: Iterable[Test], twin: Feature, span: Span) -> None:
-        self.feature, self._span = feature, span
+        self.feature = feature
+        self._span = span
         self._bounds: dict[float, tuple[float, bool]] = {}  # cut -> (threshold as written, is it at most the cut)
         codes = ((code, code) for code in (*feature.codes, *twin.codes))
         for low, high in (*feature.missing_ranges, *twin.missing_ranges, *codes):
@@ -121,7 +122,9 @@ class NumberAxis(Axis):
         return MISSING_CELL if value is None or value != value else 2 << bisect_left(self.cuts, value)
 
     def tests(self, cells: int) -> list[Test]:
-        name, or_missing, amounts = self.feature.name, bool(cells & MISSING_CELL), cells & self.amounts
+        name = self.feature.name
+        or_missing = bool(cells & MISSING_CELL)
+        amounts = cells & self.amounts
         if cells & ~self._absent in (0, self.full & ~self._absent):
             return _presence_tests(name, or_missing, bool(cells & ~self._absent))
         named = self._codes & (~cells if amounts == self.amounts else cells)
@@ -177,12 +180,11 @@ class CategoryAxis(Axis):
             {*named, *feature.missing_members, *feature.order, *twin.missing_members, *twin.order}
         )
         if feature.kind is Kind.BOOLEAN:
-            self.values, self._unseen = [None, False, True], 0
+            self.values = [None, False, True]
+            self._unseen = 0
         else:
-            self.values, self._unseen = (
-                [None, *members, _unseen_value(feature, members)],
-                1 << len(members) + 1,
-            )
+            self.values = [None, *members, _unseen_value(feature, members)]
+            self._unseen = 1 << len(members) + 1
         self._cell = {value: position for position, value in enumerate(self.values)}
         self.full = (1 << len(self.values)) - 1
         self._absent = MISSING_CELL | self._listed(feature.missing_members)
@@ -198,7 +200,9 @@ class CategoryAxis(Axis):
         return MISSING_CELL if value != value else 1 << self._cell.get(value, len(self.values) - 1)
 
     def tests(self, cells: int) -> list[Test]:
-        name, or_missing, present = self.feature.name, bool(cells & MISSING_CELL), cells & ~self._absent
+        name = self.feature.name
+        or_missing = bool(cells & MISSING_CELL)
+        present = cells & ~self._absent
         if present in (0, self.full & ~self._absent):
             return _presence_tests(name, or_missing, bool(present))
         negated = bool(present & self._unseen)
@@ -258,9 +262,6 @@ class Grid:
             if box.get(name, axis.full) != axis.full:
                 conditions = [(*condition, test) for condition in conditions for test in axis.tests(box[name])]
         return conditions
-
-    def contains(self, outer: Box, inner: Box) -> bool:
-        return all(not inner.get(name, self.axes[name].full) & ~cells for name, cells in outer.items())
 
     def subtract(self, box: Box, hole: Box) -> Iterator[Box]:
         """Disjoint boxes whose union is `box` without `hole`."""
@@ -348,11 +349,7 @@ def _plain_value(above: float, at_most: float) -> float:
     """A double in the cell, as easy to read as is cheap to find."""
     candidates = [0.0]
     if math.isfinite(at_most):
-        candidates += [
-            float(math.floor(at_most)),
-            float(f"{at_most:.12g}"),
-            float(f"{above / 2 + at_most / 2:.6g}"),
-        ]
+        candidates += [float(math.floor(at_most)), float(f"{at_most:.12g}"), float(f"{above / 2 + at_most / 2:.6g}")]
     if math.isfinite(above):
         candidates += [math.floor(above) + 1.0, above + abs(above), math.nextafter(above, math.inf)]
     return next((value for value in candidates if above < value <= at_most and math.isfinite(value)), at_most)

@@ -28,7 +28,8 @@ _PATIENCE = 4  # generations without a gain
 
 class Climber:
     def __init__(self, program: Program, rows: Sequence[Row]) -> None:
-        self._program, self._rows = program, rows
+        self._program = program
+        self._rows = rows
         self._names = [feature.name for feature in program.inputs]
         self._outputs = model_outputs(program)
         self._found: dict[Any, Row | None] = {}
@@ -51,9 +52,8 @@ class Climber:
 
     @cached_property
     def _pool(self) -> NDArray[np.object_]:
-        return np.array([[row[name] for name in self._names] for row in self._rows], object).reshape(
-            len(self._rows), -1
-        )
+        cells = [[row[name] for name in self._names] for row in self._rows]
+        return np.array(cells, object).reshape(len(cells), -1)
 
     def _climb(self, space: DecisionSpace, box: Box, row: Row, aim: tuple[str, float] | None) -> Row | None:
         chance = np.random.default_rng(0)
@@ -62,11 +62,13 @@ class Climber:
         for column, name in enumerate(self._names):
             if name in held:
                 rows[::2, column] = row[name]
-        best, waited = (math.inf, math.inf, math.inf), 0
+        best = (math.inf, math.inf, math.inf)
+        waited = 0
         for _ in range(_MOST_GENERATIONS):
             misses = self._misses(space, box, rows, aim)
             order = np.lexsort(misses[::-1])
-            kept, least = rows[order[:_KEPT]], tuple(misses[:, order[0]].tolist())
+            kept = rows[order[:_KEPT]]
+            least = tuple(misses[:, order[0]].tolist())
             waited = 0 if least < best else waited + 1
             best = least
             if not any(best) or waited == _PATIENCE or not self._names:
@@ -83,14 +85,17 @@ class Climber:
 
     def _along_terms(self, space: DecisionSpace, box: Box, cells: Any, aim: tuple[str, float] | None) -> list[Any]:
         """A term moves a score smoothly, so its column can put a row right on each side of a cut."""
-        program, row, rows = self._program, dict(zip(self._names, cells.tolist(), strict=True)), []
+        program = self._program
+        row = dict(zip(self._names, cells.tolist(), strict=True))
+        rows = []
         sources = list(dict.fromkeys(name for term in program.terms for name in program.sources(term.feature)))
 
         def value_of(output: Output, moved: Row) -> Any:
             return interpret(program, moved).value(output)
 
         for key in (key for key in box if key in self._outputs):
-            axis, output = space.grid.axes[key], self._outputs[key]
+            axis = space.grid.axes[key]
+            output = self._outputs[key]
             if isinstance(axis, NumberAxis) and (aim is None or aim[0] == key):
                 for name in sorted(sources, key=lambda name: name in box)[:2]:
                     cuts = [aim[1]] if aim else axis.borders(box[key])
@@ -106,7 +111,8 @@ class Climber:
         answers = evaluate(self._program, columns or {"": np.zeros(len(rows))})
         misses = np.zeros((3, len(rows)))
         for name, cells in box.items():
-            axis, is_output = space.grid.axes[name], name in self._outputs
+            axis = space.grid.axes[name]
+            is_output = name in self._outputs
             values = answers.column(self._outputs[name]) if is_output else columns.get(name, answers.columns[name])
             is_outside = np.array([not axis.cell(value) & cells for value in values.tolist()])
             misses[int(is_output)] += is_outside

@@ -8,7 +8,7 @@ all follow from its total, so their tests become tests of that, and `possible_pa
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from rulec.analysis.boxes import MISSING_CELL, Box, Grid, NumberAxis, Span, intersection, spans_of
@@ -45,11 +45,13 @@ class Stage:
         return Stage(renamed(self.rules, name_of), {name_of(name): values for name, values in self.gives.items()})
 
 
+def with_tests(rules: Iterable[Rule], parts: Callable[[Test], Iterable[Test]]) -> tuple[Rule, ...]:
+    """The rules, with each test replaced by its parts."""
+    return tuple(replace(rule, tests=tuple(part for test in rule.tests for part in parts(test))) for rule in rules)
+
+
 def renamed(rules: Iterable[Rule], name_of: Callable[[str], str]) -> tuple[Rule, ...]:
-    return tuple(
-        replace(rule, tests=tuple(replace(test, feature=name_of(test.feature)) for test in rule.tests))
-        for rule in rules
-    )
+    return with_tests(rules, lambda test: [replace(test, feature=name_of(test.feature))])
 
 
 def model_outputs(program: Program) -> dict[str, Output]:
@@ -73,13 +75,17 @@ def stages_of(program: Program) -> list[Stage]:
         gives = {key: [answer.value(output) for answer in answers] for key, output in model_outputs(program).items()}
         stages.append(Stage(rules, gives))
     for decision in resolved(program):
-        rules = tuple(
-            replace(rule, tests=tuple(part for test in rule.tests for part in _on_the_total(program, test)))
-            for rule in decision.all_rules
-        )
+        rules = with_tests(decision.all_rules, partial(_on_the_total, program))
         key = key_of(named_outputs(program)[decision.name])
         stages.append(Stage(rules, {key: [rule.outcome for rule in rules]}))
     return stages
+
+
+def staged_decisions(program: Program) -> Iterator[tuple[tuple[Rule, ...], list[Stage]]]:
+    """Each decision's rules, and the stages before it."""
+    stages = stages_of(program) if program.decisions else []
+    for number in range(len(stages) - len(program.decisions), len(stages)):
+        yield stages[number].rules, stages[:number]
 
 
 class DecisionSpace:
@@ -157,7 +163,8 @@ class DecisionSpace:
 
     def _meets(self, box: Box, low: float, high: float) -> bool:
         """Whether some sum of addends between these two gives a total in the box."""
-        axis, program = self.grid.axes[TOTAL], self._program
+        axis = self.grid.axes[TOTAL]
+        program = self._program
         assert isinstance(axis, NumberAxis)
         first, last = sorted(axis.cell(end if program.card else _score(program, end)) for end in (low, high))
         return bool(box[TOTAL] & (2 * last - first))
@@ -174,7 +181,8 @@ class DecisionSpace:
             later = axes[key].cells(Members(key, tuple(range(len(stage.rules)))))
             yield outside(key, later)
             for position, rule in enumerate(stage.rules):
-                decides, box = {key: axes[key].cell(position)}, self.grid.box(rule.tests)
+                decides = {key: axes[key].cell(position)}
+                box = self.grid.box(rule.tests)
                 later &= ~decides[key]
                 yield decides if box is None else {key: later} | box
                 given = {
@@ -203,7 +211,9 @@ def _score(program: Program, added: float) -> float:
 
 def output_at(program: Program, output: Output, total: float) -> Any:
     """For a sum with one score, and an output that passes through no link."""
-    card, classes, combine = program.card, program.target.classes, program.combine
+    card = program.card
+    classes = program.target.classes
+    combine = program.combine
     assert isinstance(combine, Sum)
     score = _score(program, total) if card else total
     if not _is_class(program, output):

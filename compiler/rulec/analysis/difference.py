@@ -34,7 +34,8 @@ def find_difference(first: Program, second: Program) -> Row | Undecided | None:
     usual = usual_row(joint_features(first, second))
     if {decision.name for decision in first.decisions} != {decision.name for decision in second.decisions}:
         return made_plain([usual], (first, second), lambda _: True)[0]
-    pair, verdict = _Pair(first, second), None
+    pair = _Pair(first, second)
+    verdict = None
     for found in islice(pair.suspects(), _MOST_UNREAL):
         if isinstance(found, dict) and _differs(first, second, usual | found):
             return made_plain([usual | found], (first, second), partial(_differs, first, second))[0]
@@ -244,7 +245,8 @@ class _Pair:
 
 def _settings(program: Program) -> object:
     """All but its lists that settles a sum's compared outputs."""
-    total, card = program.combine, program.card
+    total = program.combine
+    card = program.card
     operands = [
         (replace(term, reason=None, fill=term.stand_in), _reading(program.variables[term.feature]))
         for term in program.terms
@@ -274,7 +276,8 @@ def _clashes(rules: tuple[Rule, ...], our_count: int, obstacles: Obstacles) -> I
     with_outcome: dict[str, int] = {}
     with_box: dict[frozenset[tuple[str, int]], int] = {}
     for their in range(our_count, len(rules)):
-        outcome, box = _outcome(rules[their]), frozenset((boxes[their] or {}).items())
+        outcome = _outcome(rules[their])
+        box = frozenset((boxes[their] or {}).items())
         with_outcome[outcome] = with_outcome.get(outcome, 0) | 1 << their
         with_box[box] = with_box.get(box, 0) | 1 << their
     theirs = open_rules = (1 << len(rules)) - (1 << our_count)

@@ -39,7 +39,8 @@ def find_edits(before: Program, after: Program) -> Iterator[str]:
     yield from _of_lists(before.decisions, after.decisions)
     declared = {feature.name: feature for feature in before.inputs}
     for new in after.inputs:
-        old, name = declared.get(new.name, new), name_text(new.name)
+        old = declared.get(new.name, new)
+        name = name_text(new.name)
         if (old.missing_ranges, old.missing_members) != (new.missing_ranges, new.missing_members):
             yield f"changed which values of {name} mean missing"
         if set(old.codes) != set(new.codes):

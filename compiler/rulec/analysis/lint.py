@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from rulec.analysis.boxes import Box, grid_of, positions
-from rulec.analysis.decisions import DecisionSpace, stages_of
+from rulec.analysis.decisions import DecisionSpace, staged_decisions
 from rulec.analysis.search import UNDECIDED, Reach
 from rulec.language.problems import Finding
 from rulec_runtime.ir import Program, Rule, RuleList, Sum
@@ -26,9 +26,8 @@ def find_warnings(program: Program) -> Iterator[Finding]:
                 yield Finding(f"band {name} never applies: the bands before it take every row", rule_list.default)
     elif not isinstance(program.combine, Sum):
         yield from _of_list(Reach.of(program), "rule ", lets)
-    stages = stages_of(program) if program.decisions else []
-    for number, decision in enumerate(program.decisions, len(stages) - len(program.decisions)):
-        yield from _of_decision(decision, DecisionSpace(program, stages[number].rules, stages[:number]))
+    for decision, (rules, earlier) in zip(program.decisions, staged_decisions(program), strict=True):
+        yield from _of_decision(decision, DecisionSpace(program, rules, earlier))
 
 
 def _of_decision(decision: RuleList, space: DecisionSpace) -> Iterator[Finding]:
@@ -76,7 +75,8 @@ def _of_list(reach: Reach, prefix: str, lets: set[str]) -> Iterator[Finding]:
 
 
 def _shadowing(reach: Reach, position: int) -> str:
-    box, earlier = reach.boxes[position] or {}, (1 << position) - 1
+    box = reach.boxes[position] or {}
+    earlier = (1 << position) - 1
     if alone := reach.obstacles.covering(box) & earlier:
         return name_text(reach.rules[next(positions(alone))].id)
     together = reach.obstacles.touching(box) & earlier

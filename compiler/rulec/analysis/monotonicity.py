@@ -14,7 +14,7 @@ from typing import Any, cast
 from rulec.analysis.boxes import Box, Grid, NumberAxis, Row, grid_of, intersection, point, positions
 from rulec.analysis.raw_rows import RawRows, as_columns, derivations, is_ordinary, made_plain, usual_row, usual_values
 from rulec.analysis.search import UNDECIDED, Obstacles, Undecided, steps_each
-from rulec.analysis.totals import Pieces, Totals, addend, reachable, regions, rounding_of
+from rulec.analysis.totals import Pieces, Totals, addend, operands_of, reachable, regions, rounding_of
 from rulec.analysis.witnesses import find_witnesses
 from rulec.base.names import class_position, suggestion
 from rulec_runtime.batch import evaluate
@@ -62,7 +62,8 @@ def find_breach(
         for pairs in combinations(pairwise(cells), len(SHAPES[shape]))
     ]
     search = _by_changes if program.combine or len(SHAPES[shape]) > 1 else _in_list
-    raw, verdict = RawRows(grid, derivations(program)), None
+    raw = RawRows(grid, derivations(program))
+    verdict = None
     for path, found in islice(search(program, grid, feature, paths, positive), _MOST_UNREAL):
         used = [cell for cell in cells if any(cell in step for step in path)]
         if found is not UNDECIDED and (rows := _rows_along(program, raw, found, feature, used)):
@@ -130,7 +131,8 @@ def breach_through_formulas(
 
     With `only_ordinary`, the operands are positive amounts: nearly any ratio turns round where its divisor is negative.
     """
-    feature, positive = program.variables[column], positive_position(program, positive_class)
+    feature = program.variables[column]
+    positive = positive_position(program, positive_class)
     operands = {source for name in fed_by(program, column) for source in program.sources(name)}
     model = replace(program, decisions=())
     rows = sorted(find_witnesses(model).rows, key=lambda row: len(str(row)))
@@ -204,7 +206,8 @@ def _risk(outcome: Any, probabilities: Sequence[float] | None, classes: Sequence
 
 
 def _require_an_order(program: Program, name: str) -> None:
-    feature, combine = program.variables.get(name), program.combine
+    feature = program.variables.get(name)
+    combine = program.combine
     if feature is None:
         raise RulecError(f"the rules have no feature {name!r}{suggestion(name, program.variables)}")
     if feature.kind.is_date:
@@ -248,11 +251,8 @@ def _rows_along(program: Program, raw: RawRows, box: Box, feature: str, cells: S
     around = raw.box_around(first)
     later = (raw.row_in(around | {feature: cell}, near=first) for cell in cells[1:])
     rows = tuple(usual_row(program.inputs) | row for row in (first, *later) if row is not None)
-    assert not isinstance(program.combine, Vote)
-    operands = {term.feature for term in program.terms} | {program.combine and program.combine.exposure}
-    others = {
-        tuple(value for name, value in read_row(program, row).items() if name in operands - {feature}) for row in rows
-    }
+    operands = operands_of(program) - {feature}
+    others = {tuple(value for name, value in read_row(program, row).items() if name in operands) for row in rows}
     return rows if len(rows) == len(cells) and len(others) == 1 else ()
 
 
@@ -263,7 +263,8 @@ def _in_list(
     risks = [_risk(rule.outcome, rule.probabilities, program.target.classes, positive) for rule in rules]
     whole = [grid.box(rule.tests) for rule in rules]
     boxes = [None if box is None else _without(box, feature) for box in whole]
-    along, obstacles = Obstacles(grid, whole, 1), Obstacles(grid, boxes, steps_each(len(rules)))
+    along = Obstacles(grid, whole, 1)
+    obstacles = Obstacles(grid, boxes, steps_each(len(rules)))
     searches = 0
     for path in paths:
         low, high = (along.touching({feature: cell}) for cell in path[0])
@@ -288,7 +289,8 @@ def _by_changes(
     program: Program, grid: Grid, feature: str, paths: Sequence[list[Step]], positive: int | None
 ) -> Iterator[tuple[list[Step], Box | Undecided]]:
     """Adds up what each list and term changes in each step of a path. A first-match list is a sum of its risks."""
-    total, axis = program.combine, grid.axes[feature]
+    total = program.combine
+    axis = grid.axes[feature]
     assert not isinstance(total, Vote)
     sign = 1 if total is None or (total.scale / total.divisor * total.slope > 0) == (positive != 0) else -1
     slope = sign * sum(term.slopes[0] for term in program.terms if term.feature == feature)

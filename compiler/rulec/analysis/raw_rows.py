@@ -51,7 +51,8 @@ class Derivation:
         for let in reversed(program.needed_lets):
             needed.update(names_of(let.formula) if let.name in needed else ())
         self._lets = [let for let in program.needed_lets if let.name in needed]
-        self._variables, self.uses = program.variables, needed
+        self._variables = program.variables
+        self.uses = needed
         self.sources = [feature for feature in program.features if feature.name in needed]
 
     def __call__(self, row: Row) -> float | None:
@@ -83,7 +84,8 @@ class RawRows:
         self.derived = {name: derivation for name, derivation in derived.items() if name in grid.axes}
         self._groups: list[_Group] = []
         for name, derivation in self.derived.items():
-            names, sources = [name], {feature.name: feature for feature in derivation.sources}
+            names = [name]
+            sources = {feature.name: feature for feature in derivation.sources}
             for group in [group for group in self._groups if group.sources.keys() & sources]:
                 self._groups.remove(group)
                 names[:0], sources = group.derived, group.sources | sources
@@ -119,9 +121,8 @@ class RawRows:
 
         allowed = {name: self._allowed(feature, box) for name, feature in group.sources.items()}
         chance = random.Random(0)
-        for row in _starts(
-            allowed, near and {name: near[name] for name in allowed if self._is_in(box, name, near[name])}, chance
-        ):
+        kept = {name: near[name] for name in allowed if near and self._is_in(box, name, near[name])}
+        for row in _starts(allowed, kept, chance):
             for _ in range(2 * len(wanted) + 1):
                 if not (left := unmet(row)):
                     return row
@@ -137,7 +138,8 @@ class RawRows:
 
     def _moves(self, row: Row, name: str, box: Box, allowed: Mapping[str, list[Value]]) -> Iterator[Row]:
         """Rows that differ in one column, and have this derived value in the box."""
-        derivation, axis = self.derived[name], self._grid.axes[name]
+        derivation = self.derived[name]
+        axis = self._grid.axes[name]
         assert isinstance(axis, NumberAxis)
         sources = sorted(derivation.sources, key=lambda source: source.name in self._grid.axes)
 
@@ -248,10 +250,9 @@ def _last_place(is_met: Callable[[int], bool], low: int, high: int, at_low: bool
     return low
 
 
-def _starts(allowed: Mapping[str, list[Value]], near: Row | None, chance: random.Random) -> Iterator[Row]:
+def _starts(allowed: Mapping[str, list[Value]], kept: Row, chance: random.Random) -> Iterator[Row]:
     """No one move leads from plain values to a product of 0 with a sum of 0, or to a missing `coalesce`."""
-    plain = {name: values[0] for name, values in allowed.items()}
-    yield plain | (near or {})
+    yield {name: values[0] for name, values in allowed.items()} | kept
     yield {name: next((value for value in values if value == 0), values[0]) for name, values in allowed.items()}
     yield {name: values[-1] for name, values in allowed.items()}
     for _ in range(_ATTEMPTS - 3):

@@ -36,7 +36,9 @@ class Obstacles:
     """Boxes to stay out of, indexed by the cells that they allow. None stands for an empty box."""
 
     def __init__(self, grid: Grid, boxes: Sequence[Box | None], steps: int) -> None:
-        self.grid, self.boxes, self.steps = grid, boxes, steps
+        self.grid = grid
+        self.boxes = boxes
+        self.steps = steps
         self._nonempty = sum(1 << position for position, box in enumerate(boxes) if box is not None)
         by_feature: dict[str, list[tuple[int, int]]] = {}
         for position, box in enumerate(boxes):
@@ -81,14 +83,8 @@ class Obstacles:
             allowed = box.get(name, self.grid.axes[name].full)
             for cells in (allowed & blocked, allowed & ~blocked):  # the way out is tried first
                 touched, narrow = self._index[name].of(cells)
-                pending.append(
-                    (
-                        {**box, name: cells},
-                        live & touched,
-                        {**narrower, name: narrow},
-                        _counted_down(exits, was ^ narrow),
-                    )
-                )
+                fewer_exits = _counted_down(exits, was ^ narrow)
+                pending.append((box | {name: cells}, live & touched, narrower | {name: narrow}, fewer_exits))
         if pending:
             yield UNDECIDED
 
@@ -96,9 +92,8 @@ class Obstacles:
         """For each of the box's features, the obstacles that leave out some of its cells there; and for each obstacle,
         the number of features through which it can be escaped."""
         narrower = {name: self._index[name].of(cells)[1] for name, cells in box.items() if name in self._index}
-        return narrower, reduce(
-            _counted_down, (self._narrower[name] ^ narrow for name, narrow in narrower.items()), self._exits
-        )
+        closed = (self._narrower[name] ^ narrow for name, narrow in narrower.items())
+        return narrower, reduce(_counted_down, closed, self._exits)
 
 
 class Reach:
@@ -108,7 +103,9 @@ class Reach:
     """
 
     def __init__(self, grid: Grid, rules: Sequence[Rule], ordered: bool = True, impossible: Sequence[Box] = ()) -> None:
-        self.grid, self.rules, self.ordered = grid, rules, ordered
+        self.grid = grid
+        self.rules = rules
+        self.ordered = ordered
         self.boxes = [grid.box(rule.tests) for rule in rules]
         steps = steps_each(sum(len(rule.tests) + 1 for rule in rules))
         self.obstacles = Obstacles(grid, [*self.boxes, *impossible], steps)
@@ -131,7 +128,8 @@ class Reach:
 
     def only_failing(self, test: Test, others: Iterable[Test]) -> Box | None:
         """The rows on which the other tests hold and `test` fails."""
-        box, axis = self.grid.box(others), self.grid.axes[test.feature]
+        box = self.grid.box(others)
+        axis = self.grid.axes[test.feature]
         cells = 0 if box is None else box.get(test.feature, axis.full) & ~axis.cells(test)
         return {**box, test.feature: cells} if box is not None and cells else None
 

@@ -135,13 +135,7 @@ def _flipped_up_to(builder: Any, ones: Any, values: Any, cut: Any) -> Any:
 
 
 @kernel
-def _add_shapley(
-    tables: Any,
-    values: Array,
-    scratch: Any,
-    sums: Array,
-    cells: Array,
-) -> None:
+def _add_shapley(tables: Any, values: Array, scratch: Any, sums: Array, cells: Array) -> None:
     """For each tree and point, one pass down carries `reach`, and one pass up the `means`. No step depends on a row."""
     trees, all_forks, leaves, rules, cuts, cut_starts, passes_missing = tables
     follows, surprises, reach, means, kept = scratch

@@ -40,13 +40,16 @@ def reachable(
 ) -> dict[Totals, Box] | Undecided:
     """`is_hopeless` is given totals so far and the terms that remain, and says whether to give those rows up."""
     terms = _in_runs(terms)
-    later, steps = Counter(name for pieces in terms for name in _features(pieces)), 0
+    later = Counter(name for pieces in terms for name in _features(pieces))
+    steps = 0
     states: dict[tuple[Totals, frozenset[tuple[str, int]]], Box] = {(start, frozenset()): {}}
     for place, pieces in enumerate(terms, 1):
         if (steps := steps + len(states) * len(pieces)) > _MOST_STEPS:
             return UNDECIDED
         later.subtract(_features(pieces))
-        before, states, rest = states, {}, terms[place:]
+        before = states
+        states = {}
+        rest = terms[place:]
         for (totals, _), box in before.items():
             for piece, addends in pieces:
                 if (shared := intersection(box, piece)) is not None:
@@ -64,7 +67,9 @@ def _features(pieces: Pieces) -> set[str]:
 
 def _in_runs(terms: Sequence[Pieces]) -> list[Pieces]:
     """Each next term brings in the fewest new features, so that a feature is done with soon after it is met."""
-    left, seen, order = [(_features(pieces), pieces) for pieces in terms], set[str](), []
+    left = [(_features(pieces), pieces) for pieces in terms]
+    seen = set[str]()
+    order = []
     while left:
         costs = [(len(names - seen), not names & seen) for names, _ in left]
         names, pieces = left.pop(min(range(len(left)), key=lambda at: costs[at][::-1]))
@@ -77,6 +82,12 @@ def addend(rule: Rule) -> float:
     """What a rule adds to a sum with one score."""
     assert isinstance(rule.outcome, tuple)
     return rule.outcome[0]
+
+
+def operands_of(program: Program) -> set[str]:
+    """The values that a sum multiplies by."""
+    exposure = program.combine.exposure if isinstance(program.combine, Sum) else None
+    return {term.feature for term in program.terms} | ({exposure} if exposure is not None else set())
 
 
 def rounding_of(program: Program) -> float:

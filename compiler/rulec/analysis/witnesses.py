@@ -25,9 +25,10 @@ from rulec.analysis.boxes import (
     positions,
 )
 from rulec.analysis.climbing import Climber
-from rulec.analysis.decisions import DecisionSpace, stages_of
+from rulec.analysis.decisions import DecisionSpace, staged_decisions
 from rulec.analysis.raw_rows import Derivation, RawRows, crossings, derivations, usual_row
 from rulec.analysis.search import UNDECIDED, Reach, Undecided
+from rulec.analysis.totals import operands_of
 from rulec_runtime.formulas import LARGEST_OPERAND, SMALLEST_OPERAND
 from rulec_runtime.ir import Bound, Feature, Kind, Members, Program, Range, Rule, Sum, Test, Vote
 from rulec_runtime.reasons import against, grounds_of
@@ -76,18 +77,19 @@ def find_witnesses(program: Program) -> Witnesses:
     """Each row has the columns of `program.inputs`."""
     rule_count = len(program.rules) + len(program.lists) + len(program.terms)
     limit = min(max(_MOST_ROW_RULES // rule_count, _FEWEST_ROWS), _MOST_ROWS)
-    derived, found = derivations(program), Witnesses()
+    derived = derivations(program)
+    found = Witnesses()
     usual = usual_row(program.inputs)
     if isinstance(program.combine, Sum):
         _add_of_sum(found, program, derived, limit)
     else:
         prober = _list_prober(program, program.lists[0].all_rules, derived)
         found.add(prober.searches(), max(limit, 2 * rule_count), usual.__or__)
-    of_model, found.rows = found.rows, []
-    stages, climber = stages_of(program) if program.decisions else [], Climber(program, of_model or [usual])
-    for number in range(len(stages) - len(program.decisions), len(stages)):
-        rules = stages[number].rules
-        space = DecisionSpace(program, rules, stages[:number], _points(program, rules))
+    of_model = found.rows
+    found.rows = []
+    climber = Climber(program, of_model or [usual])
+    for rules, earlier in staged_decisions(program):
+        space = DecisionSpace(program, rules, earlier, _points(program, rules))
         raw = RawRows(space.grid, derived, space.outputs)
         prober = _Prober(space.reach, raw, partial(climber.rows_in, space) if program.combine else None)
         found.add(prober.searches(), limit // len(program.decisions), usual.__or__)
@@ -99,7 +101,8 @@ def find_witnesses(program: Program) -> Witnesses:
 
 def _add_of_sum(found: Witnesses, program: Program, derived: dict[str, Derivation], limit: int) -> None:
     """Each row runs through every list, so the columns that one list leaves free vary for the others' sake."""
-    shuffler, parts = random.Random(0), list(_parts(program))
+    shuffler = random.Random(0)
+    parts = list(_parts(program))
     probed = shuffler.sample(parts, min(len(parts), _LISTS_PROBED))
     found.cut_short = len(probed) < len(parts)
     probers = [_list_prober(program, rules, derived) for rules, _ in probed]
@@ -108,7 +111,7 @@ def _add_of_sum(found: Witnesses, program: Program, derived: dict[str, Derivatio
         edges.get(test.feature, []).extend(_edge_values(test))
     for feature in program.inputs:
         edges[feature.name] += feature.codes
-    for name in _operands(program):
+    for name in operands_of(program):
         edges.get(name, []).extend(_UNROUND)
     for prober in (prober for prober in probers if prober.raw.derived):
         for name, value in (cell for row in prober.rule_rows().values() for cell in row.items()):
@@ -124,16 +127,10 @@ def _add_of_sum(found: Witnesses, program: Program, derived: dict[str, Derivatio
         mild |= rows[min(rows, key=losses.__getitem__)] if rows else {}
     for done, (prober, (_, losses)) in enumerate(zip(probers, probed, strict=True)):
         alone = [mild | row for position, row in prober.rule_rows().items() if losses[position]] if mild else []
-        names = {test.feature for rule in prober.rules for test in rule.tests} & _operands(program) - derived.keys()
+        names = {test.feature for rule in prober.rules for test in rule.tests} & operands_of(program) - derived.keys()
         extremes = ({name: value} for name in sorted(names) for value in _hard_values(program.variables[name]))
         room = (limit - len(found.rows)) // (len(probed) - done)
         found.add(chain(alone, prober.searches(mixed=True), extremes), room, varied)
-
-
-def _operands(program: Program) -> set[str]:
-    """The values that a sum multiplies by."""
-    exposure = program.combine.exposure if isinstance(program.combine, Sum) else None
-    return {term.feature for term in program.terms} | ({exposure} if exposure is not None else set())
 
 
 def _parts(program: Program) -> Iterator[tuple[Sequence[Rule], Sequence[float]]]:
@@ -143,7 +140,7 @@ def _parts(program: Program) -> Iterator[tuple[Sequence[Rule], Sequence[float]]]
     else:
         yield from ((rule_list.all_rules, ()) for rule_list in program.lists)
     centres = {term.feature: term.centre for term in program.terms}
-    for name in (name for name in program.variables if name in _operands(program)):
+    for name in (name for name in program.variables if name in operands_of(program)):
         centre = centres.get(name, 1.0)
         step = max(abs(centre), 1.0)
         below, above = Bound(centre - step, closed=True), Bound(centre + step, closed=True)
@@ -171,8 +168,11 @@ class _Prober:
     def __init__(
         self, reach: Reach, raw: RawRows, complete: Callable[[Box, Row, str | None], list[Row]] | None = None
     ) -> None:
-        self._reach, self._grid, self._complete = reach, reach.grid, complete
-        self.raw, self.rules = raw, reach.rules
+        self._reach = reach
+        self._grid = reach.grid
+        self._complete = complete
+        self.raw = raw
+        self.rules = reach.rules
         self._rule_rows: dict[int, Found] = {}
         self._crossed: set[str] = set()
 
@@ -197,11 +197,14 @@ class _Prober:
         return self._rule_rows[position]
 
     def _probes(self, position: int) -> Iterator[Found]:
-        tests, base = self.rules[position].tests, self._rule_row(position)
+        tests = self.rules[position].tests
+        base = self._rule_row(position)
         axes = self._grid.axes
         pinned = {name: axes[name].cell(base[name]) for name in self.raw.free} if isinstance(base, dict) else None
         for place, test in enumerate(tests):
-            name, others = test.feature, self._grid.box(tests[:place] + tests[place + 1 :])
+            name = test.feature
+            others = self._grid.box(tests[:place] + tests[place + 1 :])
+            can_be_nan = axes[name].feature.kind in (Kind.NUMBER, Kind.INTEGER)
             for cells in dict.fromkeys(_cells_to_try(test, axes[name])) if others is not None else ():
                 box = intersection(others or {}, {name: cells})
                 rows: Sequence[Found] = [None]
@@ -211,16 +214,13 @@ class _Prober:
                 yield from rows
                 if isinstance(row := rows[0], dict) and name in self.raw.derived:
                     yield from self._crossings(position, row, test)
-                elif (
-                    isinstance(row, dict)
-                    and row.get(name, 0) is None
-                    and axes[name].feature.kind in (Kind.NUMBER, Kind.INTEGER)
-                ):
+                elif isinstance(row, dict) and row.get(name, 0) is None and can_be_nan:
                     yield row | {name: math.nan}
 
     def _crossings(self, position: int, row: Row, test: Test) -> Iterator[Row]:
         """Each column brings a formula to both sides of a threshold, beside awkward values of the others."""
-        derivation, axis = self.raw.derived[test.feature], self._grid.axes[test.feature]
+        derivation = self.raw.derived[test.feature]
+        axis = self._grid.axes[test.feature]
         assert isinstance(axis, NumberAxis)
         if derivation(row) is None or (key := repr((position, test))) in self._crossed:
             return

@@ -17,7 +17,6 @@ from rulec.ensembles.adapting import renamed_classes
 from rulec.ensembles.sample import Sample, sample_of
 from rulec.importers.options import ImportOptions
 from rulec.importers.programs import import_program, with_target
-from rulec.importers.reasons import with_event
 from rulec.importers.sources import without_sparsity
 from rulec.learners.assembly import with_seen_categories
 from rulec.spreadsheets.options import BinOptions
@@ -74,8 +73,7 @@ def from_model(
         X = _renamed(X, feature_names)
     program = _imported(model, None if X is None else sample_of(X), options)
     named = replace(program.target, name=target)
-    program = with_target(program, named if classes is None else renamed_classes(named, classes))
-    return with_event(program, positive_class)
+    return with_target(program, named if classes is None else renamed_classes(named, classes), positive_class)
 
 
 def import_file(
@@ -101,7 +99,7 @@ def import_file(
         named = renamed_classes(named, classes)
     elif data is not None and target is not None:
         named = with_classes_in_file(named, data, reading, partial(_shares, program, data, reading))
-    return with_event(with_target(program, named), options.positive_class)
+    return with_target(program, named, options.positive_class)
 
 
 def _is_card(model: Any, classes: Any, options: ImportOptions, bins: BinOptions) -> bool:

@@ -1,6 +1,6 @@
-"""Finding the name that the user meant."""
+"""Finding the name that the user meant, or one that is still free."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from difflib import get_close_matches
 from typing import Any
 
@@ -29,3 +29,9 @@ def class_position(target: Target, given: Any) -> int:
             return position
     known = ", ".join(map(value_text, labels)) or "none, as it is a number"
     raise RulecError(f"{given!r} is not a class of {target.name!r}; its classes are {known}")
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name

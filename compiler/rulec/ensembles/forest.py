@@ -19,7 +19,8 @@ _MANY_LEVELS = 16
 _RARE_ROWS = 5
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _MOST_ROWS_PER_TREE = 100_000  # unpruned trees grow with the rows; this bounds the forest's memory
-_MOST_SHARES, _FEWEST_LEAVES = 20_000_000, 64  # and this bounds it for many classes, as each node has a share of each
+_MOST_SHARES = 20_000_000  # and this bounds it for many classes, as each node has a share of each
+_FEWEST_LEAVES = 64
 _SMALLEST_GAP = 1e-7  # scikit-learn takes values that are closer for equal
 _MERGED_SHARE = 0.01
 
@@ -31,12 +32,7 @@ def train_forest(
     with progress.stage(f"training a forest of {trees} trees"):
         ranks = level_ranks(table, labels)
         sample = _MOST_ROWS_PER_TREE if table.row_count > _MOST_ROWS_PER_TREE else None
-        settings = {
-            "n_estimators": trees,
-            "random_state": seed,
-            "n_jobs": thread_count(),
-            "max_samples": sample,
-        }
+        settings = {"n_estimators": trees, "random_state": seed, "n_jobs": thread_count(), "max_samples": sample}
         fine = _too_fine_for_float32(table)
         matrix = ranked_matrix(table, ranks)
         for feature, distinct in fine.items():
@@ -46,13 +42,13 @@ def train_forest(
             leaves = max(_MOST_SHARES // (2 * trees * classes), _FEWEST_LEAVES)
             is_bound = classes > 2 and leaves < min(table.row_count, _MOST_ROWS_PER_TREE) / 2
             forest = RandomForestClassifier(max_leaf_nodes=leaves if is_bound else None, **settings)
-            ensemble = forest_ensemble(forest.fit(matrix, labels.values, sample_weight=weights), table, labels, ranks)
+            ensemble = _as_ensemble(forest.fit(matrix, labels.values, sample_weight=weights), table, labels, ranks)
         else:
             # scikit-learn takes a tiny variance for none. Scaling by a power of two cures that, and rounds nothing.
             unit = 2.0 ** int(np.frexp(np.ptp(labels.values))[1])
             forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, **settings)
             forest.fit(matrix, labels.values / unit, sample_weight=weights)
-            ensemble = forest_ensemble(forest, table, labels, ranks)
+            ensemble = _as_ensemble(forest, table, labels, ranks)
             ensemble.nodes.value[:] *= unit
         for feature, distinct in fine.items():
             _cut_between_values(ensemble.nodes, feature, distinct)
@@ -93,7 +89,7 @@ def ranked_matrix(table: Table, ranks: dict[int, NDArray[np.intp]]) -> NDArray[n
     return matrix.T
 
 
-def forest_ensemble(forest: Any, table: Table, labels: Labels, ranks: dict[int, NDArray[np.intp]]) -> Ensemble:
+def _as_ensemble(forest: Any, table: Table, labels: Labels, ranks: dict[int, NDArray[np.intp]]) -> Ensemble:
     """Read a forest that was fitted on `ranked_matrix`, turning cuts of ranks back into sets of levels."""
     nodes, roots = join_trees([tree_nodes(tree.tree_) for tree in forest.estimators_])
     width = max(map(len, table.levels)) + 1
@@ -112,15 +108,7 @@ def forest_ensemble(forest: Any, table: Table, labels: Labels, ranks: dict[int, 
     total = Sum((0.0,) * nodes.value.shape[1], divisor=float(len(roots)))
     slots = np.zeros(len(roots), np.int32)
     return Ensemble(
-        "random forest",
-        table.features,
-        table.levels,
-        labels.target,
-        total,
-        nodes,
-        roots,
-        slots,
-        np.vstack(sets),
+        "random forest", table.features, table.levels, labels.target, total, nodes, roots, slots, np.vstack(sets)
     )
 
 

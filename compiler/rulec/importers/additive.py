@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulec.base.names import unused_name
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, Sample
 from rulec.ensembles.thresholds import LARGEST, shortest_bound
 from rulec.importers.columns import Derived, Inexact, Inputs, Jumps, Line, RawColumn
@@ -261,10 +262,7 @@ def _clipped(name: str, low: float, high: float, taken: set[str]) -> ir.Derived:
     for function, limit in (("max", low), ("min", high)):
         if math.isfinite(limit):
             formula = ir.Call(function, (formula, limit))
-    name += "_clipped"
-    while name in taken:
-        name += "_"
-    return ir.Derived(name, formula)
+    return ir.Derived(unused_name(f"{name}_clipped", taken), formula)
 
 
 def _cuts(raw: RawColumn, effects: Sequence[Effect], columns: Sequence[Derived]) -> Numbers:

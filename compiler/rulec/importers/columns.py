@@ -65,7 +65,8 @@ class RawColumn:
 
     def add_levels(self, values: Iterable[Any]) -> None:
         found = plain_labels([*self.levels, *values], f"the categories of column {self.name!r}", Inexact)
-        self.is_categorical, self.levels = True, list(dict.fromkeys(found))
+        self.is_categorical = True
+        self.levels = list(dict.fromkeys(found))
         if self.kind is Kind.BOOLEAN and self.takes_unseen:
             self.levels = [False, True]
 

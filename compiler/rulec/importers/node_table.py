@@ -59,8 +59,8 @@ class NodeTable:
 def load_node_table(path: Path) -> NodeTable:
     cells = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
     cells = cells.rename(columns=lambda name: re.sub(r"[._]", " ", name).lower()).rename(columns={"pred": "prediction"})
-    if absent := [name for name in _COLUMNS if name not in cells] or cells.empty:
-        lack = "rows" if cells.empty else f"column {absent[0]!r}"  # type: ignore[index]
+    if (absent := [name for name in _COLUMNS if name not in cells]) or cells.empty:
+        lack = "rows" if cells.empty else f"column {absent[0]!r}"
         raise RulecError(f"{path} is not a node table as R's getTree gives it: it has no {lack}")
     status = _numbers(cells["status"])
     is_leaf = status == _LEAF_STATUS
@@ -89,9 +89,8 @@ def header(table: NodeTable) -> InputSchema:
 def read(table: NodeTable, inputs: Inputs) -> Fitted:
     factors = _factors_of_sample(table, inputs) if table.factors is None else _as_in_sample(table.factors, inputs)
     _question_numbers(table, factors, inputs)
-    by_set = ~table.is_leaf & np.isin(
-        table.variable, [place for place, factor in factors.items() if not factor.ordered]
-    )
+    unordered = [place for place, factor in factors.items() if not factor.ordered]
+    by_set = ~table.is_leaf & np.isin(table.variable, unordered)
     for position, factor in factors.items():
         points = table.point[by_set & (table.variable == position)]
         if (points % 1).any() or (points < 0).any() or (points >= 2 ** min(len(factor.levels), _MOST_LEVELS)).any():

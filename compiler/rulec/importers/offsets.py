@@ -1,7 +1,9 @@
 """A column that a model adds to its score, or multiplies its prediction by, without its being one of its inputs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from rulec_runtime.ir import Feature, Kind, Link, Program, Sum, Term
 from rulec_runtime.text import name_text
 
 _LEAST_GAP = 0.4  # on the log scale, between a base score and a mean exposure that cannot be the same thing
+_TELLING_TREES = 30  # whose roots show how far subsampling moves one
 
 
 def with_offsets(program: Program, known: Offsets, options: ImportOptions, sample: Sample | None) -> Program:
@@ -107,3 +110,74 @@ def _values(sample: Sample | None, name: str) -> NDArray[np.float64]:
 def _mean(sample: Sample | None, name: str) -> float:
     values = _values(sample, name)
     return float(f"{values.mean():.6g}") if len(values) else 0.0
+
+
+def xgboost_offsets(learner: dict[str, Any], trees: Sequence[dict[str, Any]], total: Sum) -> Offsets:
+    """A dump does not record a base_margin, but its trees can betray one.
+
+    The base score is fitted to the labels, so a tree that starts from it finds its rows in balance at the root.
+    """
+    unknown = Offsets(are_taken=True, replaces_start=True)
+    settings = learner["learner_model_param"]
+    objective = learner["objective"]
+    base = float(settings["base_score"].strip("[]").split(",")[0])
+    if len(total.start) > 1 or settings.get("boost_from_average") != "1" or base == 0.5:
+        return unknown
+    if (expected := _first_root(objective, base, total.start[0])) is None:
+        return unknown
+    unit, rest = expected
+    first = trees[0]
+    hessians = np.array(first["sum_hessian"])
+    roots = np.array([tree["base_weights"][0] for tree in trees[:_TELLING_TREES]])
+    rounding = 1e-4 * (1 + abs(total.start[0]) + np.abs(first["base_weights"]).max())
+    # Penalties, which a dump does not record, can shrink the rest to anything down to 0.
+    step = abs(roots[0] - np.clip(roots[0], min(rest, 0), max(rest, 0))) - rounding
+    noise = _subsampling_noise(roots)
+    gains = [gain for gain in first["loss_changes"] if gain > 0]  # their mean also bounds what subsampling brings
+    is_off = step > noise and roots[0] * roots[1] > 0
+    is_off |= step > 0 and bool(gains) and step**2 * hessians[0] > 4 * np.mean(gains)
+    counts = hessians / unit if unit and len(hessians) > 1 else np.full(1, np.inf)
+    # Without a margin, each node holds whole rows, or weights that are often whole months or hundredths.
+    if any(_are_whole(counts * parts) for parts in (1, 12, 100)):
+        return replace(unknown, start_was_used=True)
+    if is_off:
+        return replace(unknown, count=1, evidence="the first trees show that this model was fitted with a base_margin")
+    is_exact = abs(roots[0]) <= rounding
+    doubt = 0.0 if is_exact else max(abs(roots[0]), min(noise, 4 * step))
+    balanced = replace(unknown, start_was_used=True, doubt=doubt)
+    if objective["name"] == "count:poisson" and is_exact and _are_whole(counts[:1]):
+        evidence = "unless its weights averaged 1, this model was fitted with a base_margin"
+        return replace(balanced, count=1, evidence=evidence)
+    return balanced
+
+
+def _are_whole(counts: NDArray[np.float64]) -> bool:
+    """As far as single precision can tell."""
+    return bool(counts.min() < 1e5 and (np.abs(counts - counts.round()) < 0.002 + 3e-7 * counts).all())
+
+
+def _first_root(objective: dict[str, Any], base: float, start: float) -> tuple[float, float] | None:
+    """Without a margin: one row's hessian, if all have the same, and the step that may be left for the first root.
+
+    A step is left before 3.0 and under scale_pos_weight, where the base score is itself only one Newton step.
+    """
+    name = objective["name"]
+    if name in ("binary:logistic", "reg:logistic"):
+        unit = base * (1 - base)
+        mean = 0.5 + start / 4
+        return unit, (mean - base) / unit if 0 < mean < 1 else 0.0
+    if name == "count:poisson":
+        stiffness = math.exp(float(objective["poisson_regression_param"]["max_delta_step"]))
+        mean = 1 + start * stiffness
+        return base * stiffness, (mean - base) / (base * stiffness) if mean > 0 else 0.0
+    if name in ("reg:gamma", "reg:tweedie"):
+        power = float(objective.get("tweedie_regression_param", {}).get("tweedie_variance_power", 2))
+        mean = (1 + start * (2 - power)) / ((1 - start * (power - 1)) or 1e-9)
+        return 0.0, (mean - base) / (mean * (power - 1) + (2 - power) * base) if mean > 0 else 0.0
+    return (0.0, 0.0) if name == "reg:squarederror" else None
+
+
+def _subsampling_noise(roots: NDArray[np.float64]) -> float:
+    """How far chance can move a root's step. Learning changes it smoothly, so chance shows in second differences."""
+    bends = np.diff(roots, 2)
+    return float((5 + 20 / len(bends)) * np.sqrt(np.mean(bends**2) / 6)) if len(bends) else math.inf

@@ -1,11 +1,13 @@
 """scikit-learn's trees, forests, bagging and boosting."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import ensemble
 from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
 
@@ -27,7 +29,7 @@ def header(estimator: Any) -> InputSchema:
     return InputSchema(estimator.n_features_in_, None if names is None else list(map(str, names)))
 
 
-def read_forest(model: Any, inputs: Inputs) -> Fitted:
+def _read_forest(model: Any, inputs: Inputs) -> Fitted:
     """A forest averages its trees' class shares or numbers. A single tree is a forest of one."""
     if model.n_outputs_ > 1:
         raise several_targets(model)
@@ -38,7 +40,7 @@ def read_forest(model: Any, inputs: Inputs) -> Fitted:
     return replace(_averaging(model, trees, members[0], inputs), code_sets=code_sets, categories=categories)
 
 
-def read_bagging(model: Any, inputs: Inputs) -> Fitted:
+def _read_bagging(model: Any, inputs: Inputs) -> Fitted:
     """Each tree has its own choice of the columns, and may not have met every class."""
     trees = []
     width = len(classes_of(model))
@@ -64,7 +66,7 @@ def _averaging(model: Any, trees: list[Nodes], member: Any, inputs: Inputs) -> F
     return Fitted(trees, total, classes, ask, takes_missing=takes_missing, estimator=serial)
 
 
-def read_adaboost(model: Any, _inputs: Inputs) -> Fitted:
+def _read_adaboost(model: Any, _inputs: Inputs) -> Fitted:
     """Each tree adds its weight to the class that it gives, and takes as much from the others together."""
     classes = classes_of(model)
     trees = []
@@ -119,7 +121,7 @@ def _with_sets(tree: Any, categories: dict[int, list[Any]], code_sets: list[list
     return nodes
 
 
-def read_boosting(model: Any, _inputs: Inputs) -> Fitted:
+def _read_boosting(model: Any, _inputs: Inputs) -> Fitted:
     if model.init is not None and model.init != "zero":
         raise Inexact(
             f"{type(model).__name__} with a custom init estimator starts from a value that depends on the row; "
@@ -144,7 +146,7 @@ def read_boosting(model: Any, _inputs: Inputs) -> Fitted:
     return Fitted(trees, total, classes, ask, takes_missing=False, estimator=model)
 
 
-def read_histogram(model: Any, _inputs: Inputs) -> Fitted:
+def _read_histogram(model: Any, _inputs: Inputs) -> Fitted:
     categories = _categories(model)
     # The estimator moves its categorical columns to the front.
     column_of = np.array([*categories, *(place for place in range(model.n_features_in_) if place not in categories)])
@@ -196,3 +198,14 @@ def _tree(predictor: Any, column_of: NDArray[np.intp], code_sets: list[list[int]
         value=nodes["value"][:, None].copy(),
         cover=nodes["count"].astype(np.float64),
     )
+
+
+READERS: dict[tuple[type, ...], Callable[[Any, Inputs], Fitted]] = {
+    (BaseDecisionTree,): _read_forest,
+    (ensemble.RandomForestClassifier, ensemble.RandomForestRegressor): _read_forest,
+    (ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor): _read_forest,
+    (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor): _read_boosting,
+    (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor): _read_histogram,
+    (ensemble.BaggingClassifier, ensemble.BaggingRegressor): _read_bagging,
+    (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor): _read_adaboost,
+}

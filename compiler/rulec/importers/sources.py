@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import ensemble as sklearn_ensemble
-from sklearn.tree import BaseDecisionTree
 
 from rulec.ensembles.black_box import can_predict
 from rulec.ensembles.ensemble import Ensemble
@@ -29,12 +27,12 @@ from rulec.ensembles.sample import (
 from rulec.importers import ebm, node_table, optbinning_cards, sklearn_linear, sklearn_trees, statsmodels_glm
 from rulec.importers.additive import fold_additive
 from rulec.importers.columns import DOUBLE, Derived, Inexact, Inputs, Misread, RawColumn
+from rulec.importers.evidence import THOROUGH, Evidence, Oracle, witness_columns
 from rulec.importers.files import load_model
 from rulec.importers.fitted import Fitted, Offsets
 from rulec.importers.folding import fold
 from rulec.importers.numeric_steps import assume_doubles, expects_sparse
 from rulec.importers.pipelines import trace, tracer_of
-from rulec.importers.witnesses import THOROUGH, Evidence, Oracle, witness_columns
 from rulec.importers.wrappers import Parts, parts_of, require_statable, wrapped
 from rulec.tables.frames import as_frame
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -42,25 +40,6 @@ from rulec_runtime.ir import Program, Sum
 
 _OWN_ROWS_PER_WITNESS = 10
 _TOLERANCE = 1e-12  # of an additive model, whose library adds in an order of its own
-_SKLEARN_READERS: dict[tuple[type, ...], Callable[[Any, Inputs], Fitted]] = {
-    (
-        BaseDecisionTree,
-        sklearn_ensemble.RandomForestClassifier,
-        sklearn_ensemble.RandomForestRegressor,
-        sklearn_ensemble.ExtraTreesClassifier,
-        sklearn_ensemble.ExtraTreesRegressor,
-    ): sklearn_trees.read_forest,
-    (
-        sklearn_ensemble.GradientBoostingClassifier,
-        sklearn_ensemble.GradientBoostingRegressor,
-    ): sklearn_trees.read_boosting,
-    (
-        sklearn_ensemble.HistGradientBoostingClassifier,
-        sklearn_ensemble.HistGradientBoostingRegressor,
-    ): sklearn_trees.read_histogram,
-    (sklearn_ensemble.BaggingClassifier, sklearn_ensemble.BaggingRegressor): sklearn_trees.read_bagging,
-    (sklearn_ensemble.AdaBoostClassifier, sklearn_ensemble.AdaBoostRegressor): sklearn_trees.read_adaboost,
-}
 
 
 @dataclass(frozen=True)
@@ -165,11 +144,11 @@ def import_parts(
     reader = reader_of(parts.estimator, xgboost_missing)
     require_statable(parts)
     header = reader.header(parts.estimator)
+    is_sparse = False
     if parts.transformers:
-        is_binning = tracer_of(parts.transformers[0]) is optbinning_cards.trace
-        header = (optbinning_cards if is_binning else sklearn_trees).header(parts.transformers[0])
-    first_step = parts.transformers[0] if parts.transformers else None
-    is_sparse = first_step is not None and (sample.is_sparse if sample else expects_sparse(first_step))
+        first = parts.transformers[0]
+        header = (optbinning_cards if tracer_of(first) is optbinning_cards.trace else sklearn_trees).header(first)
+        is_sparse = sample.is_sparse if sample else expects_sparse(first)
 
     def traced(dtypes: Mapping[str, np.dtype[Any]]) -> tuple[list[RawColumn], Inputs]:
         raws = _raw_columns(header, sample)
@@ -182,11 +161,8 @@ def import_parts(
 
     raws, inputs = traced(sample.narrow_dtypes if sample else {})
     has_cuts = not reader.is_additive or any(column.is_binned for column in inputs.columns)
-    if (
-        has_cuts
-        and (sample is None or sample.is_from_file)
-        and (narrow := _fitted_in_singles(parts, reader, inputs, traced))
-    ):
+    has_typed_rows = sample is not None and not sample.is_from_file
+    if has_cuts and not has_typed_rows and (narrow := _fitted_in_singles(parts, reader, inputs, traced)):
         raws, inputs = traced(narrow)
     # Columns that a pipeline drops are not features, except in a bare array, where the others keep their places.
     reaching = {column.raw for column in inputs.columns}
@@ -304,7 +280,7 @@ def reader_of(model: Any, xgboost_missing: float | None) -> Reader:
         return Reader(name, optbinning_cards.header, optbinning_cards.read, is_additive=True)
     if isinstance(model, sklearn_linear.TYPES):
         return Reader(name, sklearn_trees.header, sklearn_linear.read, is_additive=True)
-    for types, read in _SKLEARN_READERS.items():
+    for types, read in sklearn_trees.READERS.items():
         if isinstance(model, types):
             return Reader(name, sklearn_trees.header, read)
     raise Inexact(

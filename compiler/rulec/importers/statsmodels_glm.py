@@ -48,7 +48,8 @@ def read(results: Any, inputs: Inputs) -> Fitted:
     parameters = np.asarray(results.params, np.float64)
     variables = list(_variables(results))
     names = list(dict.fromkeys(variable.name for variable in variables))
-    means = None if model.exog is None else np.average(model.exog, axis=0, weights=_frequencies(model))
+    frequencies = getattr(model, "freq_weights", None)
+    means = None if model.exog is None else np.average(model.exog, axis=0, weights=frequencies)
     coefficients = {}
     centres: dict[int, float] = {}
     effects = []
@@ -95,10 +96,6 @@ def read(results: Any, inputs: Inputs) -> Fitted:
 
 def _has(model: Any, kind: str) -> bool:
     return bool(getattr(model, f"_has_{kind}", False)) or getattr(model, kind, None) is not None
-
-
-def _frequencies(model: Any) -> Any:
-    return getattr(model, "freq_weights", None)
 
 
 def _looked_up(levels: tuple[Any, ...], added: NDArray[np.float64], values: NDArray[Any]) -> NDArray[np.float64]:

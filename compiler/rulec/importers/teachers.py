@@ -7,16 +7,12 @@ from typing import Any
 
 from rulec.ensembles.black_box import predictor_of, read_black_box
 from rulec.ensembles.ensemble import Ensemble
-from rulec.ensembles.sample import (
-    InputSchema,
-    Sample,
-    sample_of,
-)
+from rulec.ensembles.sample import InputSchema, Sample, sample_of
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.importers import node_table
 from rulec.importers.columns import Inexact, Misread
+from rulec.importers.evidence import QUICK
 from rulec.importers.sources import import_model, import_parts, is_boosting_library, loaded, reader_of, without_sparsity
-from rulec.importers.witnesses import QUICK
 from rulec.importers.wrappers import Parts, parts_of
 from rulec.tables.frames import as_frame, declared_table
 from rulec.tables.table import Table

@@ -18,9 +18,9 @@ from rulec.ensembles.ensemble import LEAF
 from rulec.ensembles.introspection import not_fitted
 from rulec.ensembles.thresholds import last_at_most, shortest_bound
 from rulec.importers.columns import Inexact
+from rulec.importers.evidence import PROBABILITY_TOLERANCE
 from rulec.importers.fitted import Fitted, ModelAnswers, Offsets
 from rulec.importers.pipelines import active_steps, unfrozen
-from rulec.importers.witnesses import PROBABILITY_TOLERANCE
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Bound, Link
 from rulec_runtime.scores import final_scores, linked

@@ -4,7 +4,7 @@ import copy
 import json
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -20,8 +20,9 @@ from rulec.ensembles.introspection import classes_of, not_fitted, several_target
 from rulec.ensembles.sample import HOW_TO_GIVE_ROWS, InputSchema, distinct_values, holds_categories
 from rulec.ensembles.thresholds import at_most_as_float32, below_as_float32, last_at_most
 from rulec.importers.columns import Inexact, Inputs
-from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers, Offsets
+from rulec.importers.fitted import Fitted, MissingBand, ModelAnswers
 from rulec.importers.integrity import damaged, xgboost_fault
+from rulec.importers.offsets import xgboost_offsets
 from rulec.tables.frames import as_table
 from rulec.tables.screening import apparent_codes, warn_of_spellings
 from rulec_runtime.errors import RulecError, RulecWarning
@@ -37,7 +38,6 @@ _LINKS = {
     **dict.fromkeys(["multi:softprob", "multi:softmax"], Link.SOFTMAX),
 }
 _PAST_ONE = float(np.float32(2.00001))  # where XGBoost cuts a column whose every stored value is 1
-_TELLING_TREES = 30  # whose roots show how far subsampling moves one
 _SPARSE_ADVICE = "give xgboost_missing=0 (--xgboost-missing 0) if it was, or nan if it was not"
 
 Json = dict[str, Any]
@@ -82,7 +82,7 @@ def read(model: Any, inputs: Inputs, stated_missing: float | None = None) -> Fit
     band = _band(missing, inputs.is_sparse, sum(len(tree.left) for tree in trees))
     ask = partial(_ask, model, missing, classes, total)
     fitted = Fitted(trees, total, classes, ask, slots, code_sets, categories, band=band, notes=notes)
-    fitted = replace(fitted, offsets=_offsets(dump["learner"], forest["trees"], total))
+    fitted = replace(fitted, offsets=xgboost_offsets(dump["learner"], forest["trees"], total))
     return replace(fitted, estimator=model, converters=converters, probability=partial(_output, stump))
 
 
@@ -161,77 +161,6 @@ def _total(model: Any, learner: Json, stump: Any) -> tuple[Sum, tuple[Label, ...
     return Sum(start, float32=True, link=link, cutoff=Bound(last, closed=False)), classes
 
 
-def _offsets(learner: Json, trees: Sequence[Json], total: Sum) -> Offsets:
-    """A dump does not record a base_margin, but its trees can betray one.
-
-    The base score is fitted to the labels, so a tree that starts from it finds its rows in balance at the root.
-    """
-    unknown = Offsets(are_taken=True, replaces_start=True)
-    settings = learner["learner_model_param"]
-    objective = learner["objective"]
-    base = float(settings["base_score"].strip("[]").split(",")[0])
-    if len(total.start) > 1 or settings.get("boost_from_average") != "1" or base == 0.5:
-        return unknown
-    if (expected := _first_root(objective, base, total.start[0])) is None:
-        return unknown
-    unit, rest = expected
-    first = trees[0]
-    hessians = np.array(first["sum_hessian"])
-    roots = np.array([tree["base_weights"][0] for tree in trees[:_TELLING_TREES]])
-    rounding = 1e-4 * (1 + abs(total.start[0]) + np.abs(first["base_weights"]).max())
-    # Penalties, which a dump does not record, can shrink the rest to anything down to 0.
-    step = abs(roots[0] - np.clip(roots[0], min(rest, 0), max(rest, 0))) - rounding
-    noise = _subsampling_noise(roots)
-    gains = [gain for gain in first["loss_changes"] if gain > 0]  # their mean also bounds what subsampling brings
-    is_off = step > noise and roots[0] * roots[1] > 0
-    is_off |= step > 0 and bool(gains) and step**2 * hessians[0] > 4 * np.mean(gains)
-    counts = hessians / unit if unit and len(hessians) > 1 else np.full(1, np.inf)
-    # Without a margin, each node holds whole rows, or weights that are often whole months or hundredths.
-    if any(_are_whole(counts * parts) for parts in (1, 12, 100)):
-        return replace(unknown, start_was_used=True)
-    if is_off:
-        return replace(unknown, count=1, evidence="the first trees show that this model was fitted with a base_margin")
-    is_exact = abs(roots[0]) <= rounding
-    doubt = 0.0 if is_exact else max(abs(roots[0]), min(noise, 4 * step))
-    balanced = replace(unknown, start_was_used=True, doubt=doubt)
-    if objective["name"] == "count:poisson" and is_exact and _are_whole(counts[:1]):
-        evidence = "unless its weights averaged 1, this model was fitted with a base_margin"
-        return replace(balanced, count=1, evidence=evidence)
-    return balanced
-
-
-def _are_whole(counts: NDArray[np.float64]) -> bool:
-    """As far as single precision can tell."""
-    return bool(counts.min() < 1e5 and (np.abs(counts - counts.round()) < 0.002 + 3e-7 * counts).all())
-
-
-def _first_root(objective: Json, base: float, start: float) -> tuple[float, float] | None:
-    """Without a margin: one row's hessian, if all have the same, and the step that may be left for the first root.
-
-    A step is left before 3.0 and under scale_pos_weight, where the base score is itself only one Newton step.
-    """
-    name = objective["name"]
-    if name in ("binary:logistic", "reg:logistic"):
-        unit = base * (1 - base)
-        mean = 0.5 + start / 4
-        return unit, (mean - base) / unit if 0 < mean < 1 else 0.0
-    if name == "count:poisson":
-        stiffness = math.exp(float(objective["poisson_regression_param"]["max_delta_step"]))
-        mean = 1 + start * stiffness
-        return base * stiffness, (mean - base) / (base * stiffness) if mean > 0 else 0.0
-    if name in ("reg:gamma", "reg:tweedie"):
-        power = float(objective.get("tweedie_regression_param", {}).get("tweedie_variance_power", 2))
-        mean = (1 + start * (2 - power)) / ((1 - start * (power - 1)) or 1e-9)
-        return 0.0, (mean - base) / (mean * (power - 1) + (2 - power) * base) if mean > 0 else 0.0
-    return (0.0, 0.0) if name == "reg:squarederror" else None
-
-
-def _subsampling_noise(roots: NDArray[np.float64]) -> float:
-    """How far chance can move a root's step. Learning changes it smoothly, so chance shows in second differences."""
-    bends = np.diff(roots, 2)
-    return float((5 + 20 / len(bends)) * np.sqrt(np.mean(bends**2) / 6)) if len(bends) else math.inf
-
-
 def _output(stump: Any, margins: NDArray[np.float64]) -> NDArray[Any]:
     finite = np.clip(margins, -1e30, 1e30).astype(np.float32)
     return np.asarray(stump.predict(_blank_rows(stump, len(margins), finite)))
@@ -245,11 +174,9 @@ def _tree(tree: Json, code_sets: list[list[int]]) -> Nodes:
     numbers = np.array(tree["split_conditions"], np.float32).astype(np.float64)  # at a leaf, its value
     left, right = np.array(tree["left_children"], np.int32), np.array(tree["right_children"], np.int32)
     members = np.full(len(left), NUMERIC, np.int32)
-    for node, start, size in zip(
-        tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
-    ):
+    for node, codes in _listed_codes(tree):
         members[node] = len(code_sets)
-        code_sets.append(tree["categories"][start : start + size])
+        code_sets.append(codes)
     by_set = members != NUMERIC  # listed codes go right, so these nodes change sides
     return Nodes(
         left=np.where(by_set, right, left),
@@ -261,6 +188,12 @@ def _tree(tree: Json, code_sets: list[list[int]]) -> Nodes:
         value=np.where(left == LEAF, numbers, 0.0)[:, None],
         cover=np.array(tree["sum_hessian"], np.float64),
     )
+
+
+def _listed_codes(tree: Json) -> Iterator[tuple[int, list[int]]]:
+    """Each split by a set, with the codes that go right."""
+    for node, start, size in zip(*(tree[f"categories_{part}"] for part in ("nodes", "segments", "sizes")), strict=True):
+        yield node, tree["categories"][start : start + size]
 
 
 def _weighted(tree: Nodes, weight: float, base: float) -> Nodes:
@@ -335,9 +268,8 @@ def _assume_dense(trees: Sequence[Json]) -> str:
     for tree in trees:
         for node, child in enumerate(tree["left_children"]):
             if child != LEAF and not tree["split_type"][node]:
-                cuts.setdefault(tree["split_indices"][node], set()).add(
-                    float(np.float32(tree["split_conditions"][node]))
-                )
+                cut = float(np.float32(tree["split_conditions"][node]))
+                cuts.setdefault(tree["split_indices"][node], set()).add(cut)
     has_zeros = any(0.0 in found for found in cuts.values())  # cuts are mostly values of the training data
     if not has_zeros and sum(found == {_PAST_ONE} for found in cuts.values()) > 1:  # dummies that are 1 or missing
         raise RulecError(
@@ -401,7 +333,11 @@ def _names(entry: Json, inputs: Inputs, position: int) -> list[str]:
 
 def _of_sample(booster: Any, forest: Json, inputs: Inputs) -> Categories:
     """An older model knows a category only by its place among those of the training frame's column."""
-    highest = _highest_codes(forest)
+    highest: dict[int, int] = {}
+    for tree in forest["trees"]:
+        for node, codes in _listed_codes(tree):
+            position = tree["split_indices"][node]
+            highest[position] = max([highest.get(position, -1), *codes])
     found: Categories = {}
     for position, kind in enumerate(booster.feature_types or ()):
         if kind != "c" or inputs.columns[position].is_encoded:
@@ -430,16 +366,6 @@ def _of_sample(booster: Any, forest: Json, inputs: Inputs) -> Categories:
         )
         warnings.warn(message, RulecWarning, stacklevel=2)
     return found
-
-
-def _highest_codes(forest: Json) -> dict[int, int]:
-    highest: dict[int, int] = {}
-    for tree in forest["trees"]:
-        parts = (tree[f"categories_{part}"] for part in ("nodes", "segments", "sizes"))
-        for node, start, size in zip(*parts, strict=True):
-            column = tree["split_indices"][node]
-            highest[column] = max([highest.get(column, -1), *tree["categories"][start : start + size]])
-    return highest
 
 
 def _cast(categories: list[Any], column: "pd.Series[Any]") -> Any:

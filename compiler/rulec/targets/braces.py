@@ -7,17 +7,8 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
-from rulec.targets.branching import branches
 from rulec.targets.flow import Expression, FirstMatch, Flow, Let, Step, TopK, Total, Variable
-from rulec.targets.spelling import (
-    Namespace,
-    Writer,
-    array,
-    comparisons,
-    opposite_comparison,
-    rule_comment,
-    split_codes,
-)
+from rulec.targets.spelling import Namespace, Writer, array, comparisons, opposite_comparison, rule_comment, split_codes
 from rulec_runtime.ir import Label, Missing, Range, Test
 
 _MOST_INLINE_MEMBERS = 2
@@ -138,7 +129,7 @@ class BracedWriter(Writer):
 
     def _lines(self, match: FirstMatch) -> Iterator[str]:
         rules = match.rules.all_rules
-        for depth, _, tests, position in branches(match):
+        for depth, _, tests, position in match.branches():
             margin = self.unit * (depth + 1)
             if position is None:
                 yield f"{self._if(tests, margin)} {{"

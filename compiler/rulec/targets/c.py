@@ -10,9 +10,8 @@ import numpy as np
 from rulec.targets.braces import BracedWriter
 from rulec.targets.c_blocks import plan_blocks
 from rulec.targets.flow import Contributions, FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
-from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import comment, identifiers, name_words, output_field
+from rulec.targets.spelling import comment, identifiers, name_words, output_field, render
 from rulec_runtime.ir import Feature, Kind, Label, Members
 from rulec_runtime.outputs import Output, Type
 from rulec_runtime.text import value_text
@@ -38,9 +37,9 @@ _TYPES = {Type.NUMBER: "double", Type.WHOLE: "long", Type.LARGE: "long long", Ty
 
 
 def input_type(feature: Feature) -> str:
-    return (
-        "const struct tm *" if feature.kind.is_date else "const char *" if feature.kind is Kind.CATEGORY else "double"
-    )
+    if feature.kind.is_date:
+        return "const struct tm *"
+    return "const char *" if feature.kind is Kind.CATEGORY else "double"
 
 
 def output_type(output: Output) -> str:
@@ -121,15 +120,11 @@ class _Writer(BracedWriter):
     equals = "=="
     differs = "!="
     operators = {  # noqa: RUF012
-        "if": "{} ? {} : {}",
-        "negative": "-{}",
         "*": "product({}, {})",
         "number": "(double) {}",
         "abs": "fabs({})",
         "min": "smaller({}, {})",
         "max": "larger({}, {})",
-        "exp": "exp({})",
-        "floor": "floor({})",
         "missing": "isnan({})",
         "year": "({0} ? {0}->tm_year + 1900.0 : NAN)",
         "month": "({0} ? {0}->tm_mon + 1.0 : NAN)",

@@ -13,8 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rulec.targets.batches import batched_total, plan_for
-from rulec.targets.flow import Flow
+from rulec.targets.flow import Flow, batched_total, plan_for
 from rulec.targets.spelling import array
 from rulec_runtime.plan import Plan, owners
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from rulec.analysis.attribution import Attribution, Ranking
-from rulec.language.printer import rule_text
-from rulec_runtime.ir import Feature, Label, Rule, RuleList, Test
+from rulec_runtime.branches import MAX_NESTING, Chain, factor
+from rulec_runtime.ir import Feature, Label, Program, Rule, RuleList, Target, Test
 from rulec_runtime.outputs import Output, Type, type_of
+from rulec_runtime.plan import Plan, plan_of
+
+_LONGEST_BATCHED = 255  # rules in a list, so that a position is a byte
 
 Value = Label | float | None
 """None is missing text, and NaN a missing number."""
@@ -59,6 +63,18 @@ class Let:
         return set(names_in([self.value]))
 
 
+class Branch(NamedTuple):
+    """An arm of a chain of if, elif and else. The else has no tests, and ends its chain.
+
+    It picks the rule at `position`. Without one, it opens a chain that stands one level deeper.
+    """
+
+    depth: int
+    place: int  # in its chain
+    tests: tuple[Test, ...]
+    position: int | None
+
+
 @dataclass(frozen=True, eq=False)
 class FirstMatch:
     """The first rule that holds picks a row of a constant table, with a value for each of the results.
@@ -80,12 +96,19 @@ class FirstMatch:
         """By the identity of each rule, since rules are slow to hash."""
         return {id(rule): position for position, rule in enumerate(self.rules.all_rules)}
 
-    def remark(self, rule: Rule) -> str | None:
-        """The text of the rule that this one stands for."""
-        if self.stated is None:
-            return None
-        position = self.positions[id(rule)]
-        return rule_text(self.stated.rules[position] if rule.tests else self.stated.default)
+    def branches(self, nesting: int = MAX_NESTING) -> Iterator[Branch]:
+        """As nested branches, in a flat run that a language writes line by line."""
+
+        def walk(chain: Chain, depth: int) -> Iterator[Branch]:
+            for place, arm in enumerate(chain.arms):
+                if isinstance(arm.then, Rule):
+                    yield Branch(depth, place, arm.tests, self.positions[id(arm.then)])
+                else:
+                    yield Branch(depth, place, arm.tests, None)
+                    yield from walk(arm.then, depth + 1)
+            yield Branch(depth, len(chain.arms), (), self.positions[id(chain.otherwise)])
+
+        return walk(factor(self.rules, nesting), 0)
 
     def column(self, result: Variable) -> list[Value]:
         place = self.results.index(result)
@@ -112,7 +135,7 @@ class Total:
 
     @cached_property
     def needs(self) -> set[str]:
-        return {name for term in self.terms for name in term.needs}
+        return tested_by(self.terms)
 
     def first_slot(self, term: FirstMatch) -> int:
         return self.results.index(term.results[0])
@@ -215,6 +238,10 @@ def steps_for(names: Iterable[str], steps: Sequence[Step]) -> list[Step]:
     return needed[::-1]
 
 
+def tested_by(matches: Iterable[FirstMatch]) -> set[str]:
+    return {name for match in matches for name in match.needs}
+
+
 def names_in(expressions: Iterable[Expression]) -> Iterator[str]:
     """Once for each time that a variable is used."""
     for expression in expressions:
@@ -222,3 +249,16 @@ def names_in(expressions: Iterable[Expression]) -> Iterator[str]:
             yield expression.name
         elif isinstance(expression, Apply):
             yield from names_in(expression.operands)
+
+
+def batched_total(flow: Flow) -> Total | None:
+    """The total, if the flow starts with one whose lists suit the tables from which C and Java score many rows."""
+    total = flow.steps[0]
+    if not isinstance(total, Total) or total.counts or not total.needs:
+        return None
+    return total if max(len(term.rules.rules) for term in total.terms) <= _LONGEST_BATCHED else None
+
+
+def plan_for(flow: Flow, total: Total, levels: Mapping[str, Mapping[str, int]] | None = None) -> Plan:
+    """The total as the runtime's flat arrays. Its inputs are those of the flow that the total needs, in order."""
+    return plan_of(Program(flow.inputs, Target(""), tuple(term.rules for term in total.terms)), levels)

@@ -6,9 +6,8 @@ from typing import Any
 
 from rulec.targets.braces import BracedWriter
 from rulec.targets.flow import FirstMatch, Flow, TopK, Total, Value, Variable
-from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import identifiers
+from rulec.targets.spelling import identifiers, render
 from rulec_runtime.ir import Feature, Kind, Label
 from rulec_runtime.outputs import Type
 from rulec_runtime.text import number_text
@@ -55,9 +54,6 @@ class _Writer(BracedWriter):
     equals = "==="
     differs = "!=="
     operators = {  # noqa: RUF012
-        "if": "{} ? {} : {}",
-        "negative": "-{}",
-        "number": "{}",
         "abs": "Math.abs({})",
         "min": "Math.min({}, {})",
         "max": "Math.max({}, {})",
@@ -102,7 +98,8 @@ class _Writer(BracedWriter):
         return statements, f"{labels}[takeLargest({values})]"
 
     def input(self, feature: Feature) -> dict[str, Any]:
-        x, key = self.names[feature.name], self.literal(feature.name)
+        x = self.names[feature.name]
+        key = self.literal(feature.name)
         missing = [f"{x} >= {self.literal(low)} && {x} <= {self.literal(high)}" for low, high in feature.missing_ranges]
         missing += [f"{x} === {self.member(feature.name, member)}" for member in feature.missing_members]
         return {

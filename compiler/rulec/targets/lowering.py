@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from rulec.analysis.attribution import Ranking, attribution_of, quadrature, ranking_of
+from rulec.analysis.decisions import with_tests
+from rulec.base.names import unused_name
 from rulec.language.printer import fingerprint
 from rulec.targets.flow import (
     Apply,
@@ -97,7 +99,7 @@ def explicit(program: Program, rule_list: RuleList) -> RuleList:
     """The list with tests that mean the same to one who knows nothing of special codes."""
     if not any(feature.special for feature in program.inputs):
         return rule_list
-    return _with_tests(rule_list, partial(_explicit_parts, program))
+    return replace(rule_list, rules=with_tests(rule_list.rules, partial(_explicit_parts, program)))
 
 
 def _explicit_parts(program: Program, test: Test) -> Iterator[Test]:
@@ -241,9 +243,8 @@ class _Lowering:
         scores = self._scores(total, sums)
         classes = self._program.target.classes
         if total.cutoff:
-            self._choose(
-                _test(">=" if total.cutoff.closed else ">", scores[0], total.cutoff.value), classes[1], classes[0]
-            )
+            is_above = _test(">=" if total.cutoff.closed else ">", scores[0], total.cutoff.value)
+            self._choose(is_above, classes[1], classes[0])
         elif classes:
             self._largest("scores", ["prediction"], scores, list(map(Constant, classes)))
         self._link(total, scores)
@@ -332,11 +333,10 @@ class _Lowering:
                 losses.append(parts[0])
                 texts.append(self._look_up(grounds[min(contender.losses)].cases, "reason", contender.texts))
         for at, term in enumerate(program.terms):
-            losses.append(
-                self._let(f"{term.feature} loss", _apply("*", direction * term.slopes[0], self._distance(at)))
-            )
+            slope = direction * term.slopes[0]
+            losses.append(self._let(f"{term.feature} loss", _apply("*", slope, self._distance(at))))
             present, absent = map(Constant, term_texts(term, direction))
-            can_be_absent = direction * term.slopes[0] * (term.stand_in - term.centre) > 0
+            can_be_absent = slope * (term.stand_in - term.centre) > 0
             text = _if(_is_bounded(self._uncoded(term.feature)), present, absent) if can_be_absent else present
             texts.append(self._let(f"{term.feature} reason", _if(_test(">", losses[-1], 0.0), text, Constant(None))))
         names = [f"reason_{place + 1}" for place in range(REASONS)]
@@ -352,7 +352,7 @@ class _Lowering:
         def on_variables(test: Test) -> Iterator[Test]:
             yield self._on_output(test, outputs[test.feature]) if test.feature in outputs else test
 
-        rules = explicit(self._program, _with_tests(decision, on_variables))
+        rules = explicit(self._program, replace(decision, rules=with_tests(decision.rules, on_variables)))
         results = tuple(self._output(stated.name + suffix) for suffix in ("", "_rule_id", "_reason"))
         table = [(_value(rule.outcome), rule.id, rule.reason) for rule in stated.all_rules]
         self.steps.append(FirstMatch(rules, results, table, stated))
@@ -490,9 +490,7 @@ class _Lowering:
         return variable
 
     def _variable(self, name: str, type: Type, role: str = "") -> Variable:
-        distinct = name
-        while distinct in self._taken:
-            distinct += "_"
+        distinct = unused_name(name, self._taken)
         self._taken.add(distinct)
         return Variable(distinct, type, role or name)
 
@@ -502,21 +500,13 @@ def _as_read(feature: Feature) -> Feature:
     return replace(feature, missing_members=()) if feature.kind.is_date else feature
 
 
-def _with_tests(rule_list: RuleList, parts: Callable[[Test], Iterator[Test]]) -> RuleList:
-    rules = (
-        replace(rule, tests=tuple(part for test in rule.tests for part in parts(test))) for rule in rule_list.rules
-    )
-    return replace(rule_list, rules=tuple(rules))
-
-
 def _is_bounded(value: Expression) -> Expression:
     return _test("<=", _apply("abs", value), LARGEST_OPERAND)
 
 
 def _bounded(value: Expression, otherwise: Expression) -> Expression:
-    return _if(
-        _is_bounded(value), _if(_test("<", _apply("abs", value), SMALLEST_OPERAND), Constant(0.0), value), otherwise
-    )
+    is_tiny = _test("<", _apply("abs", value), SMALLEST_OPERAND)
+    return _if(_is_bounded(value), _if(is_tiny, Constant(0.0), value), otherwise)
 
 
 def _linked(total: Sum, score: Variable) -> Expression:

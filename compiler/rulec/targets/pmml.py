@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, takewhile
 from xml.etree.ElementTree import Element, indent, tostring
 
+from rulec.base.names import unused_name
 from rulec.language.printer import fingerprint
 from rulec.targets.flow import Constant, Expression, Let, Variable, names_in
 from rulec.targets.lowering import explicit, lower
 from rulec.targets.pmml_elements import (
+    COMPARISONS,
     applied_to_all,
     apply,
-    bounds,
     comparison,
     constant,
     field_ref,
@@ -29,24 +30,11 @@ from rulec.targets.pmml_elements import (
     typed,
 )
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import every_text, split_codes
+from rulec.targets.spelling import bounds, every_text, split_codes
 from rulec_runtime.cards import REASONS, is_whole, points_of
 from rulec_runtime.decisions import key_of, resolved
 from rulec_runtime.errors import RulecError
-from rulec_runtime.ir import (
-    Card,
-    Feature,
-    Kind,
-    Label,
-    Missing,
-    Outcome,
-    Program,
-    Range,
-    Rule,
-    Sum,
-    Test,
-    Vote,
-)
+from rulec_runtime.ir import Card, Feature, Kind, Label, Missing, Outcome, Program, Range, Rule, Sum, Test, Vote
 from rulec_runtime.outputs import outputs_of
 from rulec_runtime.reasons import contenders_of, grounds_of
 from rulec_runtime.scores import EXP_LIMIT
@@ -54,7 +42,6 @@ from rulec_runtime.scores import EXP_LIMIT
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _DATA_TYPES = {Kind.NUMBER: "double", Kind.INTEGER: "double", Kind.CATEGORY: "string", Kind.BOOLEAN: "boolean"}
 _LONGEST_DECISION = 200
-_COMPARISONS = {"<": "lessThan", "<=": "lessOrEqual", ">": "greaterThan", "==": "equal"}
 _FUNCTIONS = {"missing": "isMissing", "abs": "absOrMissing"}
 _LARGEST_INTEGER = 2**31 - 1  # PMML does not say, and JPMML's has 32 bits
 
@@ -76,13 +63,8 @@ def generate(program: Program, code: CodeOptions) -> str:
         raise RulecError(
             "pmml holds a first-match list or a card, not a sum, for which PMML fixes no order of addition"
         )
-    for text in (
-        *every_text(program),
-        program.target.name,
-        *(rule_list.name for rule_list in program.lists),
-        code.name,
-        code.prefix,
-    ):
+    list_names = [rule_list.name for rule_list in program.lists]
+    for text in (*every_text(program), program.target.name, *list_names, code.name, code.prefix):
         if found := _NOT_IN_XML.search(text):
             raise RulecError(f"PMML cannot hold the character {found[0]!r} in {text!r}, as XML has no way to write it")
     if any(not feature.name for feature in program.inputs):
@@ -108,7 +90,7 @@ class _Document:
         self._features = {feature.name: feature for feature in program.inputs}
         self._derived = _derived_steps(program)
         self._taken = {"", *self._features, *self._outputs.values(), *(step.result.name for step in self._derived)}
-        self._target = _unused("total_points" if program.card else program.target.name or "target", self._taken)
+        self._target = unused_name("total_points" if program.card else program.target.name or "target", self._taken)
         self._label_type = _data_type(program.target.classes)
 
     def root(self) -> Element:
@@ -144,7 +126,7 @@ class _Document:
             tag("Node", self._predicate(rule), id=rule.id, score=rule.outcome)
             for rule in explicit(self._program, self._program.lists[0]).all_rules
         )
-        root = _unused("root", {rule.id for rule in self._program.lists[0].all_rules})
+        root = unused_name("root", {rule.id for rule in self._program.lists[0].all_rules})
         parts = (self._schema(), self._list_outputs(), tag("Node", tag("True"), *leaves, id=root))
         function = "classification" if self._program.target.classes else "regression"
         return tag("TreeModel", *parts, modelName=self._name, functionName=function, missingValueStrategy="none")
@@ -198,7 +180,8 @@ class _Document:
         digits = len(str(len(every))) + 2 - math.floor(math.log10(min(high - low for low, high in pairwise(losses))))
         characteristics = tag("Characteristics")
         for number, grounds in enumerate(every, 1):
-            cases, points = explicit(self._program, grounds.cases), points_of(grounds.cases)
+            cases = explicit(self._program, grounds.cases)
+            points = points_of(grounds.cases)
             usual = (min if card.rising else max)(points) if cases.average is None else cases.average
             nudge = (number - len(every) if card.rising else len(every) - number) / 10**digits
             attributes = (
@@ -236,21 +219,16 @@ class _Document:
             return
         other = next(label for label in program.target.classes if label != program.card.flagged)
         labels = (constant(label, self._label_type) for label in (program.card.flagged, other))
-        decision = apply(
-            "if",
-            apply(
-                "greaterThan" if program.card.rising else "lessThan", points, constant(program.card.below, "integer")
-            ),
-            *labels,
-        )
-        yield output_field(names["prediction"], self._label_type, decision)
+        side = "greaterThan" if program.card.rising else "lessThan"
+        is_flagged = apply(side, points, constant(program.card.below, "integer"))
+        yield output_field(names["prediction"], self._label_type, apply("if", is_flagged, *labels))
         power = apply("min", apply("max", apply("*", -1.0, score), -EXP_LIMIT), EXP_LIMIT)
         yield output_field(names["probability_2"], "double", apply("/", 1.0, apply("+", 1.0, apply("exp", power))))
         yield output_field(names["probability_1"], "double", apply("-", 1.0, field_ref(names["probability_2"])))
 
     def _card_reasons(self) -> Iterator[Element]:
         count = len(self._program.lists) if self._shares_reasons else REASONS
-        codes = [_unused(f"reason_code_{rank}", self._taken) for rank in range(1, count + 1)]
+        codes = [unused_name(f"reason_code_{rank}", self._taken) for rank in range(1, count + 1)]
         for rank, code in enumerate(codes, 1):
             yield output_field(code, "string", feature="reasonCode", rank=rank, isFinalResult=False)
             if not self._shares_reasons:
@@ -266,8 +244,8 @@ class _Document:
 
         given: list[str] = []
         for rank in range(1, REASONS + 1):
-            weight = _unused(f"reason_weight_{rank}", self._taken)
-            group = _unused(f"reason_group_{rank}", self._taken)
+            weight = unused_name(f"reason_weight_{rank}", self._taken)
+            group = unused_name(f"reason_group_{rank}", self._taken)
             weights = []
             groups = []
             text = tag("Constant", missing=True)
@@ -306,14 +284,12 @@ class _Document:
             return applied_to_all("or", [self._holds(part, output) for part in parts])
 
         def value() -> Element:
-            if output is None:
-                return self._value(test.feature)
-            return field_ref(output.attrib["name"])
+            return self._value(test.feature) if output is None else field_ref(output.attrib["name"])
 
         if isinstance(test, Missing):
             return apply("isNotMissing" if test.negated else "isMissing", value())
         if isinstance(test, Range):
-            holds = applied_to_all("and", [apply(operator, value(), bound) for operator, bound in bounds(test)])
+            holds = applied_to_all("and", [apply(COMPARISONS[sign], value(), bound) for sign, bound in bounds(test)])
         else:
             # To PMML4S, no integer equals a double.
             is_integer = output is not None and output.get("dataType") == "integer"
@@ -335,9 +311,9 @@ class _Document:
         operands = list(map(self._expression, expression.operands))
         if operator == "negative":
             return apply("*", -1.0, *operands)
-        if operator in _COMPARISONS:
+        if operator in COMPARISONS:
             absent = [apply("isMissing", self._value(name)) for name in names_in(expression.operands)]
-            holds = apply(_COMPARISONS[operator], *operands)
+            holds = apply(COMPARISONS[operator], *operands)
             return apply("if", applied_to_all("or", absent), constant(False, "boolean"), holds)
         if operator == "if" and operands[2].get("missing"):
             del operands[2]
@@ -363,7 +339,8 @@ class _Document:
         if parts := split_codes(test):
             return [joined("or", [joined("and", self._conjuncts(part)) for part in parts])]
         feature = self._program.variables[test.feature]
-        name, ranges = feature.name, feature.missing_ranges
+        name = feature.name
+        ranges = feature.missing_ranges
         within = (
             [comparison(name, "greaterOrEqual", low), comparison(name, "lessOrEqual", high)] for low, high in ranges
         )
@@ -401,12 +378,6 @@ def _derived_steps(program: Program) -> list[Let]:
     """The steps of the formulas, which come first in a flow."""
     steps = takewhile(lambda step: isinstance(step, Let), lower(program).steps if program.needed_lets else ())
     return [step for step in steps if isinstance(step, Let)]
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _data_type(values: Sequence[Outcome]) -> str:

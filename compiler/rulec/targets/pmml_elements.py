@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
+from rulec.targets.spelling import bounds
 from rulec_runtime.ir import Kind, Members, Outcome, Range
 from rulec_runtime.text import plain_text
 
+COMPARISONS = {"<": "lessThan", "<=": "lessOrEqual", ">": "greaterThan", ">=": "greaterOrEqual", "==": "equal"}
 _PLAIN_MEMBER = re.compile(r'[^\s"\\]+( [^\s"\\]+)*')
 
 
@@ -18,12 +20,7 @@ def applied_to_all(function: str, parts: Sequence[Element]) -> Element:
 
 
 def range_predicates(test: Range) -> list[Element]:
-    return [comparison(test.feature, operator, bound) for operator, bound in bounds(test)]
-
-
-def bounds(test: Range) -> list[tuple[str, float]]:
-    sides = (("greater", test.lower), ("less", test.upper))
-    return [(side + ("OrEqual" if bound.closed else "Than"), bound.value) for side, bound in sides if bound]
+    return [comparison(test.feature, COMPARISONS[operator], bound) for operator, bound in bounds(test)]
 
 
 def set_predicates(test: Members, kind: Kind) -> list[Element]:

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rulec.targets.branching import branches
 from rulec.targets.flow import Apply, Constant, Contributions, FirstMatch, Flow, Let, Step, TopK, Total, Value
-from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import Writer, array, comment, comparisons, opposite_comparison, split_codes
+from rulec.targets.spelling import Writer, array, comment, comparisons, opposite_comparison, render, split_codes
 from rulec_runtime.branches import MAX_NESTING, shared_counts
 from rulec_runtime.ir import Feature, Kind, Members, Missing, Range, Test
 from rulec_runtime.outputs import Type
@@ -44,11 +42,11 @@ def generate(flow: Flow, options: CodeOptions) -> str:
             answer[output.part] = array(pairs, "{", "}", rows.margin)
     context["contributing"] = flow.contributions and _contributing(flow, flow.contributions, rows.uses)
     readers = {_READERS[feature.kind] for feature in flow.inputs}
-    needed = (
-        rows.uses
-        | ({"nan"} if readers - {"text"} else set())
-        | ({"isnan"} if "boolean" in readers or "missing" in rows.uses else set())
-    )
+    needed = set(rows.uses)
+    if readers - {"text"}:
+        needed.add("nan")
+    if "boolean" in readers or "missing" in rows.uses:
+        needed.add("isnan")
     return render(
         "python.py.j2",
         flow=flow,
@@ -80,12 +78,7 @@ class _RowWriter(Writer):
     nan = "nan"
     operators = {  # noqa: RUF012
         "if": "{1} if {0} else {2}",
-        "negative": "-{}",
         "number": "float({})",
-        "abs": "abs({})",
-        "min": "min({}, {})",
-        "max": "max({}, {})",
-        "exp": "exp({})",
         "floor": "(({}) // 1)",
         "missing": "isnan({})",
         "year": "(float({0}.year) if {0} else nan)",
@@ -159,7 +152,7 @@ class _RowWriter(Writer):
 
     def _chain(self, match: FirstMatch, leaves: Sequence[Sequence[str]], nesting: int) -> Iterator[str]:
         """A long chain is a loop that its first match leaves."""
-        arms = list(branches(match, nesting))
+        arms = list(match.branches(nesting))
         is_loop = max(arm.place for arm in arms) > _LONGEST_ELIF_CHAIN
         yield from ["while True:"] * is_loop
         for depth, place, tests, position in arms:
@@ -216,7 +209,6 @@ class _BatchWriter(Writer):
     nan = "np.nan"
     operators = {  # noqa: RUF012
         "if": "np.where({}, {}, {})",
-        "negative": "-{}",
         "number": "{}.astype(float)",
         "abs": "np.abs({})",
         "min": "np.minimum({}, {})",
@@ -246,7 +238,7 @@ class _BatchWriter(Writer):
         lines = [line for step in steps for line in self._step(step)]
         if isinstance(last, FirstMatch):
             self.outcomes = last.column(last.results[0])
-            lines += self._first_match(last, "position")
+            lines += self._first_match(last)
         elif isinstance(last, TopK):
             self.outcomes = [label.value for label in last.labels if isinstance(label, Constant)]
             values = (self.expression(value) for value in last.values)
@@ -265,22 +257,23 @@ class _BatchWriter(Writer):
             value = self.expression(step.value)
             yield f"{self.declare(step.result)} = {value}"
         elif isinstance(step, FirstMatch):
-            yield from self._first_match(step, "position")
+            yield from self._first_match(step)
             needed = {name for later in self.flow.prediction_steps for name in later.needs}
             for result in (result for result in step.results if result.name in needed):
                 yield f"{self.declare(result)} = np.array({step.column(result)}).take(position)"
         elif isinstance(step, Total):
             yield from self._total(step)
 
-    def _first_match(self, match: FirstMatch, result: str) -> Iterator[str]:
+    def _first_match(self, match: FirstMatch) -> Iterator[str]:
         if not match.rules.rules:
-            yield f"{result} = np.zeros(count, np.uint8)"
+            yield "position = np.zeros(count, np.uint8)"
             return
         self.uses.add("first_match")
         masks = self.namespace.fresh(f"{match.rules.name} rules")
         yield from ("", f"def {masks}():")
         yield from (f"    yield {self._rule(rule.tests)}  # {comment(rule.id)}" for rule in match.rules.rules)
-        yield from ("", f"{result} = _first_match(np, {masks}(), np.zeros(count, np.{_counter(len(match.table))}))")
+        counter = "uint8" if len(match.table) <= 256 else "uint16"
+        yield from ("", f"position = _first_match(np, {masks}(), np.zeros(count, np.{counter}))")
 
     def _total(self, total: Total) -> Iterator[str]:
         precision = "int32" if total.counts else "float32" if total.single else "float64"
@@ -331,10 +324,6 @@ class _BatchWriter(Writer):
             parts = [f"np.isin({x}, {members})"] * isinstance(test, Members) + [f"np.isnan({x})"] * with_missing
             holds = f"({' | '.join(parts)})" if parts[1:] else parts[0]
         return "~" * test.negated + holds
-
-
-def _counter(count: int) -> str:
-    return "uint8" if count <= 256 else "uint16"
 
 
 def _input(feature: Feature, writer: Writer) -> dict[str, Any]:

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from rulec.targets.branching import branches
 from rulec.targets.flow import Apply, Constant, Expression, FirstMatch, Flow, Let, Step, TopK, Total, Value, Variable
 from rulec.targets.r_spelling import literal, number, spell_test, string, vector
-from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import Writer, comment, name_words, rule_comment
+from rulec.targets.spelling import Writer, comment, name_words, render, rule_comment
 from rulec_runtime.ir import Feature, Kind, Test
 from rulec_runtime.outputs import Type
 
@@ -49,13 +47,9 @@ class _Writer(Writer):
     nan = "NA_real_"
     operators = {  # noqa: RUF012
         "if": "when({}, {}, {})",
-        "negative": "-{}",
         "number": "as.double({})",
-        "abs": "abs({})",
         "min": "pmin({}, {})",
         "max": "pmax({}, {})",
-        "exp": "exp({})",
-        "floor": "floor({})",
         "missing": "is.na({})",
         "year": "({}$year + 1900)",
         "month": "({}$mon + 1)",
@@ -114,7 +108,8 @@ class _Writer(Writer):
         yield from ["rule <- integer(n)"] * (not total.counts)
         for term in total.terms:
             if total.counts:
-                name, rule = self.names[term.results[0].name], term.rules.rules[0]
+                name = self.names[term.results[0].name]
+                rule = term.rules.rules[0]
                 yield f"# {rule_comment(term, rule)}"
                 yield f"hit <- which({self._condition(rule.tests)})"
                 yield f"{name}[hit] <- {name}[hit] + 1L"
@@ -129,7 +124,7 @@ class _Writer(Writer):
     def _split_rows(self, match: FirstMatch) -> Iterator[str]:
         """The rows are split among the branches, so that a row costs only the tests on its way."""
         yield f"rows_0 <- seq_len(n)  # {comment(match.rules.name)}"
-        for depth, _, tests, position in branches(match):
+        for depth, _, tests, position in match.branches():
             rows, deeper = f"rows_{depth}", f"rows_{depth + 1}"
             if tests:
                 yield f"hit <- {self._condition(tests, f'[{rows}]')}"

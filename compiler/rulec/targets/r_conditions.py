@@ -21,7 +21,8 @@ def generate(program: Program, code: CodeOptions) -> str:
         raise RulecError("r-conditions holds only conditions on columns, not a let or a decision; use the r target")
     refuse_nul(program, "R")
     columns = {feature.name: (f"X[,{place + 1}]", feature) for place, feature in enumerate(program.features)}
-    text, stamp = io.StringIO(), fingerprint(program)
+    text = io.StringIO()
+    stamp = fingerprint(program)
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(["rule_id", "condition", "pred", "reason", "readable", "fingerprint"])
     for rule, spelled in zip(program.lists[0].all_rules, explicit(program, program.lists[0]).all_rules, strict=True):

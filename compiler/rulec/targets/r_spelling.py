@@ -67,7 +67,8 @@ def spell_test(test: Test, x: str, missing: str, set_of: Callable[[tuple[Label, 
         holds = f"!({x} %in% {members})" if test.negated else f"{x} %in% {members}"
         guarded = never_na or test.negated
     else:
-        holds, guarded = " & ".join(f"{x} {comparison}" for comparison in comparisons(test, number)), never_na
+        holds = " & ".join(f"{x} {comparison}" for comparison in comparisons(test, number))
+        guarded = never_na
     if test.or_missing:
         return f"({holds} | {missing})"
     return f"!{missing} & {holds}" if guarded else holds

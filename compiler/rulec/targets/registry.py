@@ -103,13 +103,12 @@ def chosen_targets(names: Iterable[str] | None) -> list[str]:
 def targets_for(program: Program) -> list[str]:
     """The targets that are taken when none is named."""
     is_staged = program.needed_lets or program.decisions  # which a table of conditions cannot hold
-    chosen = [
-        name for name, language in TARGETS.items() if language.by_default and shape_of(program) in language.shapes
-    ]
+    shape = _shape_of(program)
+    chosen = [name for name, language in TARGETS.items() if language.by_default and shape in language.shapes]
     return [name for name in chosen if not (is_staged and name == "r-conditions")]
 
 
-def shape_of(program: Program) -> str:
+def _shape_of(program: Program) -> str:
     if program.combine is None:
         return "list"
     return "card" if program.card else "vote" if isinstance(program.combine, Vote) else "sum"

@@ -1,4 +1,4 @@
-"""What the languages write alike: names, comments, comparisons and expressions."""
+"""What the languages write alike: names, comments, comparisons, expressions and the file itself."""
 
 import re
 import unicodedata
@@ -6,8 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
-from typing import ClassVar
+from functools import cache
+from importlib.resources import files
+from typing import Any, ClassVar
 
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from rulec.language.printer import rule_text
 from rulec.targets.flow import Apply, Constant, Expression, FirstMatch, Flow, Value, Variable
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Members, Program, Range, Rule, Test, every_rule
@@ -16,6 +21,8 @@ _UNSAFE_IN_COMMENT = re.compile(r"""[^A-Za-z0-9 _.,:<>=(){}"`+-]|(?<=\{)\{""")
 _COMMENT_WIDTH = 400
 _LINE_WIDTH = 108
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_USUAL_OPERATORS = {"if": "{} ? {} : {}", "negative": "-{}", "number": "{}", "min": "min({}, {})", "max": "max({}, {})"}
+_USUAL_OPERATORS |= {"abs": "abs({})", "exp": "exp({})", "floor": "floor({})"}
 _LEVELS = (("if",), ("<", "<=", ">", ">=", "==", "missing"), ("+", "-"), ("*", "/", "negative"))
 _BINDING = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators}
 _TIGHTEST = len(_LEVELS)
@@ -56,7 +63,8 @@ class Writer(ABC):
     nan: ClassVar[str]
     operators: ClassVar[Mapping[str, str]]
     """A format for each of: if, negative, number (from a whole number), missing, abs, floor, exp, min and max, and
-    for the parts of a date, which are year, month, day, hour and day_number (since 1970).
+    for the parts of a date, which are year, month, day, hour and day_number (since 1970). Those that the language
+    writes as `_USUAL_OPERATORS` does are left out.
 
     The operators + - * / < <= > >= == stand between their operands, unless they have a format too. A missing operand
     gives a missing result, and fails a comparison. Those of exp, min and max are never missing.
@@ -108,12 +116,25 @@ class Writer(ABC):
         return f" {operator} ".join(parts)
 
     def format_of(self, operator: str) -> str | None:
-        return self.operators.get(operator)
+        return self.operators.get(operator) or _USUAL_OPERATORS.get(operator)
 
     def _binding(self, operator: str) -> int:
         """A format that ends with a bracket or a keyword is closed in itself."""
         is_closed = (self.format_of(operator) or "").endswith((")", "END"))
         return _TIGHTEST if is_closed else _BINDING.get(operator, _TIGHTEST)
+
+
+def render(template: str, **context: Any) -> str:
+    """The templates only lay out text."""
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def _environment() -> Environment:
+    loader = FunctionLoader(lambda name: files("rulec_templates").joinpath(name).read_text(encoding="utf-8"))
+    return Environment(
+        loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    )
 
 
 def comment(text: str) -> str:
@@ -123,7 +144,10 @@ def comment(text: str) -> str:
 
 
 def rule_comment(match: FirstMatch, rule: Rule) -> str:
-    return comment(match.remark(rule) or "")
+    """The text of the stated rule that this one stands for."""
+    if match.stated is None:
+        return ""
+    return comment(rule_text(match.stated.rules[match.positions[id(rule)]] if rule.tests else match.stated.default))
 
 
 def split_codes(test: Test) -> tuple[Test, Test] | None:
@@ -133,15 +157,20 @@ def split_codes(test: Test) -> tuple[Test, Test] | None:
     return replace(test, or_codes=()), Members(test.feature, test.or_codes)  # type: ignore[arg-type]
 
 
-def packed(items: Iterable[str]) -> list[str]:
-    """The items of an array, several to a line, each with a comma after it."""
+def wrapped(parts: Iterable[str], width: int) -> list[str]:
+    """Several parts to a line."""
     lines: list[str] = []
-    for item in items:
-        if lines and len(lines[-1]) + len(item) < _LINE_WIDTH:
-            lines[-1] += f" {item},"
+    for part in parts:
+        if lines and len(lines[-1]) + len(part) < width:
+            lines[-1] += f" {part}"
         else:
-            lines.append(f"{item},")
+            lines.append(part)
     return lines
+
+
+def packed(items: Iterable[str]) -> list[str]:
+    """The lines of an array, in which each item has a comma after it."""
+    return wrapped((f"{item}," for item in items), _LINE_WIDTH + 1)
 
 
 def array(items: Iterable[str], opening: str, closing: str, margin: str, unit: str = "    ") -> str:
@@ -161,17 +190,20 @@ def name_words(name: str, language: str) -> list[str]:
     return re.findall(r"[A-Za-z0-9]+", name)
 
 
+def bounds(test: Range) -> list[tuple[str, float]]:
+    sides = ((">", test.lower), ("<", test.upper))
+    return [(operator + "=" * bound.closed, bound.value) for operator, bound in sides if bound]
+
+
 def comparisons(test: Range, literal: Callable[[float], str]) -> list[str]:
     """Each bound of a range as an operator and a threshold, such as `> 3`."""
-    return [f"{operator} {literal(value)}" for operator, value in _bounds(test)]
+    return [f"{operator} {literal(value)}" for operator, value in bounds(test)]
 
 
 def opposite_comparison(test: Range, literal: Callable[[float], str]) -> str | None:
     """For one bound `or missing`: the comparison that fails on just those values, as NaN fails every one."""
-    bounds = _bounds(test)
-    if not test.or_missing or len(bounds) > 1:
-        return None
-    return f"{_OPPOSITE[bounds[0][0]]} {literal(bounds[0][1])}"
+    (operator, value), *others = bounds(test)
+    return f"{_OPPOSITE[operator]} {literal(value)}" if test.or_missing and not others else None
 
 
 def is_short_exact_decimal(value: float) -> bool:
@@ -206,8 +238,3 @@ def _values(program: Program) -> Iterator[object]:
     for rule in (*every_rule(program), *(rule for decision in program.decisions for rule in decision.all_rules)):
         yield from (rule.id, rule.reason, rule.outcome)
         yield from (member for test in rule.tests if isinstance(test, Members) for member in test.members)
-
-
-def _bounds(test: Range) -> list[tuple[str, float]]:
-    sides = ((">", test.lower), ("<", test.upper))
-    return [(operator + "=" * bound.closed, bound.value) for operator, bound in sides if bound]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulec.targets.batches import batched_total, plan_for
-from rulec.targets.flow import Flow
+from rulec.targets.flow import Flow, batched_total, plan_for
 from rulec.targets.java.layout import Layout
 from rulec.targets.java.spelling import Spelling, field_type, string
 from rulec_runtime.ir import Feature, Kind

@@ -17,6 +17,7 @@ from rulec.targets.flow import (
     Total,
     Variable,
     names_in,
+    tested_by,
 )
 from rulec.targets.java.batches import batch_context
 from rulec.targets.java.layout import METHOD_BYTES, Block, JavaMethod, Layout, Line, Parameters, statement
@@ -31,9 +32,8 @@ from rulec.targets.java.spelling import (
     single,
     string,
 )
-from rulec.targets.rendering import render
 from rulec.targets.settings import CodeOptions
-from rulec.targets.spelling import array, comment, output_field, rule_comment
+from rulec.targets.spelling import array, comment, output_field, render, rule_comment
 from rulec_runtime.branches import Chain, factor
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Feature, Rule
@@ -54,19 +54,14 @@ Leaf = Callable[[Rule], str]
 
 
 def generate(flow: Flow, options: CodeOptions) -> str:
+    columns = {column.name for column in flow.inputs}
+    computed = max((len(match.needs - columns) for match in flow.matches()), default=0)
+    operands = sum(_size(step.value) for step in flow.steps if isinstance(step, Let))
     for count, limit, what in (
         (len(flow.classes), _MOST_CLASSES, "classes"),
         (len(flow.declared), _MOST_FEATURES, "features"),
-        (
-            max((len(match.needs - {column.name for column in flow.inputs}) for match in flow.matches()), default=0),
-            _MOST_COMPUTED,
-            "derived values in one list",
-        ),
-        (
-            sum(_size(step.value) for step in flow.steps if isinstance(step, Let)),
-            _MOST_OPERANDS,
-            "operands in formulas and terms",
-        ),
+        (computed, _MOST_COMPUTED, "derived values in one list"),
+        (operands, _MOST_OPERANDS, "operands in formulas and terms"),
     ):
         if count > limit:
             raise RulecError(f"the Java target takes at most {limit:,} {what}; these rules have {count:,}")
@@ -162,7 +157,7 @@ class _Generator:
                 ([statement(f"passes[{number}] = {' && '.join(map(spelling.test, tests))}")], bytecode_size(tests) + 20)
                 for number, tests in enumerate(contributions.conditions)
             )
-            parameters = self._parameters_for({tests[0].feature for tests in contributions.conditions})
+            parameters = self._parameters({tests[0].feature for tests in contributions.conditions})
             context["testing"] = layout.procedure("test", blocks, {**parameters, "passes": "boolean[]"})
             context["leaves"] = numbers("LEAVES", contributions.leaves)
             for part in ("forks", "trees", "points"):
@@ -264,7 +259,7 @@ class _Generator:
                 else self._addition(term, self._value_in(term, literal), java_type, f"{name} += ", "")
                 for term in terms
             )
-            parameters = {**self._parameters(terms), name: java_type}
+            parameters = {**self._parameters(tested_by(terms)), name: java_type}
             yield f"{java_type} {name} = {literal(start)};"
             yield from [self._layout.procedure("add", blocks, parameters, changed=name) + ";"] if terms else []
 
@@ -287,15 +282,12 @@ class _Generator:
         start = layout.constant("double[]", "START", spelling.numbers(total.start), 130)
         yield f"{array_type} totals = {layout.constant(f'ThreadLocal<{array_type}>', 'TOTALS', room, 10)}.get();"
         yield from ("java.util.Arrays.fill(totals, 0);", f"addAll(totals, {start}, 0);")
-        parameters = {**self._parameters(total.terms), "totals": array_type}
+        parameters = {**self._parameters(total.needs), "totals": array_type}
         yield layout.procedure("add", map(block, total.terms), parameters) + ";"
         spelling.names |= {result.name: f"totals[{slot}]" for slot, result in enumerate(total.results)}
 
-    def _parameters(self, matches: Iterable[FirstMatch]) -> Parameters:
-        """The row, and the values of earlier steps that these lists test."""
-        return self._parameters_for({name for match in matches for name in match.needs})
-
-    def _parameters_for(self, tested: set[str]) -> Parameters:
+    def _parameters(self, tested: set[str]) -> Parameters:
+        """The row, and those of the tested values that earlier steps give."""
         needed = tested - {column.name for column in self._flow.inputs}
         return {"row": "Row"} | {self._spelling.names[name]: "double" for name in self._flow.tested if name in needed}
 
@@ -348,7 +340,7 @@ class _Generator:
 
     def _returns(self, match: FirstMatch, chain: Chain, returns: str, stem: str, leaf: Leaf) -> str:
         """Early returns. What does not fit a method is left to another one. Gives the call that starts it."""
-        parameters = self._parameters([match])
+        parameters = self._parameters(match.needs)
         first = self._layout.method(returns, stem, parameters)
         waiting = deque([(first, chain)])
 

@@ -69,7 +69,7 @@ class Layout:
         """Declare a constant whose initialiser takes `size` bytes, and give the expression that reads it."""
         size += 20
         if self._holder_bytes and self._holder_bytes + size > _CONSTANT_BYTES:
-            self._holder = self._holder + 1
+            self._holder += 1
             self._holder_bytes = 0
         self._holder_bytes += size
         owner = f"Constants{self._holder}" if self._holder else ""

@@ -83,8 +83,6 @@ class Spelling(Writer):
     margin = " " * 16
     nan = "Double.NaN"
     operators = {  # noqa: RUF012
-        "if": "{} ? {} : {}",
-        "negative": "-{}",
         "number": "(double) {}",
         "abs": "Math.abs({})",
         "min": "Math.min({}, {})",

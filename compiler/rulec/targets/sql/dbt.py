@@ -7,8 +7,8 @@ from rulec.targets.settings import CodeOptions
 from rulec.targets.spelling import name_words
 from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import OutputNames, name_parts
+from rulec.targets.sql.query import kept_columns, render_sql, select
 from rulec.targets.sql.self_check import WITNESSES, self_check, witness_columns
-from rulec.targets.sql.statement import kept_columns, render_sql, select
 from rulec_runtime.errors import RulecError
 from rulec_runtime.ir import Program
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rulec.targets.sql import literals
 from rulec_runtime.branches import MAX_NESTING
 from rulec_runtime.ir import Kind
 
@@ -61,23 +62,23 @@ class Sorting:
     above: int = 0  # up to so many values, counting is faster
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Dialect:
     title: str
     has_been_run: bool
 
     # Names
     quote: Callable[[str], str]
-    name_flaw: Callable[[str], str | None]
-    names_ignore_case: bool
+    name_flaw: Callable[[str], str | None] = lambda _: None
+    names_ignore_case: bool = True
 
     # Values
     read: dict[Kind, str]  # how a column of each kind is made comparable; {} is the column
-    number: Callable[[float], str]
-    member: Callable[[str], str]  # text to compare with
-    text: Callable[[str], str]  # text to return
-    double: str
-    varchar: str
+    number: Callable[[float], str] = literals.with_exponent
+    text: Callable[[str], str] = literals.standard_string
+    member: Callable[[str], str] | None = None  # for text to compare with, if it is written otherwise
+    double: str = "DOUBLE"
+    varchar: str = "VARCHAR"
     read_flag: str = ""  # for a number that the table may hold as a boolean, if `read` would refuse that
     boolean: str = "BOOLEAN"
     booleans: tuple[str, str] = ("FALSE", "TRUE")

@@ -10,9 +10,9 @@ from rulec.targets.spelling import refuse_nul
 from rulec.targets.sql import dbt, layouts
 from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import output_names, qualified, refuse_case_twins
+from rulec.targets.sql.query import render_sql, select
 from rulec.targets.sql.self_check import WITNESSES, self_check
 from rulec.targets.sql.spelling import Spelling
-from rulec.targets.sql.statement import render_sql, select
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Program
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rulec.targets.branching import branches
 from rulec.targets.flow import FirstMatch, Variable
-from rulec.targets.spelling import rule_comment
+from rulec.targets.spelling import rule_comment, wrapped
 from rulec.targets.sql.dialect import Dialect, Sorting
 from rulec.targets.sql.spelling import Spelling
 from rulec_runtime.errors import RulecError
@@ -32,13 +31,12 @@ def tree(match: FirstMatch, result: Variable, spelling: Spelling) -> str:
     _refuse_if_long(match, spelling.dialect.nesting, spelling.dialect)
     values = spelling.literals(match.column(result))
     lines = []
-    for depth, place, tests, position in branches(match, spelling.dialect.nesting):
+    for depth, place, tests, position in match.branches(spelling.dialect.nesting):
         margin = "  " * (depth + 2)
         value = "" if position is None else f" {values[position]}"
         if tests:
-            lines.append(
-                f"{margin}{'WHEN' if place else 'CASE WHEN'} {spelling.condition(tests, wraps=False)} THEN{value}"
-            )
+            keyword = "WHEN" if place else "CASE WHEN"
+            lines.append(f"{margin}{keyword} {spelling.condition(tests, wraps=False)} THEN{value}")
         else:
             lines.append(f"{margin}ELSE{value} END" if place else margin + value.strip())
     return "\n".join(lines)
@@ -53,11 +51,8 @@ def switch(key: str, pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def cases(arms: Iterable[tuple[str, str]], otherwise: str) -> str:
-    return (
-        "CASE "
-        + "\n    ".join(f"WHEN {condition} THEN {value}" for condition, value in arms)
-        + f" ELSE {otherwise} END"
-    )
+    body = "\n    ".join(f"WHEN {condition} THEN {value}" for condition, value in arms)
+    return f"CASE {body} ELSE {otherwise} END"
 
 
 def item(key: str, values: Sequence[str], dialect: Dialect) -> str:
@@ -142,14 +137,13 @@ def ranked(values: Sequence[str], labels: Sequence[str], sorting: Sorting) -> st
 
 def place(values: Sequence[str], at: int, dialect: Dialect) -> str:
     """The place of one of the values, from 1 for the largest."""
-    ahead = [f"{other} >= {values[at]}" for other in values[:at]] + [
-        f"{other} > {values[at]}" for other in values[at + 1 :]
-    ]
+    ahead = [f"{other} >= {values[at]}" for other in values[:at]]
+    ahead += [f"{other} > {values[at]}" for other in values[at + 1 :]]
     return _wrapped(["1", *(f"+ {dialect.one_if.format(one)}" for one in ahead)])
 
 
 def _refuse_if_long(match: FirstMatch, nesting: int, dialect: Dialect) -> None:
-    if dialect.most_tests and (size := sum(len(arm.tests) for arm in branches(match, nesting))) > dialect.most_tests:
+    if dialect.most_tests and (size := sum(len(arm.tests) for arm in match.branches(nesting))) > dialect.most_tests:
         limit = f"{dialect.most_tests} tests"
     elif dialect.most_words and (size := _words(match, nesting)) > dialect.most_words:
         limit = f"{dialect.most_words:,} names and constants"
@@ -163,20 +157,14 @@ def _refuse_if_long(match: FirstMatch, nesting: int, dialect: Dialect) -> None:
 
 def _words(match: FirstMatch, nesting: int) -> int:
     """At least as many as the names and constants in a list's CASE."""
-    arms = list(branches(match, nesting))
+    arms = list(match.branches(nesting))
     return len(arms) + sum(
         8 + len(test.members) if isinstance(test, Members) else 8 for arm in arms for test in arm.tests
     )
 
 
 def _wrapped(parts: Iterable[str]) -> str:
-    lines: list[str] = []
-    for part in parts:
-        if lines and len(lines[-1]) + len(part) < _LINE:
-            lines[-1] += f" {part}"
-        else:
-            lines.append(part)
-    return "\n    ".join(lines)
+    return "\n    ".join(wrapped(parts, _LINE))
 
 
 def _chunks(items: Sequence[str], size: int) -> list[Sequence[str]]:

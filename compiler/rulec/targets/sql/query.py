@@ -1,12 +1,14 @@
-"""A flow as a query: stages, each of which adds working columns to the row, and then the outputs.
+"""The SELECT that scores a table, round which every form but the bare CASE is built.
 
+It has stages, each of which adds working columns to the row, and then the outputs.
 A value gets a working column if several steps use it. Any other is written in the place where it is used.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from rulec.targets.flow import (
     Apply,
@@ -20,10 +22,11 @@ from rulec.targets.flow import (
     Value,
     Variable,
     names_in,
+    tested_by,
 )
-from rulec.targets.spelling import Namespace, comment
+from rulec.targets.spelling import Namespace, array, comment, render
 from rulec.targets.sql import layouts
-from rulec.targets.sql.dialect import Dialect, Join, Sorting
+from rulec.targets.sql.dialect import Cascade, Dialect, Join, Sorting
 from rulec.targets.sql.names import OutputNames, quoted
 from rulec.targets.sql.spelling import Spelling
 from rulec_runtime.errors import RulecError
@@ -34,6 +37,37 @@ _ROUNDED_TERMS_PER_STAGE = 100  # where rounding each addition nests deeper, or 
 _MOST_INLINE_OPERANDS = 100
 _MOST_SHARED_TESTS = 1_500
 _MOST_INLINE_VALUES = 3  # of which the largest is sought; some engines work that out again for each of them
+
+
+def select(flow: Flow, dialect: Dialect, names: OutputNames, table: str, keep: Sequence[str] | None) -> str:
+    """`table` is SQL already."""
+    query = Query(flow, dialect, names)
+    if len(query.stages) > dialect.most_stages:
+        count = sum(1 for _ in flow.matches())
+        raise RulecError(f"{count:,} lists are more than {dialect.title} can add up in one statement")
+    staging = query.staging
+    working = [column.name for stage in query.stages for column in stage]
+    if keep is not None:
+        passed = [*kept_columns(keep, names, dialect), *map(query.reference, names.scores)]
+    elif isinstance(staging, Cascade):
+        hidden = [quoted(name, dialect) for name in working if name not in names.scores]
+        passed = [
+            f"t.* {staging.exclude} {array(hidden, '(', ')', '  ', '  ')}" if staging.exclude and hidden else "t.*"
+        ]
+    else:
+        passed = ["t.*", *map(query.reference, names.scores)]
+    plan = "join" if isinstance(staging, Join) else "lateral"
+    if isinstance(staging, Cascade) or not working:
+        plan = "cascade"
+    return render_sql("select", dialect, query=query, plan=plan, staging=staging, table=table, passed=passed).rstrip()
+
+
+def kept_columns(keep: Sequence[str], names: OutputNames, dialect: Dialect) -> list[str]:
+    return [f"t.{quoted(name, dialect)}" for name in dict.fromkeys(keep) if name not in names.scores]
+
+
+def render_sql(template: str, dialect: Dialect, **context: Any) -> str:
+    return render(f"sql/{template}.sql.j2", dialect=dialect, quoted=partial(quoted, dialect=dialect), **context)
 
 
 class Selected(NamedTuple):
@@ -189,11 +223,7 @@ class Query:
         cases = match.rules.rules[:extra]
         spelling = self._spelling
         place = {rule.id: position for position, rule in enumerate(earlier.rules.all_rules, extra)}
-        if (
-            extra <= 0
-            or match.rules.rules[extra:] != earlier.rules.rules
-            or match.rules.default != earlier.rules.default
-        ):
+        if extra <= 0 or match.rules.all_rules[extra:] != earlier.rules.all_rules:
             return False
         if not (all(rule.id in place for rule in cases) and _tell(keys, match.table[extra:])):
             return False
@@ -233,9 +263,7 @@ class Query:
         for result, start in zip(total.results, total.start, strict=True):
             terms = [term for term in total.terms if result in term.results]
             if total.counts:
-                count = spelling.with_reads(
-                    layouts.count(terms, spelling), (name for one in terms for name in one.needs)
-                )
+                count = spelling.with_reads(layouts.count(terms, spelling), tested_by(terms))
                 self._set(result, self._column(result.name, count, after), after + 1)
             else:
                 self._add_up(result, start, terms, total.single, after)
@@ -256,9 +284,7 @@ class Query:
                     for (title, _), column in zip(trees, columns, strict=True)
                 ]
             added = layouts.added(so_far, trees, dialect, single)
-            so_far = self._column(
-                result.name, spelling.with_reads(added, (name for term in group for name in term.needs)), stage
-            )
+            so_far = self._column(result.name, spelling.with_reads(added, tested_by(group)), stage)
             stage += 1
         self._set(result, so_far, stage if terms else 0)
 
@@ -271,7 +297,7 @@ class Query:
             largest = layouts.greatest(values, self._dialect)
             if len(values) > _MOST_INLINE_VALUES:
                 largest = self._column(f"most {step.name}", largest, after)
-                after = after + 1
+                after += 1
             self._give(step.results[0], layouts.switch(largest, zip(values, labels, strict=True)), after)
         elif sorting := self._sorting(step):
             ranked = self._column(f"by {step.name}", layouts.ranked(values, labels, sorting), after)

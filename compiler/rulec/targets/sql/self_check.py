@@ -9,8 +9,8 @@ from rulec.analysis.witnesses import find_witnesses
 from rulec.targets.flow import Flow, Value
 from rulec.targets.sql.dialect import Dialect
 from rulec.targets.sql.names import OutputNames, quoted
+from rulec.targets.sql.query import render_sql
 from rulec.targets.sql.spelling import Spelling
-from rulec.targets.sql.statement import render_sql
 from rulec_runtime.interpreter import exp_ulps, interpret
 from rulec_runtime.ir import Kind, Program
 from rulec_runtime.outputs import Output, Type

@@ -20,12 +20,10 @@ class Spelling(Writer):
     nan = "NULL"
     operators = {  # noqa: RUF012
         "if": "CASE WHEN {} THEN {} ELSE {} END",
-        "negative": "-{}",
         "abs": "ABS({})",
         "min": "LEAST({}, {})",
         "max": "GREATEST({}, {})",
         "exp": "EXP({})",
-        "number": "{}",
         "floor": "FLOOR({})",
         "==": "{} = {}",
         "missing": "{} IS NULL",
@@ -53,7 +51,7 @@ class Spelling(Writer):
         self.shared: dict[Test, str] = {}  # tests that an earlier stage has worked out
 
     def format_of(self, operator: str) -> str | None:
-        form = self.dialect.operators.get(operator) or self.operators.get(operator)
+        form = self.dialect.operators.get(operator) or super().format_of(operator)
         return f"CAST({form} AS {self.dialect.double})" if operator in _GIVING_INTEGERS else form
 
     def applied(self, expression: Apply) -> str:
@@ -142,7 +140,8 @@ class Spelling(Writer):
     def _among(self, x: str, kind: Kind, members: tuple[Label, ...], negated: bool = False) -> str:
         if not members:
             return f"{x} IS NOT NULL" if negated else "1 = 0"
-        literals = (self.dialect.member(m) if isinstance(m, str) else self._code(kind, m) for m in members)
+        string = self.dialect.member or self.dialect.text
+        literals = (string(member) if isinstance(member, str) else self._code(kind, member) for member in members)
         return f"{x} {'NOT IN' if negated else 'IN'} ({', '.join(literals)})"
 
     def _code(self, kind: Kind, member: int) -> str:

@@ -81,9 +81,8 @@ class Evidence:
             share = 0 if total.link is Link.IDENTITY else self.tolerance or _LINK_TOLERANCE
             low, high = (linked(total, scores + side)[:, 0] for side in (-error, error))
             room = share * np.abs(expected.predictions) + share**6
-            self._require(
-                trial, "prediction", (low - room <= expected.predictions) & (expected.predictions <= high + room)
-            )
+            is_within = (low - room <= expected.predictions) & (expected.predictions <= high + room)
+            self._require(trial, "prediction", is_within)
             return
         codes = class_codes(total, scores)
         same = outcome_array(self.classes)[codes] == expected.predictions.ravel()
@@ -143,16 +142,17 @@ def witness_columns(
         if raw.is_categorical:
             is_bool = raw.dtype.kind == "b" and raw.kind is Kind.BOOLEAN
             accepted = [True] * len(raw.levels) + [raw.takes_unseen, raw.takes_missing and not is_bool]
-            cases = raw.cases()[accepted]
-            columns[raw] = _drawn(cases.astype(np.bool_) if is_bool else cases, draws[position])
+            cases = raw.cases()[accepted].take(draws[position] % sum(accepted))
+            columns[raw] = cases.astype(np.bool_) if is_bool else cases
         else:
-            special = _drawn(_special_numbers(feature, raw), draws[position])
-            values = _as_type(np.where(is_special[position], special, numbers[position]), raw.dtype)
-            columns[raw] = np.where(raw.accepts(values.astype(DOUBLE)), values, harmless_value(raw))
+            special = _special_numbers(feature, raw)
+            drawn = np.where(is_special[position], special[draws[position] % len(special)], numbers[position])
+            values = _as_type(drawn, raw.dtype)
+            columns[raw] = np.where(raw.accepts(values.astype(DOUBLE)), values, _harmless_value(raw))
     return columns
 
 
-def harmless_value(raw: RawColumn) -> NDArray[Any]:
+def _harmless_value(raw: RawColumn) -> NDArray[Any]:
     """One value that the model takes, as an array."""
     if raw.is_categorical:
         return raw.cases()[:1]
@@ -166,10 +166,6 @@ def _as_type(numbers: NDArray[np.float64], dtype: np.dtype[Any]) -> NDArray[Any]
     if dtype.kind == "f":
         return numbers.clip(float(np.finfo(dtype).min), float(np.finfo(dtype).max)).astype(dtype)
     return np.nan_to_num(numbers).round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-
-
-def _drawn(values: NDArray[Any], draws: NDArray[np.int64]) -> NDArray[Any]:
-    return values[draws % len(values)]
 
 
 def _beside(thresholds: NDArray[np.float64], above: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -267,7 +263,7 @@ class Oracle:
 
     def _answers(self, columns: Mapping[RawColumn, "pd.Series[Any]"]) -> ModelAnswers:
         count = len(next(iter(columns.values())))
-        given = [columns[raw] if raw in columns else _series(harmless_value(raw).repeat(count)) for raw in self.raws]
+        given = [columns[raw] if raw in columns else _series(_harmless_value(raw).repeat(count)) for raw in self.raws]
         rows: Any = pd.DataFrame(dict(enumerate(given)))
         if self.header.names is not None:
             rows.columns = list(self.header.names)
