@@ -13,8 +13,7 @@ from rulec.api.options import Request
 from rulec.api.training import read_task
 from rulec.base import progress
 from rulec.coverage.levels import FEW_LEVELS, telling_levels
-from rulec.evaluation.metrics import ClassQuality
-from rulec.evaluation.weight_of_evidence import weight_of_evidence
+from rulec.evaluation.metrics import auc_of, weight_of_evidence
 from rulec.learners.cases import distinct_cases
 from rulec.learners.constraints import positive_position
 from rulec.learners.points.admission import FEW_ROWS, LABEL, ROWS, WEIGHT, Admission
@@ -133,9 +132,8 @@ def _has_both(tally: Floats) -> Mask:
 def _band_text(axis: CardAxis, mask: Mask, tallies: Floats) -> str:
     name = axis.feature.name
     if mask[-1] or mask[axis.is_value].all():
-        return format_test(Missing(name, negated=not mask[-1])) + " and no code" * bool(
-            axis.feature.special and mask[0]
-        )
+        but_codes = " and no code" if axis.feature.special and mask[0] else ""
+        return format_test(Missing(name, negated=not mask[-1])) + but_codes
     if not axis.is_number or not mask[axis.is_value].any():
         has_rare = axis.other_bin is not None and bool(mask[axis.other_bin] and tallies[axis.other_bin, ROWS])
         return format_test(Members(name, axis.named(mask != has_rare), negated=has_rare))
@@ -156,15 +154,12 @@ def _described(axis: CardAxis, texts: list[str], counts: Floats, bins: Floats) -
     if (((events == 0) | (others == 0)) & (shares >= _ALL_ONE_CLASS) & (counts[:, ROWS] >= FEW_ROWS)).any():
         message = f"a large band of {name_text(name)} holds only one class, which its information value leaves out"
         warnings.warn(f"{message}; go by its Gini, and ask whether it leaks the outcome", RulecWarning, stacklevel=2)
-    quality = ClassQuality(
-        np.column_stack([others, events]), np.zeros(len(rates), int), np.column_stack([1 - rates, rates])
-    )
     total = counts[:, WEIGHT].sum()
     column = {
         "column": name,
         "kind": str(axis.feature.kind),
         "iv": float(values.sum()),
-        "gini": quality.gini,
+        "gini": 2 * auc_of(rates, events, others) - 1,
         "missing": float(bins[-1, WEIGHT] / total),
         "codes": ", ".join(map(number_text, axis.feature.codes)),
         "bands": len(texts),

@@ -51,15 +51,15 @@ def assess(
     training_weights: Weights = None,
 ) -> Assessment:
     """The simplest guess comes from the `training` labels if they are known, and else from these rows."""
-    table, weights = data.table, data.weights
+    table = data.table
+    weights = data.weights
     answers, probabilities = (None, None) if model is None else model_answers(model, program, table)
     fidelity = program_quality(program, table, answers, weights) if answers else None
     if data.labels is None:
         return Assessment(table.row_count, fidelity=fidelity)
     truth = in_classes_of(program, data.labels)
-    known, known_weights = (
-        (truth, weights) if training is None else (in_classes_of(program, training), training_weights)
-    )
+    known = truth if training is None else in_classes_of(program, training)
+    known_weights = weights if training is None else training_weights
     guessed = best_constant(known, known_weights)
     guess: Quality
     if program.target.classes:

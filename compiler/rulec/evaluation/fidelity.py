@@ -35,7 +35,8 @@ class Fidelity:
 
 def measure_fidelity(program: Program, table: Table, goal: Labels, explained: Collection[Outcome]) -> Fidelity:
     """The classes that are not explained count as one, for which the default stands."""
-    classes, default = program.target.classes, program.lists[0].default.outcome
+    classes = program.target.classes
+    default = program.lists[0].default.outcome
     is_explained = np.array([label in explained and label != default for label in classes])
     merged = np.where(is_explained, np.arange(len(classes)), is_explained.argmin())
     quality = quality_of(merged[predicted(program, table).values], Labels(goal.target, merged[goal.values]))
@@ -52,7 +53,8 @@ def rule_frame(program: Program, counts: NDArray[np.float64]) -> pd.DataFrame:
     """`counts` has each rule's rows by class and, last, those of the whole table."""
     rules = program.rules
     outcomes = np.array([program.target.classes.index(rule.outcome) for rule in rules], np.intp)
-    rows, right = pd.Series(counts[:-1].sum(axis=1)), pd.Series(counts[np.arange(len(rules)), outcomes])
+    rows = pd.Series(counts[:-1].sum(axis=1))
+    right = pd.Series(counts[np.arange(len(rules)), outcomes])
     columns = {
         "rule_id": [rule.id for rule in rules],
         "condition": [format_condition(rule.tests) for rule in rules],

@@ -15,9 +15,8 @@ from rulec.coverage.bitsets import Bits, all_rows, group_bits, term_bits, unpack
 from rulec.coverage.conditions import EMPTY, Terms
 from rulec.coverage.counting import Ids, cover, tally, totals
 from rulec.evaluation.counts import class_counts, event_of, rule_outcomes, rule_positions
-from rulec.evaluation.metrics import losses
+from rulec.evaluation.metrics import losses, weight_of_evidence
 from rulec.evaluation.rule_sets import RuleSet, predictions, tests_of
-from rulec.evaluation.weight_of_evidence import weight_of_evidence
 from rulec.tables.files import Dataset
 from rulec.tables.labels import Labels, labels_for
 from rulec.tables.table import Table

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rulec.evaluation.counts import class_counts, rule_counts, rule_outcomes
 from rulec.tables.labels import Labels, labels_for
@@ -72,17 +72,17 @@ class ClassQuality:
 
     @cached_property
     def auc(self) -> float | None:
-        """Ties count half. For more than two classes it is Hand and Till's mean over the pairs that have rows."""
+        """For more than two classes it is Hand and Till's mean over the pairs that have rows."""
         if self.probabilities is None:
             return None
         present = np.flatnonzero(self.actual)
         if len(present) < 2:
             return float("nan")
         if len(self.actual) == 2:
-            return _area(self.probabilities[:, 1], self.counts[:, 1], self.counts[:, 0])
+            return auc_of(self.probabilities[:, 1], self.counts[:, 1], self.counts[:, 0])
         shares = self.counts[:, present] / self.actual[present]
         of_all = shares.sum(axis=1)
-        areas = [_area(self.probabilities[:, at], of, of_all - of) for at, of in zip(present, shares.T, strict=True)]
+        areas = [auc_of(self.probabilities[:, at], of, of_all - of) for at, of in zip(present, shares.T, strict=True)]
         return float(np.mean(areas))
 
     @property
@@ -176,6 +176,25 @@ def losses(predictions: NDArray[Any], goal: Labels) -> NDArray[np.float64]:
     return np.asarray(errors, np.float64)
 
 
+def auc_of(scores: Floats, positives: NDArray[Any], negatives: NDArray[Any]) -> float:
+    """Of groups of rows, each with its score and its weight in the two classes. Ties count half."""
+    events, rest = _by_score(scores, positives, negatives)
+    return float(events @ (np.cumsum(rest) - rest / 2) / (events.sum() * rest.sum()))
+
+
+def weight_of_evidence(events: ArrayLike, non_events: ArrayLike) -> tuple[Floats, Floats]:
+    """Each band's weight of evidence, which is positive where events are scarce, and its information value.
+
+    The bands hold all the rows between them, and their information values add up to their column's.
+    Both figures are 0 for a band that lacks one of the classes. The signs and conventions are optbinning's.
+    """
+    counts = np.array([events, non_events], np.float64)
+    of_events, of_others = counts / counts.sum(axis=1, keepdims=True).clip(np.finfo(np.float64).tiny)
+    has_both = (counts > 0).all(axis=0)
+    weights = np.log(np.divide(of_others, of_events, out=np.ones_like(of_events), where=has_both))
+    return weights, (of_others - of_events) * weights + 0.0
+
+
 def _shares(parts: Any, wholes: Any) -> Floats:
     return np.asarray(parts / np.where(wholes, wholes, np.nan))
 
@@ -184,8 +203,3 @@ def _by_score(scores: Floats, *amounts: Floats) -> list[NDArray[Any]]:
     """The totals at each distinct score, from the lowest up."""
     rank = np.unique(scores, return_inverse=True)[1]
     return [np.bincount(rank, amount) for amount in amounts]
-
-
-def _area(scores: Floats, positives: Floats, negatives: Floats) -> float:
-    events, rest = _by_score(scores, positives, negatives)
-    return float(events @ (np.cumsum(rest) - rest / 2) / (events.sum() * rest.sum()))

@@ -128,13 +128,9 @@ class Evaluation(Printable, Metrics):
         predictors = {"rules": self, **({"model": self.model} if self.model else {})}
         spelled = figure_text if self._program.target.classes else amount_text
         weights = self._data.weights
-        how = (
-            ""
-            if weights is None
-            else f" of {weights.sum():,.0f} cases"
-            if isinstance(weights, Counts)
-            else ", weighted"
-        )
+        how = "" if weights is None else ", weighted"
+        if isinstance(weights, Counts):
+            how = f" of {weights.sum():,.0f} cases"
         lines = [[f"On {counted(self.rows, 'row')}{how}", *predictors]]
         for name, words in _METRICS.items():
             values = [getattr(metrics, name) for metrics in predictors.values()]

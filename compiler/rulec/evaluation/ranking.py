@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from rulec.evaluation.intervals import Estimate, Z, difference, mean, share_of
-from rulec.evaluation.metrics import ClassQuality, Floats
+from rulec.evaluation.metrics import Floats, auc_of
 from rulec.tables.weights import Weights, effective_rows
 
 
@@ -39,8 +39,7 @@ def discrimination(risk: Floats, is_positive: NDArray[np.bool_], weights: Weight
     shares = counts / counts.sum(axis=0)
     below = shares.cumsum(axis=0) - shares / 2
     placements = np.where(is_positive, below[rank, 0], 1 - below[rank, 1])
-    area = ClassQuality(counts, np.zeros(len(levels), np.intp), np.c_[1 - levels, levels]).auc
-    assert area is not None
+    area = auc_of(levels, counts[:, 1], counts[:, 0])
     margin = _margin(placements, is_positive, weights)
     ends = None
     if margin and 1e-12 < area < 1 - 1e-12:

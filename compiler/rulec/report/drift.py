@@ -1,7 +1,7 @@
 """What has moved between two sets of rows: the overall figures, the columns, and each band, rule and decision."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -193,13 +193,12 @@ class Drift:
         def line(column: ColumnShift) -> Line:
             band, shift = column.moves[0]
             faults = ", ".join(short for name, short, _ in self.faults if name == column.name)
+            move = f"Rows where it {band} {shift.words}" if shift.is_beyond_chance else "none is clear"
             return {
                 "Column": words(visible(column.name)),
                 "PSI": score(column.stability.index),
                 "Change": words(verdict(column.stability), remark=faults),
-                "Largest move": words(
-                    f"Rows where it {band} {shift.words}" if shift.is_beyond_chance else "none is clear"
-                ),
+                "Largest move": words(move),
                 ("Missing", "Before"): percent(was_missing[column.name]),
                 ("Missing", "Newer"): percent(is_missing[column.name]),
             }
@@ -278,8 +277,8 @@ class Drift:
         for place in places:
             rule = rule_list.all_rules[place]
             segments = (self.before.by_rule(position)[place], self.after.by_rule(position)[place])
-            shift = self._rule(visible(rule.id), rule_name(program, rule_list, rule), rule, *segments)
-            rules.append(shift if effects is None else replace(shift, effect=float(effects[place])))
+            effect = None if effects is None else float(effects[place])
+            rules.append(self._rule(visible(rule.id), rule_name(program, rule_list, rule), rule, *segments, effect))
         return ListShift(title, index, None if effects is None else float(effects.sum()), rules)
 
     def _amounts(self, position: int) -> NDArray[np.float64] | None:
@@ -307,20 +306,18 @@ class Drift:
                 amount,
             )
             note = f"its mean {mean.words}" if mean.change and mean.change.value else ""
-            yield ListShift(
-                f"Term {visible(term.feature)}", number_stability(old, new, self._weights), effect, (), note
-            )
+            index = number_stability(old, new, self._weights)
+            yield ListShift(f"Term {visible(term.feature)}", index, effect, (), note)
 
     def _decisions(self) -> Iterator[ListShift]:
         for position, decision in enumerate(self.program.decisions):
             segments = zip(decision.all_rules, self.before.decided[position], self.after.decided[position], strict=True)
             rules = [
-                self._rule(visible(rule.id), f"{decision.name}.{rule.id}", rule, *pair) for rule, *pair in segments
+                self._rule(visible(rule.id), f"{decision.name}.{rule.id}", rule, was, now)
+                for rule, was, now in segments
             ]
-            index = stability(
-                self.before.answers.decided[position], self.after.answers.decided[position], self._weights
-            )
-            yield ListShift(f"Decision {visible(decision.name)}", index, None, rules)
+            old, new = (scored.answers.decided[position] for scored in (self.before, self.after))
+            yield ListShift(f"Decision {visible(decision.name)}", stability(old, new, self._weights), None, rules)
 
     def _classes(self) -> Iterator[ListShift]:
         """The commonest first. Two classes need no lines of their own if the rules have some."""
@@ -333,11 +330,13 @@ class Drift:
             rules = [self._rule(name, name, None, old[at], new[at]) for at, name in names.items()]
             yield ListShift("The predicted classes", index, None, rules)
 
-    def _rule(self, title: str, name: str, rule: Rule | None, old: Segment, new: Segment) -> RuleShift:
+    def _rule(
+        self, title: str, name: str, rule: Rule | None, old: Segment, new: Segment, effect: float | None = None
+    ) -> RuleShift:
         classes = self.program.target.classes
         rate = Shift(old.actual, new.actual, percent if classes else amount)
         rate = Shift(old.error, new.error) if len(classes) > 2 else rate
-        return RuleShift(title, name, rule, new, Shift(old.share, new.share), rate, None)
+        return RuleShift(title, name, rule, new, Shift(old.share, new.share), rate, effect)
 
     def _column(self, feature: Feature) -> ColumnShift:
         bands = column_bands(self.program, feature, self.before.columns, self.before.weights)

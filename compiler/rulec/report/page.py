@@ -22,7 +22,6 @@ from rulec.report import findings, plots, rules, wording
 from rulec.report.columns import column_faults, features_sheet, formulas_sheet
 from rulec.report.drift import Drift, periods_of, verdict
 from rulec.report.groups import Groups
-from rulec.report.made import has_own_costs, made_lines
 from rulec.report.quality import accuracy
 from rulec.report.risk import cutoffs_sheet, labelled_bands, risk_of
 from rulec.report.sheets import PRESENT, figure
@@ -173,8 +172,8 @@ def _of_program(program: Program, scored: Scored | None) -> dict[str, Any]:
         "fingerprint": fingerprint(program),
         "stale": stale_rules(program),
         "leaks": [note for note in program.notes if note.startswith(_LEAK)],
-        "has_own_costs": has_own_costs(program),
-        "made": list(made_lines(program)),
+        "has_own_costs": wording.has_own_costs(program),
+        "made": list(wording.made_lines(program)),
         "lengths": [rule.length for rule in program.rules],
         "formulas_sheet": formulas_sheet(program, scored),
         "terms_sheet": rules.terms_sheet(program),

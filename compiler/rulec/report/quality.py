@@ -104,7 +104,9 @@ def _of_classes(
     scored: Scored, constant: NDArray[Any] | None, imitated: NDArray[Any] | None, model_title: str
 ) -> Accuracy:
     classes = scored.program.target.classes
-    known, truth, said = scored.known, scored.truth, scored.predictions
+    known = scored.known
+    truth = scored.truth
+    said = scored.predictions
     hits = [None if answers is None else answers == truth for answers in (said, scored.model_predictions, constant)]
     is_right = said == truth
     agrees = None if imitated is None else said == imitated

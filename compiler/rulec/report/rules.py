@@ -8,8 +8,8 @@ import numpy as np
 
 from rulec.analysis.staleness import rule_name, stale_parts
 from rulec.evaluation.intervals import Estimate
+from rulec.evaluation.metrics import weight_of_evidence
 from rulec.evaluation.segments import Scored, Segment
-from rulec.evaluation.weight_of_evidence import weight_of_evidence
 from rulec.report.sheets import (
     PRESENT,
     THIN,
@@ -232,10 +232,8 @@ def _bands(
         test = replace(test, note="\n".join(filter(None, (test.note, *told))))
         cells = {"Band": words(visible(entry.rule.id)), "If": test, **added}
         cells |= _statistics(program, entry, measured)
-        if evidence and entry.segment and entry.segment.actual:
-            cells |= {(measured, "WoE"): score(evidence[0][place]), (measured, "IV"): score(evidence[1][place])}
-        elif evidence:
-            cells |= {(measured, "WoE"): None, (measured, "IV"): None}
+        for title, values in zip(("WoE", "IV"), evidence or (), strict=False):
+            cells[measured, title] = score(values[place]) if entry.segment and entry.segment.actual else None
         return cells
 
     return visible(rule_list.name), "; ".join(notes), [line(*numbered) for numbered in enumerate(listed)]

@@ -1,9 +1,11 @@
-"""Tests, labels and figures as a reader who does not know the rule language would have them."""
+"""Tests, labels, figures and records as a reader who does not know the rule language would have them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Any
 
 from rulec.evaluation.intervals import Estimate
-from rulec_runtime.ir import Feature, Members, Missing, Outcome, Range, Target, Test
+from rulec_runtime.ir import Feature, Label, Members, Missing, Outcome, Program, Range, Target, Test
 from rulec_runtime.text import number_text, plain_text, share_text, string_text
 
 Style = Callable[[float], str]
@@ -11,6 +13,35 @@ Style = Callable[[float], str]
 _NAMES_SHOWN = 8
 _MOST_DIGITS = 4
 _ANSWERS = ("yes", "no", "true", "false")
+_MADE_TITLES = {
+    "rulec": "Version of rulec",
+    "rows": "Rows learned from",
+    "data": "Hash of the data",
+    "holdout": "Share held out",
+    "cutoff": "Cut-off of the model",
+    "weights": "Case weights",
+    "class_weight": "Class weights",
+    "ban": "Banned",
+    "ignore": "Left out",
+    "counts": "Cases in a row",
+    "positive_class": "The event",
+    "split_by": "Held out: the latest by",
+    "value": "Value to catch",
+    "special": "Special codes looked for",
+    "increasing": "Risk never falls with",
+    "decreasing": "Risk never rises with",
+    "peak": "Risk has one peak in",
+    "valley": "Risk has one valley in",
+    "max_flagged": "Largest share to flag",
+    "min_precision": "Least precision",
+    "never_missing": "Never missing when learned",
+    "pin": "Pinned rules",
+    "pinned_lists": "Lists with fixed bands",
+    "only_pinned": "No other lists",
+    "start_from": "Started from the rules",
+    "refreshed_rows": "Rows refreshed on",
+    "refreshed_data": "Hash of those rows",
+}
 
 
 def visible(text: str) -> str:
@@ -100,6 +131,34 @@ def change_words(step: float, style: Style) -> str:
     """With its sign, unless it rounds to nothing. Shares change by percentage points."""
     size = f"{100 * abs(step):.1f}" if style is percent else style(abs(step))
     return size if not size.strip("0.") else ("+" if step > 0 else "−") + size
+
+
+def has_own_costs(program: Program) -> bool:
+    """Whether the rules were made to give another class than the likeliest."""
+    return any(name in ("class_weight", "costs", "max_flagged", "min_precision", "cutoff") for name, _ in program.made)
+
+
+def made_lines(program: Program) -> Iterator[tuple[str, str]]:
+    """The file's record of how it was made."""
+    for name, values in program.made:
+        title = _MADE_TITLES.get(name) or name.replace("_", " ").capitalize()
+        yield title, _made_words(name, values, program.target.classes)
+
+
+def _made_words(name: str, values: Sequence[Any], classes: Sequence[Label]) -> str:
+    texts = list(map(label_words, values))
+    if name.endswith("rows") and len(values) == 1 and isinstance(values[0], int):
+        return f"{values[0]:,}"
+    if name == "class_weight" and len(values) % 2 == 0:
+        return ", ".join(map("=".join, zip(texts[::2], texts[1::2], strict=True)))
+    if name == "costs" and len(values) == len(classes) ** 2:
+        cells = zip(product(map(label_words, classes), repeat=2), texts, strict=True)
+        unusual = [
+            f"{cost} for taking {true} for {said}" for (true, said), cost in cells if true != said and cost != "1"
+        ]
+        rest = ["1 for any other mistake"] if len(unusual) < len(values) - len(classes) else []
+        return "; ".join([*unusual, *rest]) if unusual else "1 for any mistake"
+    return ", ".join(texts)
 
 
 def _members_words(test: Members, feature: Feature | None) -> str:
