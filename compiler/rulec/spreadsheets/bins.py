@@ -48,6 +48,7 @@ _BASE = re.compile(r"\(?(base[ _]?(points|score)?|intercept|constant|const|offse
 _MISSING = re.compile(r"<?(missing( values?)?|nan|na|n/a|null|blank|缺失)>?")
 _OTHERWISE = re.compile(r"\(?(else|otherwise|all others?|any other|default)\)?")
 _SPECIAL = re.compile(r"<?special(?:[ _]codes?)?>?:?(.*)")
+_GETS_NOTHING = "A category or missing value that has no bin gets 0 points in"
 _CELLS_NAMED = 6
 _AVERAGE_DIGITS = 4
 
@@ -108,8 +109,11 @@ class Span:
     bin: Bin
 
 
+Bands = list[tuple[Test, Bin]]
+
+
 def card_of_bins(sheet: Sheet, rows: Table | None, target: str, options: BinOptions) -> Program:
-    return _Importer(sheet, rows, options).card(target)
+    return _BinTable(sheet, rows, options).card(target)
 
 
 def _tool(sheet: Sheet) -> Tool:
@@ -125,19 +129,21 @@ def _tool(sheet: Sheet) -> Tool:
     return Tool.OPTBINNING if has_frame and (is_printed or is_listed or "Special" in bins) else Tool.NONE
 
 
-class _Importer:
+class _BinTable:
+    """`rows` are the user's data. The variables add to `doubts` and `notes`."""
+
     def __init__(self, sheet: Sheet, rows: Table | None, options: BinOptions) -> None:
-        self._sheet = sheet
-        self._rows = rows
-        self._options = options
-        self._tool = _tool(sheet)
-        self._doubts: dict[Doubt, list[str]] = defaultdict(list)
-        self._notes: dict[str, list[str]] = defaultdict(list)  # a remark, and the variables that it is about
+        self.sheet = sheet
+        self.rows = rows
+        self.options = options
+        self.tool = _tool(sheet)
+        self.doubts: dict[Doubt, list[str]] = defaultdict(list)
+        self.notes: dict[str, list[str]] = defaultdict(list)  # a remark, and the variables that it is about
 
     def card(self, name: str) -> Program:
         base, variables = self._variables()
-        parts = [self._list(variable, rows) for variable, rows in variables.items()]
-        if self._doubts:
+        parts = [_Variable(self, variable).read(rows) for variable, rows in variables.items()]
+        if self.doubts:
             raise RulecError(self._doubts_text())
         features = tuple(feature for feature, _ in parts)
         lists = tuple(rule_list for _, rule_list in parts)
@@ -145,18 +151,18 @@ class _Importer:
             lists = tuple(replace(rule_list, average=None) for rule_list in lists)
         card = Card(base, rising=self._is_rising(list(variables.values())))
         target = Target(name)
-        notes = [f"{remark}: {listed(list(dict.fromkeys(names)), 8)}." for remark, names in self._notes.items()]
-        if self._tool is Tool.TOAD:
+        notes = [f"{remark}: {listed(list(dict.fromkeys(names)), 8)}." for remark, names in self.notes.items()]
+        if self.tool is Tool.TOAD:
             notes.append("toad rounds the points that it saves, so its own scores may differ in the last decimal.")
         try:
             program = validated(
                 Program(features, target, lists, card_sum(card, target, lists), tuple(notes), card=card)
             )
         except LanguageError as error:
-            raise RulecError(f"{self._sheet.title} makes no card: {error.problems[0].message}") from None
-        if is_uncounted and self._rows and all(feature.name in self._rows for feature in features):
-            program = _with_averages(program, self._rows)
-        if not self._options.more_points:
+            raise RulecError(f"{self.sheet.title} makes no card: {error.problems[0].message}") from None
+        if is_uncounted and self.rows and all(feature.name in self.rows for feature in features):
+            program = _with_averages(program, self.rows)
+        if not self.options.more_points:
             sense, other = ("more", "safer") if card.rising else ("less", "riskier")
             notes.append(f"Reasons take more points to mean {sense} risk; if not, give --more-points {other}.")
         for note in notes:
@@ -164,19 +170,15 @@ class _Importer:
         return program
 
     def _doubts_text(self) -> str:
-        lines = [f"{self._sheet.title} leaves open how some rows are scored."]
-        for doubt, places in self._doubts.items():
+        lines = [f"{self.sheet.title} leaves open how some rows are scored."]
+        for doubt, places in self.doubts.items():
             lines += [doubt.value, *(f"  {place}" for place in places[:_CELLS_NAMED])]
             lines += [f"  and {len(places) - _CELLS_NAMED:,} more"] * (len(places) > _CELLS_NAMED)
         return "\n".join(lines)
 
-    def _doubt(self, doubt: Doubt, name: str, *cells: Cell, detail: str = "") -> None:
-        place = f"{name}, {'cells' if cells[1:] else 'cell'} {' and '.join(map(str, cells))}"
-        self._doubts[doubt].append(f"{place}: {detail}" if detail else place)
-
     def _variables(self) -> tuple[float, dict[str, list[Row]]]:
         """The base points, and each variable's rows. A variable may be named on its first row only."""
-        sheet = self._sheet
+        sheet = self.sheet
         bases = list({sheet.number(row["base"]): row["base"] for row in sheet.rows if row["base"].text}.values())
         variables: dict[str, list[Row]] = defaultdict(list)
         name = ""
@@ -202,202 +204,206 @@ class _Importer:
 
     def _is_rising(self, variables: Sequence[Sequence[Row]]) -> bool:
         """As the user says, or else as the rates of the bins show."""
-        if self._options.more_points:
-            return self._options.more_points == "riskier"
+        if self.options.more_points:
+            return self.options.more_points == "riskier"
         covariance = 0.0
         for rows in variables:
             rated = [row for row in rows if row["rate"].text and row["rows"].text != "0"]
-            pairs = np.array([[self._sheet.number(row[kind]) for kind in ("points", "rate")] for row in rated])
+            pairs = np.array([[self.sheet.number(row[kind]) for kind in ("points", "rate")] for row in rated])
             covariance += np.cov(pairs.T)[0, 1] if len(rated) > 1 else 0
         return bool(covariance > 0)
 
-    def _list(self, name: str, rows: Sequence[Row]) -> tuple[Feature, RuleList]:
-        known = self._rows.features[self._rows.position[name]] if self._rows and name in self._rows else None
-        bins = [found for row in rows if (found := self._bin(name, row))]
-        for repeated in (
-            [found for found in bins if found.takes_missing],
-            [found for found in bins if found.takes_rest],
-        ):
+
+class _Variable:
+    """Reads one variable's bins as a list."""
+
+    def __init__(self, table: _BinTable, name: str) -> None:
+        self._table = table
+        self._name = name
+        self._tool = table.tool
+        self._options = table.options
+        self._known: Feature | None = None  # as the user's data has it
+        self._levels: list[str] = []
+        if table.rows and name in table.rows:
+            self._known = table.rows.features[table.rows.position[name]]
+            self._levels = list(map(plain_text, table.rows.levels[table.rows.position[name]]))
+
+    def read(self, rows: Sequence[Row]) -> tuple[Feature, RuleList]:
+        bins = [found for row in rows if (found := self._bin(row))]
+        of_missing = [found for found in bins if found.takes_missing]
+        of_rest = [found for found in bins if found.takes_rest]
+        for repeated in (of_missing, of_rest):
             if repeated[1:]:
-                self._doubt(Doubt.OVERLAP, name, repeated[0].cell, repeated[1].cell)
-        if spans := self._spans(name, bins, known):
-            feature, bands, rest = self._numbers(name, bins, spans)
-            feature = replace(feature, format=known.format) if known else feature
+                self._doubt(Doubt.OVERLAP, repeated[0].cell, repeated[1].cell)
+        rest = next(iter(of_rest), None)
+        if spans := self._spans(bins):
+            feature, bands, rest = self._numbers(bins, spans, rest)
+            feature = replace(feature, format=self._known.format) if self._known else feature
         else:
-            feature, bands, rest = self._categories(name, bins, known)
+            feature, bands, rest = self._categories(bins, rest)
         missing = next((found for found in bins if found.takes_missing), None)
         if missing and missing is not rest:
             places = (place for place, (test, found) in enumerate(bands) if found is missing)
             if (place := next(places, None)) is None:
-                bands.append((Missing(name), missing))
+                bands.append((Missing(self._name), missing))
             else:
                 bands[place] = (replace(bands[place][0], or_missing=True), missing)  # type: ignore[arg-type]
-        return feature, _rule_list(name, bands, rest or Bin(Cell(), 0.0))
+        return feature, _rule_list(self._name, bands, rest or Bin(Cell(), 0.0))
 
-    def _bin(self, name: str, row: Row) -> Bin | None:
+    def _bin(self, row: Row) -> Bin | None:
         """None for a bin of special codes that no row had."""
-        sheet = self._sheet
-        cell = row["band"] if "band" in sheet.headings else _ends_as_cell(row["from"], row["to"], sheet)
+        sheet = self._table.sheet
+        cell = row["band"] if "band" in sheet.headings else _ends_as_cell(row["from"], row["to"])
         if not cell.text and self._tool is not Tool.TOAD:
             raise sheet.error(cell, "write the bin here; for missing values, write missing")
         count = int(sheet.number(row["rows"])) if row["rows"].text else None
         found = Bin(cell, sheet.number(row["points"]) + 0.0, row["reason"].unquoted or None, count)
-        text = cell.text.removeprefix(f"{name}:").strip() or "nan"
+        text = cell.text.removeprefix(f"{self._name}:").strip() or "nan"
         if special := _SPECIAL.fullmatch(loosely(text)):
             codes = re.findall(r"[^\s,;{}\[\]]+", special[1])
             if codes and all(re.fullmatch(r"-?\d+(\.\d+)?", code) for code in codes):
                 return replace(found, codes=list(map(float, codes)))
             if not codes and self._tool is Tool.OPTBINNING:
                 if count == 0 or self._options.as_printed:
-                    self._notes["The bin Special names no codes, so it is left out of"].append(name)
+                    self._note("The bin Special names no codes, so it is left out of")
                 else:
-                    self._doubt(Doubt.CODES, name, cell)
+                    self._doubt(Doubt.CODES, cell)
                 return None
-        for word, is_quoted in self._words(name, cell, text):
-            if not is_quoted and self._means(_MISSING, word, name):
+        for word, is_quoted in self._words(cell, text):
+            if not is_quoted and self._means(_MISSING, word):
                 found.takes_missing = True
-            elif not is_quoted and self._means(_OTHERWISE, word, name):
+            elif not is_quoted and self._means(_OTHERWISE, word):
                 found.takes_rest = True
             else:
                 found.words.append((word, is_quoted))
         return found
 
-    def _means(self, pattern: re.Pattern[str], word: str, name: str) -> bool:
+    def _means(self, pattern: re.Pattern[str], word: str) -> bool:
         """A tool has one word for missing values, and any other is a category."""
         if self._tool is Tool.NONE:
-            return bool(pattern.fullmatch(loosely(word))) and word not in self._levels(name)
+            return bool(pattern.fullmatch(loosely(word))) and word not in self._levels
         words = {Tool.SCORECARDPY: ["missing"], Tool.TOAD: ["nan", "else"], Tool.OPTBINNING: ["Missing", "nan"]}
         return word in words[self._tool] and bool(pattern.fullmatch(loosely(word)))
 
-    def _levels(self, name: str) -> list[str]:
-        has_column = self._rows is not None and name in self._rows
-        return list(map(plain_text, self._rows.levels[self._rows.position[name]])) if self._rows and has_column else []
-
-    def _words(self, name: str, cell: Cell, text: str) -> list[tuple[str, bool]]:
+    def _words(self, cell: Cell, text: str) -> list[tuple[str, bool]]:
         """The intervals or categories that a cell joins."""
-        levels = self._levels(name)
         if self._tool is Tool.SCORECARDPY:
             return [(word, False) for word in text.split("%,%")]
-        if text in levels or re.fullmatch(QUOTED, text):
+        if text in self._levels or re.fullmatch(QUOTED, text):
             return [unquoted(text)]
         is_interval = bracketed(text) and (self._tool is Tool.NONE or not text.endswith("]"))  # [1, 2] may be a list
         if not is_interval and (members := enclosed_members(text)):
             return members
-        if self._tool is Tool.OPTBINNING or bracketed(text) or (self._tool is Tool.NONE and self._interval(name, text)):
+        if self._tool is Tool.OPTBINNING or bracketed(text) or (self._tool is Tool.NONE and self._interval(text)):
             return [(text, False)]
         if self._tool is Tool.NONE and (rest := re.fullmatch(r"(.+?)(?:,| or| and| \+) +(<?missing>?)", text, re.I)):
-            return [*self._words(name, cell, rest[1]), (rest[2], False)]
+            return [*self._words(cell, rest[1]), (rest[2], False)]
         pieces = re.split(r"(,)" if self._tool is Tool.TOAD else r"(\s*[,|;]\s*)", text)
         is_prose = self._tool is Tool.TOAD or any(" " in word for word in pieces[::2])
-        if ", " in text and is_prose and not levels:
-            self._doubt(Doubt.COMMA, name, cell)
+        if ", " in text and is_prose and not self._levels:
+            self._doubt(Doubt.COMMA, cell)
         words = []
         while pieces:  # the longest run that is a category of the rows, or else one piece
-            size = max((size for size in range(1, len(pieces) + 1, 2) if "".join(pieces[:size]) in levels), default=1)
+            sizes = [size for size in range(1, len(pieces) + 1, 2) if "".join(pieces[:size]) in self._levels]
+            size = max(sizes, default=1)
             words.append(unquoted("".join(pieces[:size]).strip()))
             pieces = pieces[size + 1 :]
         return words
 
-    def _interval(self, name: str, text: str) -> Interval | None:
+    def _interval(self, text: str) -> Interval | None:
         if self._tool is Tool.NONE:
-            return interval(text, name, self._sheet.mark.decimal)
-        return bracketed(text) or (interval(text, name, ".") if re.fullmatch(r"-?[\d.]+", text) else None)
+            return interval(text, self._name, self._table.sheet.mark.decimal)
+        return bracketed(text) or (interval(text, self._name, ".") if re.fullmatch(r"-?[\d.]+", text) else None)
 
-    def _spans(self, name: str, bins: Sequence[Bin], known: Feature | None) -> list[Span]:
+    def _spans(self, bins: Sequence[Bin]) -> list[Span]:
         """Nothing, if the variable is a category."""
-        if known and known.kind is Kind.CATEGORY:
+        if self._known and self._known.kind is Kind.CATEGORY:
             return []
         words = [(word, is_quoted, found) for found in bins for word, is_quoted in found.words]
-        read = [(None if is_quoted else self._interval(name, word), found) for word, is_quoted, found in words]
+        read = [(None if is_quoted else self._interval(word), found) for word, is_quoted, found in words]
         has_range = any(span and not span.is_point for span, _ in read)
         unread = [
             found for (span, found), (_, is_quoted, _) in zip(read, words, strict=True) if not (span or is_quoted)
         ]
         has_units = self._tool is Tool.NONE and all(re.search(r"\d", word) for word, _, _ in words)
         if unread and (has_range or (has_units and all(re.search(r"[<>+~]|\d\W*(-|to)\W*\d", w) for w, _, _ in words))):
-            self._doubt(Doubt.UNREAD, name, unread[0].cell)
+            self._doubt(Doubt.UNREAD, unread[0].cell)
         if not all(span for span, _ in read):
             return []
         has_fractions = any(span and not span.low.value.is_integer() for span, _ in read)
         return [Span(span.low, span.high, found) for span, found in read if span and (has_range or has_fractions)]
 
-    def _categories(
-        self, name: str, bins: Sequence[Bin], known: Feature | None
-    ) -> tuple[Feature, list[tuple[Test, Bin]], Bin | None]:
+    def _categories(self, bins: Sequence[Bin], rest: Bin | None) -> tuple[Feature, Bands, Bin | None]:
         words = [word for found in bins for word, _ in found.words]
         is_quoted = any(quoted for found in bins for _, quoted in found.words)
         kind = Kind.CATEGORY
-        if words and not (known.kind is Kind.CATEGORY if known else is_quoted):
+        if words and not (self._known.kind is Kind.CATEGORY if self._known else is_quoted):
             if all(re.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0*)?", word) for word in words):
                 kind = Kind.INTEGER
             elif all(word.lower() in ("true", "false") for word in words):
                 kind = Kind.BOOLEAN
-        rest = next((found for found in bins if found.takes_rest), None)
-        unlisted = [level for level in self._levels(name) if level not in words]
+        unlisted = [level for level in self._levels if level not in words]
         if unlisted and kind is Kind.CATEGORY and rest is None:
-            self._notes[f"The rows have categories of {name!r} that no bin lists"] += unlisted
-        bands: list[tuple[Test, Bin]] = []
+            self._table.notes[f"The rows have categories of {self._name!r} that no bin lists"] += unlisted
+        bands: Bands = []
         first_in: dict[Label, Bin] = {}
         for found in bins:
             if found.codes:
-                self._doubt(Doubt.UNREAD, name, found.cell)
+                self._doubt(Doubt.UNREAD, found.cell)
             members = [_member(word, kind) for word, _ in found.words]
             for member, (word, quoted) in zip(members, found.words, strict=True):
                 if first_in.setdefault(member, found) is not found:
-                    self._doubt(Doubt.OVERLAP, name, first_in[member].cell, found.cell, detail=f"both hold {word!r}")
-                if word.endswith(("...", "…")) and not quoted and word not in self._levels(name):
-                    self._doubt(Doubt.CUT, name, found.cell)
+                    self._doubt(Doubt.OVERLAP, first_in[member].cell, found.cell, detail=f"both hold {word!r}")
+                if word.endswith(("...", "…")) and not quoted and word not in self._levels:
+                    self._doubt(Doubt.CUT, found.cell)
             if members and not found.takes_rest:
-                bands.append((Members(name, tuple(dict.fromkeys(members))), found))
-        return Feature(name, kind), bands, rest or self._unseen(name, bins)
+                bands.append((Members(self._name, tuple(dict.fromkeys(members))), found))
+        return Feature(self._name, kind), bands, rest or self._unseen(bins)
 
-    def _unseen(self, name: str, bins: Sequence[Bin]) -> Bin | None:
+    def _unseen(self, bins: Sequence[Bin]) -> Bin | None:
         """The bin of a category that the table does not list."""
         missing = next((found for found in bins if found.takes_missing), None)
         if self._tool is Tool.OPTBINNING and missing:
-            self._notes["As in optbinning, an unlisted category gets the points of a missing value in"].append(name)
+            self._note("As in optbinning, an unlisted category gets the points of a missing value in")
             return missing
         if self._tool is Tool.TOAD and bins:
-            self._notes["As in toad, an unlisted category gets the fewest points of"].append(name)
+            self._note("As in toad, an unlisted category gets the fewest points of")
             return Bin(Cell(), min(found.points for found in bins))
-        self._notes["A category or missing value that has no bin gets 0 points in"].append(name)
+        self._note(_GETS_NOTHING)
         return None
 
-    def _numbers(
-        self, name: str, bins: Sequence[Bin], spans: list[Span]
-    ) -> tuple[Feature, list[tuple[Test, Bin]], Bin | None]:
+    def _numbers(self, bins: Sequence[Bin], spans: list[Span], rest: Bin | None) -> tuple[Feature, Bands, Bin | None]:
         spans = self._without_codes(spans)
         codes = [code for found in bins for code in found.codes]
         for found in bins:
             if any(codes.count(code) > 1 for code in found.codes):
-                self._doubt(Doubt.OVERLAP, name, found.cell, detail="its code is in another bin too")
+                self._doubt(Doubt.OVERLAP, found.cell, detail="its code is in another bin too")
         values = None
-        if self._rows and name in self._rows:
-            values = np.asarray(self._rows[name], np.float64)
+        if self._known and self._table.rows:
+            values = np.asarray(self._table.rows[self._name], np.float64)
             values = np.sort(values[~np.isnan(values) & ~np.isin(values, codes)])
         spans.sort(key=lambda span: (span.low.value, span.high.value))
-        self._restore_edges(name, spans, values)
-        rest = next((found for found in bins if found.takes_rest), None)
-        uppers = list(self._uppers(name, spans, values, rest))
+        self._restore_edges(spans, values)
+        uppers = list(self._uppers(spans, values, rest))
         coded = (found for found in bins if found.codes)
-        bands: list[tuple[Test, Bin]] = [(Members(name, tuple(found.codes)), found) for found in coded]  # type: ignore[arg-type]
-        bands += [(Range(name, upper=upper), found) for upper, found in uppers if upper]
+        bands: Bands = [(Members(self._name, tuple(found.codes)), found) for found in coded]  # type: ignore[arg-type]
+        bands += [(Range(self._name, upper=upper), found) for upper, found in uppers if upper]
         last = uppers[-1][1]
         if not any(found.takes_missing for found in bins) and rest is None:
             if self._tool is Tool.TOAD:
-                self._notes["As in toad, a missing value counts as -1 in"].append(name)
+                self._note("As in toad, a missing value counts as -1 in")
                 next(found for upper, found in uppers if upper is None or upper.value > -1).takes_missing = True
             else:
-                self._notes["A category or missing value that has no bin gets 0 points in"].append(name)
+                self._note(_GETS_NOTHING)
         if last is not rest:
             edge = uppers[-2][0] if uppers[1:] else None
-            above = Range(name, Bound(edge.value, not edge.closed)) if edge else Missing(name, negated=True)
+            above = Range(self._name, Bound(edge.value, not edge.closed)) if edge else Missing(self._name, negated=True)
             if any(found.takes_missing for found in bins):
                 rest = last
             else:
                 bands.append((above, last))
         special = tuple(map(SpecialCode, dict.fromkeys(codes)))
-        return Feature(name, Kind.NUMBER, special=special), bands, rest
+        return Feature(self._name, Kind.NUMBER, special=special), bands, rest
 
     def _without_codes(self, spans: Sequence[Span]) -> list[Span]:
         """A single number is a special code if it lies inside a bin that has no end, or a tool wrote it."""
@@ -414,7 +420,7 @@ class _Importer:
                 kept.append(span)
         return kept
 
-    def _restore_edges(self, name: str, spans: Sequence[Span], values: NDArray[np.float64] | None) -> None:
+    def _restore_edges(self, spans: Sequence[Span], values: NDArray[np.float64] | None) -> None:
         """optbinning prints two decimals of an edge that lies halfway between two training values."""
         pairs = [pair for pair in pairwise(spans) if pair[0].high.value == pair[1].low.value]
         if self._tool is Tool.OPTBINNING:
@@ -429,7 +435,7 @@ class _Importer:
         is_whole = values is None or not (values % 1).any()
         are_halves = all(lower.high.slack < 0.5 and lower.high.value % 0.5 == 0 for lower, _ in pairs)
         if self._tool is Tool.OPTBINNING and is_whole and are_halves and all(lower.high.value for lower, _ in pairs):
-            self._notes["All edges are halves, as between whole numbers, so they are taken as printed in"].append(name)
+            self._note("All edges are halves, as between whole numbers, so they are taken as printed in")
             return
         for (lower, upper), below in zip(pairs, accumulate(counts), strict=False):
             edge = lower.high
@@ -440,60 +446,65 @@ class _Importer:
                 if fitting := [value for value in choices if before < value < after]:
                     lower.high = replace(edge, value=fitting[0])
                     upper.low = replace(upper.low, value=fitting[0])
-                    self._notes["Rounded edges were restored from the training rows and the counts in"].append(name)
+                    self._note("Rounded edges were restored from the training rows and the counts in")
                     continue
             if edge.slack:
                 detail = f"{number_text(edge.value)} may be off by {edge.slack:g}"
-                self._doubt(Doubt.ROUNDED, name, lower.bin.cell, detail=detail)
+                self._doubt(Doubt.ROUNDED, lower.bin.cell, detail=detail)
 
     def _uppers(
-        self, name: str, spans: Sequence[Span], values: NDArray[np.float64] | None, rest: Bin | None
+        self, spans: Sequence[Span], values: NDArray[np.float64] | None, rest: Bin | None
     ) -> Iterator[tuple[Bound | None, Bin]]:
         """Bands that cover all numbers, from the lowest, each as its upper bound. The last has none."""
         filler = rest or (Bin(Cell(), 0.0) if self._options.gaps == "zero" else None)
         first, last = spans[0], spans[-1]
         for span in spans:
             if span.low.value > span.high.value:
-                self._doubt(Doubt.OVERLAP, name, span.bin.cell, detail="it runs backwards")
+                self._doubt(Doubt.OVERLAP, span.bin.cell, detail="it runs backwards")
         if math.isfinite(first.low.value):
             if filler:
                 yield Bound(first.low.value, first.low.closed is False), filler
             elif not self._options.gaps:
-                self._doubt(Doubt.GAP, name, first.bin.cell, detail=f"below {number_text(first.low.value)}")
+                self._doubt(Doubt.GAP, first.bin.cell, detail=f"below {number_text(first.low.value)}")
         for lower, upper in pairwise(spans):
             end, start = lower.high, upper.low
             cells = (lower.bin.cell, upper.bin.cell)
             top = Bound(end.value, end.closed is not False)
             bottom = Bound(start.value, start.closed is False)
             if end.value > start.value:
-                self._doubt(Doubt.OVERLAP, name, *cells)
+                self._doubt(Doubt.OVERLAP, *cells)
             elif end.value == start.value and (end.closed, start.closed) != (False, False):
                 if end.closed != start.closed:
                     yield (bottom if end.closed is None else top), lower.bin
                 elif lower.low.value == end.value or upper.high.value == end.value:
-                    self._doubt(Doubt.OVERLAP, name, *cells)
+                    self._doubt(Doubt.OVERLAP, *cells)
                 elif self._options.closed:
                     yield Bound(end.value, self._options.closed == "right"), lower.bin
                 else:
-                    self._doubt(Doubt.SHARED, name, *cells)
+                    self._doubt(Doubt.SHARED, *cells)
             elif filler:
                 yield from ((top, lower.bin), (bottom, filler))
             elif self._options.gaps:
                 yield (bottom if self._options.gaps == "below" else top), lower.bin
             elif values is not None and not (values % 1).any() and not _holds_whole_number(top, bottom):
-                self._notes[
-                    "The rows have whole numbers only; a fraction between two bins falls in the lower of"
-                ].append(name)
+                self._note("The rows have whole numbers only; a fraction between two bins falls in the lower of")
                 yield bottom, lower.bin
             else:
                 between = " to ".join(dict.fromkeys(map(number_text, (end.value, start.value))))
-                self._doubt(Doubt.GAP, name, *cells, detail=between)
+                self._doubt(Doubt.GAP, *cells, detail=between)
         if math.isfinite(last.high.value) and filler:
             yield from ((Bound(last.high.value, last.high.closed is not False), last.bin), (None, filler))
             return
         if math.isfinite(last.high.value) and not self._options.gaps:
-            self._doubt(Doubt.GAP, name, last.bin.cell, detail=f"above {number_text(last.high.value)}")
+            self._doubt(Doubt.GAP, last.bin.cell, detail=f"above {number_text(last.high.value)}")
         yield None, last.bin
+
+    def _doubt(self, doubt: Doubt, *cells: Cell, detail: str = "") -> None:
+        place = f"{self._name}, {'cells' if cells[1:] else 'cell'} {' and '.join(map(str, cells))}"
+        self._table.doubts[doubt].append(f"{place}: {detail}" if detail else place)
+
+    def _note(self, remark: str) -> None:
+        self._table.notes[remark].append(self._name)
 
 
 def _with_averages(program: Program, rows: Table) -> Program:
@@ -512,7 +523,7 @@ def _holds_whole_number(top: Bound, bottom: Bound) -> bool:
     return least < bottom.value or (least == bottom.value and bottom.closed)
 
 
-def _ends_as_cell(low: Cell, high: Cell, sheet: Sheet) -> Cell:
+def _ends_as_cell(low: Cell, high: Cell) -> Cell:
     """Two columns of ends, as one bin. A category stands in both."""
     address = f"{low.address}:{high.address}"
     if low.text == high.text:
@@ -524,7 +535,7 @@ def _member(word: str, kind: Kind) -> Label:
     return int(float(word)) if kind is Kind.INTEGER else word.lower() == "true" if kind is Kind.BOOLEAN else word
 
 
-def _rule_list(name: str, bands: Sequence[tuple[Test, Bin]], rest: Bin) -> RuleList:
+def _rule_list(name: str, bands: Bands, rest: Bin) -> RuleList:
     """With the average points, if the table counts the rows of every bin."""
     rules = [Rule(f"r{place}", (test,), (found.points,), found.reason) for place, (test, found) in enumerate(bands, 1)]
     bins = {found.cell: found for found in (*(found for _, found in bands), rest) if found.cell.address}.values()
