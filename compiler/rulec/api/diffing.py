@@ -1,71 +1,36 @@
 """`rulec.diff`."""
 
-import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from rulec.analysis.boxes import Row
-from rulec.analysis.difference import find_difference, joint_features
+from rulec.analysis.difference import find_difference
 from rulec.analysis.edits import find_edits, new_probabilities
 from rulec.analysis.monotonicity import positive_position
 from rulec.analysis.search import UNDECIDED
 from rulec.base import progress
-from rulec.base.names import class_position
 from rulec.base.options import only_options
-from rulec.base.text import Printable, cell_text, columns_text, row_text
+from rulec.base.text import Printable, cell_text, row_text
 from rulec.language.parser import as_program
 from rulec.language.printer import fingerprint
 from rulec.tables.reading import Reading
-from rulec_runtime.batch import Answers, evaluate
-from rulec_runtime.errors import RulecError, RulecWarning
+from rulec_runtime.errors import RulecError
 from rulec_runtime.interpreter import interpret, read_row
-from rulec_runtime.ir import Feature, Label, Program, Target
-from rulec_runtime.outputs import outputs_of
-from rulec_runtime.text import counted, name_text, share_text, value_text, without_empty_columns
+from rulec_runtime.ir import Label, Program
+from rulec_runtime.text import name_text, value_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rulec.tables.files import Dataset
+    from rulec.api.swap_sets import Swaps, Switched
 
 Rules = Program | str | PathLike[str]
-Floats = NDArray[np.float64]
 
-_CHANGES_SHOWN = 20
+_MODEL_EDITS_SHOWN = 20
 _EDITS_SHOWN = 100
-_ROWS_SHOWN = 8
 _OF_THE_ROWS = ("rows", "data", "refreshed_rows", "refreshed_data", "start_from", "never_missing")
-_USUALLY_ACCEPTED = 0.8  # if neither model's cut-off divides the rows
-
-
-@dataclass(frozen=True, eq=False)
-class Switched:
-    """`rows` are positions in the table, from 0. `rate` is the share of the positive class among those with a label."""
-
-    rows: NDArray[np.intp]
-    rate: float | None
-
-
-@dataclass(frozen=True, eq=False)
-class Swaps:
-    """Where each model accepts the share `accepted` of the rows, `count` rows swap each way.
-
-    Only the second accepts those `swapped_in`, and only the first those `swapped_out`. Rows that tie at a cut-off are
-    listed, but count in part. `rates` has the share of the positive class among the rows that each model accepts.
-    """
-
-    accepted: float
-    count: float
-    swapped_in: Switched
-    swapped_out: Switched
-    rates: tuple[float | None, float | None]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -82,11 +47,11 @@ class Difference(Printable):
     edits: tuple[str, ...]
     _text: str
     changes: "pd.DataFrame | None" = None
-    flagged: Switched | None = None
-    cleared: Switched | None = None
+    flagged: "Switched | None" = None
+    cleared: "Switched | None" = None
     decisions: "dict[str, pd.DataFrame]" = field(default_factory=dict)
     auc: tuple[float, float] | None = None
-    swaps: Swaps | None = None
+    swaps: "Swaps | None" = None
 
     def __str__(self) -> str:
         return self._text
@@ -123,7 +88,7 @@ def diff(
     is_model = any(program.combine and not program.card for program in programs)  # nobody edits hundreds of trees
     lines = [
         *_verdict_lines(programs, names, row),
-        *_listed("What changed:", edits, _CHANGES_SHOWN if is_model else _EDITS_SHOWN),
+        *_listed("What changed:", edits, _MODEL_EDITS_SHOWN if is_model else _EDITS_SHOWN),
     ]
     if before.combine is None and after.combine is None:
         positive = _positive(programs, positive_class)
@@ -131,10 +96,17 @@ def diff(
         lines += _listed(f"The stated probability of {of_class}:", list(new_probabilities(before, after, positive)))
     if before.made and after.made:
         lines += _listed("How the rules were made:", list(_new_options(before, after)))
-    found = Difference(row is None, row if isinstance(row, dict) else None, edits, "\n".join(lines))
-    if X is None:
-        return found
-    return _Comparison(programs, X, y, sample_weight, counts, positive_class, options).added_to(found, names, accepted)
+    on_rows: dict[str, Any] = {}
+    if X is not None:
+        from rulec.api.swap_sets import RowComparison  # these load pandas
+        from rulec.tables.weights import weights_or_counts
+
+        positive = _positive(programs, positive_class)
+        weights = weights_or_counts(sample_weight, counts)
+        comparison = RowComparison(programs, X, y, weights, positive, positive_class, options)
+        on_rows, more_lines = comparison.results(names, accepted)
+        lines += more_lines
+    return Difference(row is None, row if isinstance(row, dict) else None, edits, "\n".join(lines), **on_rows)
 
 
 def _verdict_lines(programs: Sequence[Program], names: Sequence[str], row: Any) -> Iterator[str]:
@@ -142,9 +114,8 @@ def _verdict_lines(programs: Sequence[Program], names: Sequence[str], row: Any) 
     are_lists = not (before.combine or after.combine)
     both = "The cards" if before.card and after.card else "The lists" if are_lists else "The rules"
     if row is None:
-        rest = (
-            "" if fingerprint(before) == fingerprint(after) else " Their rule ids, reasons or probabilities may differ."
-        )
+        is_same = fingerprint(before) == fingerprint(after)
+        rest = "" if is_same else " Their rule ids, reasons or probabilities may differ."
         yield f"{both} agree on all inputs.{rest}"
     elif row is UNDECIDED:
         is_exact = are_lists and not (before.lets or after.lets)
@@ -157,7 +128,8 @@ def _verdict_lines(programs: Sequence[Program], names: Sequence[str], row: Any) 
 
 
 def _answer_text(program: Program, row: Row) -> str:
-    answer, values = interpret(program, row), read_row(program, row)
+    answer = interpret(program, row)
+    values = read_row(program, row)
     parts = [value_text(answer.prediction)]
     if answer.rule_id is not None:
         parts[0] += f" by rule {name_text(answer.rule_id)}"
@@ -167,9 +139,8 @@ def _answer_text(program: Program, row: Row) -> str:
         parts[0] += f" with {value_text(answer.points)} points"
     elif answer.scores and program.target.classes:
         parts[0] += f" with a score of {value_text(answer.scores)}"
-    for decision, outcome, rule_id in zip(
-        program.decisions, answer.decisions[::3], answer.decisions[1::3], strict=True
-    ):
+    decided = zip(program.decisions, answer.decisions[::3], answer.decisions[1::3], strict=True)
+    for decision, outcome, rule_id in decided:
         parts.append(f"{decision.name} = {cell_text(outcome)} by rule {name_text(str(rule_id))}")
     derived = {let.name: values[let.name] for let in program.needed_lets}
     return ", ".join(parts) + (f", where {row_text(derived)}" if derived else "")
@@ -197,284 +168,3 @@ def _new_options(before: Program, after: Program) -> Iterator[str]:
         was, now = (", ".join(map(value_text, made.get(name, ()))) or "none" for made in (olds, news))
         if was != now and name not in _OF_THE_ROWS:
             yield f"{name_text(name)}: {was} -> {now}"
-
-
-@dataclass
-class _Move:
-    """The rows that go from one answer and rule to another. `events` is the weight of those of the positive class."""
-
-    cases: int = 0
-    weight: float = 0.0
-    events: float = 0.0
-
-
-@dataclass
-class _Scored:
-    """What two programs give some rows. `moves` has the rows that change, by output and then by their answers."""
-
-    moves: defaultdict[str, defaultdict[tuple[Any, ...], _Move]]
-    is_flagged: NDArray[np.bool_]  # a line for each program, as in `risks`
-    risks: Floats  # NaN from a program that does not rank
-    is_event: NDArray[np.bool_]
-    weights: Floats
-    cases: Floats
-
-    def rate(self, parts: NDArray[Any]) -> float | None:
-        weights = parts * self.weights
-        return float(np.average(self.is_event, weights=weights)) if weights.any() else None
-
-
-class _Comparison:
-    """Rows that have no outcome yet are left out where labels are read, so the rates need a pass of their own."""
-
-    def __init__(
-        self, programs: Sequence[Program], X: Any, y: Any, weights: Any, counts: Any, event: Any, reading: Reading
-    ) -> None:
-        from rulec.api.provenance import recorded_weights
-        from rulec.api.rows import has_target, name_of, stream_rows, with_names
-        from rulec.tables.weights import Counts, CountsColumn, weights_or_counts
-
-        before, after = self._programs = programs
-        X = with_names(X, before)
-        self._table = name_of(X) or "the table"
-        weighted = before if dict(before.made).keys() & {"weights", "counts"} else after
-        weights = recorded_weights(weighted, X, reading, weights_or_counts(weights, counts))
-        self._are_counts = isinstance(weights, Counts | CountsColumn)
-        self._is_weighted = weights is not None and not self._are_counts
-        # Each program applies its own missing values when it scores.
-        features = [Feature(one.name, one.kind, format=one.format) for one in joint_features(before, after)]
-        kept = {decision.name for decision in after.decisions}
-        self._decisions = [decision.name for decision in before.decisions if decision.name in kept]
-        self._has_classes_alike = bool(before.target.classes) == bool(after.target.classes)
-        self._positive = _positive(programs, event)
-        known = (program for program in programs if y is not None or has_target(X, program, reading))
-        target = max((program.target for program in known), key=lambda one: len(one.classes), default=None)
-        if target and not target.classes:
-            target = replace(target, classes=(before.target.classes or after.target.classes))
-        if target and not target.classes and before.card and after.card:  # neither has a scale
-            target, self._positive = _two_classes(X, y, target, event, reading)
-        target = None if self._positive is None else target
-        self._all = self._score(stream_rows(X, features, reading, weights=weights))
-        with warnings.catch_warnings(action="ignore", category=RulecWarning):
-            self._labelled = self._score(_labelled(X, features, reading, target, y, weights) if target else ())
-
-    def added_to(self, found: Difference, names: Sequence[str], accepted: float | None) -> Difference:
-        lines = [str(found)]
-        if self._has_classes_alike:
-            found = replace(found, changes=self._changes("prediction").drop(columns="rate"))
-            if self._positive is not None and self._programs[0].target.classes:
-                flagged = self._switched(lambda rows: rows.is_flagged[1] & ~rows.is_flagged[0])
-                cleared = self._switched(lambda rows: rows.is_flagged[0] & ~rows.is_flagged[1])
-                found = replace(found, flagged=flagged, cleared=cleared)
-                for how, switched in (("flagged", flagged), ("cleared", cleared)):
-                    if count := int(self._all.cases[switched.rows].sum()):
-                        lines.append(f"Newly {how}: {self._rows_text(switched, count)}")
-            lines.append(self._changes_text(found.changes, "prediction"))
-        found = replace(found, decisions={name: self._changes(name) for name in self._decisions})
-        lines += (self._changes_text(changes, name) for name, changes in found.decisions.items())
-        risks = self._all.risks
-        if risks.size and not np.isnan(risks).any() and not np.array_equal(*risks):
-            auc, auc_lines = self._areas(names)
-            swaps = self._swaps(accepted)
-            found = replace(found, auc=auc, swaps=swaps)
-            lines += [*auc_lines, *self._swap_lines(swaps, names)]
-        if self._are_counts:
-            lines.append("Each row counts as the number of cases that it stands for.")
-        elif self._is_weighted:
-            lines.append("Shares, rates and swaps are weighted; the other numbers of rows are not.")
-        return replace(found, _text="\n".join(lines))
-
-    def _score(self, batches: Iterable["Dataset"]) -> _Scored:
-        moves: defaultdict[str, defaultdict[tuple[Any, ...], _Move]] = defaultdict(lambda: defaultdict(_Move))
-        parts: list[tuple[Any, ...]] = [(np.empty((2, 0), np.bool_), np.empty((2, 0)), np.empty(0, np.bool_), [], [])]
-        for batch in batches:
-            pair = [evaluate(program, batch.table) for program in self._programs]
-            ones = np.ones(batch.table.row_count)
-            weights = ones if batch.weights is None else np.asarray(batch.weights)
-            cases = weights if self._are_counts else ones
-            is_event = np.zeros(len(ones), np.bool_)
-            if batch.labels is not None:
-                is_event = batch.labels.values == batch.labels.target.classes.index(self._positive)
-            for name in ["prediction"] * self._has_classes_alike + self._decisions:
-                was, _, now, _ = answers = [part for side in pair for part in _with_rule(side, name)]
-                changed = (
-                    column[(was != now) & (cases > 0)].tolist() for column in (cases, weights, is_event, *answers)
-                )
-                for count, weight, event, *key in zip(*changed, strict=True):
-                    move = moves[name][tuple(key)]
-                    move.cases += int(count)
-                    move.weight += weight
-                    move.events += weight * event
-            flags = [(side.predictions == self._positive) & bool(side.program.target.classes) for side in pair]
-            parts.append((flags, [_risks(side, self._positive) for side in pair], is_event, weights, cases))
-        return _Scored(moves, *map(np.hstack, zip(*parts, strict=True)))
-
-    def _changes(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
-
-        rows = []
-        for key, move in sorted(self._all.moves[name].items(), key=lambda item: -item[1].cases):
-            known = self._labelled.moves[name][key]
-            rows.append((*key, move.cases, known.events / (known.weight or np.nan)))
-        changes = pd.DataFrame(rows, columns=["from", "from_rule", "to", "to_rule", "rows", "rate"])
-        changes.attrs = {"rows": int(self._all.cases.sum()), "table": self._table}
-        return changes
-
-    def _switched(self, parts_of: Callable[[_Scored], NDArray[Any]]) -> Switched:
-        return Switched(np.flatnonzero(parts_of(self._all)), self._labelled.rate(parts_of(self._labelled)))
-
-    def _swaps(self, accepted: float | None) -> Swaps:
-        everyone = self._all
-        shares = (1 - float(np.average(is_flagged, weights=everyone.weights)) for is_flagged in everyone.is_flagged)
-        share = accepted or next((share for share in shares if 0 < share < 1), _USUALLY_ACCEPTED)
-        sizes = everyone.weights * (everyone.cases.sum() / everyone.weights.sum())  # weights are relative
-        wanted = share * sizes.sum() if self._is_weighted else round(share * sizes.sum())
-        first, second = (_CutOff.accepting(wanted, risks, sizes) for risks in everyone.risks)
-
-        def gains(rows: _Scored) -> Floats:
-            return np.round(second.accepted(rows.risks[1]) - first.accepted(rows.risks[0]), 12)
-
-        known = self._labelled
-        return Swaps(
-            share,
-            float(gains(everyone).clip(min=0) @ sizes),
-            self._switched(lambda rows: gains(rows).clip(min=0)),
-            self._switched(lambda rows: -gains(rows).clip(max=0)),
-            (known.rate(first.accepted(known.risks[0])), known.rate(second.accepted(known.risks[1]))),
-        )
-
-    def _areas(self, names: Sequence[str]) -> tuple[tuple[float, float] | None, list[str]]:
-        from rulec.evaluation.ranking import auc_gap, discrimination
-        from rulec.tables.weights import Counts
-
-        known = self._labelled
-        weights = known.weights.view(Counts) if self._are_counts else known.weights
-        first, second = (
-            discrimination(risks, known.is_event, weights) if len(risks) else None for risks in known.risks
-        )
-        if first is None or second is None:
-            return None, []
-        table = [["", "AUC", "Gini", "KS"]] + [
-            [f"  {name}", *(f"{measure.value:.3f}" for measure in (ranked.auc, ranked.gini, ranked.ks))]
-            for name, ranked in zip(names, (first, second), strict=True)
-        ]
-        gap = auc_gap(second, first, known.is_event, weights)
-        interval = " (95% interval {:+.3f} to {:+.3f})".format(*gap.interval) if gap.interval else ""
-        rows = counted(int(known.cases.sum()), "row")
-        title = f"On {rows} with an outcome, the AUC changes by {gap.value:+.3f}{interval}."
-        return (first.auc.value, second.auc.value), [title, columns_text(table, left=1)]
-
-    def _swap_lines(self, swaps: Swaps, names: Sequence[str]) -> Iterator[str]:
-        count = round(swaps.count)
-        yield f"If each accepts the safest {swaps.accepted:.1%}, {count:,} of the rows swap each way."
-        for name, switched in zip(names, (swaps.swapped_out, swaps.swapped_in), strict=True) if count else ():
-            yield f"  Only {name} accepts {self._rows_text(switched, count)}"
-        if None not in swaps.rates:
-            was, now = (share_text(rate or 0.0, ".2%") for rate in swaps.rates)
-            yield f"  Among the accepted, the share of {cell_text(self._positive)} goes from {was} to {now}."
-        listed = max(self._all.cases[side.rows].sum() for side in (swaps.swapped_in, swaps.swapped_out))
-        if listed > count > 0 and not self._is_weighted:
-            yield "  Rows that tie at a cut-off count in part."
-
-    def _changes_text(self, changes: Any, name: str) -> str:
-        of_all = f"{counted(changes.attrs['rows'], 'row')} in {self._table}"
-        headline = f"{int(changes['rows'].sum()):,} of {of_all} change their {name}."
-        are_amounts = all(program.combine and not program.target.classes for program in self._programs)
-        if name == "prediction" and are_amounts and len(changes) > _CHANGES_SHOWN:
-            moves = changes["to"] - changes["from"]
-            mean = np.average(moves, weights=changes["rows"])
-            return f"{headline} They move by {moves.min():+.4g} to {moves.max():+.4g}, and by {mean:+.4g} on average."
-        rows = [["  from", "by rule", "to", "by rule", "rows", f"really {cell_text(self._positive)}"]]
-        for was, old, now, new, count, *rates in changes.head(_CHANGES_SHOWN).itertuples(index=False):
-            rate = "".join(share_text(rate, ".1%") for rate in rates if rate == rate)
-            rows.append([f"  {value_text(was)}", _rule_cell(old), value_text(now), _rule_cell(new), f"{count:,}", rate])
-        rows = without_empty_columns(rows)  # a card has no deciding rule
-        table = [columns_text(rows, left=rows[0].index("rows"))] if rows else []
-        rest = [f"  and {len(changes) - _CHANGES_SHOWN:,} more moves"] if len(changes) > _CHANGES_SHOWN else []
-        return "\n".join([headline, *table, *rest])
-
-    def _rows_text(self, switched: Switched, count: int) -> str:
-        share = None if switched.rate is None else share_text(switched.rate, ".1%")
-        rate = "" if share is None else f", of which {share} really are {cell_text(self._positive)}"
-        numbers = [str(row + 1) for row in switched.rows[:_ROWS_SHOWN]] + ["..."] * (len(switched.rows) > _ROWS_SHOWN)
-        return f"{counted(count, 'row')}{rate} (in the table: {', '.join(numbers)})."
-
-
-def _labelled(
-    X: Any, features: Sequence[Feature], reading: Reading, target: Target, y: Any, weights: Any
-) -> Iterable["Dataset"]:
-    """The rows that have an outcome. Those that were declined have none, in a frame as in a file."""
-    import pandas as pd
-
-    from rulec.api.rows import is_path, read_rows, stream_rows, values_of
-    from rulec.tables.labels import labels_for
-
-    truth = () if is_path(X) else values_of(X, target.name if y is None else y)
-    outcomes = pd.Series(np.asarray(truth, object).ravel())
-    if not outcomes.hasnans:
-        return stream_rows(X, features, reading, target, y, weights)
-    rows = read_rows(X, features, reading, weights=weights)
-    if len(outcomes) != rows.table.row_count:
-        raise RulecError(f"the table has {counted(rows.table.row_count, 'row')}, but the target has {len(outcomes):,}")
-    if not len(known := np.flatnonzero(outcomes.notna())):
-        return ()
-    labels = labels_for(target, outcomes.to_numpy()[known])
-    weights = None if rows.weights is None else rows.weights[known]
-    return [replace(rows, table=rows.table.take(known), labels=labels, weights=weights)]
-
-
-def _two_classes(X: Any, y: Any, target: Target, given: Any, reading: Reading) -> tuple[Target | None, Label | None]:
-    """The true values as a target, and its event, if they are of two classes."""
-    from rulec.api.rows import is_path, scan_columns, values_of
-    from rulec.tables.labels import as_labels, event_position
-
-    truth = target.name if y is None else y
-    with warnings.catch_warnings(action="ignore", category=RulecWarning):
-        labels = scan_columns(Path(X), [], truth, reading).labels if is_path(X) else as_labels(values_of(X, truth))
-    if labels is None or len(labels.target.classes) != 2:
-        return None, None
-    at = event_position(labels) if given is None else class_position(labels.target, given)
-    return replace(labels.target, name=target.name), labels.target.classes[at]
-
-
-def _with_rule(answers: Answers, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The prediction or a decision, and the id of the rule that gave it, if a rule did."""
-    outputs = {output.name: output for output in outputs_of(answers.program)}
-    rule = outputs.get("rule_id" if name == "prediction" else f"{name}_rule_id")
-    return answers.column(outputs[name]), answers.column(rule) if rule else np.full(answers.count, None)
-
-
-def _rule_cell(rule_id: Any) -> str:
-    return name_text(rule_id) if isinstance(rule_id, str) else ""
-
-
-def _risks(answers: Answers, positive: Label | None) -> Floats:
-    """What ranks the rows, the riskiest highest. NaN if the rules give only classes, or there is no event."""
-    program = answers.program
-    if positive is not None:
-        if program.card and answers.points is not None:
-            is_turned = program.card.flagged not in (None, positive)
-            return np.asarray(answers.points * (1.0 if program.card.rising != is_turned else -1.0))
-        if answers.probabilities is not None:
-            return answers.probabilities[:, program.target.classes.index(positive)]
-        if answers.scores is not None and answers.scores.shape[1] == 1:
-            return answers.scores[:, 0] * (1.0 if program.target.classes[1] == positive else -1.0)
-    return np.full(answers.count, np.nan)
-
-
-@dataclass(frozen=True)
-class _CutOff:
-    """Rows of a lower risk are accepted, and `of_ties` of each row at just this risk."""
-
-    risk: float
-    of_ties: float
-
-    @classmethod
-    def accepting(cls, wanted: float, risks: Floats, sizes: Floats) -> "_CutOff":
-        levels, rank = np.unique(risks[sizes > 0], return_inverse=True)
-        totals = np.bincount(rank, sizes[sizes > 0])
-        at = int(np.searchsorted(totals.cumsum()[:-1], wanted))
-        return cls(float(levels[at]), float((wanted - totals[:at].sum()) / totals[at]))
-
-    def accepted(self, risks: Floats) -> Floats:
-        return np.where(risks == self.risk, self.of_ties, risks < self.risk)

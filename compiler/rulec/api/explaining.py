@@ -56,7 +56,8 @@ def _numbered(
     program: Program, X: Any, reading: Reading, wanted: Sequence[int]
 ) -> Iterator[tuple[NDArray[np.int_], Table]]:
     """The wanted rows, or all, in batches, with their numbers."""
-    unseen, rows = UnseenCategories(program), 0
+    unseen = UnseenCategories(program)
+    rows = 0
     for batch in stream_rows(X, program.inputs, reading):
         table, numbers = batch.table, rows + 1 + np.arange(batch.table.row_count)
         rows += table.row_count
@@ -93,11 +94,8 @@ def explanations(program: Program, table: Table) -> Iterator[pd.DataFrame]:
         lines.insert(1, "prediction", answers.predictions[rows])
         lines.insert(lines.columns.tolist().index("condition"), "decides", decides[rules, rows])
         if program.card:
-            lines["reason"] = np.where(
-                rules < len(list_of),
-                _list_reasons(program, answers)[list_of.take(rules, mode="clip"), rows],
-                lines["reason"],
-            )
+            of_lists = _list_reasons(program, answers)[list_of.take(rules, mode="clip"), rows]
+            lines["reason"] = np.where(rules < len(list_of), of_lists, lines["reason"])
         for number, term in enumerate(program.terms, len(list_of)):
             added = np.outer(answers.distances(term), term.slopes) + 0.0
             lines.loc[rules == number, "outcome"] = [value_text(tuple(row)) for row in added.tolist()]
@@ -144,7 +142,9 @@ def _rule_columns(program: Program) -> pd.DataFrame:
 
 def _holding(program: Program, table: Table, answers: Answers) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """By line of `_rule_columns` and row: whether it is listed, and whether it has a part in the answer."""
-    masks, holds, decides = rule_masks(program, table), [], []
+    masks = rule_masks(program, table)
+    holds = []
+    decides = []
     for rule_list in program.lists:
         undecided = np.ones(table.row_count, np.bool_)
         for _ in rule_list.rules:

@@ -60,7 +60,8 @@ class DecisionsFile:
         """Returns what the user must be told."""
         notes = []
         if self.path.exists() and self.path.read_bytes() != self.known:
-            taken, self.path = self.path, self._spare_path()
+            taken = self.path
+            self.path = self._spare_path()
             notes.append(f"Something else has written {taken}, so it is left alone. Decisions now go to {self.path}.")
         elif self.is_at_risk and self.known is not None:
             write_files({(copy := self._spare_path()): self.known.decode()})

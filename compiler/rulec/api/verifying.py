@@ -58,22 +58,20 @@ class Verification(Printable):
         return self._by_name and any(verdict.absent for verdict in self.verdicts)
 
     def __str__(self) -> str:
-        verdicts, witnesses, data_rows = self.verdicts, self._witnesses, self._data_rows
-        data = f" and {counted(data_rows, 'row')} of data" if data_rows else ""
+        witnesses = self._witnesses
+        data = f" and {counted(self._data_rows, 'row')} of data" if self._data_rows else ""
         lines = [f"The compiled code against the rules, on {counted(len(witnesses.rows), 'witness row')}{data}:"]
-        lines.append(
-            columns_text([[f"  {verdict.target}", verdict.engine, verdict.summary] for verdict in verdicts], left=3)
-        )
+        table = [[f"  {verdict.target}", verdict.engine, verdict.summary] for verdict in self.verdicts]
+        lines.append(columns_text(table, left=3))
         if self._stride:
             which = "every row" if self._stride == 1 else f"one row in {self._stride:,}"
             lines.append(f"Contributions were compared on {which}, within {TOLERANCE:g} of the model's largest addend.")
         if witnesses.undecided:
-            lines.append(
-                f"Undecided: {counted(witnesses.undecided, 'search', 'searches')} for a witness row hit the cap."
-            )
+            searches = counted(witnesses.undecided, "search", "searches")
+            lines.append(f"Undecided: {searches} for a witness row hit the cap.")
         if witnesses.cut_short:
             lines.append("The model is large, so these witness rows are a sample of those that could be derived.")
-        for verdict in verdicts:
+        for verdict in self.verdicts:
             for mismatch in verdict.mismatches[:_MISMATCHES_SHOWN]:
                 wrong = f"{mismatch.output} is {cell_text(mismatch.found)}, not {cell_text(mismatch.expected)}"
                 lines.append(f"{verdict.target}: {wrong}, for {row_text(mismatch.row)}")
@@ -98,8 +96,10 @@ def verify(
     place of fresh code. `dsn` names a database to check in, and `witnesses` a file for the witness rows and their
     answers. Other keywords are those of `rulec.compile`, and those that say how a file is read.
     """
-    program, reading = as_program(program), take_options(Reading, options)
-    settings, refusals = only_options(CompileOptions, options, "verify"), dict[str, str]()
+    program = as_program(program)
+    reading = take_options(Reading, options)
+    settings = only_options(CompileOptions, options, "verify")
+    refusals = dict[str, str]()
     path = None if code is None or (isinstance(code, str) and "\n" in code) else Path(code)
     label = None if code is None else "the code" if path is None else path.name
     asked = _asked_targets(chosen_targets(targets), label, dsn)
