@@ -10,6 +10,8 @@ import rulec
 from rulec.api.options import Request
 from rulec.api.training import train
 from rulec.learners.assembly import laplace, rounded_shares
+from rulec.learners.cases import distinct_cases
+from rulec.learners.preparing import prepare_task
 
 QUICK = {"effort": 0.1}
 HEAD = "rules 3\nfeature amount number\nfeature tries number\ntarget fraud class 0, 1\nlist main\n"
@@ -93,3 +95,12 @@ def test_the_event_of_a_grouped_table_is_the_class_with_few_cases():
     X = pd.DataFrame({"tries": [0, 0, 1, 1], "cases": [10, 990, 30, 170]})
     program = rulec.learn(X, ["a", "b", "a", "b"], counts="cases", **QUICK)
     assert dict(program.made)["positive_class"] == ("a",)
+
+
+def test_the_sample_of_a_large_table_keeps_the_rate_of_a_small_risky_group():
+    X, y = payments(lambda X: np.where(X.amount == 100, 0.2, 0.0005), rows=40_000)
+    cases = distinct_cases(prepare_task(X.assign(noise=np.random.default_rng(1).random(len(X))), y))
+    sample = cases.sample(2000, seed=0)
+    risky = sample.take(sample.table["amount"] == 100)
+    assert len(risky) > (X.amount == 100).sum() / 2  # an even sample has its events, and a dozen others
+    assert np.average(risky.goal.values, weights=risky.weights) == pytest.approx(y[X.amount == 100].mean(), abs=0.02)

@@ -13,6 +13,9 @@ from rulec.tables.weights import as_evidence
 
 _FEW_ENOUGH_TO_COPY = 200_000
 _COMMON_REPEATS = 12
+_RARE = 0.02
+_RANKED_CASES, _BINS = 20_000, 50
+_PRIOR_EVENTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Cases:
         return scaled.take(shares > 0)
 
     def sample(self, size: int, seed: int) -> "Cases":
-        """About `size` cases that stand for all. Heavy cases and those of rare classes are likelier to stay."""
+        """About `size` cases that stand for all. Heavy cases, and those of rare classes or like them, are likelier."""
         return self if len(self) <= size else self.scaled(self.sample_shares(size, seed))
 
     def sample_shares(self, size: int, seed: int) -> NDArray[np.float64]:
@@ -52,8 +55,31 @@ class Cases:
         chance = self.weights / self.weights.sum()
         if self.goal.target.classes:
             chance += self.weights / np.bincount(self.goal.values, self.weights)[self.goal.values] / 4
+        if len(self.goal.target.classes) == 2:
+            chance += self._near_misses()
         chance = np.minimum(chance * size / chance.sum(), 1)
         return np.asarray((np.random.default_rng(seed).random(len(self)) < chance) / chance)
+
+    def _near_misses(self) -> NDArray[np.float64]:
+        """Shares for the cases that lack a rare event, by the odds that naive Bayes gives them. Otherwise zeros.
+
+        An even sample would leave a small risky group its events, but only a few heavy cases to set against them.
+        """
+        totals = np.bincount(self.goal.values, self.weights, 2)
+        rate, is_event = totals.min() / totals.sum(), self.goal.values == totals.argmin()
+        if not 0 < rate < _RARE:
+            return np.zeros(len(self))
+        log_odds = np.full(len(self), np.log(rate))
+        for position, values in enumerate(self.table.values):
+            if self.table.is_categorical[position]:
+                bins = self.table.codes(position) + 1
+            else:
+                ranked = np.sort(values[:: len(self) // _RANKED_CASES + 1])
+                bins = np.searchsorted(np.unique(ranked[:: len(ranked) // _BINS + 1]), values)
+            found, expected = np.bincount(bins, self.weights * is_event), np.bincount(bins, self.weights) * rate
+            log_odds += np.log((found + _PRIOR_EVENTS) / (expected + _PRIOR_EVENTS))[bins]
+        odds = self.weights * ~is_event * np.exp(log_odds.clip(-50, 0))
+        return np.asarray(odds / odds.sum())
 
     def held_out_shares(self, folds: int, seed: int) -> NDArray[np.float64]:
         """For each fold, the share of each case that it holds out.
