@@ -86,7 +86,8 @@ def test_pools_and_rule_sets_count_the_rows_that_their_rules_hold(rows):
         mask.sum() for mask in rule_masks(program, X)
     ]
     stel = rulec.intrees.build_stel(rulec.intrees.extract_conditions(X, y, max_trees=5), X, y)
-    assert not any(feature.special for feature in stel.features)
+    assert stel.features[0].codes == program.features[0].codes
+    assert [rule.rows for rule in stel.lists[0].all_rules] == np.bincount(evaluate(stel, X).chosen).tolist()
 
 
 def test_merged_lists_state_the_rates_of_the_weighted_rows():
