@@ -141,6 +141,16 @@ def test_held_out_figures_and_saved_rows_follow_counts(tmp_path):
     assert pd.read_csv(io.StringIO(study.rows_text())).groupby("row")["cases"].sum().tolist() == rows.n.tolist()
 
 
+def test_the_rows_of_a_study_keep_the_dates_behind_a_derived_value(tmp_path):
+    born = [*pd.date_range("1960-02-03", periods=59, freq="200D").strftime("%Y-%m-%d"), ""]
+    rows = pd.DataFrame({"born": born, "applied": pd.date_range("2024", periods=60), "y": ["good"] * 40 + ["bad"] * 20})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    study = Study(tmp_path / "rows.csv", {"target": "y", "derive": ("age = years(born, applied)",)})
+    study.start(Settings())
+    written = pd.read_csv(io.StringIO(study.rows_text()), keep_default_na=False)
+    assert written.sort_values("row")["born"].tolist() == born
+
+
 @pytest.mark.parametrize(
     ("typed", "advice"),
     [

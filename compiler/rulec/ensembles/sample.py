@@ -70,8 +70,8 @@ def sample_of(data: Any) -> Sample:
 def frame_of(table: Table) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for position, feature in enumerate(table.features):
-        if feature.kind is Kind.NUMBER:
-            columns[feature.name] = table.values[position]
+        if feature.kind is Kind.NUMBER or feature.kind.is_date:
+            columns[feature.name] = table[feature.name]
         else:
             columns[feature.name] = pd.Categorical.from_codes(table.codes(position), pd.Index(table.levels[position]))
     return pd.DataFrame(columns)
