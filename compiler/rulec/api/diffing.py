@@ -30,7 +30,7 @@ Rules = Program | str | PathLike[str]
 
 _MODEL_EDITS_SHOWN = 20
 _EDITS_SHOWN = 100
-_OF_THE_ROWS = ("rows", "data", "refreshed_rows", "refreshed_data", "start_from", "never_missing")
+_OF_THE_ROWS = ("rows", "data", "refreshed_rows", "refreshed_data", "start_from", "never_missing", "many_categories")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -35,6 +35,7 @@ _MADE_TITLES = {
     "max_flagged": "Largest share to flag",
     "min_precision": "Least precision",
     "never_missing": "Never missing when learned",
+    "many_categories": "Too many categories to list",
     "pin": "Pinned rules",
     "pinned_lists": "Lists with fixed bands",
     "only_pinned": "No other lists",
