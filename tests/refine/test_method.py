@@ -9,6 +9,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulec
+from rulec.learners.refine.search import Found
 from rulec_runtime.batch import evaluate
 from rulec_runtime.text import format_condition
 
@@ -270,3 +271,11 @@ def test_a_seed_may_be_a_generator_and_one_categorical_column_needs_no_list(peng
     assert first.features[-1].kind == "integer category"
     with pytest.raises(rulec.RulecError, match="from 0 to 4294967295; got -1"):
         rulec.learn(*penguins, random_state=-1)
+
+
+def test_a_rule_that_an_earlier_one_has_left_without_rows_goes(monkeypatch):
+    tests = rulec.parse("rules 1\nfeature x number\ntarget y class 0, 1\nlist a\nr: if x > 0.8 then 1\nd: else 0")
+    found = Found([tests.rules[0].tests] * 2, 0.0)
+    monkeypatch.setattr("rulec.learners.refine.method.annealed_lists", lambda *_: [found])
+    X = pd.DataFrame({"x": np.arange(400) % 100 / 100})
+    assert [rule.rows for rule in rulec.learn(X, (X["x"] > 0.8) * 1).rules] == [76]

@@ -89,8 +89,9 @@ def with_outcomes(program: Program, task: Task, soft: SoftLabels, spec: Specific
     if is_plain:
         program = without_lucky_rules(program, soft, spec)
     segments = Segments(program, task)
-    # The search counts rows only nearly, where they differ in weight or are a sample.
-    while len(small := np.flatnonzero(segments.rows[pinned:-1] < (constraints.min_rows or 0))):
+    # The search counts rows only nearly, and a rule that has since lost a condition takes rows from later ones.
+    fewest = constraints.min_rows or spec.fewest_rows(soft.cases) / 2
+    while len(small := np.flatnonzero(segments.rows[pinned:-1] < fewest)):
         rules = tuple(rule for at, rule in enumerate(program.rules) if at != pinned + small[0])
         program = replace(program, lists=(replace(program.lists[0], rules=rules),))
         segments = Segments(program, task)
