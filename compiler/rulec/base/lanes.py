@@ -114,7 +114,7 @@ def at_most(builder: Any, address: Any, cut: Any) -> Any:
 
 @operation(types.void, types.intp)
 def fetch_ahead(builder: Any, address: Any) -> None:
-    """Ask the cache for 64 doubles. The address need not be valid."""
+    """Ask the second cache for 64 doubles. The address need not be valid."""
     number = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), number, number, number])
     prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
