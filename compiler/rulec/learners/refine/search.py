@@ -261,9 +261,8 @@ class _Prices:
         chance = 0.0 if spec.imitates else soft.noise / float(soft.cases.repeats.sum()) / entropy
         price = _TOLERANCE_PER_CONDITION * spec.tolerance * min(gain, 3 * (1 - gain) + 0.5)
         price *= _ERROR_DISCOUNT if (spec.imitates and not spec.by_log_loss) or not has_classes else 1
-        discount = _LIMITED_DISCOUNT if spec.max_rules or spec.constraints.max_total_conditions else 1
-        # Luck saves more mistakes than it does log loss, so then its price is paid in full.
-        price = discount * price + _CHANCE_GAIN * chance * (1 if spec.only_classifies else discount)
+        price += _CHANCE_GAIN * chance
+        price *= _LIMITED_DISCOUNT if spec.max_rules or spec.constraints.max_total_conditions else 1
         if spec.constraints.point and not spec.imitates:
             events = soft.cases.repeats.sum() * class_shares[spec.constraints.positive]
             price += _RECALL_WORTH * _CHANCE_EVENTS / max(events, 1)
