@@ -35,6 +35,18 @@ class Cases:
     def __len__(self) -> int:
         return len(self.weights)
 
+    @property
+    def contrast(self) -> float:
+        """How many equal rows would tell the classes apart as well.
+
+        Where a common class was sampled and weighted up, that is far more than the effective rows, which suit a rate.
+        """
+        rows, values = float(self.repeats.sum()), self.goal.values
+        if len(self.goal.target.classes) != 2 or not (sizes := np.bincount(values, self.weights, 2)).all():
+            return rows
+        variance = (np.bincount(values, self.weights**2 / self.rows) / sizes**2).sum()
+        return max(rows, float(np.floor(sizes.sum() ** 2 / sizes.prod() / variance)))
+
     def take(self, index: NDArray[Any]) -> "Cases":
         amounts = (self.weights[index], self.repeats[index], self.rows[index])
         return Cases(self.table.take(index), self.goal.take(index), *amounts)

@@ -133,9 +133,8 @@ def smooth_labels(cases: Cases, features: tuple[int, ...], effort: float = 1.0) 
     # On a busy machine BLAS's threads spin for each other, and their number could change the last bits of a sum.
     with progress.stage("training a smooth teacher"), threadpool_limits(1, "blas"):
         held = sample.held_out_shares(5 if len(sample) < _FEW_CASES and effort >= 1 else 3, seed=0)
-        teacher, expected = train_smooth_teacher(
-            sample.table, sample.goal, sample.weights, held, features, encodings, effort
-        )
+        weights = sample.weights * (sample.contrast / sample.repeats.sum())
+        teacher, expected = train_smooth_teacher(sample.table, sample.goal, weights, held, features, encodings, effort)
     return SoftLabels(teacher, sample, expected, _telling(cases, features))
 
 

@@ -13,21 +13,21 @@ from rulec.coverage.bitsets import all_rows, term_bits
 from rulec.coverage.counting import cover
 from rulec.coverage.to_tests import from_tests
 from rulec.evaluation.counts import class_counts, rule_outcomes
+from rulec.learners.blanks import reworded_list
 from rulec.learners.cases import Cases, distinct_cases
 from rulec.learners.constraints import Constraints, resolve
-from rulec.learners.refine.blanks import with_blanks_placed
 from rulec.learners.refine.given import GivenRules, with_reasons
 from rulec.learners.refine.options import RefineOptions
 from rulec.learners.refine.outcomes import Segments, with_outcomes
 from rulec.learners.refine.search import annealed_lists
 from rulec.learners.refine.soft_rows import FEWEST_ROWS_TO_TEACH
 from rulec.learners.refine.specification import Specification
+from rulec.learners.remarks import idle_notes
 from rulec.learners.shrinking import first_two_matches
 from rulec.learners.soft_labels import SoftLabels, as_answers, teach
 from rulec.learners.task import Learned, Task
 from rulec_runtime.errors import RulecError, RulecWarning
 from rulec_runtime.ir import Curve, Program
-from rulec_runtime.text import share_text, value_text
 
 _USUAL_CONDITIONS, _MOST_CONDITIONS = 5, 12
 _AS_PLANNED = 0.95  # of the recall that the search expects
@@ -58,17 +58,21 @@ def learn(task: Task, options: RefineOptions) -> Learned:
         program = given.with_round_bounds(_best_list(task, soft, spec), task.table)
     place_blanks = None
     if len(task.target.classes) == 2 and can_teach and options.objective != "error":
-        program = with_blanks_placed(program, task, soft.cases, spec)
-        place_blanks = partial(_with_raw_blanks_placed, spec=spec)
-    program = replace(program, curve=_curve(program, cases, spec), notes=_notes(program, spec))
+        program = _with_blanks_placed(program, task, spec, soft.cases)
+        place_blanks = partial(_with_blanks_placed, spec=spec)
+    notes = idle_notes(program, constraints.positive or 0) if spec.ranks_risk else ()
+    program = replace(program, curve=_curve(program, cases, spec), notes=notes)
     given.warn_of_a_new_default(program, task)
     program = with_reasons(program, constraints.reasons, len(given.pins))
     given.warn_of_reasons(program)
     return Learned(program, task.model or soft.teacher, place_blanks=place_blanks)
 
 
-def _with_raw_blanks_placed(program: Program, task: Task, spec: Specification) -> Program:
-    return with_blanks_placed(program, task, distinct_cases(task), spec)
+def _with_blanks_placed(program: Program, task: Task, spec: Specification, cases: Cases | None = None) -> Program:
+    directions = {task.table.features[at].name: sign for at, sign in spec.constraints.directions.items()}
+    given = (*spec.given.pins, *spec.given.old)
+    event = spec.constraints.positive or 0
+    return reworded_list(program, task, cases or distinct_cases(task), event, directions, given)
 
 
 def _uses_log_loss(task: Task, objective: str | None, can_teach: bool) -> bool:
@@ -85,8 +89,7 @@ def _value_position(task: Task, constraints: Constraints) -> int | None:
         return None
     if constraints.point is None:
         raise RulecError("value says what to catch within a bound, so it needs max_flagged or min_precision")
-    if task.value_name not in task.table.position:
-        raise RulecError("value must name a column to learn from; to keep the rules from testing that column, ban it")
+    assert task.value_name
     return task.table.position[task.value_name]
 
 
@@ -123,17 +126,6 @@ def _warn_of_weak_pins(program: Program, spec: Specification) -> None:
     if weak := [repr(rules[at].id) for at in range(len(spec.given.pins)) if risks[at] < risks[at:].max()]:
         message = f"the risk is falling only below the pinned rules, as later rules are riskier than {', '.join(weak)}"
         warnings.warn(message, RulecWarning, stacklevel=2)
-
-
-def _notes(program: Program, spec: Specification) -> tuple[str, ...]:
-    event = spec.constraints.positive
-    if not spec.ranks_risk or event is None or not program.rules or event in rule_outcomes(program):
-        return ()
-    highest = max((rule.probabilities or ())[event] for rule in program.lists[0].all_rules)
-    return (
-        f"No row is flagged as {value_text(program.target.classes[event])}: the highest rate of a rule is "
-        f"{share_text(highest, '.1%')}. To flag the riskiest rows, give a budget such as --max-flagged 0.05.",
-    )
 
 
 def _curve(program: Program, cases: Cases, spec: Specification) -> Curve:

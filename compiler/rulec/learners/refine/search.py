@@ -258,13 +258,13 @@ class _Prices:
     def of(cls, soft: SoftLabels, spec: Specification, class_shares: NDArray[np.float64]) -> "_Prices":
         has_classes, gain = spec.constraints.positive is not None, max(soft.gain, 0.01)
         entropy = max(float(-class_shares @ np.log(class_shares)), 1e-9) if has_classes else 0.5
-        chance = 0.0 if spec.imitates else soft.noise / float(soft.cases.repeats.sum()) / entropy
+        chance = 0.0 if spec.imitates else soft.noise / soft.cases.contrast / entropy
         price = _TOLERANCE_PER_CONDITION * spec.tolerance * min(gain, 3 * (1 - gain) + 0.5)
         price *= _ERROR_DISCOUNT if (spec.imitates and not spec.by_log_loss) or not has_classes else 1
         price += _CHANCE_GAIN * chance
         price *= _LIMITED_DISCOUNT if spec.max_rules or spec.constraints.max_total_conditions else 1
         if spec.constraints.point and not spec.imitates:
-            events = soft.cases.repeats.sum() * class_shares[spec.constraints.positive]
+            events = soft.cases.contrast * class_shares[spec.constraints.positive]
             price += _RECALL_WORTH * _CHANCE_EVENTS / max(events, 1)
         return cls(soft, spec, class_shares, entropy, gain, chance, float(price) + 1e-6)
 

@@ -67,7 +67,7 @@ def samples(soft: SoftLabels, spec: Specification) -> tuple[SoftRows, SoftRows]:
     The less noise the labels have, the more the real rows count, and the more their own labels do.
     """
     cases, noise, labels = soft.cases, soft.noise, as_answers(soft.cases.goal)
-    classes, evidence = len(cases.goal.target.classes), cases.repeats.sum()
+    classes, evidence = len(cases.goal.target.classes), cases.contrast
     hard = spec.imitates and not spec.by_log_loss and classes > 0  # only the model's classes count
     if spec.imitates:
         real_share, trust = max(1 / (1 + (_IMITATION_ROWS / evidence) ** 2), 0.25), float(hard)
