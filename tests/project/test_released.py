@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from openpyxl import Workbook
 
 import rulec
 from rulec.language.printer import fingerprint
@@ -55,6 +56,27 @@ def test_decisions_replay_on_codes_ids_and_weights_as_they_were_read(cli, tmp_pa
     session.save(saved)
     assert cli("grow", table, "--weights", "w", "--terminal", "--decisions", saved, "-o", tmp_path / "t").status == 0
     assert rulec.load(tmp_path / "t").lists == decided.lists
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "csv"])
+def test_decisions_replay_on_percentages_as_they_were_read(cli, tmp_path, kind):
+    book, table, saved = Workbook(), tmp_path / f"rates.{kind}", tmp_path / "decisions.json"
+    rows = [(rate, "bad" if rate > 41 else "good") for rate in range(60)]
+    if kind == "csv":
+        table.write_text("rate,y\n" + "".join(f"{rate}%,{label}\n" for rate, label in rows))
+    else:
+        book.active.append(["rate", "y"])
+        for rate, label in rows:
+            book.active.append([rate / 100, label])
+            book.active.cell(rate + 2, 1).number_format = "0%"
+        book.save(table)
+    cut = 41 if kind == "csv" else 0.41
+    step = {"node": 1, "rows": 60, "split": f"rate <= {cut}", "by": "automatic", "pinned": False}
+    older = json.loads((RELEASED / "decisions-2.json").read_text())
+    older |= {"classes": ["bad", "good"], "rows": {"holdout": 0}, "steps": [step], "earlier": []}
+    saved.write_text(json.dumps(older))
+    assert cli("grow", table, "--terminal", "--decisions", saved, "-o", tmp_path / "t").status == 0
+    assert f'if rate > {cut} then "bad"' in (tmp_path / "t").read_text()
 
 
 def test_a_pickled_program_opens(penguins):

@@ -123,7 +123,7 @@ def test_value_spends_the_budget_on_large_amounts():
 def test_sampling_the_common_class_does_not_make_the_events_count_for_less():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(100, size=(40_000, 4)), columns=list("abcd"))
-    y = rng.random(len(X)) < 0.001 + 0.4 * ((X["a"] > 95) & (X["b"] > 90)) + 0.04 * (X["c"] > 97)
+    y = rng.random(len(X)) < 0.001 + 0.4 * ((X["a"] > 95) & (X["b"] > 90)) + 0.02 * (X["c"] > 97)
     kept = y | (rng.random(len(X)) < 0.05)
-    program = rulec.learn(X[kept], y[kept], sample_weight=np.where(y[kept], 0.05, 1), effort=0.3)
+    program = rulec.learn(X[kept], y[kept], sample_weight=np.where(y[kept], 0.05, 1), max_flagged=0.03)
     assert {test.feature for rule in program.rules for test in rule.tests} >= set("abc")

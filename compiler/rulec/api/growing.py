@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from rulec.api.options import Data, Learning, Request
 from rulec.api.provenance import signed, task_hash
+from rulec.api.rows import read_rows
 from rulec.api.training import hold_out, read_task
 from rulec.base.files import write_files
 from rulec.base.options import take_options
@@ -35,6 +36,8 @@ from rulec.learners.tree.views import HeldOut
 from rulec.tables.column_options import ColumnOptions
 from rulec.tables.files import Dataset
 from rulec.tables.reading import Reading
+from rulec.tables.table import Table
+from rulec.tables.units import PERCENT, as_percent
 from rulec.tables.weights import Counts
 from rulec.tables.writing import spreadsheet_safe
 from rulec_runtime.batch import evaluate
@@ -189,6 +192,8 @@ class Study:
             raise RulecError(
                 f"a tree needs classes, but {data.target!r} is a number; for codes, add --task classification"
             )
+        if saved and saved.is_older:
+            everything = replace(everything, table=_with_fractions(everything.table, path, reading))
         size = everything.table.row_count
         # A file from Python, or of version 1, does not say how its rows were chosen. Its root tells if it had all.
         if saved and "holdout" not in flags and [step.rows for step in saved.steps[:1]] == [size]:
@@ -231,6 +236,19 @@ class Study:
     def _write_rules(self) -> None:
         if self._output and self.started().done:
             write_files({self._output: dumps(self.program())})
+
+
+def _with_fractions(table: Table, path: Path, reading: Reading) -> Table:
+    """Older decisions know no units, so they split a workbook's 18% as the 0.18 that its cell holds."""
+    features, values = list(table.features), table.values.copy()
+    for at, feature in enumerate(table.features):
+        if feature.format and feature.format.unit == PERCENT:
+            plain = replace(feature, format=None)
+            cells = np.unique(read_rows(path, [plain], reading).table.values[0])
+            if np.isin(values[at], as_percent(cells))[~np.isnan(values[at])].all():
+                features[at] = plain
+                values[at] = cells[as_percent(cells).searchsorted(values[at])]
+    return replace(table, features=tuple(features), values=values)
 
 
 def _row_numbers(everything: Task, learning: Learning, test: Dataset | None) -> list[NDArray[np.intp]]:
