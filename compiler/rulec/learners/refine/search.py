@@ -264,7 +264,7 @@ class _Prices:
         price += _CHANCE_GAIN * chance
         price *= _LIMITED_DISCOUNT if spec.max_rules or spec.constraints.max_total_conditions else 1
         if spec.constraints.point and not spec.imitates:
-            events = soft.cases.contrast * class_shares[spec.constraints.positive]
+            events = soft.cases.contrast * float(class_shares[spec.constraints.positive])
             price += _RECALL_WORTH * _CHANCE_EVENTS / max(events, 1)
         return cls(soft, spec, class_shares, entropy, gain, chance, float(price) + 1e-6)
 
