@@ -173,3 +173,24 @@ def test_the_command_line(cli, tmp_path):
     finished = cli("learn", LOANS, "--target", "outcome", "--method", "points", *flags, "-o", tmp_path / "card.rules")
     text = (tmp_path / "card.rules").read_text()
     assert finished.status == 0 and "odds 50 at 600 double 40" in text and 'because "High debt, for the income"' in text
+
+
+@pytest.mark.parametrize("option", ["start_from", "pin"])
+def test_a_code_that_is_found_in_an_earlier_band_of_its_own_keeps_that_reason(option):
+    earlier = rulec.parse("""rules 2
+feature score number
+target bad class 0, 1
+card
+  base 580
+  odds 50 at 600 double 20
+  flag 1 below 540
+list score
+  unscored: if score < 0 then -40 because "Too little history"
+  weak: if score < 620 then -40 because "Weak score"
+  default: else 0
+""")
+    X = pd.DataFrame({"score": np.resize([*[-9] * 20, *range(500, 800)], 3200)})
+    y = np.random.default_rng(0).random(len(X)) < np.where(X["score"] < 620, 0.3, 0.03)
+    card = rulec.learn(X, pd.Series(y * 1, name="bad"), method="points", **{option: earlier})
+    told = rulec.predict(card, pd.DataFrame({"score": [-9, 550]}))["reason_1"]
+    assert told.tolist() == ["Too little history", "Weak score"]

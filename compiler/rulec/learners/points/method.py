@@ -16,7 +16,14 @@ from rulec.learners.points.fitting import Fit, fit, regression
 from rulec.learners.points.given import PINNED_LISTS, Given, Start, mirrored, within_limits
 from rulec.learners.points.layout import CardLayout
 from rulec.learners.points.options import PointsOptions
-from rulec.learners.points.reasons import MISSING_LINE, Phraser, Phrases, warn_of_lost_reasons, warn_of_new_gaps
+from rulec.learners.points.reasons import (
+    MISSING_LINE,
+    Phraser,
+    Phrases,
+    warn_of_lost_reasons,
+    warn_of_new_gaps,
+    with_reasons_of_their_bands,
+)
 from rulec.learners.points.scale import card_scale, cutoff, whole_points
 from rulec.learners.points.search import CardSearch, Size
 from rulec.learners.points.sizing import prepare, validated_conditions
@@ -159,7 +166,8 @@ class _Learner:
             )
         answers = answers_of(truth.soft.teacher, task.table) if truth.imitates else as_answers(task.labels or task.goal)
         rows = Rows(task.table, answers, scaled_weights(task)[0], task.cases_per_row)
-        program = self._phraser(written, keeps_wording).phrased(with_averages(_with_card(program, card), rows))
+        program = with_averages(_with_card(with_reasons_of_their_bands(program, task.table), card), rows)
+        program = self._phraser(written, keeps_wording).phrased(program)
         pinned = tuple(one.rule_list.name for one in written if one.part.is_pinned)
         rates = (Rates.MODEL if truth.imitates else Rates.LABELS) if task.target.classes else None
         program = replace(program, rates=rates, made=((PINNED_LISTS, pinned),) if pinned else ())

@@ -19,6 +19,7 @@ from rulec.tables.table import Table
 from rulec_runtime.cards import losses_of
 from rulec_runtime.errors import RulecWarning
 from rulec_runtime.ir import Feature, Kind, Members, Missing, Program, Range, Rule, RuleList, Test, every_rule
+from rulec_runtime.scorer import scorer_of
 from rulec_runtime.text import format_condition, format_test, name_text
 
 MISSING_LINE = "missing"
@@ -245,6 +246,29 @@ class Phraser:
 
 def _without_missing(test: Test) -> Test:
     return replace(test, or_missing=False) if isinstance(test, Range | Members) else test
+
+
+def with_reasons_of_their_bands(program: Program, table: Table) -> Program:
+    """A band that takes codes but no row's amount, as `score <= -1` may, speaks of those codes. They get its reason."""
+    features = {feature.name: feature for feature in program.features}
+    for rule_list in program.lists:
+        names = {test.feature for rule in rule_list.rules for test in rule.tests}
+        if len(names) != 1 or (name := names.pop()) not in features or not features[name].special:
+            continue
+        feature = features[name]
+        values = np.union1d(table.values[table.position[name]], feature.codes)
+        values = values[~np.isnan(values)]
+        alone = Program((feature,), program.target, (rule_list,))
+        places = scorer_of(alone).positions({name: values}, len(values))[0]
+        with_amounts = set(places[~np.isin(values, feature.codes)].tolist())
+        special = []
+        for code in feature.special:
+            place = int(places[values.searchsorted(code.value)])
+            band = rule_list.all_rules[place]
+            is_for_codes = place not in with_amounts and any(isinstance(test, Range) for test in band.tests)
+            special.append(replace(code, reason=band.reason) if is_for_codes and not code.reason else code)
+        features[name] = replace(feature, special=tuple(special))
+    return replace(program, features=tuple(features.values()))
 
 
 def warn_of_lost_reasons(earlier: Program, lists: Iterable[RuleList]) -> None:
