@@ -11,8 +11,9 @@ example: $(VENV)/.installed
 	$(BIN)/rulec build examples/loans.csv --target outcome --method points --max-total-conditions 6 \
 		--max-flagged 0.25 -o out
 
+# With a worker on each core, the libraries' own threads would only wait for each other.
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -n 2 -m "not heavy"
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "not heavy"
 
 test-heavy: $(VENV)/.installed-ci
 	$(BIN)/pytest -n 2 -m heavy

@@ -77,6 +77,7 @@ def test_files_that_differ_are_reconciled(learn, folder, everything):
     assert f"On {len(everything) - learned_from} held-out rows" in done.err
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("method", ["tree", "stel", "refine"])
 def test_any_method_learns_the_parts(learn, folder, everything, method):
     program = rulec.parse(learn(folder, "--jobs", 1, "--max-rules", 4, method=method).out)

@@ -83,6 +83,7 @@ def test_trees_behind_a_step_that_mixes_columns(penguins):
         rulec.from_model(model)
 
 
+@pytest.mark.heavy
 def test_catboost_with_its_default_statistics(penguins, tmp_path):
     catboost = pytest.importorskip("catboost")
     X, settings = penguins[0].fillna({"sex": "unknown"}), {"verbose": False, "allow_writing_files": False}

@@ -153,5 +153,6 @@ def test_a_broken_table_is_refused(tmp_path, old, new, message):
         rulec.from_model(tmp_path / "tree.csv")
 
 
+@pytest.mark.heavy
 def test_a_forest_from_r_runs_in_java(folder):
     assert_runs(rulec.from_model(folder / "classes.csv"), ["java"], read(folder, "rows.csv")[NUMBERS + TEXT])

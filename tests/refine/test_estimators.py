@@ -13,6 +13,7 @@ from rulec import RulecError, RuleListClassifier, RuleListRegressor
 QUICK = {"effort": 0.02}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("kind", [RuleListClassifier, RuleListRegressor])
 def test_scikit_learn_checks(kind):
     for estimator, check in estimator_checks_generator(kind(max_rules=6, options=QUICK)):

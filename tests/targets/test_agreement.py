@@ -57,8 +57,8 @@ def accepted_by(target, found):
     return accepted
 
 
-def each_taking(shape):
-    return each_of(name for name, language in TARGETS.items() if shape in language.shapes)
+def each_taking(shape, heavy=()):
+    return each_of((name for name, language in TARGETS.items() if shape in language.shapes), heavy)
 
 
 @every_target
@@ -66,7 +66,7 @@ def test_first_match_lists(engines, target):
     engines.assert_agree(target, share_for(target, cases("list", False)))
 
 
-@each_taking("sum")
+@each_taking("sum", heavy=["c", "java", "r", "postgres", "mysql", "duckdb"])
 @pytest.mark.parametrize("shape", ["vote", "sum"])
 def test_votes_and_sums(engines, target, shape):
     engines.assert_agree(target, share_for(target, cases(shape, False)))
@@ -115,6 +115,7 @@ def test_a_shape_that_a_target_cannot_hold_is_refused_by_name(target, shape):
         rulec.compile(cases(shape, shape == "card")[0][0], target)
 
 
+@pytest.mark.heavy
 @each_of(["r", "r-conditions"])
 @pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
 def test_r_in_any_locale(engines, target, locale, monkeypatch):

@@ -75,6 +75,7 @@ def large_sum(float32):
     return validated(Program(FEATURES, Target("y"), tuple(lists), Sum((0.1,), float32)))
 
 
+@pytest.mark.heavy
 @every_target
 def test_five_thousand_rules(engines, target):
     engines.assert_agree(target, [(long_list(5_000), random_rows(40, 5_500))])
@@ -98,6 +99,7 @@ def test_a_long_vote(engines, target):
     engines.assert_agree(target, [(long_list(2_200, Vote(("b", "a"))), random_rows(20, 2_400))])
 
 
+@pytest.mark.heavy
 @every_summing_target
 def test_large_sums(engines, target):
     engines.assert_agree(target, [(large_sum(float32), random_rows(20, 100)) for float32 in (False, True)])
