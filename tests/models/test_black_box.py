@@ -31,6 +31,7 @@ def net(penguins):
     return encoded(MLPClassifier((8,), solver="lbfgs", random_state=0)).fit(*penguins)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("method", ["refine", "stel", "te2rules", "hill-climb", "tree", "merge"])
 def test_every_method_imitates_a_neural_net(method, net, penguins, recwarn):
     options = {"all_classes": True} if method == "te2rules" else {}

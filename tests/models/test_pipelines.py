@@ -271,6 +271,7 @@ def test_an_imputer_of_another_value_declares_it_missing():
     assert 'feature city category missing "?"' in rules
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 @pytest.mark.parametrize(
     "numbers",

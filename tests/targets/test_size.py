@@ -6,6 +6,8 @@ import re
 import subprocess
 from functools import cache
 
+import pytest
+
 import rulec
 from rulec.language.limits import MAX_TESTS
 from rulec.language.parser import validated
