@@ -525,3 +525,9 @@ def test_dates_may_be_categories_or_periods(form):
     is_old = table["born"] < table["applied"] - pd.Timedelta(days=15_000)
     program = rulec.learn(held, is_old, derive={"age": "days(born, applied)"}, method="tree")
     assert rulec.predict(program, held)["prediction"].tolist() == is_old.tolist()
+
+
+def test_a_number_given_as_a_date_is_told_how_to_become_one():
+    X = pd.DataFrame({"opened": [20240131, 20240215] * 20, "closed": [20240301, 20240420] * 20})
+    with pytest.raises(rulec.RulecError, match=r"(?s)derive:1:\d+: error: days takes dates.*--date-format '%Y%m%d'"):
+        rulec.learn(X, [0, 1] * 20, derive={"open_for": "days(opened, closed)"})

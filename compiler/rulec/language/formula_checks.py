@@ -15,6 +15,9 @@ _OPERATORS = ("+", "-", "*", "/", "negative")
 _WIDEST_POWER = 300  # of ten, in either direction, that a double holds with all its digits
 _DIGITS = 16  # that a difference can lose
 
+AS_DATE = "as a date"
+"""The part of a finding about an argument that had to be a date."""
+
 
 def unknown_name(name: str, known: Collection[str], advice: str = "declare it with a 'feature' line") -> str:
     match = nearest(name, known)
@@ -100,9 +103,8 @@ def _check_call(call: Call, kinds: Mapping[str, Kind]) -> Iterator[Finding]:
         elif isinstance(argument, Name) and argument.name not in kinds:
             yield Finding(_unknown(argument.name, kinds), argument)
         elif not _kind(argument, kinds).is_date:
-            yield Finding(
-                f"{function} takes dates, and {formula_text(argument)} is a {_kind(argument, kinds)}", argument
-            )
+            message = f"{function} takes dates, and {formula_text(argument)} is a {_kind(argument, kinds)}"
+            yield Finding(message, argument, AS_DATE)
         elif function == "hour" and _kind(argument, kinds) is Kind.DATE:
             yield Finding(f"hour takes a timestamp, and {formula_text(argument)} is a date", argument)
 

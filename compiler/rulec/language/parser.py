@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from rulec.base import progress
-from rulec.language.formula_checks import check_lets
+from rulec.language.formula_checks import AS_DATE, check_lets
 from rulec.language.limits import FORMAT_VERSION, MAX_FILE_BYTES, MAX_PROBLEMS, MAX_RULES
 from rulec.language.printer import dumps
 from rulec.language.problems import LanguageError, Problem, SourceText
@@ -89,9 +89,13 @@ def parse_lets(formulas: Mapping[str, str], features: Sequence[Feature]) -> tupl
         for part, place in (*statement.places, (statement.let, 0)):
             source.mark(part, offset + place)
         offset += len(line) + 1
-    if problems := [source.locate(finding) for finding in islice(check_lets(lets, features), MAX_PROBLEMS)]:
-        raise LanguageError(problems)
-    return tuple(lets)
+    if not (findings := list(islice(check_lets(lets, features), MAX_PROBLEMS))):
+        return tuple(lets)
+    error = LanguageError(list(map(source.locate, findings)))
+    if any(finding.part == AS_DATE for finding in findings):
+        hint = "If such a column does hold dates, say how they are written, as in --date-format '%Y%m%d'."
+        raise RulecError(f"{error}\n{hint}")
+    raise error
 
 
 def read_source(path: Path) -> SourceText:

@@ -13,7 +13,6 @@ from rulec.base.options import require_count
 from rulec.ensembles.options import Model
 from rulec.ensembles.teacher import Hints, Teacher
 from rulec.language.parser import parse_lets
-from rulec.language.problems import LanguageError
 from rulec.learners.declarations import check_declared_names, declared
 from rulec.learners.task import Task
 from rulec.tables.column_options import ColumnOptions
@@ -31,7 +30,6 @@ from rulec_runtime.text import counted, value_text
 
 Seed = int | np.random.RandomState | None
 _SEEDS = 2**32
-_DATES_IN_DISGUISE = "If such a column does hold dates, say how they are written, as in --date-format '%Y%m%d'."
 
 
 @dataclass(frozen=True)
@@ -76,14 +74,6 @@ class RawColumns:
         recorded = {feature.name: feature.format.date for feature in self.earlier if feature.format}
         formats = {name: self.date_format or recorded.get(name) for name in self.sources}
         return _checked(as_table(X, categorical, formats))
-
-    def lets(self, features: Sequence[Feature]) -> tuple[Derived, ...]:
-        try:
-            return parse_lets(self.options.derive, features)
-        except LanguageError as error:
-            if any("takes dates" in problem.message for problem in error.problems):
-                raise RulecError(f"{error}\n{_DATES_IN_DISGUISE}") from None
-            raise
 
 
 def prepare_task(
@@ -133,7 +123,7 @@ def _of_labels(
     counts = case_weights(weights, raw.row_count) if isinstance(weights, Counts) else None
     as_read = raw.keys() if options.as_read else ()
     raw = declared(raw, options, columns.earlier, {*columns.pinned, *as_read}, counts)
-    lets = columns.lets(raw.features)
+    lets = parse_lets(options.derive, raw.features)
     table = raw.with_derived(lets).without({*_dates_in(raw), *columns.ignored, options.split_by})
     table = ranked(learnable(table, kept={*columns.kept, *options.derive, *options.special, *as_read}))
     labels = as_labels(y, task)
@@ -170,7 +160,7 @@ def _derived_for_model(
     sources = columns.table(part, [name for name in categorical if name in names])
     sources = declared(sources, columns.options, columns.earlier, settled=names)
     others = (Feature(name, Kind.NUMBER) for name in present if name not in sources)
-    lets = columns.lets((*sources.features, *others))
+    lets = parse_lets(columns.options.derive, (*sources.features, *others))
     derived = sources.with_derived(lets).select([let.name for let in lets])
     for_model = [name for name in present if name not in (*_dates_in(sources), *columns.ignored)]
     if isinstance(frame, Table):
