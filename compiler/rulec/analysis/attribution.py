@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from rulec.base.names import class_position, unused_name
 from rulec.base.options import require_choice
 from rulec.base.phrases import read_phrases
+from rulec.tables.header import listed
 from rulec_runtime.branches import shared_counts
 from rulec_runtime.cards import REASONS
 from rulec_runtime.elements import Structure, once_per_program
@@ -36,7 +37,6 @@ TOLERANCE = 1e-9
 """Of `Attribution.size`: how far the contributions of two languages may differ."""
 
 _NOISE = 1e-12  # of `Attribution.size`: a contribution within it is rounding, and no reason
-_MOST_LISTED = 10
 _IMPORT_AGAIN = "If an earlier rulec imported this model, import it again"
 
 Numbers = NDArray[np.float64]
@@ -179,8 +179,7 @@ def ranking_of(program: Structure, phrases: Any, positive_class: Any, is_needed:
         raise RulecError(f"the reasons name none of the model's columns, such as {attribution.columns[0]!r}")
     used = dict.fromkeys(_owner(program, feature.name) for feature in program.tested)
     if phrases is not None and (unworded := [name for name in used if name not in given]):
-        listed = ", ".join(map(repr, unworded[:_MOST_LISTED])) + " and more" * (len(unworded) > _MOST_LISTED)
-        message = f"the reasons have no phrase for {listed}, so a row may get a column's name as its reason"
+        message = f"the reasons have no phrase for {listed(unworded)}, so a row may get a column's name as its reason"
         warnings.warn(message, RulecWarning, stacklevel=2)
     numbers: dict[str, int] = {}
     phrase_of = [numbers.setdefault(given.get(name, name), len(numbers)) for name in attribution.columns]

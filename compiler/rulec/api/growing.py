@@ -240,14 +240,17 @@ class Study:
 
 def _with_fractions(table: Table, path: Path, reading: Reading) -> Table:
     """Older decisions know no units, so they split a workbook's 18% as the 0.18 that its cell holds."""
+    plain = [replace(one, format=None) for one in table.features if one.format and one.format.unit == PERCENT]
+    if not plain:
+        return table
     features, values = list(table.features), table.values.copy()
-    for at, feature in enumerate(table.features):
-        if feature.format and feature.format.unit == PERCENT:
-            plain = replace(feature, format=None)
-            cells = np.unique(read_rows(path, [plain], reading).table.values[0])
-            if np.isin(values[at], as_percent(cells))[~np.isnan(values[at])].all():
-                features[at] = plain
-                values[at] = cells[as_percent(cells).searchsorted(values[at])]
+    for feature, stored in zip(plain, read_rows(path, plain, reading).table.values, strict=True):
+        at = table.position[feature.name]
+        fractions = np.unique(stored)
+        percentages = as_percent(fractions)
+        if np.isin(values[at], percentages)[~np.isnan(values[at])].all():
+            features[at] = feature
+            values[at] = fractions[percentages.searchsorted(values[at])]
     return replace(table, features=tuple(features), values=values)
 
 

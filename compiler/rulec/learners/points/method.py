@@ -166,8 +166,9 @@ class _Learner:
             )
         answers = answers_of(truth.soft.teacher, task.table) if truth.imitates else as_answers(task.labels or task.goal)
         rows = Rows(task.table, answers, scaled_weights(task)[0], task.cases_per_row)
-        program = with_averages(_with_card(with_reasons_of_their_bands(program, task.table), card), rows)
-        program = self._phraser(written, keeps_wording).phrased(program)
+        if self.start.lists:  # only an earlier band has a reason yet
+            program = with_reasons_of_their_bands(program, task.table)
+        program = self._phraser(written, keeps_wording).phrased(with_averages(_with_card(program, card), rows))
         pinned = tuple(one.rule_list.name for one in written if one.part.is_pinned)
         rates = (Rates.MODEL if truth.imitates else Rates.LABELS) if task.target.classes else None
         program = replace(program, rates=rates, made=((PINNED_LISTS, pinned),) if pinned else ())
